@@ -1,0 +1,41 @@
+"""Show the shortcut that a classifier leans on, remove it, and prove what changed."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Loaded on first use, so that `unshortcut --help` does not wait for scikit-learn.
+_HOMES = {
+    "Datamodels": "methods.fsr.datamodels",
+    "FSRClassifier": "methods.fsr.estimator",
+    "GRITClassifier": "methods.grit.estimators",
+    "GRITProjection": "methods.grit.estimators",
+    "GRITRegressor": "methods.grit.estimators",
+    "KernelGRITClassifier": "methods.grit.estimators",
+    "RobustClassifier": "methods.robust",
+    "UnshortcutError": "_errors",
+    "UnshortcutWarning": "_errors",
+    "audit": "workflows.audit",
+    "compare": "workflows.compare",
+    "demo": "workflows.demo",
+    "embed": "workflows.embed",
+    "evaluate": "workflows.evaluate",
+    "export": "workflows.export",
+    "fit": "workflows.fit",
+    "load": "model.storage",
+    "predict": "workflows.predict",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("datasets", "deep"):
+        return import_module(f"{__name__}.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "datasets", "deep"]

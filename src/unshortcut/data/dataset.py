@@ -1,0 +1,115 @@
+"""What every reader returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+Kind = Literal["image", "text", "table", "array"]
+Task = Literal["classification", "regression"]
+TRAIN, VAL, TEST = 0, 1, 2
+SPLIT_NAMES = ("train", "val", "test")
+UNLABELLED = -1
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the user said about their data. Anything left out is inferred or remembered."""
+
+    label: tuple[str, ...] = ()  # several only for regression
+    attribute: tuple[str, ...] = ()
+    split: str | None = None
+    unit: str | None = None
+    input: str | None = None
+    pair_id: str | None = None
+    drop: tuple[str, ...] = ()
+    task: Task = "classification"
+    no_header: bool = False
+    skip_bad: bool = False
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What a model remembers, as JSON, in order to read later data the same way."""
+
+    kind: Kind
+    roles: Roles  # as resolved, with inferred columns filled in
+    classes: tuple[Any, ...] = ()  # str, int, float or bool, sorted; empty for regression
+    numeric: tuple[str, ...] = ()  # a table's input columns, by type
+    categorical: tuple[str, ...] = ()
+    width: int = 0  # an array's number of columns
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The things that an encoder turns into features.
+
+    `values` is, by kind: an object array of paths or Pillow images; an object array of strings;
+    a frame of the input columns (float with NaN, or str with None); a two-dimensional array.
+    """
+
+    kind: Kind
+    values: Any
+    hashes: np.ndarray  # uint64, of the content alone: never of a name, a label or a position
+
+    def __len__(self) -> int:
+        return len(self.hashes)
+
+    def take(self, rows: np.ndarray) -> "Inputs":
+        values = self.values.iloc[rows] if self.kind == "table" else self.values[rows]
+        return Inputs(self.kind, values, self.hashes[rows])
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Inputs that must get the same answer: `a[i]` and `b[i]`."""
+
+    a: Inputs
+    b: Inputs
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Rows with their roles. Every array has one entry a row, in the order of the file."""
+
+    schema: Schema
+    inputs: Inputs
+    names: np.ndarray  # how a message points at a row: a relative path, or "line 12"
+    # Indices into `schema.classes`, or UNLABELLED. For regression, (rows, targets) with NaN.
+    y: np.ndarray
+    attributes: Mapping[str, np.ndarray] = field(default_factory=dict)  # str, or None if missing
+    split: np.ndarray | None = None  # TRAIN, VAL or TEST
+    unit: np.ndarray | None = None  # str; a row without one is a unit of its own
+    pair_id: np.ndarray | None = None  # str, or None if missing
+    other_columns: pd.DataFrame | None = None  # a table's columns that are not inputs
+    notes: tuple[str, ...] = ()  # what was understood, counted, merged or skipped
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def labelled(self) -> np.ndarray:
+        if self.schema.roles.task == "regression":
+            return ~np.isnan(self.y).any(axis=1)
+        return self.y != UNLABELLED
+
+    def take(self, rows: np.ndarray) -> "Dataset":
+        """The given rows, by index or by mask."""
+
+        def cut(column: np.ndarray | None) -> np.ndarray | None:
+            return None if column is None else column[rows]
+
+        return replace(
+            self,
+            inputs=self.inputs.take(rows),
+            names=self.names[rows],
+            y=self.y[rows],
+            attributes={name: values[rows] for name, values in self.attributes.items()},
+            split=cut(self.split),
+            unit=cut(self.unit),
+            pair_id=cut(self.pair_id),
+            other_columns=None if self.other_columns is None else self.other_columns.iloc[rows],
+        )

@@ -1,0 +1,1 @@
+"""Methods on arrays. Nothing here reads a file or knows about images."""

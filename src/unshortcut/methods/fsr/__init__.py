@@ -1,0 +1,1 @@
+"""FSR: find the strongest feature with datamodels, and weaken it."""

@@ -1,0 +1,1 @@
+"""GRIT: keep a model from using the directions in which invariant pairs differ."""

@@ -1,0 +1,1 @@
+"""The logistic and ridge solvers that every linear method shares."""

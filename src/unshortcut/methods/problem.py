@@ -1,0 +1,151 @@
+"""What a method is told, and what it gives back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from unshortcut._hashing import content_salts, hash_rows
+from unshortcut.methods.heads import Head
+
+UNKNOWN = -1
+
+
+@dataclass(frozen=True)
+class PairSet:
+    """Features of inputs that must get the same answer."""
+
+    a: np.ndarray
+    b: np.ndarray
+    # The row of the problem that each pair was made from, or UNKNOWN. It shares that row's fold.
+    source: np.ndarray
+    # Pairs with equal keys share a fold, for those without a source row.
+    keys: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.a)
+
+    def differences(self) -> np.ndarray:
+        return self.a.astype(np.float64) - self.b
+
+    def take(self, rows: np.ndarray) -> "PairSet":
+        return PairSet(self.a[rows], self.b[rows], self.source[rows], self.keys[rows])
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Training and validation rows as arrays. Test rows never get here."""
+
+    X: np.ndarray  # unscaled, of any float type, perhaps memory-mapped; never changed
+    y: np.ndarray  # class indices; for regression, floats of shape (rows, targets)
+    n_classes: int  # 0 for regression
+    weight: np.ndarray  # positive
+    trains: np.ndarray  # False for a validation row, which may only choose settings
+    attributes: np.ndarray  # (rows, attributes) of value indices, UNKNOWN where missing
+    units: np.ndarray  # uint64 keys from content or names; equal keys stay in one fold
+    pairs: PairSet | None = None
+    view: np.ndarray | None = None  # weak features of the same rows, for FSR
+    seed: int = 0
+    cv: Any = None  # a scikit-learn splitter or a number of folds, in place of five by content
+    # Only for messages.
+    class_names: Sequence[str] = ()
+    attribute_names: Sequence[str] = ()
+    value_names: Sequence[Sequence[str]] = ()
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: np.ndarray) -> "Problem":
+        """The rows with these indices. Every pair is kept."""
+        pairs = self.pairs
+        if pairs is not None:
+            position = np.full(len(self) + 1, UNKNOWN)
+            position[rows] = np.arange(len(rows))
+            pairs = replace(pairs, source=position[pairs.source])
+        return replace(
+            self,
+            X=self.X[rows],
+            y=self.y[rows],
+            weight=self.weight[rows],
+            trains=self.trains[rows],
+            attributes=self.attributes[rows],
+            units=self.units[rows],
+            pairs=pairs,
+            view=None if self.view is None else self.view[rows],
+        )
+
+
+def make_problem(
+    X: np.ndarray,
+    y: np.ndarray,
+    *,
+    n_classes: int | None = None,
+    weight: np.ndarray | None = None,
+    trains: np.ndarray | None = None,
+    attributes: np.ndarray | None = None,
+    units: np.ndarray | None = None,
+    pairs: tuple[np.ndarray, np.ndarray] | None = None,
+    **fields: Any,
+) -> Problem:
+    """Fill in the defaults of a `Problem`. Pairs are tied to the rows that they repeat."""
+    n = len(y)
+    n_classes = (int(y.max()) + 1 if y.ndim == 1 else 0) if n_classes is None else n_classes
+    weight = np.ones(n) if weight is None else weight
+    salts = content_salts(X, weight)
+    keys = hash_rows(X, salts)
+    units = keys if units is None else units
+    pair_set = None
+    if pairs is not None:
+        a_keys, b_keys = (hash_rows(side, salts) for side in pairs)
+        a_rows, b_rows = _find(a_keys, keys), _find(b_keys, keys)
+        both = (a_rows != UNKNOWN) & (b_rows != UNKNOWN)
+        units = join_units(units, a_rows[both], b_rows[both])
+        pair_set = PairSet(*pairs, np.where(a_rows != UNKNOWN, a_rows, b_rows), a_keys)
+    return Problem(
+        X,
+        y,
+        n_classes,
+        weight,
+        np.ones(n, bool) if trains is None else trains,
+        np.empty((n, 0), int) if attributes is None else attributes.reshape(n, -1),
+        units,
+        pair_set,
+        **fields,
+    )
+
+
+def join_units(units: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Merge the units of linked rows. A merged unit takes the smallest of its keys."""
+    if not len(first):
+        return units
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    keys, unit_of = np.unique(units, return_inverse=True)
+    links = (np.ones(len(first)), (unit_of[first], unit_of[second]))
+    _, component = connected_components(coo_array(links, shape=(len(keys),) * 2), directed=False)
+    _, smallest = np.unique(component, return_index=True)
+    return keys[smallest][component[unit_of]]
+
+
+def _find(wanted: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    order = np.argsort(keys)
+    rows = order[np.searchsorted(keys, wanted, sorter=order).clip(max=len(keys) - 1)]
+    return np.where(keys[rows] == wanted, rows, UNKNOWN)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A fitted head, and the account that the user gets of it."""
+
+    head: Head
+    method: str
+    balanced: bool = False  # whether its probabilities assume equally common classes
+    settings: dict[str, Any] = field(default_factory=dict)  # JSON: what was chosen
+    diagnostics: dict[str, Any] = field(default_factory=dict)  # JSON: what was measured
+    notes: tuple[str, ...] = ()  # what it chose and why, in plain sentences
+    warnings: tuple[str, ...] = ()
+    # Scores for each row from a model that did not train on it; NaN where there is none.
+    held_out: np.ndarray | None = None
+    row_weights: np.ndarray | None = None  # of the final fit; 0 for validation rows
