@@ -1,0 +1,1 @@
+"""Files to datasets: the only code that parses a user's files."""
