@@ -1,0 +1,110 @@
+"""Running a network over the inputs that the cache lacks, here or on Ray."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from unshortcut._errors import UnshortcutError
+from unshortcut._progress import progress
+from unshortcut.encoders.base import Hardware
+from unshortcut.encoders.cache import FeatureCache
+from unshortcut.encoders.hardware import choose_device
+from unshortcut.parallel import run_blocks
+
+Runner = Callable[[list[Any]], np.ndarray]  # a batch of loaded inputs -> features
+_BATCHES_PER_RAY_BLOCK = 8
+
+
+@dataclass(frozen=True)
+class Job:
+    """Rows to encode. Nothing is loaded, the network included, unless the cache lacks a row."""
+
+    description: str
+    keys: np.ndarray  # uint64; equal keys must mean equal features
+    load: Callable[[int], Any]  # called from several threads; Ray's workers get what it returns
+    make_runner: Callable[[], Runner]
+    batch_size: int
+    lengths: np.ndarray | None = None  # rows of like length share a batch, and so its padding
+
+
+def run_cached(job: Job, cache: FeatureCache, hardware: Hardware) -> np.ndarray:
+    """A float32 row for each key. Every finished batch is kept, so a rerun resumes."""
+    keys, first, inverse = np.unique(job.keys, return_index=True, return_inverse=True)
+    result = np.empty((0, 0), np.float32)
+    missing = np.ones(len(keys), bool)
+
+    def fill(positions: Any, features: np.ndarray) -> None:
+        nonlocal result
+        if not result.size:
+            result = np.empty((len(job.keys), features.shape[-1]), np.float32)
+        result[first[positions]] = features
+        missing[positions] = False
+
+    for position, features in cache.read(keys):
+        fill(position, features)
+    if missing.any():
+        for rows, features in _compute(job, np.sort(first[missing]), hardware):
+            cache.write(job.keys[rows], features)
+            fill(inverse[rows], features)
+    repeats = np.flatnonzero(first[inverse] != np.arange(len(inverse)))
+    result[repeats] = result[first[inverse[repeats]]]
+    return result
+
+
+def _compute(
+    job: Job, rows: np.ndarray, hardware: Hardware
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    if job.lengths is not None:
+        rows = rows[np.argsort(-job.lengths[rows], kind="stable")]
+    batches = _cut(rows, job.batch_size)
+    runner = job.make_runner()
+    if hardware.ray:
+        finished = _on_ray(runner, job.load, batches, hardware)
+    else:
+        finished = zip(batches, map(runner, _load_ahead(job.load, batches)), strict=True)
+    with progress(job.description, len(rows)) as advance:
+        for batch, features in finished:
+            if not np.isfinite(features).all():
+                raise UnshortcutError(
+                    "The encoder gave NaN or infinite features. Set UNSHORTCUT_PRECISION=float32 "
+                    "in case a number overflowed, or choose another --encoder."
+                )
+            yield batch, features
+            advance(len(batch))
+
+
+def _load_ahead(load: Callable[[int], Any], batches: Sequence[np.ndarray]) -> Iterator[list[Any]]:
+    """Decode the next batch in threads while the caller works on this one."""
+    pool = ThreadPoolExecutor(min(16, os.cpu_count() or 1))
+    waiting: deque[list[Future]] = deque()
+    try:
+        for batch in batches:
+            waiting.append([pool.submit(load, row) for row in batch.tolist()])
+            if len(waiting) > 1:
+                yield [item.result() for item in waiting.popleft()]
+        yield from ([item.result() for item in batch] for batch in waiting)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _on_ray(
+    runner: Runner, load: Callable[[int], Any], batches: Sequence[np.ndarray], hardware: Hardware
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    blocks = _cut(batches, _BATCHES_PER_RAY_BLOCK)
+    loaded = (list(_load_ahead(load, block)) for block in blocks)
+    gpu = choose_device(hardware.device) == "cuda"
+    for index, results in run_blocks(_run_block, runner, loaded, ray=hardware.ray, gpu=gpu):
+        yield from zip(blocks[index], results, strict=True)
+
+
+def _run_block(runner: Runner, block: list[list[Any]]) -> list[np.ndarray]:
+    return [runner(batch) for batch in block]
+
+
+def _cut(items: Any, size: int) -> list[Any]:
+    return [items[start : start + size] for start in range(0, len(items), size)]

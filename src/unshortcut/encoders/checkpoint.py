@@ -1,0 +1,145 @@
+"""Finding a pretrained network's files, on the hub or in a folder, without loading them."""
+
+import hashlib
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from unshortcut._errors import UnshortcutError, require
+
+_WEIGHTS = "model*.safetensors"
+_DOWNLOADED = ["*.json", "*.txt", "*.model", _WEIGHTS]  # never code, never a pickle
+_FINGERPRINTED = [_WEIGHTS, "config.json", "preprocessor_config.json", "tokenizer.json"]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """What identifies a network. The fingerprint is the same wherever its files lie."""
+
+    name: str  # a hub repository, or an absolute folder
+    revision: str | None  # the hub's commit; None for a folder
+    fingerprint: str
+
+    def folder(self, extra: str) -> Path:
+        """The folder with exactly these files, downloaded if need be."""
+        if self.revision is None:
+            folder = Path(self.name)
+            if not folder.is_dir():
+                raise UnshortcutError(
+                    f"The encoder's folder {folder} is gone. Put it back, or say where it is "
+                    "now: --encoder FOLDER, or load(model, encoder=FOLDER)."
+                )
+        else:
+            hub = require("huggingface_hub", extra)
+            with suppress(OSError, ValueError):
+                kept = hub.snapshot_download(
+                    self.name,
+                    revision=self.revision,
+                    allow_patterns=_DOWNLOADED,
+                    local_files_only=True,
+                )
+                if _fingerprint(Path(kept)) == self.fingerprint:
+                    return Path(kept)
+            folder = _download(self.name, self.revision, extra)
+        self._check(_fingerprint(folder), str(folder))
+        return folder
+
+    def moved_to(self, name: str, extra: str) -> "Checkpoint":
+        moved, _ = find_checkpoint(name, extra)
+        self._check(moved.fingerprint, name)
+        return moved
+
+    def _check(self, fingerprint: str, place: str) -> None:
+        if fingerprint != self.fingerprint:
+            revision = f" at revision {self.revision}" if self.revision else ""
+            raise UnshortcutError(
+                f"The files in {place} differ from those that the model was fitted with "
+                f"({self.name}{revision}), so its answers would be wrong. Point --encoder at "
+                "the original files, or fit again."
+            )
+
+
+def find_checkpoint(name: str, extra: str) -> tuple[Checkpoint, Path]:
+    """Look up a folder, a Hugging Face repository or a timm model name."""
+    path = Path(name).expanduser()
+    if path.is_dir():
+        folder = path.resolve()
+        name, revision = str(folder), None
+    elif path.is_file() or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):
+        raise UnshortcutError(
+            f"The encoder {name!r} is neither a folder nor a model's name. Give a folder with "
+            "config.json and model.safetensors, or a name such as facebook/dinov2-small."
+        )
+    else:
+        name = _timm_repository(name) if "/" not in name and extra == "vision" else name
+        folder = _download(name, None, extra)
+        revision = folder.name
+    if not (folder / "config.json").is_file() or not any(folder.glob(_WEIGHTS)):
+        raise UnshortcutError(
+            f"The encoder {name} needs config.json and model.safetensors. Other weight formats "
+            "can run code, and are never read: save the model with save_pretrained(FOLDER), "
+            "and pass --encoder FOLDER."
+        )
+    return Checkpoint(name, revision, _fingerprint(folder)), folder
+
+
+def read_json(path: Path) -> Any:
+    """One of a checkpoint's settings files; empty if it has none."""
+    try:
+        return json.loads(path.read_bytes()) if path.is_file() else {}
+    except ValueError as error:
+        raise UnshortcutError(f"{path} is damaged ({error}). Fetch the encoder again.") from error
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    config = read_json(folder / "config.json")
+    if "model_type" not in config and "architecture" not in config:
+        raise UnshortcutError(
+            f"{folder / 'config.json'} describes neither a transformers nor a timm model. "
+            "Choose another --encoder or, in Python, pass a function."
+        )
+    return {key: value for key, value in config.items() if key not in ("id2label", "label2id")}
+
+
+def _timm_repository(name: str) -> str:
+    timm = require("timm", "vision")
+    if not timm.is_model(name):
+        return name
+    with suppress(RuntimeError):  # an unknown tag: the hub's answer explains it
+        name = getattr(timm.get_pretrained_cfg(name), "hf_hub_id", None) or name
+    return name if "/" in name else f"timm/{name}"
+
+
+def _download(name: str, revision: str | None, extra: str) -> Path:
+    hub = require("huggingface_hub", extra)
+
+    from huggingface_hub.utils import tqdm
+
+    class BarOnlyWhenSlow(tqdm):
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **{**options, "delay": 3, "leave": False})
+
+    options = {"revision": revision, "allow_patterns": _DOWNLOADED, "tqdm_class": BarOnlyWhenSlow}
+    try:
+        return Path(hub.snapshot_download(name, **options))
+    except Exception as error:  # each HTTP client that the hub has used raises its own types
+        with suppress(OSError, ValueError):
+            return Path(hub.snapshot_download(name, local_files_only=True, **options))
+        cause = str(error).strip().partition("\n")[0]
+        raise UnshortcutError(
+            f"The encoder {name} is not on this machine and could not be downloaded ({cause}). "
+            f"Check its name and the network. To work offline, run `hf download {name} "
+            "--local-dir FOLDER` on another machine, copy the folder, and pass --encoder FOLDER."
+        ) from error
+
+
+def _fingerprint(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for pattern in _FINGERPRINTED:
+        for path in sorted(folder.glob(pattern)):
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:32]

@@ -1,0 +1,62 @@
+"""Which device and which number format run a network fastest here."""
+
+import os
+import platform
+import re
+import shutil
+from functools import cache
+from pathlib import Path
+
+from unshortcut._errors import UnshortcutError, require, suggestion
+
+_PRECISIONS = ("float32", "bfloat16", "float16")
+
+
+def choose_device(wanted: str) -> str:
+    """Resolve "auto", and refuse a device that is not there. A plain CPU needs no torch."""
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", wanted):
+        raise UnshortcutError(f"Unknown --device {wanted!r}. Use auto, cpu, mps, cuda or cuda:N.")
+    if wanted == "cpu" or (wanted == "auto" and not _may_have_gpu()):
+        return "cpu"
+    torch = require("torch", "vision")
+    cards = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    present = ["cuda"] * bool(cards) + cards + ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    if wanted == "auto":
+        return present[0]
+    if wanted not in present:
+        raise UnshortcutError(
+            f"torch finds no device {wanted!r}. Set --device to one of: {', '.join(present)}."
+        )
+    return wanted
+
+
+def choose_precision(device: str) -> str:
+    """The fastest format that the device has natively: emulated bfloat16 is many times slower."""
+    if forced := os.environ.get("UNSHORTCUT_PRECISION"):
+        if forced not in _PRECISIONS:
+            raise UnshortcutError(
+                f"UNSHORTCUT_PRECISION is {forced!r}. {suggestion(forced, _PRECISIONS)}"
+            )
+        return forced
+    if device.startswith("cuda"):
+        return "float16"
+    return (
+        "bfloat16" if device == "cpu" and _cpu_flags() & {"avx512_bf16", "amx_bf16"} else "float32"
+    )
+
+
+def _may_have_gpu() -> bool:
+    drivers = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")  # NVIDIA, AMD, WSL
+    return (
+        platform.system() == "Darwin"
+        or any(Path(driver).exists() for driver in drivers)
+        or shutil.which("nvidia-smi") is not None
+    )
+
+
+@cache
+def _cpu_flags() -> frozenset[str]:
+    try:
+        return frozenset(Path("/proc/cpuinfo").read_text().split())
+    except OSError:
+        return frozenset()

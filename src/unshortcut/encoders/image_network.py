@@ -1,0 +1,108 @@
+"""Image networks in torch: building them, and turning pixels into features."""
+
+import inspect
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from unshortcut._errors import require
+from unshortcut.data.images import open_image
+from unshortcut.encoders.loading import inference, projected, transformers_model
+
+
+class PooledModel(nn.Module):
+    """A transformers vision model, reduced to pixels in and one vector an image out."""
+
+    def __init__(self, model: Any, size: int) -> None:
+        super().__init__()
+        self.two_towers = hasattr(model, "get_image_features") and hasattr(model, "text_model")
+        if self.two_towers:
+            model.text_model = None
+        if hasattr(getattr(model, "pooler", None), "dense"):
+            model.pooler = None  # ViT's checkpoints leave it untrained
+        self.model = model
+        entry = model.get_image_features if self.two_towers else model.forward
+        trained_at = getattr(getattr(model.config, "vision_config", model.config), "image_size", 0)
+        resizes = "interpolate_pos_encoding" in inspect.signature(entry).parameters
+        wanted = size != trained_at and (resizes or "clip" in model.config.model_type)
+        self.options = {"interpolate_pos_encoding": True} if wanted else {}
+
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        if self.two_towers:
+            return projected(self.model.get_image_features(pixel_values=pixels, **self.options))
+        output = self.model(pixel_values=pixels, **self.options)
+        if getattr(output, "pooler_output", None) is not None:
+            return output.pooler_output.flatten(1)
+        hidden = output.last_hidden_state
+        return hidden.mean((2, 3)) if hidden.ndim == 4 else hidden[:, 0]
+
+
+def build_network(config: dict[str, Any], size: int, folder: Path | None) -> nn.Module:
+    """The network for images of this size, with the weights in `folder` if one is given."""
+    # Initialising layers draws random numbers, which the caller's seed must not feel.
+    with torch.random.fork_rng(devices=[]):
+        if config.get("architecture") == "resnet9":
+            from unshortcut.encoders.resnet9 import ResNet9
+
+            return ResNet9().eval()
+        if "architecture" in config:
+            return _timm_model(config, size, folder).eval()
+        return PooledModel(transformers_model(config, folder), size).eval()
+
+
+def _timm_model(config: dict[str, Any], size: int, folder: Path | None) -> nn.Module:
+    timm = require("timm", "vision")
+    recorded = config.get("pretrained_cfg", config)
+    kept = ("input_size", "fixed_input_size", "first_conv", "classifier", "num_classes")
+    settings = {key: recorded[key] for key in kept if key in recorded}
+    options = {**config.get("model_args", {}), "num_classes": 0}
+    if settings.get("fixed_input_size"):
+        options["img_size"] = size
+    if config.get("global_pool"):
+        options["global_pool"] = config["global_pool"]
+    if folder is not None:
+        settings["file"] = str(folder / "model.safetensors")
+    # The entry point, unlike create_model, takes neither a hub address nor a checkpoint path.
+    build = timm.model_entrypoint(config["architecture"])
+    return build(
+        pretrained=folder is not None,
+        pretrained_cfg=settings,
+        pretrained_cfg_overlay=None,
+        **options,
+    )
+
+
+@dataclass(frozen=True)
+class ImageRunner:
+    """A batch of (size, size, 3) uint8 arrays, or of (file name, bytes) -> features."""
+
+    network: nn.Module
+    size: int
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    device: str
+    precision: str
+
+    def __call__(self, batch: list[Any]) -> np.ndarray:
+        self.network.to(self.device, memory_format=torch.channels_last)
+        with inference(self.device, self.precision):
+            return self.forward(batch).float().cpu().numpy()
+
+    def forward(self, batch: list[Any]) -> torch.Tensor:
+        return self.network(self.normalised(batch))
+
+    def normalised(self, batch: list[Any]) -> torch.Tensor:
+        arrays = [self._decoded(*item) if isinstance(item, tuple) else item for item in batch]
+        pixels = torch.from_numpy(np.stack(arrays)).to(self.device).float()
+        mean, std = (255 * pixels.new_tensor(values) for values in (self.mean, self.std))
+        return pixels.sub_(mean).div_(std).permute(0, 3, 1, 2)  # already channels-last in memory
+
+    def _decoded(self, name: str, content: bytes) -> np.ndarray:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, name).write_bytes(content)
+            return np.asarray(open_image(Path(folder, name), self.size))
