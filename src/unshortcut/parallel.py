@@ -5,7 +5,7 @@ import os
 import socket
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from itertools import islice
@@ -33,7 +33,7 @@ def run_blocks(
     *,
     ray: str | None = None,
     gpu: bool = False,
-) -> Iterator[tuple[int, Result]]:
+) -> Generator[tuple[int, Result], None, None]:
     """Yield `(position, function(shared, block))` for each block, in order.
 
     `ray` is a cluster's address, or "local" to start one for this call. There, `function` must be

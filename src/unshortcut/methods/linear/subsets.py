@@ -1,0 +1,228 @@
+"""Many logistic models at once, each on its own subset of the same rows.
+
+Every model starts from the fit to all rows and takes L-BFGS steps, preconditioned by that fit's
+Hessian. A step is two matrix products for the whole batch, in NumPy or on a torch device.
+"""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from unshortcut._errors import UnshortcutError, require, warn
+
+Array = Any  # of NumPy or of torch
+
+# A model is done when its estimated error is this share of its distance from the full fit.
+TOLERANCE = 3e-3
+_MOST_STEPS = 500
+_HISTORY = 8
+_OUTPUTS_PER_BATCH = 256
+_CELLS_PER_TILE = 1 << 17
+
+
+@dataclass(frozen=True)
+class FullFit:
+    """The fit to all rows, in coordinates where its Hessian is close to diagonal.
+
+    A row's logits are `contrasts @ coef @ z`.
+    """
+
+    Z: np.ndarray  # (rows, width); the last column is 1, and its coefficients have no penalty
+    y: np.ndarray
+    weight: np.ndarray  # sums to 1
+    alpha: float
+    contrasts: np.ndarray  # (classes, classes - 1)
+    coef: np.ndarray  # (classes - 1, width)
+    inverse_hessian: np.ndarray  # the diagonal, shaped like `coef`
+
+
+def solve_subsets(
+    full: FullFit, masks: np.ndarray, Z: np.ndarray, y: np.ndarray, device: str | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each mask's model's margins on the rows `Z`, and the steps that it took."""
+    solver = _Solver(full, device)
+    Z, y = solver.put(Z), solver.put(y)
+    margins, steps = np.empty((len(masks), len(y)), np.float32), np.empty(len(masks), int)
+
+    def solve(batch: slice) -> None:
+        coefs, steps[batch] = solver.fit(solver.put(masks[batch]))
+        margins[batch] = _to_numpy(solver.margins(coefs, Z, y))
+
+    size = len(masks) if device else max(32, _OUTPUTS_PER_BATCH // len(full.coef))
+    with _threads(1 if device else len(masks) // size) as spread:
+        list(spread(solve, [slice(at, at + size) for at in range(0, len(masks), size)]))
+    if steps.max() >= _MOST_STEPS:
+        warn(f"Some subset models did not converge at alpha={full.alpha:g}. A larger alpha would.")
+    return margins, steps
+
+
+def check_device(device: str) -> None:
+    torch = require("torch", "vision")
+    try:
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError, ImportError, TypeError) as error:
+        raise UnshortcutError(
+            f"torch cannot use device={device!r}: {str(error).splitlines()[0]} "
+            'Name one that is here, such as "cuda", or leave it out.'
+        ) from error
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def _threads(most: int) -> Iterator[Callable]:
+    """A `map` that gives each of BLAS's threads a batch, so that no core waits on an `exp`."""
+    count = min([most, *(library["num_threads"] for library in _blas().info())])
+    if count <= 1 or not _blas().info():
+        yield map
+        return
+    with _blas().limit(limits=1), ThreadPoolExecutor(count) as pool:
+        yield pool.map
+
+
+def _to_numpy(array: Array) -> np.ndarray:
+    return array if isinstance(array, np.ndarray) else array.cpu().numpy()
+
+
+class _Solver:
+    """Uses only operations that NumPy and torch spell alike."""
+
+    def __init__(self, full: FullFit, device: str | None) -> None:
+        self.xp: Any = require("torch", "vision") if device else np
+        self.put = partial(self.xp.tensor, device=device) if device else np.asarray
+        self.cells = _CELLS_PER_TILE << 9 if device else _CELLS_PER_TILE
+        outputs, width = full.coef.shape
+        self.Z, self.weight, self.start = map(self.put, (full.Z, full.weight, full.coef))
+        self.inverse_hessian = self.put(full.inverse_hessian)
+        self.penalty = self.put(np.float32(full.alpha) * (np.arange(width) < width - 1))
+        # Logits are taken relative to the first class's, which saves one output.
+        self.relative = self.put(full.contrasts[1:] - full.contrasts[0])
+        self.classes = self.put(np.arange(1, outputs + 1)[:, None])
+        targets = (full.y == np.arange(1, outputs + 1)[:, None]).astype(np.float32)
+        # With two classes, 2(p - y) is tanh(logit / 2) - (2y - 1): the fewest passes.
+        self.unit = 0.5 if outputs == 1 else 1.0
+        self.targets = self.put(2 * targets - 1 if outputs == 1 else targets)
+        every_row = slice(None)
+        self.start_residuals = self._residuals(self._mix(self.start[None] * self.unit), every_row)
+
+    def fit(self, masks: Array) -> tuple[Array, np.ndarray]:
+        xp = self.xp
+        weights = masks * self.weight
+        weights *= self.unit / weights.sum(axis=1, keepdims=True).clip(1e-30)
+        active = np.arange(len(masks))
+        coefs = self.start + xp.zeros_like(weights[:, :1, None])
+        solved, steps = xp.zeros_like(coefs), np.zeros(len(masks), int)
+        gradient = self._gradient(coefs, weights, at_start=True)
+        step = -gradient * self.inverse_hessian
+        first_size = size = self._size(gradient)
+        history: list[tuple[Array, Array, Array]] = []
+        for count in range(2, _MOST_STEPS + 1):
+            trial = self._gradient(coefs + step, weights)
+            descent, slope = -_dot(gradient, step), _dot(trial, step)
+            # The loss is convex, so a slope that has turned steeply upward marks an overshoot.
+            taken = slope <= 0.5 * descent
+            bend = descent + slope
+            scale = (taken & (bend > 1e-6 * descent)) / bend.clip(1e-30)
+            history = [*history[1 - _HISTORY :], (step, trial - gradient, scale)]
+            coefs, gradient = coefs + step * taken, xp.where(taken, trial, gradient)
+            shorter = step * (descent / bend.clip(1e-30)).clip(0.1, 0.5)
+            step = xp.where(taken, self._direction(gradient, history), shorter)
+
+            last_size, size = size, self._size(gradient)
+            rate = xp.maximum(size / last_size, (size / first_size) ** (1 / (count - 1)))
+            rate = rate.clip(0, 0.95)
+            error = xp.maximum(self._length(step), size) * rate / (1 - rate)
+            done = (error <= TOLERANCE * self._length(coefs - self.start)) | (size < 1e-6)
+            done = _to_numpy(done).ravel() | (count == _MOST_STEPS)
+            if done.any():
+                solved[active[done]], steps[active[done]] = (coefs + step)[done], count
+                active = active[~done]
+                if not len(active):
+                    break
+                state = (coefs, gradient, step, weights, size, first_size)
+                coefs, gradient, step, weights, size, first_size = (part[~done] for part in state)
+                history = [(s[~done], change[~done], r[~done]) for s, change, r in history]
+        return solved, steps
+
+    def margins(self, coefs: Array, Z: Array, y: Array) -> Array:
+        """The true class's logit minus the largest other, as (models, rows)."""
+        xp, mixed = self.xp, self._mix(coefs)
+        if len(self.classes) == 1:
+            margins = mixed @ Z.T
+            margins *= xp.asarray(2 * y - 1, dtype=xp.float32)
+            return margins
+        parts = []
+        for rows in self._tiles(len(Z), len(mixed)):
+            logits = (mixed @ Z[rows].T).reshape(len(coefs), len(self.classes), -1)
+            is_true = xp.asarray(y[rows] == self.classes, dtype=xp.float32)
+            true = xp.einsum("mcr,cr->mr", logits, is_true)
+            logits -= 1e30 * is_true
+            other = xp.amax(logits, axis=1)
+            parts.append(true - xp.where(y[rows] == 0, other, other.clip(0)))
+        return xp.concatenate(parts, axis=1)
+
+    def _tiles(self, n_rows: int, outputs: int) -> list[slice]:
+        """Rows few enough that their logits stay in the processor's cache."""
+        size = max(256, self.cells // outputs)
+        return [slice(at, at + size) for at in range(0, n_rows, size)]
+
+    def _mix(self, coefs: Array) -> Array:
+        return (self.relative @ coefs).reshape(-1, coefs.shape[-1])
+
+    def _residuals(self, mixed: Array, rows: slice) -> Array:
+        """Probabilities minus targets, over `unit`, as (models, outputs, rows)."""
+        xp, outputs = self.xp, len(self.classes)
+        values = (mixed @ self.Z[rows].T).reshape(len(mixed) // outputs, outputs, -1)
+        if outputs == 1:
+            xp.tanh(values, out=values)
+        else:
+            top = xp.amax(values, axis=1, keepdims=True).clip(0)
+            values -= top
+            # The floor keeps subnormal numbers, which are slow, out of the next product.
+            xp.exp(xp.clip(values, -50, 0, out=values), out=values)
+            values *= 1 / (values.sum(axis=1, keepdims=True) + xp.exp(-top))
+        values -= self.targets[:, rows]
+        return values
+
+    def _gradient(self, coefs: Array, weights: Array, at_start: bool = False) -> Array:
+        mixed = self._mix(coefs * self.unit)
+        total = self.xp.zeros_like(mixed)
+        for rows in self._tiles(len(self.Z), len(mixed)):
+            if at_start:
+                residuals = self.start_residuals[..., rows] * weights[:, None, rows]
+            else:
+                residuals = self._residuals(mixed, rows)
+                residuals *= weights[:, None, rows]
+            total += residuals.reshape(len(mixed), -1) @ self.Z[rows]
+        return self.relative.T @ total.reshape(coefs.shape) + self.penalty * coefs
+
+    def _direction(self, gradient: Array, history: list[tuple[Array, Array, Array]]) -> Array:
+        """L-BFGS's two loops. A pair with a scale of zero has no effect."""
+        direction, amounts = -gradient, []
+        for step, change, scale in reversed(history):
+            amounts.append(scale * _dot(step, direction))
+            direction -= amounts[-1] * change
+        direction *= self.inverse_hessian
+        for (step, change, scale), amount in zip(history, reversed(amounts), strict=True):
+            direction += (amount - scale * _dot(change, direction)) * step
+        return direction
+
+    def _size(self, gradient: Array) -> Array:
+        return _dot(gradient, gradient * self.inverse_hessian).clip(1e-30) ** 0.5
+
+    def _length(self, step: Array) -> Array:
+        return _dot(step, step / self.inverse_hessian) ** 0.5
+
+
+def _dot(a: Array, b: Array) -> Array:
+    """One inner product a model, shaped (models, 1, 1)."""
+    return a.reshape(len(a), 1, -1) @ b.reshape(len(b), -1, 1)
