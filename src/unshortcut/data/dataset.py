@@ -40,6 +40,7 @@ class Schema:
     numeric: tuple[str, ...] = ()  # a table's input columns, by type
     categorical: tuple[str, ...] = ()
     width: int = 0  # an array's number of columns
+    columns: tuple[str, ...] = ()  # all of a table's, in order, to place those of a headerless file
 
 
 @dataclass(frozen=True)

@@ -25,13 +25,13 @@ _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG200
 _FILES_PER_TASK = 64
 
 
-def open_image(item: PathLike | Image.Image, size: int | None = None) -> Image.Image:
+def open_image(item: PathLike | bytes | Image.Image, size: int | None = None) -> Image.Image:
     """A new RGB image, upright and on white. With `size`, all of it resized to size × size."""
     try:
         if isinstance(item, Image.Image):
             image = _to_rgb(ImageOps.exif_transpose(item))
         else:
-            image = _identify(Path(item).read_bytes())
+            image = _identify(item if isinstance(item, bytes) else Path(item).read_bytes())
             if size:
                 # A big JPEG is decoded at a fraction of its size, which leaves bicubic enough.
                 image.draft(None, (2 * size, 2 * size))
@@ -39,8 +39,9 @@ def open_image(item: PathLike | Image.Image, size: int | None = None) -> Image.I
             ImageOps.exif_transpose(image, in_place=True)
             image = _to_rgb(image)
     except Exception as error:  # Pillow's decoders raise many types
+        name = "an image" if isinstance(item, bytes) else f"the image {item}"
         raise UnshortcutError(
-            f"Cannot read the image {item}: {_cause(error)}. Replace or remove it."
+            f"Cannot read {name}: {_cause(error)}. Replace or remove it."
         ) from error
     return image.resize((size, size), Image.Resampling.BICUBIC) if size else image
 

@@ -1,0 +1,134 @@
+"""Features that are already numbers: an .npz file, a mapping with its keys, or an array."""
+
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unshortcut._errors import UnshortcutError, listing
+from unshortcut._hashing import hash_rows
+from unshortcut.data.cells import Column
+from unshortcut.data.dataset import Inputs
+from unshortcut.data.table import Table, row_names
+from unshortcut.methods.heads import row_blocks
+
+_ROLE_KEYS = ("y", "attribute", "split", "unit")
+_MAP_FROM_BYTES = 1 << 28
+
+
+class ArrayFile(Mapping[str, np.ndarray]):
+    """An .npz or .npy file, read one array at a time and never unpickled."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.members: dict[str, zipfile.ZipInfo | None] = {"X": None}
+        with path.open("rb") as file:
+            if file.read(2) == b"PK":
+                members = zipfile.ZipFile(file).infolist()
+                self.members = {item.filename.removesuffix(".npy"): item for item in members}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.members)
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self.members
+
+    def __getitem__(self, key: str) -> np.ndarray:
+        member = self.members[key]
+        try:
+            if member is None:
+                return np.load(self.path, mmap_mode="r", allow_pickle=False)
+            if member.compress_type == zipfile.ZIP_STORED and member.file_size >= _MAP_FROM_BYTES:
+                return self._map(member)
+            with zipfile.ZipFile(self.path) as archive, archive.open(member) as file:
+                return np.lib.format.read_array(file, allow_pickle=False)
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            if "object" in str(error).lower():
+                raise UnshortcutError(
+                    f"{key} in {self.path} holds Python objects, which are never loaded because "
+                    f"they can run code. Save it as numbers, or as {key}.astype(str)."
+                ) from error
+            raise UnshortcutError(
+                f"Cannot read {key} in {self.path} ({error}). Save the file again."
+            ) from error
+
+    def _map(self, member: zipfile.ZipInfo) -> np.ndarray:
+        with self.path.open("rb") as file:
+            file.seek(member.header_offset + 26)  # the lengths of the member's name and extras
+            file.seek(sum(struct.unpack("<HH", file.read(4))), 1)
+            formats = np.lib.format
+            is_first = formats.read_magic(file) == (1, 0)
+            read = formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
+            shape, fortran, dtype = read(file)
+            if dtype.hasobject:
+                raise ValueError("objects")
+            return np.memmap(self.path, dtype, "r", file.tell(), shape, "F" if fortran else "C")
+
+
+def find_key(arrays: Mapping[str, Any], *names: str | None) -> str | None:
+    """The first of these names that is a key, in any case."""
+    by_folded = {str(key).lower(): key for key in arrays}
+    found = (name if name in arrays else by_folded.get(name.lower()) for name in names if name)
+    return next(filter(None, found), None)
+
+
+def array_inputs(values: Any, name: str) -> Inputs:
+    """A matrix of finite numbers, not copied if it is one already."""
+    try:
+        X = np.asanyarray(values) if isinstance(values, np.memmap) else np.asarray(values)
+        if X.ndim == 2 and X.dtype.kind not in "fiubc":
+            X = X.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise UnshortcutError(
+            f"{name} is not a matrix of numbers ({error}). Give categories or text as a table."
+        ) from error
+    if X.ndim != 2 or not X.size or X.dtype.kind == "c":
+        raise UnshortcutError(
+            f"{name} has shape {X.shape} and type {X.dtype}, but it must be a dense matrix of real "
+            "numbers with one row for each example. Reshape it to (rows, features)."
+        )
+    bad = np.concatenate([~np.isfinite(X[rows]).all(axis=1) for rows in row_blocks(*X.shape)])
+    if bad.any():
+        raise UnshortcutError(
+            f"{name} has NaN or infinity in row {listing(np.flatnonzero(bad))} (counted from 0). "
+            "Remove those rows, or fill in their values."
+        )
+    return Inputs("array", X, hash_rows(X))
+
+
+def array_table(
+    arrays: Mapping[str, Any], source: str, rows: int, named: Sequence[str], *, skip: str
+) -> Table:
+    """The arrays that have one value a row. A named matrix gives the columns y.0, y.1 and so on."""
+    table = Table(source, {}, row_names(rows))
+    wanted = {*_ROLE_KEYS, *(name.lower().partition(".")[0] for name in named)}
+    for key in (key for key in arrays if key != skip):
+        is_wanted = key.lower() in wanted
+        try:
+            values = arrays[key]
+        except UnshortcutError:
+            if is_wanted:
+                raise
+            continue
+        if values is None:
+            continue
+        if isinstance(values, list | tuple) and not any(map(np.ndim, values[:1])):
+            values = np.array(values, object)
+        values = np.asarray(values)
+        if values.shape in ((rows,), (rows, 1)):
+            table.columns[key] = Column.of(values.reshape(rows))
+        elif is_wanted and values.ndim == 2 and len(values) == rows:
+            table.columns |= {f"{key}.{i}": Column.of(part) for i, part in enumerate(values.T)}
+        elif is_wanted:
+            raise UnshortcutError(
+                f"{source}: {key} has shape {values.shape}, but the features have {rows:,} rows. "
+                "Give one value for each row."
+            )
+    return table

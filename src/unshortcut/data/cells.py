@@ -1,0 +1,183 @@
+"""One column of any source, read as text, as numbers or as categories."""
+
+import datetime
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from unshortcut.data.images import object_array
+
+MISSING = frozenset({"", "?", "nan", "null", "n/a", "#n/a", "<na>", "nat", "\\n"})
+# These may be real categories, so they mean "missing" only among numbers.
+_NO_NUMBER = MISSING | {"na", "n.a.", "none", "nil", "missing", "-", "--", "–", "—", "."}
+_SPREADSHEET_ERROR = re.compile(r"#[a-z/0]+[!?]")
+_WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "-inf": -math.inf}
+_WHOLE = r"\d*|[1-9]\d{0,2}(?:[G' ]\d{3})+|[1-9]\d?(?:G\d\d)+G\d{3}"
+_NUMBER = {
+    point: re.compile(rf"[+-]?(?=[{point}]?\d)(?:{whole})(?:[{point}]\d*)?(?:e[+-]?\d+)?", re.ASCII)
+    for point, whole in ((".", _WHOLE.replace("G", ",")), (",", _WHOLE.replace("G", r"\.")))
+}
+_PLAIN_SIGNS = str.maketrans("−–’\xa0\u202f\u2009", "--'   ", "$€£¥₹")
+_WHOLE_WITH_FRACTION = re.compile(r"[+-]?\d+(\.0*|,00?|\.\d+[eE]\+?\d\d?)", re.ASCII)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    cells: pa.Array  # numbers, booleans or trimmed text; null where empty
+    decimal: str | None = None  # the decimal mark that the rest of the file plainly uses
+    typed: bool = True  # False where the format cannot tell the text "1" from the number
+    literal: bool = False  # True for folder names, none of which means "missing"
+
+    @classmethod
+    def of(cls, values: Any) -> "Column":
+        """From a list, an array or a series."""
+        try:
+            cells = pa.array(values, from_pandas=True)
+            if pa.types.is_float16(cells.type):
+                return cls(pa.array(np.asarray(values, np.float32), from_pandas=True))
+            if isinstance(cells, pa.Array) and _is_numeric(cells.type):
+                return cls(cells)
+        except (pa.ArrowException, OverflowError, TypeError):
+            pass  # mixed types, which are read as text
+        values = list(values)
+        typed = all(isinstance(value, str | bytes) or is_null(value) for value in values)
+        return cls(pa.array([cell_text(v) or None for v in values], pa.large_string()), None, typed)
+
+    @property
+    def is_text(self) -> bool:
+        return not _is_numeric(self.cells.type)
+
+    @cached_property
+    def distinct(self) -> tuple[np.ndarray, list[str]]:
+        """A code for each row, and the text of each code."""
+        encoded = self.cells.dictionary_encode(null_encoding="encode")
+        values = encoded.dictionary
+        if pa.types.is_float32(values.type):
+            values = values.to_numpy(zero_copy_only=False)  # which prints 0.1 as 0.1
+        else:
+            values = values.to_pylist()
+        return encoded.indices.to_numpy(), [cell_text(value) for value in values]
+
+    def texts(self) -> np.ndarray:
+        codes, texts = self.distinct
+        return object_array(texts)[codes]
+
+    def categories(self) -> np.ndarray:
+        """Text in one spelling for every format, or None where missing."""
+        codes, texts = self.distinct
+        return object_array(None if is_missing(t) else canonical(t) for t in texts)[codes]
+
+    @cached_property
+    def numbers(self) -> tuple[np.ndarray, np.ndarray]:
+        """Floats, NaN where there is none; and which cells hold something that is no number."""
+        if not self.is_text or self.decimal != ",":
+            try:
+                values = self.cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+                return values, np.zeros(len(values), bool)
+            except pa.ArrowInvalid:
+                pass
+        codes, texts = self.distinct
+        decimal = decimal_mark(texts) or self.decimal or "."
+        parsed = [parse_number(text, decimal) for text in texts]
+        return np.array(parsed, float)[codes], np.array([x is None for x in parsed], bool)[codes]
+
+    def ambiguous_number(self) -> str | None:
+        """A cell such as 1,234, where nothing in the file says what its comma means."""
+        if not self.is_text or self.decimal or "distinct" not in vars(self):
+            return None
+        texts = self.distinct[1]
+        doubtful = (t for t in texts if "," in t and parse_number(t, ",") != parse_number(t, "."))
+        return None if decimal_mark(texts) else next(doubtful, None)
+
+    def natural(self) -> np.ndarray:
+        """Numbers where every cell is one, and otherwise text."""
+        if not self.is_text:
+            return self.cells.to_numpy(zero_copy_only=False)
+        values, unreadable = self.numbers
+        texts = self.distinct[1]
+        codelike = any(re.match(r"0\d|\d{16}|true|false", text, re.IGNORECASE) for text in texts)
+        if unreadable.any() or np.isnan(values).all() or codelike:
+            return object_array(text or None for text in self.texts())
+        is_whole = (np.abs(values) < 2**53).all() and (values % 1 == 0).all()
+        return values.astype(np.int64) if is_whole else values
+
+
+def is_null(value: Any) -> bool:
+    return value is None or (pd.api.types.is_scalar(value) and bool(pd.isna(value)))
+
+
+def is_missing(text: str) -> bool:
+    return text.lower() in MISSING
+
+
+def cell_text(value: Any) -> str:
+    """A cell as a CSV file would hold it."""
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    if isinstance(value, str):
+        return value.strip()
+    if is_null(value):
+        return ""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    return str(value)
+
+
+def canonical(text: str) -> str:
+    """Undo what formats do to a category: 1 saved as 1.0, True as TRUE, é as e and an accent."""
+    if _WHOLE_WITH_FRACTION.fullmatch(text):
+        number = float(text.replace(",", "."))
+        return str(int(number)) if number.is_integer() else text
+    if text.lower() in ("true", "false"):
+        return text.capitalize()
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def parse_number(text: str, decimal: str = ".") -> float | None:
+    """The number in a cell, NaN if it marks a missing one, or None if it is something else."""
+    if len(text) > 64:
+        return None
+    text = text.lower()
+    if text in _NO_NUMBER or _SPREADSHEET_ERROR.fullmatch(text):
+        return math.nan
+    if text in _WORDS:
+        return _WORDS[text]
+    digits, divisor = _bare(text)
+    for point in (decimal, ",."[decimal == ","]):
+        if _NUMBER[point].fullmatch(digits):
+            return float(re.sub(rf"[^\de+\-{point}]", "", digits).replace(",", ".")) / divisor
+    return None
+
+
+def decimal_mark(texts: Iterable[str]) -> str | None:
+    """The decimal mark of the cells that can be read only one way, if there are any."""
+    lead = 0
+    for text in texts:
+        if len(text) <= 64 and ("," in text or "." in text):
+            digits = _bare(text.lower())[0]
+            lead += bool(_NUMBER["."].fullmatch(digits)) - bool(_NUMBER[","].fullmatch(digits))
+    return None if lead == 0 else ",."[lead > 0]
+
+
+def _bare(text: str) -> tuple[str, int]:
+    """Take off a currency, a percent sign and an accountant's minus."""
+    text = text.translate(_PLAIN_SIGNS).strip().removeprefix("'")
+    if text.startswith("(") and text.endswith(")") and not re.search(r"\d,\d\d?\)", text):
+        text = "-" + text[1:-1].strip()
+    elif text.endswith("-"):
+        text = "-" + text[:-1]
+    return (text[:-1].rstrip(), 100) if text.endswith("%") else (text, 1)
+
+
+def _is_numeric(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or kind == pa.bool_())

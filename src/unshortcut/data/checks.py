@@ -1,0 +1,96 @@
+"""Trouble that makes figures look better than they are: repeats and leaks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from unshortcut._errors import listing, warn
+from unshortcut.data.dataset import SPLIT_NAMES, TEST, Dataset
+
+
+@dataclass(frozen=True)
+class Duplicates:
+    """Sets of rows with the same content, each an array of row indices."""
+
+    two_labels: tuple[np.ndarray, ...]
+    across_splits: tuple[np.ndarray, ...]
+
+
+def find_duplicates(dataset: Dataset) -> Duplicates:
+    keys = dataset.inputs.hashes
+    labels = (
+        np.unique(dataset.y, axis=0, return_inverse=True)[1] if dataset.y.ndim == 2 else dataset.y
+    )
+    return Duplicates(
+        _disagreeing(keys, labels.ravel(), np.flatnonzero(dataset.labelled)),
+        () if dataset.split is None else _disagreeing(keys, dataset.split, np.arange(len(keys))),
+    )
+
+
+def find_leaks(dataset: Dataset) -> list[str]:
+    """The input columns of a table that are the label again, under any names or in any unit."""
+    known = np.flatnonzero(dataset.labelled)
+    if dataset.inputs.kind != "table" or len(known) < 6:
+        return []
+    same = _is_rescaled if dataset.y.ndim == 2 else _is_renamed
+    leaks = []
+    for name, column in dataset.inputs.values.items():
+        values = column.to_numpy()[known]
+        present = ~pd.isna(values)
+        if present.mean() > 0.5 and same(values[present], dataset.y[known[present]]):
+            leaks.append(name)
+    return leaks
+
+
+def warn_of_trouble(dataset: Dataset, names: np.ndarray, *, leaks: bool) -> None:
+    duplicates, classes, split = find_duplicates(dataset), dataset.schema.classes, dataset.split
+
+    def examples(sets: list[np.ndarray], tags: np.ndarray, texts: tuple[object, ...]) -> str:
+        def one(rows: np.ndarray) -> str:
+            rows = rows[np.sort(np.unique(tags[rows], return_index=True)[1])]
+            return " = ".join(f"{names[row]} [{texts[tags[row]]}]" for row in rows)
+
+        rest = f" and {len(sets) - 5:,} more" if len(sets) > 5 else ""
+        return "; ".join(map(one, sets[:5])) + rest
+
+    if duplicates.two_labels and classes:
+        found = examples([*duplicates.two_labels], dataset.y, classes)
+        warn(f"The same input has different labels: {found}. Correct the labels that are wrong.")
+    if split is not None and duplicates.across_splits:
+        sets = sorted(duplicates.across_splits, key=lambda rows: TEST not in split[rows])
+        warn(
+            f"The same input is in more than one split: {examples(sets, split, SPLIT_NAMES)}. "
+            "Remove the copies, so that held-out rows are new."
+        )
+    if leaks and (columns := find_leaks(dataset)):
+        warn(
+            f"An input column equals the label, or renames it: {listing(map(repr, columns))}. "
+            "Leave it out with --drop, unless it is known whenever the model is used."
+        )
+
+
+def _disagreeing(keys: np.ndarray, values: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+    rows = rows[np.argsort(keys[rows], kind="stable")]
+    keys, values = keys[rows], values[rows]
+    mixed = np.unique(keys[1:][(keys[1:] == keys[:-1]) & (values[1:] != values[:-1])])
+    bounds = zip(keys.searchsorted(mixed), keys.searchsorted(mixed, "right"), strict=True)
+    return tuple(sorted((rows[start:end] for start, end in bounds), key=lambda found: found[0]))
+
+
+def _is_renamed(values: np.ndarray, y: np.ndarray) -> bool:
+    example = np.empty(y.max() + 1, values.dtype)
+    example[y] = values
+    if (example[y] != values).any():
+        return False
+    count = len(np.unique(y))
+    return 1 < count <= len(y) / 2 and len(pd.unique(values)) == count
+
+
+def _is_rescaled(values: np.ndarray, y: np.ndarray) -> bool:
+    if values.dtype.kind != "f":
+        return False
+    values, y = values - values.mean(), y - y.mean(axis=0)
+    return bool(
+        (np.abs(values @ y) > 0.999999 * np.linalg.norm(values) * np.linalg.norm(y, axis=0)).any()
+    )

@@ -1,0 +1,178 @@
+"""Which column has which role: as the user said, as the model remembers, or as is plain."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from unshortcut._errors import UnshortcutError, listing
+from unshortcut.data.dataset import Roles, Schema
+from unshortcut.data.grid import looks_like_data
+from unshortcut.data.labels import UNKNOWN, split_indices
+from unshortcut.data.table import Table, name_key
+
+_LABEL_NAMES = ("label", "labels", "y", "target", "class")
+
+
+def resolve_roles(
+    table: Table, given: Roles, like: Schema | None, *, need_labels: bool, supplied: Roles
+) -> Roles:
+    """Roles in the table's own names, all but `input`. `supplied` are those the format defines."""
+    remembered = like.roles if like else Roles()
+
+    def columns(role: str) -> tuple[str, ...]:
+        flag = "--" + role.replace("_", "-")
+        if names := _as_tuple(getattr(given, role)):
+            found = (_parts(table, name) or [table.require(name, flag)] for name in names)
+            return tuple(dict.fromkeys(name for part in found for name in part))
+        names = _as_tuple(getattr(remembered, role))
+        present = tuple(name for name in names if name in table.columns)
+        if present and (role != "label" or present == names):
+            return present
+        defined = _as_tuple(getattr(supplied, role))
+        return tuple(part for name in defined for part in _parts(table, name))
+
+    def column(role: str) -> str | None:
+        return next(iter(columns(role)), None)
+
+    roles = Roles(
+        label=columns("label"),
+        attribute=columns("attribute"),
+        split=column("split"),
+        unit=column("unit"),
+        pair_id=column("pair_id"),
+        drop=columns("drop"),
+        task=remembered.task if like else given.task,
+        no_header=table.by_position,
+        skip_bad=given.skip_bad,
+    )
+    taken = {*role_columns(roles), *(like.numeric + like.categorical if like else ())}
+    free = [name for name in table.columns if name not in taken and name != given.input]
+    if not roles.label:
+        roles = replace(roles, label=_plain_label(table, free, remembered, need_labels))
+    if not roles.split:
+        roles = replace(roles, split=_plain_split(table, free))
+    _check_roles(table, roles, like, need_labels)
+    return roles
+
+
+def role_columns(roles: Roles) -> list[str]:
+    names = (*roles.label, *roles.attribute, roles.split, roles.unit, roles.pair_id, *roles.drop)
+    return [name for name in names if name is not None]
+
+
+def free_columns(table: Table, roles: Roles) -> list[str]:
+    taken = set(role_columns(roles))
+    return [name for name in table.columns if name not in taken]
+
+
+def align_columns(table: Table, like: Schema) -> None:
+    """Give columns the names that the model knows them by."""
+    if table.by_position and like.columns:
+        _drop_header(table, like)
+        inputs = {*like.numeric, *like.categorical, like.roles.input}
+        layouts = (
+            like.columns,
+            [name for name in like.columns if name not in like.roles.label],
+            [name for name in like.columns if name in inputs],
+        )
+        names = next((names for names in layouts if len(names) == len(table.columns)), None)
+        if names is None:
+            raise UnshortcutError(
+                f"{table.source} has {len(table.columns)} columns and no header, but the model was "
+                f"fitted on {len(like.columns)}. Give the same columns in the same order, with or "
+                "without the label."
+            )
+        table.columns = dict(zip(names, table.columns.values(), strict=True))
+        return
+    absent = {name_key(name): name for name in like.columns if name not in table.columns}
+    known = set(like.columns)
+    table.columns = {
+        name if name in known else absent.pop(name_key(name), name): column
+        for name, column in table.columns.items()
+    }
+
+
+def _drop_header(table: Table, like: Schema) -> None:
+    """Skip a first row of headings in a file that was expected to have none."""
+    texts = [column.cells[:51].cast("string").to_pylist() for column in table.columns.values()]
+    first, *others = ([cell or "" for cell in row] for row in zip(*texts, strict=True))
+    are_words = all(re.search(r"[^\W\d]", cell) and len(cell) < 64 for cell in first)
+    is_numbered = len(first) > 2 and first == [str(i) for i in range(len(first))]
+    # A column of numbers is headed by a word, or a column of paths by something else.
+    over_numbers = any(
+        np.array_equal(np.flatnonzero(column.numbers[1]), [0]) for column in table.columns.values()
+    )
+    if others and (
+        is_numbered
+        or (are_words and over_numbers)
+        or (are_words and like.kind == "image" and not looks_like_data(first, others))
+    ):
+        table.notes.append(f"Skipped the header ({table.names[0]}); columns go by position.")
+        table.names = table.names[1:]
+        table.columns = {n: replace(c, cells=c.cells[1:]) for n, c in table.columns.items()}
+
+
+def _plain_label(table: Table, free: list[str], remembered: Roles, needed: bool) -> tuple[str, ...]:
+    plain = [name for name in free if name.lower() in _LABEL_NAMES]
+    if "x" in map(str.lower, free) and len(plain) > 1:
+        plain = [name for name in plain if name.lower() != "y"]  # a coordinate
+    if len(plain) == 1 and len(remembered.label) <= 1:
+        table.notes.append(f"Took {plain[0]!r} as the label; --label names another column.")
+        return (plain[0],)
+    if not needed:
+        return ()
+    fix = f"Name it with --label. The columns are: {listing(table.columns, 30) or 'none'}."
+    if remembered.label:
+        raise table.error(f"has no label column {listing(map(repr, remembered.label))}.", fix)
+    if plain:
+        raise table.error(f"has several columns that may be the label: {listing(plain)}.", fix)
+    raise table.error("has no column called label, y, target or class.", fix)
+
+
+def _plain_split(table: Table, free: list[str]) -> str | None:
+    name = next((name for name in free if name.lower() == "split"), None)
+    if name is None:
+        return None
+    splits = split_indices(table.columns[name])
+    if (splits == UNKNOWN).any() and table.columns[name].numbers[1].any() and (splits >= 0).any():
+        return name  # a misspelt split is refused, or test rows would train
+    if (splits == UNKNOWN).any() or (splits < 0).all():
+        return None
+    table.notes.append(f"Took {name!r} as the split.")
+    return name
+
+
+def _check_roles(table: Table, roles: Roles, like: Schema | None, need_labels: bool) -> None:
+    if roles.task not in ("classification", "regression"):
+        raise UnshortcutError(f"--task is classification or regression, not {roles.task!r}.")
+    for flag, names in (("--attribute", roles.attribute), ("--split", (roles.split,))):
+        if both := set(roles.label).intersection(names):
+            raise UnshortcutError(
+                f"{listing(both)} is both the label and {flag}. Give each role its own column."
+            )
+    if not need_labels:
+        return
+    if len(roles.label) > 1 and roles.task == "classification":
+        raise UnshortcutError(
+            f"{table.source} has several labels ({listing(roles.label)}). Give one column of "
+            "classes (not one-hot), or pass --task regression to predict several numbers."
+        )
+    if like and roles.task == "regression" and len(roles.label) != len(like.roles.label):
+        raise UnshortcutError(
+            f"The model predicts {listing(like.roles.label)}, but the labels of {table.source} are "
+            f"{listing(roles.label)}. Give one --label for each target."
+        )
+
+
+def _parts(table: Table, name: str) -> list[str]:
+    """The column of this name, or those that a matrix of this name was spread into."""
+    if found := table.find(str(name)):
+        return [found]
+    pattern = re.compile(rf"{re.escape(str(name))}\.\d+", re.IGNORECASE)
+    return [column for column in table.columns if pattern.fullmatch(column)]
+
+
+def _as_tuple(names: str | Sequence[str] | None) -> tuple[str, ...]:
+    return () if names is None else (str(names),) if isinstance(names, str | int) else tuple(names)

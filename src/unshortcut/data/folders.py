@@ -1,0 +1,195 @@
+"""A folder of images as a table of paths, with the labels that its layout gives."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from unshortcut._errors import UnshortcutError, listing, warn
+from unshortcut.data.cells import Column
+from unshortcut.data.dataset import SPLIT_NAMES, TRAIN
+from unshortcut.data.images import IMAGE_SUFFIXES, object_array
+from unshortcut.data.labels import SPLIT_WORDS, label_key
+from unshortcut.data.table import Table
+
+LAYOUTS = "class/x.jpg or domain/class/x.jpg, either of them under train/, val/ and test/"
+_TOOL_FOLDERS = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}
+_UNLABELLED = re.compile(
+    r"_?(unlabell?ed|no[ _-]?labels?|unsup)([ _-]?(images|data))?", re.IGNORECASE
+)
+
+
+@dataclass
+class _Place:
+    """A folder that holds images, and what its path says of them."""
+
+    levels: list[str]  # the names on its path that have no meaning yet
+    count: int
+    split: int | None = None
+    domain: str | None = None
+    label: str | None = None
+    is_unlabelled: bool = False
+
+
+def list_images(root: Path) -> tuple[list[str], list[str]]:
+    """Sorted paths relative to the root, and notes on everything else that is there."""
+    images: list[str] = []
+    skipped: dict[str, list[str]] = {"hidden or tool": [], "non-image": [], "empty": []}
+
+    def visit(folder: Path, prefix: str, above: frozenset[Path]) -> None:
+        before, real = len(images), folder.resolve()
+        for entry in sorted(os.scandir(folder), key=lambda e: e.name) if real not in above else ():
+            if entry.name.startswith(".") or entry.name.lower() in _TOOL_FOLDERS:
+                skipped["hidden or tool"].append(prefix + entry.name)
+            elif entry.is_dir():
+                visit(Path(entry), f"{prefix}{entry.name}/", above | {real})
+            elif entry.name.lower().endswith(IMAGE_SUFFIXES):
+                images.append(prefix + entry.name)
+            else:
+                skipped["non-image"].append(prefix + entry.name)
+        if prefix and len(images) == before:
+            skipped["empty"].append(prefix)
+
+    try:
+        visit(root, "", frozenset())
+    except OSError as error:
+        raise UnshortcutError(f"Cannot list {error.filename}: {error.strerror}.") from error
+    if not images:
+        others = f" It holds {listing(skipped['non-image'], 5)}." if skipped["non-image"] else ""
+        raise UnshortcutError(
+            f"{root} holds no images (JPEG, PNG, WebP, BMP, TIFF or GIF).{others} "
+            "Give a folder of images, or the path of a table."
+        )
+    return images, [
+        f"Skipped {len(names):,} {what} {'entry' if len(names) == 1 else 'entries'}: "
+        f"{listing(names, 5)}."
+        for what, names in skipped.items()
+        if names
+    ]
+
+
+def folder_table(root: Path, classes: Collection[object], *, need_labels: bool) -> Table:
+    """The columns "label", "domain" and "split", where the layout has them. Rows are paths."""
+    paths, notes = list_images(root)
+    parents = [path.rpartition("/")[0] for path in paths]
+    places = {
+        parent: _Place(parent.split("/") if parent else [], count)
+        for parent, count in Counter(parents).items()
+    }
+    try:
+        _read_layout(root, places, {label_key(str(name)) for name in classes}, need_labels)
+    except UnshortcutError:
+        if need_labels:
+            raise
+        places = {parent: _Place([], 0) for parent in places}
+    if need_labels and "" in places:
+        loose = [path for path in paths if "/" not in path]
+        notes.append(f"Skipped {len(loose):,} outside any class folder: {listing(loose, 5)}.")
+        paths, parents = [path for path in paths if "/" in path], list(filter(None, parents))
+    rows = [places[parent] for parent in parents]
+    cells: dict[str, list[str | None]] = {
+        "label": [row.label for row in rows],
+        "domain": [row.domain for row in rows],
+    }
+    if any(row.split is not None for row in rows):
+        cells["split"] = [SPLIT_NAMES[row.split or TRAIN] for row in rows]
+    columns = {
+        name: replace(Column.of(values), typed=False, literal=True)
+        for name, values in cells.items()
+        if any(values)
+    }
+    return Table(str(root), columns, object_array(paths), notes, root)
+
+
+def _read_layout(root: Path, places: dict[str, _Place], classes: set[str], strict: bool) -> None:
+    for place in places.values():
+        marked = [i for i, name in enumerate(place.levels) if _UNLABELLED.fullmatch(name)]
+        if marked:
+            place.is_unlabelled, place.levels = True, place.levels[: marked[0]]
+    _take_splits(root, [place for place in places.values() if place.levels], classes)
+    labelled = [place for place in places.values() if place.levels and not place.is_unlabelled]
+    if not labelled:
+        raise UnshortcutError(
+            f"{root} has no class folders, so its images have no labels. Arrange them as "
+            f"{LAYOUTS}, or give a table of paths and labels."
+        )
+    _drop_wrappers(labelled, list(places.values()), classes)
+    for split in {place.split for place in places.values()}:
+        group = {name: place for name, place in places.items() if place.split == split}
+        _take_labels(root, group, strict)
+    domains = {(place.domain, place.label) for place in labelled if place.domain}
+    if strict and len({d for d, _ in domains}) > 1 and len({c for _, c in domains}) == len(domains):
+        warn(
+            f"{root} was read as domain/class/x.jpg, but no class is in two domains. If the top "
+            "folders are the classes, move their images up, or give a table of paths and labels."
+        )
+
+
+def _take_splits(root: Path, places: list[_Place], classes: set[str]) -> None:
+    """Find the level whose folders are all splits. A class may be called "train", too."""
+    for depth in range(max((len(place.levels) for place in places), default=0)):
+        deep = [place for place in places if len(place.levels) > depth]
+        names = {place.levels[depth] for place in deep}
+        are_leaves = all(len(place.levels) == depth + 1 for place in deep)
+        if are_leaves and {label_key(name) for name in names} <= classes:
+            return
+        splits = {name: _split_of(name) for name in names}
+        found = set(splits.values())
+        if None not in found and (len(found) > 1 or not are_leaves):
+            for place in deep:
+                place.split = splits[place.levels.pop(depth)]
+            return
+        plain = sorted(name for name in names if name.lower() in SPLIT_WORDS)
+        others = sorted(name for name in names if splits[name] is None)
+        if others and any(p.levels[depth] in plain and p.levels[depth + 1 :] for p in deep):
+            raise UnshortcutError(
+                f"{root} has split folders ({listing(plain)}) beside other folders of images "
+                f"({listing(others)}). Move those out, or into train/, val/, test/ or unlabelled/."
+            )
+
+
+def _split_of(name: str) -> int | None:
+    splits = {
+        SPLIT_WORDS[word] for word in re.findall("[a-z]+", name.lower()) if word in SPLIT_WORDS
+    }
+    return splits.pop() if len(splits) == 1 else None
+
+
+def _drop_wrappers(labelled: list[_Place], places: list[_Place], classes: set[str]) -> None:
+    """Forget a level that has one name throughout, such as images/."""
+    for end in (-1, 0):
+        while min(len(place.levels) for place in labelled) > 1:
+            name, *others = {place.levels[end] for place in labelled}
+            is_domain = end == 0 and classes and max(len(p.levels) for p in labelled) == 2
+            if others or is_domain or label_key(name) in classes:
+                break
+            for place in places:
+                if place.levels and place.levels[end] == name:
+                    place.levels.pop(end)
+
+
+def _take_labels(root: Path, places: dict[str, _Place], strict: bool) -> None:
+    depths = Counter[int]()
+    for place in places.values():
+        if place.levels and not place.is_unlabelled:
+            depths[len(place.levels)] += place.count
+    depth = min(depths, key=lambda depth: (-depths[depth], depth), default=1)
+    odd = [n for n, p in places.items() if not p.is_unlabelled and len(p.levels) not in (0, depth)]
+    if depth > 2 or (odd and depth == 2 and sum(depths.values()) > 1.25 * depths[2]):
+        examples = {len(place.levels): f"{name}/" for name, place in places.items() if place.levels}
+        raise UnshortcutError(
+            f"Cannot tell which folders of {root} are the classes: there are images in "
+            f"{listing(examples.values())}. Arrange them as {LAYOUTS}, or give a table of paths."
+        )
+    for place in places.values():
+        if depth == 2 and place.levels:
+            place.domain = place.levels[0]
+        if len(place.levels) >= depth and not place.is_unlabelled:
+            place.label = place.levels[depth - 1]
+    if odd and strict:
+        warn(
+            f"Most of {root} is laid out as {'domain/' * (depth - 1)}class/x.jpg, but not "
+            f"{listing(odd, 5)}. Images there take the class of the folder above, or none."
+        )

@@ -1,0 +1,158 @@
+"""Telling what a source is, and opening it."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from unshortcut._errors import UnshortcutError, listing
+from unshortcut.data.arrays import ArrayFile, array_inputs, array_table, find_key
+from unshortcut.data.cells import Column, cell_text, is_null
+from unshortcut.data.columns import align_columns, role_columns
+from unshortcut.data.dataset import Inputs, Roles, Schema
+from unshortcut.data.delimited import read_lines
+from unshortcut.data.folders import folder_table
+from unshortcut.data.formats import existing_path, file_format, load_table
+from unshortcut.data.images import IMAGE_SUFFIXES, object_array, text_inputs
+from unshortcut.data.table import Table, frame_table, name_key, records_table, row_names
+from unshortcut.data.table_inputs import holds_paths, image_paths
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table, and the inputs where they are not among its columns."""
+
+    table: Table
+    inputs: Inputs | None = None
+    images: list[Any] | None = None  # not yet checked
+    supplied: Roles = field(default_factory=Roles)  # the roles that the format defines
+
+
+def open_source(source: Any, roles: Roles, like: Schema | None, need_labels: bool) -> Source:
+    if isinstance(source, str | os.PathLike):
+        return _open_path(existing_path(source), roles, like, need_labels)
+    if isinstance(source, Mapping):
+        key = roles.input if roles.input in source else "X"
+        if key in source and np.ndim(source[key]) > 1:
+            return _open_arrays(source, "The data", roles, like)
+        try:
+            source = pd.DataFrame(source if any(map(np.ndim, source.values())) else [source])
+        except ValueError as error:
+            raise UnshortcutError(f"The columns do not make a table: {error}.") from error
+    if isinstance(source, pd.DataFrame):
+        return _aligned(frame_table(source), like)
+    if isinstance(source, Image.Image):
+        source = [source]
+    if len(getattr(source, "shape", ())) > 1:
+        return _open_matrix(source, roles, like)
+    if not isinstance(source, Iterable) or isinstance(source, bytes | set):
+        raise UnshortcutError(
+            f"Cannot read data from a {type(source).__name__}. Give a path, a data frame, a "
+            "two-dimensional array, or a list of images, texts or rows."
+        )
+    return _open_list(list(source), roles, like)
+
+
+def _open_path(path: Path, roles: Roles, like: Schema | None, need_labels: bool) -> Source:
+    if path.is_dir():
+        table = folder_table(path, like.classes if like else (), need_labels=need_labels)
+        root = path.absolute()
+        supplied = Roles(label=("label",), attribute=("domain",), split="split")
+        return Source(table, images=[f"{root}/{name}" for name in table.names], supplied=supplied)
+    if path.suffix.lower() in IMAGE_SUFFIXES:
+        return Source(Table(str(path), {}, object_array([str(path)])), images=[path.absolute()])
+    if file_format(path) == "numpy":
+        return _open_arrays(ArrayFile(path), str(path), roles, like)
+    if like and not need_labels and (listed := _open_lines(path, roles, like)):
+        return listed
+    no_header = roles.no_header or bool(like and like.roles.no_header)
+    return _aligned(load_table(path, no_header=no_header), like)
+
+
+def _open_lines(path: Path, roles: Roles, like: Schema) -> Source | None:
+    """A .txt file with one text or path a line, and no header."""
+    if like.kind not in ("text", "image") or path.suffix.lower() != ".txt" or roles.input:
+        return None
+    lines, notes = read_lines(path)
+    kept = {f"line {number}": line.strip() for number, line in enumerate(lines, 1) if line.strip()}
+    first = next(iter(kept.values()), "\t")
+    headings = {name_key(cell) for cell in first.replace(";", ",").replace('"', "").split(",")}
+    column = Column.of(list(kept.values()))
+    if "\t" in first or name_key(like.roles.input or "text") in headings:
+        return None
+    if like.kind == "image" and not (
+        first.lower().endswith(IMAGE_SUFFIXES) and holds_paths(column)
+    ):
+        return None
+    table = Table(
+        str(path), {like.roles.input or "path": column}, object_array(kept), notes, path.parent
+    )
+    last = max(number for number, line in enumerate(lines) if line.strip())
+    table.gaps = tuple(f"line {n}" for n, line in enumerate(lines[:last], 1) if not line.strip())
+    return Source(table)
+
+
+def _aligned(table: Table, like: Schema | None) -> Source:
+    if not len(table):
+        raise UnshortcutError(f"{table.source} has no rows. Give at least one.")
+    if like:
+        align_columns(table, like)
+    return Source(table)
+
+
+def _open_arrays(
+    arrays: Mapping[str, Any], source: str, roles: Roles, like: Schema | None
+) -> Source:
+    remembered = like.roles if like and like.kind == "array" else Roles()
+    key = find_key(arrays, roles.input) if roles.input else find_key(arrays, remembered.input, "X")
+    if key is None:
+        raise UnshortcutError(
+            f"{source} has no array {roles.input or 'X'}; it holds {listing(arrays, 30)}. "
+            "Save the features as X and the labels as y, or name them with --input and --label."
+        )
+    inputs = array_inputs(arrays[key], f"{source}: {key}")
+    named = [*role_columns(roles), *remembered.label]
+    table = array_table(arrays, source, len(inputs), named, skip=key)
+    return Source(table, inputs, supplied=Roles(("y",), ("attribute",), "split", "unit", key))
+
+
+def _open_matrix(matrix: Any, roles: Roles, like: Schema | None) -> Source:
+    if not like or like.kind != "table" or np.ndim(matrix) != 2:
+        return _open_arrays({"X": matrix}, "The array", roles, like)
+    table = frame_table(pd.DataFrame(matrix), "The array")
+    table.by_position = True
+    table.notes.append("Matched the array's columns to the model's by position.")
+    return _aligned(table, like)
+
+
+def _open_list(items: list[Any], roles: Roles, like: Schema | None) -> Source:
+    if not items:
+        raise UnshortcutError("The list is empty. Give at least one input.")
+    if all(isinstance(item, Mapping) for item in items):
+        return _aligned(records_table(items, "The list"), like)
+    if all(isinstance(item, list | tuple | np.ndarray) for item in items):
+        if len({len(item) for item in items}) > 1:
+            raise UnshortcutError("The rows of the list differ in length. Give each every column.")
+        return _open_matrix(np.array(items, object), roles, like)
+    if not all(isinstance(x, str | os.PathLike | Image.Image) or is_null(x) for x in items):
+        kinds = listing(sorted({type(item).__name__ for item in items}))
+        raise UnshortcutError(
+            f"Cannot read a list of {kinds}. Give paths, Pillow images, texts or rows; "
+            "one row of numbers goes in a list of its own."
+        )
+    table = Table("The list", {}, row_names(len(items)))
+    texts = ["" if isinstance(item, Image.Image) else cell_text(item) for item in items]
+    are_texts = all(isinstance(item, str) or is_null(item) for item in items)
+    if are_texts and (like.kind == "text" if like else not holds_paths(Column.of(texts))):
+        return Source(table, text_inputs(texts))
+    if are_texts and like and not holds_paths(Column.of(texts)) and not os.path.isfile(texts[0]):  # noqa: PTH113
+        return Source(table, text_inputs(texts))
+    paths = image_paths(texts, Path())
+    table.names = object_array(text or name for text, name in zip(texts, table.names, strict=True))
+    images = [x if isinstance(x, Image.Image) else at for x, at in zip(items, paths, strict=True)]
+    return Source(table, images=images)

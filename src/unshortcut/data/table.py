@@ -1,0 +1,141 @@
+"""Named columns: what every source becomes before its columns get their roles."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from unshortcut._errors import UnshortcutError, listing, suggestion, warn
+from unshortcut.data.cells import Column, cell_text, is_null
+from unshortcut.data.images import object_array
+
+NO_HEADER_HINT = (
+    "Its first row looks like data, so the header seems to be missing: pass --no-header and "
+    "name columns by position (0 is the first, -1 the last)."
+)
+
+
+@dataclass
+class Table:
+    source: str  # for messages
+    columns: dict[str, Column]
+    names: np.ndarray  # how a message points at each row
+    notes: list[str] = field(default_factory=list)
+    folder: Path = Path()  # where relative image paths start
+    by_position: bool = False  # the file does not name its columns
+    header_is_doubtful: bool = False
+    gaps: tuple[str, ...] = ()  # the empty rows that were skipped between others
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def find(self, name: str) -> str | None:
+        """The column of this name, or else the only one that differs just by case or spacing."""
+        if name in self.columns:
+            return name
+        if self.by_position and re.fullmatch(r"-?\d+", name):
+            width = len(self.columns)
+            return list(self.columns)[int(name)] if -width <= int(name) < width else None
+        wanted = name_key(name)
+        similar = [column for column in self.columns if name_key(column) == wanted]
+        return similar[0] if len(similar) == 1 else None
+
+    def require(self, name: str, flag: str) -> str:
+        found = self.find(str(name))
+        if found is None:
+            hint = suggestion(name, self.columns)
+            raise self.error(f"has no column {name!r} (given as {flag}).", hint)
+        return found
+
+    def error(self, problem: str, fix: str) -> UnshortcutError:
+        """An error about the columns, which blames a missing header where one is suspected."""
+        fix = NO_HEADER_HINT if self.header_is_doubtful else fix
+        return UnshortcutError(f"{self.source} {problem} {fix}")
+
+    def point_at(self, rows: np.ndarray, column: str) -> str:
+        """Some rows, each with its cell, for a message."""
+        cells = self.columns[column].texts()[rows]
+        return listing(
+            (f"{n} ({c[:40]!r})" for n, c in zip(self.names[rows], cells, strict=True)), 5
+        )
+
+
+def name_key(name: str) -> str:
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFC", name).casefold())
+
+
+def row_names(count: int) -> np.ndarray:
+    return object_array(f"row {row}" for row in range(count))
+
+
+def unique_names(header: Sequence[Any], notes: list[str]) -> list[str]:
+    """Name blank and repeated headings as pandas does."""
+    names = [" ".join(cell_text(n).split()) or f"Unnamed: {i}" for i, n in enumerate(header)]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        notes.append(f"Numbered the columns that share a name: {listing(repeated)}.")
+    taken, seen = set(names), Counter[str]()
+    for position, name in enumerate(names):
+        seen[name] += 1
+        if seen[name] > 1:
+            names[position] = next(
+                new for i in range(1, len(names) + 1) if (new := f"{name}.{i}") not in taken
+            )
+            taken.add(names[position])
+    return names
+
+
+def frame_table(frame: pd.DataFrame, source: str = "The data frame") -> Table:
+    named_levels = [name for name in frame.index.names if name and name not in frame.columns]
+    table = Table(source, {}, row_names(len(frame)))
+    for name, (_, values) in zip(
+        unique_names(frame.columns, table.notes), frame.items(), strict=True
+    ):
+        table.columns |= spread(name, values)
+    if named_levels:
+        table.notes.append(f"Did not read the index ({listing(named_levels)}) as a column.")
+    return table
+
+
+def records_table(records: Sequence[Mapping[Any, Any]], source: str) -> Table:
+    return Table(source, _record_columns(records, ""), row_names(len(records)))
+
+
+def spread(name: str, values: Any) -> dict[str, Column]:
+    """A column; or one for each part, where its cells are records or vectors of one length."""
+    if getattr(values, "dtype", np.dtype(object)) != np.dtype(object):
+        return {name: Column.of(values)}
+    values = list(values)
+    present = [value for value in values if not is_null(value)]
+    if present and all(isinstance(value, Mapping) for value in present):
+        return _record_columns([{} if is_null(v) else v for v in values], f"{name}.")
+    if present and _are_vectors(present):
+        blank = np.full(len(present[0]), np.nan)
+        matrix = np.array([blank if is_null(value) else value for value in values], float)
+        return {f"{name}.{i}": Column.of(part) for i, part in enumerate(matrix.T)}
+    if any(isinstance(v, Image.Image) or (isinstance(v, bytes) and b"\0" in v) for v in present):
+        warn(f"Left out {name!r}, which holds images or bytes. Give a column of paths instead.")
+        return {}
+    return {name: Column.of(values)}
+
+
+def _record_columns(records: Sequence[Mapping[Any, Any]], prefix: str) -> dict[str, Column]:
+    columns: dict[str, Column] = {}
+    trimmed = [{cell_text(key): value for key, value in record.items()} for record in records]
+    for key in dict.fromkeys(key for record in trimmed for key in record):
+        columns |= spread(prefix + key, [record.get(key) for record in trimmed])
+    return columns
+
+
+def _are_vectors(values: Iterable[Any]) -> bool:
+    try:
+        matrix = np.array(values) if all(isinstance(v, list | np.ndarray) for v in values) else None
+    except ValueError:
+        return False
+    return matrix is not None and matrix.ndim == 2 and matrix.dtype.kind in "fiub"

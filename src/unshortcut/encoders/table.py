@@ -1,0 +1,140 @@
+"""A table's numbers and categories as features."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from unshortcut._errors import UnshortcutError
+from unshortcut._memory import check_fits
+from unshortcut.data.dataset import Inputs, Schema
+from unshortcut.encoders.base import EncoderState
+
+Scale = Literal["auto", "columns", "global"]
+MOST_CATEGORIES = 100
+_FEWEST_COLUMNS_OF_A_SIGNAL = 16
+
+
+@dataclass(frozen=True, eq=False)
+class TableEncoder:
+    """`(filled − center) / scale` for each numeric column, then each categorical one as one-hot.
+
+    Both kinds are in order of name. A missing category is a category, and one that was rare or
+    absent in training is all zeros.
+    """
+
+    numeric: list[str]
+    fill: np.ndarray
+    center: np.ndarray
+    scale: np.ndarray
+    categories: dict[str, list[str]]  # "" stands for missing
+    standardised: bool
+
+    @classmethod
+    def fit(cls, inputs: Inputs, schema: Schema, *, scale: Scale = "auto") -> "TableEncoder":
+        """Learn from these rows, which must all be training rows."""
+        if scale not in ("auto", "columns", "global"):
+            raise UnshortcutError(f"--scale is auto, columns or global, not {scale!r}.")
+        numeric = sorted(schema.numeric)
+        summaries = [_summary(inputs.values[name].to_numpy(float)) for name in numeric]
+        fill, mean, deviation, span = np.array(summaries).reshape(-1, 4).T.copy()
+        standardised = scale == "columns" or (
+            scale == "auto" and (bool(schema.categorical) or not _share_a_unit(span))
+        )
+        return cls(
+            numeric,
+            fill,
+            mean if standardised else np.zeros(len(numeric)),
+            deviation if standardised else np.ones(len(numeric)),
+            {name: _common_categories(inputs.values[name]) for name in sorted(schema.categorical)},
+            standardised,
+        )
+
+    @classmethod
+    def from_state(cls, state: EncoderState) -> "TableEncoder":
+        config, arrays = state.config, state.arrays
+        return cls(
+            list(config["numeric"]),
+            arrays["fill"],
+            arrays["center"],
+            arrays["scale"],
+            dict(sorted(config["categories"].items())),
+            config["standardised"],
+        )
+
+    def state(self) -> EncoderState:
+        config = {
+            "type": "table",
+            "numeric": self.numeric,
+            "categories": self.categories,
+            "standardised": self.standardised,
+        }
+        return EncoderState(config, {"fill": self.fill, "center": self.center, "scale": self.scale})
+
+    @property
+    def feature_names(self) -> list[str]:
+        return self.numeric + [
+            f"{name}={value or '(missing)'}"
+            for name, values in self.categories.items()
+            for value in values
+        ]
+
+    def describe(self) -> str:
+        numbers = "standardised by column" if self.standardised else "on one scale"
+        parts = [f"numbers {numbers}"] * bool(self.numeric)
+        return ", ".join(parts + ["categories one-hot"] * bool(self.categories))
+
+    def encode(self, inputs: Inputs) -> np.ndarray:
+        shape = (len(inputs), len(self.feature_names))
+        check_fits(
+            8 * shape[0] * shape[1],
+            f"a table of {shape[0]:,} rows and {shape[1]:,} features",
+            "Leave out columns of many categories with --drop, or use fewer rows at a time.",
+        )
+        features = np.zeros(shape)
+        start = len(self.numeric)
+        numbers = features[:, :start]
+        numbers[:] = inputs.values[self.numeric].to_numpy(float)
+        np.copyto(numbers, self.fill, where=np.isnan(numbers))
+        numbers -= self.center
+        numbers /= self.scale
+        for name, values in self.categories.items():
+            codes = pd.Index(values, dtype=object).get_indexer(_filled(inputs.values[name]))
+            rows = np.flatnonzero(codes >= 0)
+            features[rows, start + codes[rows]] = 1
+            start += len(values)
+        return features
+
+
+def _summary(values: np.ndarray) -> tuple[float, float, float, float]:
+    """The median; and the mean, deviation and range once it has filled the gaps."""
+    gaps = np.isnan(values)
+    median = 0.0 if gaps.all() else float(np.median(values[~gaps]))
+    values = np.sort(np.where(gaps, median, values))  # so that row order changes no bit
+    span = float(values[-1] - values[0])
+    if span <= 1e-12 * abs(median):  # constant, but for rounding
+        return median, median, 1.0, 0.0
+    return median, float(values.mean()), float(values.std()) or 1.0, span
+
+
+def _share_a_unit(spans: np.ndarray) -> bool:
+    """Whether many columns have ranges as alike as those of a spectrum or an embedding."""
+    spans = spans[spans > 0]
+    if len(spans) < _FEWEST_COLUMNS_OF_A_SIGNAL:
+        return False
+    least, low, most = np.percentile(spans, [0, 10, 100]) / np.median(spans)
+    return bool(least >= 0.01 and low >= 0.1 and most <= 10)
+
+
+def _common_categories(column: pd.Series) -> list[str]:
+    counts = Counter(_filled(column))
+    ranked = sorted(counts, key=lambda value: (-counts[value], value))
+    if len(ranked) > MOST_CATEGORIES:
+        ranked = [value for value in ranked[:MOST_CATEGORIES] if counts[value] > 1] or ranked[:1]
+    return sorted(ranked)
+
+
+def _filled(column: pd.Series) -> np.ndarray:
+    return column.to_numpy(object, na_value="")
