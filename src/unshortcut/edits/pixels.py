@@ -1,0 +1,112 @@
+"""Random edits of one RGB image. Each keeps its size, and depends only on its arguments."""
+
+import io
+from collections.abc import Callable
+
+import numpy as np
+from PIL import ImageEnhance, ImageFilter, ImageOps
+from PIL.Image import Image, Resampling, Transform, fromarray, merge
+from PIL.Image import open as open_file
+from scipy import fft
+
+Rng = np.random.Generator
+GREY = (127, 127, 127)
+
+
+def color(image: Image, rng: Rng) -> Image:
+    """Turn the hue by any clear angle, and fade or deepen the saturation."""
+    hue, saturation, value = image.convert("HSV").split()
+    turn, depth = int(rng.integers(24, 233)), rng.uniform(0.2, 1.6)
+    hue = hue.point([(level + turn) % 256 for level in range(256)])
+    saturation = saturation.point([min(255, round(level * depth)) for level in range(256)])
+    return merge("HSV", (hue, saturation, value)).convert("RGB")
+
+
+def lighting(image: Image, rng: Rng) -> Image:
+    """Change the exposure and gamma, and cast a soft shadow over one side."""
+    exposure, gamma = 2 ** rng.uniform(-0.9, 0.7), 2 ** rng.uniform(-0.8, 0.8)
+    angle, edge, depth = rng.uniform(0, 2 * np.pi), rng.uniform(-0.3, 0.3), rng.uniform(0, 0.6)
+    x, y = np.linspace(-0.5, 0.5, image.width), np.linspace(-0.5, 0.5, image.height)[:, None]
+    shade = np.clip((x * np.cos(angle) + y * np.sin(angle) - edge) / 0.15 + 0.5, 0, 1)
+    lit = (as_floats(image) / 255) ** gamma * exposure * (1 - depth * shade[..., None])
+    return as_image(255 * lit)
+
+
+def blur(image: Image, rng: Rng) -> Image:
+    return image.filter(ImageFilter.GaussianBlur(0.4 + rng.uniform(0.002, 0.012) * min(image.size)))
+
+
+def noise(image: Image, rng: Rng) -> Image:
+    pixels = as_floats(image)
+    return as_image(pixels + rng.uniform(5, 30) * rng.standard_normal(pixels.shape, np.float32))
+
+
+def jpeg(image: Image, rng: Rng) -> Image:
+    compressed = io.BytesIO()
+    image.save(compressed, "JPEG", quality=int(rng.integers(5, 41)))
+    return open_file(compressed).convert("RGB")
+
+
+def fourier(image: Image, donor: Image, rng: Rng) -> Image:
+    """Mix the donor's amplitude spectrum into each channel, and keep the phase."""
+    own, other = (
+        fft.rfft2(as_floats(side), axes=(0, 1)) for side in (image, donor.resize(image.size))
+    )
+    share = rng.uniform()
+    amplitude = (1 - share) * np.abs(own) + share * np.abs(other)
+    mixed = amplitude * np.exp(1j * np.angle(own))
+    return as_image(fft.irfft2(mixed, (image.height, image.width), axes=(0, 1)))
+
+
+def style(image: Image, donor: Image, rng: Rng) -> Image:
+    """Take the donor's channel means and deviations: a style swap as far as pixels can show it."""
+    own, other = as_floats(image), as_floats(donor)
+    standard = (own - own.mean((0, 1))) / (own.std((0, 1)) + 1e-3)
+    return as_image(standard * other.std((0, 1)) + other.mean((0, 1)))
+
+
+def strong(image: Image, rng: Rng) -> Image:
+    """RandAugment (two operations of random strength), then Cutout."""
+    for choice in rng.integers(len(_OPERATIONS), size=2):
+        image = _OPERATIONS[choice](image, rng.uniform(-1, 1))
+    half = max(1, round(rng.uniform(0.05, 0.25) * min(image.size)))
+    x, y = int(rng.integers(image.width)), int(rng.integers(image.height))
+    image = image.copy()
+    image.paste(GREY, (x - half, y - half, x + half, y + half))
+    return image
+
+
+def as_floats(image: Image) -> np.ndarray:
+    return np.asarray(image, np.float32)
+
+
+def as_image(levels: np.ndarray) -> Image:
+    return fromarray(np.rint(levels).clip(0, 255).astype(np.uint8))
+
+
+def _affine(image: Image, shear: tuple[float, float], shift: tuple[float, float]) -> Image:
+    x = shift[0] * image.width - shear[0] * image.height / 2
+    y = shift[1] * image.height - shear[1] * image.width / 2
+    matrix = (1, shear[0], x, shear[1], 1, y)
+    return image.transform(
+        image.size, Transform.AFFINE, matrix, Resampling.BILINEAR, fillcolor=GREY
+    )
+
+
+# Each takes a strength from -1 to 1.
+_OPERATIONS: tuple[Callable[[Image, float], Image], ...] = (
+    lambda image, _: image,
+    lambda image, _: ImageOps.autocontrast(image),
+    lambda image, _: ImageOps.equalize(image),
+    lambda image, level: ImageEnhance.Brightness(image).enhance(1 + 0.8 * level),
+    lambda image, level: ImageEnhance.Color(image).enhance(1 + 0.9 * level),
+    lambda image, level: ImageEnhance.Contrast(image).enhance(1 + 0.8 * level),
+    lambda image, level: ImageEnhance.Sharpness(image).enhance(1 + 0.9 * level),
+    lambda image, level: ImageOps.posterize(image, 8 - round(4 * abs(level))),
+    lambda image, level: ImageOps.solarize(image, round(256 * (1 - abs(level)))),
+    lambda image, level: image.rotate(30 * level, Resampling.BILINEAR, fillcolor=GREY),
+    lambda image, level: _affine(image, (0.3 * level, 0), (0, 0)),
+    lambda image, level: _affine(image, (0, 0.3 * level), (0, 0)),
+    lambda image, level: _affine(image, (0, 0), (0.3 * level, 0)),
+    lambda image, level: _affine(image, (0, 0), (0, 0.3 * level)),
+)
