@@ -1,7 +1,8 @@
 """The linear head's datamodels without sampling: its influence function.
 
-The Hessian is taken to be diagonal in the eigenvectors of its two Kronecker factors, one over
-classes and one over features. With two classes that is exact.
+The Hessian is exact along the directions in which the features vary most. Along the rest it is
+taken to be diagonal in the eigenvectors of its two Kronecker factors, one over classes and one
+over features. With two classes that is exact too.
 """
 
 from dataclasses import dataclass, replace
@@ -10,13 +11,13 @@ import numpy as np
 from scipy.linalg import helmert
 from scipy.special import softmax
 
-from unshortcut.methods.fsr.matrices import Factored, Side
+from unshortcut.methods.fsr.matrices import Factored, Metric, Side, row_kronecker
 from unshortcut.methods.heads import row_blocks
 from unshortcut.methods.linear.logistic import fit_logistic, logits
 from unshortcut.methods.linear.scaling import Scaler
 from unshortcut.methods.linear.subsets import FullFit
 
-_METRIC_TERMS = 4
+_CORE_DIRECTIONS, _CORE_COEFFICIENTS = 64, 1024
 _LEAST_CURVATURE = 1e-8
 
 
@@ -50,13 +51,37 @@ def fit_full(
     del scaled  # so that only one copy of the features is held
     Z = basis.transform(X)
 
-    hessian = sum(curvature[rows].T @ Z[rows] ** 2 for rows in row_blocks(*Z.shape))
-    hessian += np.float32(alpha) * (np.arange(Z.shape[1]) < Z.shape[1] - 1)
+    penalty = np.float32(alpha) * (np.arange(Z.shape[1]) < Z.shape[1] - 1)
+    diagonal = 1 / (
+        sum(curvature[rows].T @ Z[rows] ** 2 for rows in row_blocks(*Z.shape)) + penalty
+    )
+    width = 1 if n_classes == 2 else np.clip(_CORE_COEFFICIENTS // n_classes, 1, _CORE_DIRECTIONS)
+    diagonal[:, -width:] = 0
+    core = _hessian(Z[:, -width:], probabilities, share, contrasts)
+    core += np.diag(np.tile(penalty[-width:] + _LEAST_CURVATURE, n_classes - 1))
     if n_classes > 2:
         coef = contrasts.T @ coef
     W, intercept = coef[:, :-1], coef[:, -1]
     coef = np.column_stack([W @ basis.axes, intercept + W @ basis.center]).astype(np.float32)
-    return basis, FullFit(Z, y, share, alpha, contrasts, coef, 1 / hessian)
+    return basis, FullFit(
+        Z, y, share, alpha, contrasts, coef, np.linalg.inv(core).astype(np.float32), diagonal
+    )
+
+
+def _hessian(
+    Z: np.ndarray, probabilities: np.ndarray, share: np.ndarray, contrasts: np.ndarray
+) -> np.ndarray:
+    """Of the mean loss. In float64, since it is a small difference where a model is sure."""
+    size = contrasts.shape[1] * Z.shape[1]
+    by_class, of_mean = np.zeros((len(contrasts), Z.shape[1], Z.shape[1])), np.zeros((size, size))
+    for rows in row_blocks(len(Z), 4 * size):
+        z = Z[rows] * np.sqrt(share[rows], dtype=float)[:, None]
+        p = probabilities[rows] / probabilities[rows].sum(axis=1, keepdims=True, dtype=float)
+        by_class += (row_kronecker(p, z).T @ z).reshape(by_class.shape)
+        mean = row_kronecker(p @ contrasts, z)
+        of_mean += mean.T @ mean
+    Q = contrasts.astype(float)
+    return np.einsum("ka,kb,kij->aibj", Q, Q, by_class, optimize=True).reshape(size, size) - of_mean
 
 
 def _class_axes(probabilities: np.ndarray, share: np.ndarray) -> np.ndarray:
@@ -69,7 +94,7 @@ def _class_axes(probabilities: np.ndarray, share: np.ndarray) -> np.ndarray:
 
 
 def _feature_axes(Z: np.ndarray, curvature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and principal axes under these weights. Centring sets the intercept apart."""
+    """The weighted mean, which sets the intercept apart, and principal axes, largest last."""
     share = curvature / curvature.sum()
     center = share @ Z
 
@@ -77,7 +102,7 @@ def _feature_axes(Z: np.ndarray, curvature: np.ndarray) -> tuple[np.ndarray, np.
         return (Z[rows] - center) * np.sqrt(share[rows])[:, None]
 
     if len(Z) < Z.shape[1]:  # no model leaves the span of the rows
-        return center, np.linalg.svd(weighted(slice(None)), full_matrices=False)[2].T
+        return center, np.linalg.svd(weighted(slice(None)), full_matrices=False)[2][::-1].T.copy()
     moment = np.zeros((Z.shape[1],) * 2)
     for block in map(weighted, row_blocks(*Z.shape)):
         moment += block.T @ block
@@ -98,17 +123,15 @@ class ClosedForm:
         probabilities = softmax(full.Z @ full.coef.T @ full.contrasts.T, axis=1)
         errors = full.contrasts[full.y] - probabilities @ full.contrasts
         sources = Side(share[:, None] * errors, full.Z, -share)
-        class_terms, feature_terms = _few_terms(full.inverse_hessian)
-        mean_gradient = sources.total(
-            np.full((1, len(share)), 0.5, np.float32), np.arange(len(share))
-        )
-        drift = mean_gradient * (class_terms.T @ feature_terms)
+        metric = Metric.of(full.inverse_diagonal, full.inverse_core)
+        every_row = np.arange(len(share))
+        drift = metric.apply(sources.total(np.full((1, len(share)), 0.5, np.float32), every_row))
         targets = _margin_gradients(full, drift, full.Z, full.y)
-        return cls(full, Factored(targets, sources, class_terms, feature_terms), drift)
+        return cls(full, Factored(targets, sources, metric), drift)
 
     def influence(self, Z: np.ndarray, y: np.ndarray) -> np.ndarray:
         targets = _margin_gradients(self.full, self.drift, Z, y)
-        return self.matrix.between(targets, self.matrix.sources)
+        return self.matrix.metric.crossed(targets, self.matrix.sources)
 
 
 def _margin_gradients(full: FullFit, drift: np.ndarray, Z: np.ndarray, y: np.ndarray) -> Side:
@@ -117,10 +140,3 @@ def _margin_gradients(full: FullFit, drift: np.ndarray, Z: np.ndarray, y: np.nda
     classes = full.contrasts[y] - full.contrasts[others.argmax(axis=1)]
     side = Side(classes, Z, np.zeros(len(y), np.float32))
     return replace(side, extra=side.dot(drift)[0])
-
-
-def _few_terms(metric: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A low-rank form of the metric, with about the same relative error in every column."""
-    scale = metric.mean(axis=0)
-    left, values, right = np.linalg.svd(metric / scale, full_matrices=False)
-    return (left * values).T[:_METRIC_TERMS], right[:_METRIC_TERMS] * scale

@@ -65,7 +65,7 @@ class Search:
             if len(matrix) > _POOL:
                 self.pool = np.sort(order[_smallest(-matrix.self_influence[order], _POOL)])
                 self.pooled = matrix = matrix.take(self.pool)
-            if len(matrix) < 2 * matrix.metric.size:  # the factors' rank saves nothing
+            if len(matrix) < 2 * matrix.metric.diagonal.size:  # the factors' rank saves nothing
                 self.pooled = matrix.dense()
 
     def peaks(self, size: int) -> list[Climber]:

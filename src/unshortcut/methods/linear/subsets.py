@@ -19,7 +19,7 @@ from unshortcut._errors import UnshortcutError, require, warn
 Array = Any  # of NumPy or of torch
 
 # A model is done when its estimated error is this share of its distance from the full fit.
-TOLERANCE = 3e-3
+TOLERANCE = 1e-2
 _MOST_STEPS = 500
 _HISTORY = 8
 _OUTPUTS_PER_BATCH = 256
@@ -39,7 +39,18 @@ class FullFit:
     alpha: float
     contrasts: np.ndarray  # (classes, classes - 1)
     coef: np.ndarray  # (classes - 1, width)
-    inverse_hessian: np.ndarray  # the diagonal, shaped like `coef`
+    # The inverse Hessian: exact among the last columns, which vary most, and diagonal elsewhere.
+    inverse_core: np.ndarray
+    inverse_diagonal: np.ndarray  # shaped like `coef`, and zero in the core's columns
+
+
+def precondition(gradients: Array, diagonal: Array, core: Array) -> Array:
+    """The inverse Hessian times each of `gradients`."""
+    width = len(core) // len(diagonal)
+    steps = gradients * diagonal
+    in_core = gradients[..., -width:].reshape(len(gradients), -1) @ core
+    steps[..., -width:] = in_core.reshape(len(gradients), -1, width)
+    return steps
 
 
 def solve_subsets(
@@ -102,7 +113,7 @@ class _Solver:
         self.cells = _CELLS_PER_TILE << 9 if device else _CELLS_PER_TILE
         outputs, width = full.coef.shape
         self.Z, self.weight, self.start = map(self.put, (full.Z, full.weight, full.coef))
-        self.inverse_hessian = self.put(full.inverse_hessian)
+        self.inverse_hessian = self.put(full.inverse_diagonal), self.put(full.inverse_core)
         self.penalty = self.put(np.float32(full.alpha) * (np.arange(width) < width - 1))
         # Logits are taken relative to the first class's, which saves one output.
         self.relative = self.put(full.contrasts[1:] - full.contrasts[0])
@@ -122,8 +133,8 @@ class _Solver:
         coefs = self.start + xp.zeros_like(weights[:, :1, None])
         solved, steps = xp.zeros_like(coefs), np.zeros(len(masks), int)
         gradient = self._gradient(coefs, weights, at_start=True)
-        step = -gradient * self.inverse_hessian
-        first_size = size = self._size(gradient)
+        step = self._direction(gradient, [])
+        first_size = size = _size(gradient, step)
         history: list[tuple[Array, Array, Array]] = []
         for count in range(2, _MOST_STEPS + 1):
             trial = self._gradient(coefs + step, weights)
@@ -137,11 +148,11 @@ class _Solver:
             shorter = step * (descent / bend.clip(1e-30)).clip(0.1, 0.5)
             step = xp.where(taken, self._direction(gradient, history), shorter)
 
-            last_size, size = size, self._size(gradient)
+            # The step to come removes most of the error, and leaves the rest of a geometric series.
+            last_size, size = size, _size(gradient, step)
             rate = xp.maximum(size / last_size, (size / first_size) ** (1 / (count - 1)))
             rate = rate.clip(0, 0.95)
-            error = xp.maximum(self._length(step), size) * rate / (1 - rate)
-            done = (error <= TOLERANCE * self._length(coefs - self.start)) | (size < 1e-6)
+            done = taken & (size * rate / (1 - rate) <= TOLERANCE * first_size) | (size < 1e-6)
             done = _to_numpy(done).ravel() | (count == _MOST_STEPS)
             if done.any():
                 solved[active[done]], steps[active[done]] = (coefs + step)[done], count
@@ -211,16 +222,15 @@ class _Solver:
         for step, change, scale in reversed(history):
             amounts.append(scale * _dot(step, direction))
             direction -= amounts[-1] * change
-        direction *= self.inverse_hessian
+        direction = precondition(direction, *self.inverse_hessian)
         for (step, change, scale), amount in zip(history, reversed(amounts), strict=True):
             direction += (amount - scale * _dot(change, direction)) * step
         return direction
 
-    def _size(self, gradient: Array) -> Array:
-        return _dot(gradient, gradient * self.inverse_hessian).clip(1e-30) ** 0.5
 
-    def _length(self, step: Array) -> Array:
-        return _dot(step, step / self.inverse_hessian) ** 0.5
+def _size(gradient: Array, step: Array) -> Array:
+    """The length of a quasi-Newton step, as the Hessian measures it."""
+    return (-_dot(gradient, step)).clip(1e-30) ** 0.5
 
 
 def _dot(a: Array, b: Array) -> Array:
