@@ -12,7 +12,7 @@ _HOMES = {
     "GRITClassifier": "methods.grit.estimators",
     "GRITProjection": "methods.grit.estimators",
     "GRITRegressor": "methods.grit.estimators",
-    "KernelGRITClassifier": "methods.grit.estimators",
+    "KernelGRITClassifier": "methods.grit.kernel_estimator",
     "RobustClassifier": "methods.robust",
     "UnshortcutError": "_errors",
     "UnshortcutWarning": "_errors",

@@ -1,15 +1,20 @@
 """What a method is told, and what it gives back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
-from unshortcut._hashing import content_salts, hash_rows
+from unshortcut._errors import UnshortcutError
+from unshortcut._hashing import content_salts, hash_bytes, hash_rows
 from unshortcut.methods.heads import Head
 
 UNKNOWN = -1
+_MANY_VALUES = 50
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,9 @@ class Problem:
     pairs: PairSet | None = None
     view: np.ndarray | None = None  # weak features of the same rows, for FSR
     seed: int = 0
-    cv: Any = None  # a scikit-learn splitter or a number of folds, in place of five by content
+    # A number of folds or a list of (train, held) indices, in place of five folds by content.
+    # "validation" is one fold: train on the training rows, and hold out the validation rows.
+    cv: Any = None
     # Only for messages.
     class_names: Sequence[str] = ()
     attribute_names: Sequence[str] = ()
@@ -55,6 +62,19 @@ class Problem:
 
     def __len__(self) -> int:
         return len(self.y)
+
+    def class_name(self, index: int) -> str:
+        return self.class_names[index] if self.class_names else str(index)
+
+    def attribute_name(self, index: int) -> str:
+        return self.attribute_names[index] if self.attribute_names else "attribute"
+
+    def group_name(self, label: int, attribute: int, value: int) -> str:
+        value_name = self.value_names[attribute][value] if self.value_names else value
+        return f"{self.class_name(label)}, {self.attribute_name(attribute)}={value_name}"
+
+    def without_attributes(self) -> "Problem":
+        return replace(self, attributes=self.attributes[:, :0])
 
     def take(self, rows: np.ndarray) -> "Problem":
         """The rows with these indices. Every pair is kept."""
@@ -98,7 +118,7 @@ def make_problem(
     pair_set = None
     if pairs is not None:
         a_keys, b_keys = (hash_rows(side, salts) for side in pairs)
-        a_rows, b_rows = _find(a_keys, keys), _find(b_keys, keys)
+        a_rows, b_rows = find_keys(a_keys, keys), find_keys(b_keys, keys)
         both = (a_rows != UNKNOWN) & (b_rows != UNKNOWN)
         units = join_units(units, a_rows[both], b_rows[both])
         pair_set = PairSet(*pairs, np.where(a_rows != UNKNOWN, a_rows, b_rows), a_keys)
@@ -115,13 +135,39 @@ def make_problem(
     )
 
 
+def attribute_codes(columns: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """The fields of a `Problem` that describe these attributes. None and NaN are missing."""
+    codes, value_names = [], []
+    for name, values in columns.items():
+        code, names = pd.factorize(
+            pd.Series(values, dtype=object).map(str, na_action="ignore"), sort=True
+        )
+        if len(names) > max(_MANY_VALUES, len(values) / 4):
+            raise UnshortcutError(
+                f"{name} has {len(names):,} different values in {len(values):,} rows, too many to "
+                "form groups. Bin it if it is a measurement; if it is an id, it is a unit."
+            )
+        codes.append(code)
+        value_names.append(list(names))
+    if not codes:
+        return {}
+    return {
+        "attributes": np.stack(codes, axis=1),
+        "attribute_names": list(columns),
+        "value_names": value_names,
+    }
+
+
+def unit_keys(names: np.ndarray) -> np.ndarray:
+    """A key for each row's unit, from its name."""
+    codes, unique = pd.factorize(names, use_na_sentinel=False)
+    return np.array([hash_bytes(str(name).encode()) for name in unique], np.uint64)[codes]
+
+
 def join_units(units: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Merge the units of linked rows. A merged unit takes the smallest of its keys."""
     if not len(first):
         return units
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     keys, unit_of = np.unique(units, return_inverse=True)
     links = (np.ones(len(first)), (unit_of[first], unit_of[second]))
     _, component = connected_components(coo_array(links, shape=(len(keys),) * 2), directed=False)
@@ -129,7 +175,8 @@ def join_units(units: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.n
     return keys[smallest][component[unit_of]]
 
 
-def _find(wanted: np.ndarray, keys: np.ndarray) -> np.ndarray:
+def find_keys(wanted: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """The index of each wanted key, or UNKNOWN."""
     order = np.argsort(keys)
     rows = order[np.searchsorted(keys, wanted, sorter=order).clip(max=len(keys) - 1)]
     return np.where(keys[rows] == wanted, rows, UNKNOWN)
@@ -149,3 +196,5 @@ class Fit:
     # Scores for each row from a model that did not train on it; NaN where there is none.
     held_out: np.ndarray | None = None
     row_weights: np.ndarray | None = None  # of the final fit; 0 for validation rows
+    removed: np.ndarray | None = None  # orthonormal rows: the directions that the head ignores
+    margins: np.ndarray | None = None  # FSR: held out, under the strongest feature alone

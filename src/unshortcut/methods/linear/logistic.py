@@ -57,7 +57,9 @@ def logistic_path(
     batch = _Batch(Z, y, n_classes, weights, restrictions, spectrum)
     coefs = batch.zeros()
     for alpha in alphas:
-        coefs, _ = batch.solve(coefs, alpha, _SELECTION_TOLERANCE, most_steps=200)
+        # A strong penalty leaves tiny logits, which a loose intercept would swamp.
+        tolerance = _SELECTION_TOLERANCE * min(1, (0.01 / alpha) ** 2)
+        coefs, _ = batch.solve(coefs, alpha, tolerance, most_steps=200)
         yield coefs
 
 

@@ -1,0 +1,87 @@
+"""What a user is told about any fit: doubtful labels, a one-class answer, the price paid."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from unshortcut._errors import UnshortcutError, listing
+from unshortcut.methods.groups import group_indices
+from unshortcut.methods.problem import Fit, Problem
+
+_COSTLY_POINTS = 0.1
+_FEW_ROWS_IN_CLASS = 5
+
+
+def check_labels(problem: Problem) -> list[str]:
+    """Refuse labels that allow no fit, and return warnings about those that barely do."""
+    if not problem.n_classes:
+        return []
+    counts = np.bincount(problem.y[problem.trains], minlength=problem.n_classes)
+    if np.count_nonzero(counts) < 2:
+        raise UnshortcutError(
+            f"The training rows hold only one class, {problem.class_name(int(counts.argmax()))}, "
+            "and a classifier needs two or more. Check the label column and the split."
+        )
+    rare = [
+        f"{problem.class_name(c)} ({n})" for c, n in enumerate(counts) if n < _FEW_ROWS_IN_CLASS
+    ]
+    return [f"These classes have too few training rows to be learnt well: {listing(rare)}."] * bool(
+        rare
+    )
+
+
+def one_answer_warnings(problem: Problem, fit: Fit) -> list[str]:
+    if not problem.n_classes:
+        return []
+    step = -(-len(problem) // 20_000)
+    answers = np.unique(fit.head.scores(problem.X[::step]).argmax(axis=1))
+    if len(answers) > 1:
+        return []
+    return [
+        f"The model predicts one class, {problem.class_name(answers[0])}, for every row: its "
+        "accuracy is only that class's share."
+    ]
+
+
+def with_price(problem: Problem, fit: Fit, plain: Fit) -> Fit:
+    if fit.held_out is None or plain.held_out is None:
+        return fit
+    scored = ~np.isnan(fit.held_out[:, 0] + plain.held_out[:, 0])
+    # Ordinary means the training mix; validation rows may have been sampled another way.
+    rows = scored & problem.trains if (scored & problem.trains).any() else scored
+    y, weight = problem.y[rows], problem.weight[rows]
+    if len(problem) > rows.sum() and problem.n_classes:  # a sample over-represents small groups
+        groups = group_indices(problem)
+        sizes = np.bincount(groups, problem.trains if problem.trains[rows].all() else scored)
+        weight = weight * sizes[groups[rows]] / np.bincount(groups[rows])[groups[rows]]
+
+    def figure(scores: np.ndarray) -> float:
+        if problem.n_classes:
+            return float(np.average(scores[rows].argmax(axis=1) == y, weights=weight))
+        return float(np.sqrt(np.average(np.square(scores[rows] - y).mean(axis=1), weights=weight)))
+
+    ours, theirs = figure(fit.held_out), figure(plain.held_out)
+    measure = "accuracy" if problem.n_classes else "rmse"
+    figures = {f"held_out_{measure}": ours, f"plain_held_out_{measure}": theirs}
+    fit = replace(fit, diagnostics={**fit.diagnostics, **figures})
+    if fit.method == "plain":
+        shown = f"accuracy is {ours:.1%}" if problem.n_classes else f"RMSE is {ours:.3g}"
+        return replace(fit, notes=(*fit.notes, f"Cross-validated {shown}."))
+    if not problem.n_classes:
+        note = f"On held-out rows like the training rows, RMSE is {ours:.3g} (plain: {theirs:.3g})."
+        return replace(fit, notes=(*fit.notes, note))
+    points = 100 * (theirs - ours)
+    change = f"a cost of {points:.1f} points" if points >= 0.05 else "no cost"
+    note = (
+        f"Ordinary accuracy, on held-out rows like the training rows, is {ours:.1%} against the "
+        f"plain model's {theirs:.1%}: {change}."
+    )
+    warnings = fit.warnings
+    edge = theirs - 1 / problem.n_classes
+    if problem.pairs is not None and theirs - ours > max(_COSTLY_POINTS, edge / 3):
+        warnings += (
+            f"The pairs cost {points:.0f} points of ordinary accuracy ({theirs:.0%} to {ours:.0%}). "
+            "That is expected if the plain model lived on the shortcut. But if the two sides of a "
+            "pair can deserve different labels, the pairs remove the signal: check some.",
+        )
+    return replace(fit, notes=(*fit.notes, note), warnings=warnings)

@@ -1,0 +1,153 @@
+"""FSR with a linear head: weaken the strongest feature by weighting rows, then fit."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from unshortcut._errors import listing
+from unshortcut.methods.fsr.weights import (
+    FEWEST_CONTRADICTING,
+    contradiction_weights,
+    strongest_feature_margins,
+)
+from unshortcut.methods.grit.method import GritSearch, choice_note
+from unshortcut.methods.groups import balanced_weights
+from unshortcut.methods.options import Options
+from unshortcut.methods.problem import UNKNOWN, Fit, Problem
+from unshortcut.methods.selection import Judge
+from unshortcut.methods.tuning import Tuner
+from unshortcut.methods.weighted import choose_alpha, finish_balanced
+
+ASSUMPTION = (
+    "FSR assumes that the strongest feature is a shortcut. If it is the real signal, weakening it "
+    "only costs accuracy."
+)
+
+
+def fit_fsr(given: Problem, options: Options) -> Fit:
+    """Attributes are never trained on; on validation rows, they choose settings."""
+    problem, notes, settings = given.without_attributes(), [], {}
+    search = GritSearch(problem, options) if problem.pairs is not None else None
+    restriction, candidates = None, None
+    if search:
+        # What is strongest once the pairs' directions are gone; a weak view would still hold them.
+        problem, restriction = replace(problem, view=None), search.restriction
+        candidates, settings = [search.by_fold(search.setting)], search.setting.as_json()
+        notes.append(choice_note(search.setting, search.pairs.n_pairs, search.rule, True))
+    tuner = search.tuner if search else Tuner(problem, options.scale)
+    margins = strongest_feature_margins(problem, options.scale, restriction)
+    sampled = margins[tuner.rows]
+
+    def weigh(sample: Problem, rows: np.ndarray) -> np.ndarray:
+        return contradiction_weights(sample.y, sampled, sample.n_classes, sample.weight * rows)
+
+    judge, has_groups = _judge(tuner, given, sampled < 0, options)
+    choice = tuner.choose(weigh, options.alphas(), judge, candidates)
+    if has_groups and not search:
+        rival = tuner.choose(balanced_weights, options.alphas(), judge)
+        ours, theirs = judge.score(choice.credits), judge.score(rival.credits)
+        figures = f"({ours:.1%} against {theirs:.1%} for balanced classes alone)"
+        if ours < theirs:
+            note = f"FSR's weights are not used: they lost on the validation groups {figures}."
+            return finish_balanced(tuner, rival, note)
+        notes.append(f"The validation rows' groups favour FSR's weights {figures}.")
+
+    weight = contradiction_weights(
+        problem.y, margins, problem.n_classes, problem.weight * problem.trains
+    )
+    head, held_out = tuner.finish(choice, weight, restriction)
+    counts, note, warnings = describe_contradictions(problem, margins)
+    return Fit(
+        head,
+        "fsr",
+        balanced=True,
+        settings={**settings, "alpha": choice.alpha, "weak_view": problem.view is not None},
+        diagnostics={"contradicting": counts, "weights": weight_histogram(weight[problem.trains])},
+        notes=(note, *notes, ASSUMPTION),
+        warnings=warnings,
+        held_out=held_out,
+        row_weights=weight,
+        margins=margins,
+    )
+
+
+def fit_paper_fsr(given: Problem, options: Options) -> Fit:
+    """The weighting as its paper prints it: decay the tenth of the rows that the search finds."""
+    from unshortcut.methods.fsr.paper import paper_weights
+
+    problem = given if options.selection == "oracle" else given.without_attributes()
+    train = np.flatnonzero(problem.trains)
+    X = problem.X if problem.view is None else problem.view
+    decay = np.ones(len(problem))
+    decay[train] = paper_weights(
+        X if len(train) == len(X) else X[train],
+        problem.y[train],
+        problem.n_classes,
+        weight=problem.weight[train],
+        n_models=options.n_models,
+        seed=problem.seed,
+        ray=options.ray,
+    )
+    tuner = Tuner(problem, options.scale)
+    choice = choose_alpha(
+        tuner, lambda sample, rows: sample.weight * rows * decay[tuner.rows], options, "in-domain"
+    )
+    weight = problem.weight * problem.trains * decay
+    head, held_out = tuner.finish(choice, weight)
+    note = (
+        f"FSR as its paper prints it weights down {(decay < 1).sum():,} rows. They tend to be the "
+        "rows that contradict a shortcut, so expect no gain; the default weighting reverses this."
+    )
+    return Fit(
+        head,
+        "fsr-paper",
+        settings={"alpha": choice.alpha, "n_models": options.n_models},
+        diagnostics={"weights": weight_histogram(weight[train])},
+        notes=(note,),
+        held_out=held_out,
+        row_weights=weight,
+    )
+
+
+def _judge(
+    tuner: Tuner, given: Problem, contradicts: np.ndarray, options: Options
+) -> tuple[Judge, bool]:
+    """By the validation rows' real groups if they have any, and else by the inferred ones."""
+    sample, attributes = tuner.sample, given.attributes[tuner.rows]
+    rule = "groups" if options.selection in (None, "shift") else str(options.selection)
+    labelled = tuner.held & ~sample.trains & (attributes != UNKNOWN).any(axis=1)
+    if len(np.unique(sample.y[labelled])) == len(np.unique(sample.y)):
+        return Judge(replace(sample, attributes=attributes), rule, labelled), True
+    counts = np.bincount(sample.y, sample.weight * contradicts, sample.n_classes)
+    inferred = contradicts & (counts >= FEWEST_CONTRADICTING)[sample.y] & (rule != "oracle")
+    return Judge(replace(sample, attributes=inferred[:, None] * 1), rule, tuner.held), False
+
+
+def describe_contradictions(
+    problem: Problem, margins: np.ndarray
+) -> tuple[dict[str, int], str, tuple[str, ...]]:
+    """The count for each class, a sentence on them, and a warning if some have too few."""
+    against = problem.weight * (problem.trains & (margins < 0))
+    counts = {
+        problem.class_name(label): round(count)
+        for label, count in enumerate(np.bincount(problem.y, against, problem.n_classes))
+    }
+    where = "" if problem.view is None else " of the weak view"
+    note = (
+        f"FSR weights up the rows that contradict the strongest feature{where}; by class, "
+        f"{listing(f'{name}: {count:,}' for name, count in counts.items())}."
+    )
+    few = [name for name, count in counts.items() if count < FEWEST_CONTRADICTING]
+    warning = (
+        f"Under {FEWEST_CONTRADICTING} rows contradict the strongest feature in class "
+        f"{listing(few)}, so FSR leaves those rows unweighted. If a shortcut is that consistent, "
+        "only pairs can remove it."
+    )
+    return counts, note, (warning,) if few else ()
+
+
+def weight_histogram(weight: np.ndarray) -> dict[str, list[float]]:
+    """Rows counted by their weight relative to the mean, in steps of √2."""
+    steps = np.round(2 * np.log2(np.maximum(weight / weight.mean(), 1 / 64)))
+    values, counts = np.unique(steps, return_counts=True)
+    return {"weight": (2 ** (values / 2)).tolist(), "rows": counts.tolist()}

@@ -1,0 +1,114 @@
+"""Kernel GRIT at fixed settings: ½‖w‖² + C Σ loss + pair_penalty Σ (w·δ)², in feature space."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+from sklearn.svm import SVC
+
+from unshortcut._memory import check_fits
+from unshortcut.methods.grit.subspace import Subspace
+from unshortcut.methods.heads import Kernel, gram, row_blocks
+from unshortcut.methods.linear.logistic import fit_logistic
+
+
+@dataclass(frozen=True)
+class KernelSettings:
+    kernel: Kernel
+    gamma: float
+    degree: int
+    C: float
+    pair_penalty: float
+
+    def gram(self, A: np.ndarray, B: np.ndarray) -> np.ndarray:
+        return gram(A, B, self.kernel, self.gamma, self.degree)
+
+
+@dataclass(frozen=True)
+class Grams:
+    """Kernel values among the rows and the pair differences."""
+
+    rows: np.ndarray  # (n, n)
+    cross: np.ndarray  # (pairs, n)
+    pairs: np.ndarray  # (pairs, pairs)
+
+    @classmethod
+    def of(cls, Z: np.ndarray, A: np.ndarray, B: np.ndarray, settings: KernelSettings) -> "Grams":
+        check_fits(
+            24 * (len(Z) + len(A)) ** 2,
+            f"an exact kernel on {len(Z):,} rows and {len(A):,} pairs",
+            "Set n_components to about 2000 to use Nyström features.",
+        )
+        k = settings.gram
+        return cls(k(Z, Z), k(A, Z) - k(B, Z), k(A, A) - k(A, B) - k(B, A) + k(B, B))
+
+    def take(self, rows: np.ndarray, pairs: np.ndarray) -> "Grams":
+        return Grams(
+            self.rows[np.ix_(rows, rows)],
+            self.cross[np.ix_(pairs, rows)],
+            self.pairs[np.ix_(pairs, pairs)],
+        )
+
+
+def solve_dual(
+    grams: Grams, y: np.ndarray, n_classes: int, weight: np.ndarray, settings: KernelSettings
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One-against-rest SVMs: weights on the rows and on the differences, and the bias.
+
+    The dual rises with the pairs' multiplier, so that sits at its bound, and one Cholesky
+    correction of the Gram matrix leaves an ordinary SVM.
+    """
+    corrected, penalised = grams.rows, settings.pair_penalty > 0 and len(grams.pairs) > 0
+    if penalised:
+        ridge = max(0.5 / settings.pair_penalty, 1e-10 * np.trace(grams.pairs))
+        factor = cholesky(grams.pairs + ridge * np.eye(len(grams.pairs)), lower=True)
+        whitened = solve_triangular(factor, grams.cross, lower=True)
+        corrected = grams.rows - whitened.T @ whitened
+    on_rows, bias = np.zeros((len(y), n_classes)), np.full(n_classes, -1.0)
+    for label in range(n_classes == 2, n_classes):
+        if (y == label).all():
+            bias[label] = 1
+        elif (y == label).any():
+            svm = SVC(kernel="precomputed", C=settings.C).fit(corrected, y == label, weight)
+            on_rows[svm.support_, label], bias[label] = svm.dual_coef_[0], svm.intercept_[0]
+    if n_classes == 2:
+        on_rows, bias = on_rows[:, 1:] * [-0.5, 0.5], bias[1] * np.array([-0.5, 0.5])
+    on_pairs = np.zeros((len(grams.pairs), n_classes))
+    if penalised:
+        on_pairs = -solve_triangular(factor.T, whitened @ on_rows)
+    return on_rows, on_pairs, bias
+
+
+def solve_nystrom(
+    Z: np.ndarray,
+    pairs: tuple[np.ndarray, np.ndarray],
+    landmarks: np.ndarray,
+    y: np.ndarray,
+    n_classes: int,
+    weight: np.ndarray,
+    settings: KernelSettings,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The logistic head on Nyström features: weights on the landmarks, and the bias."""
+    check_fits(
+        4 * len(Z) * len(landmarks) + 32 * len(landmarks) ** 2,
+        f"{len(landmarks):,} Nyström features of {len(Z):,} rows",
+        "Lower n_components.",
+    )
+    values, vectors = np.linalg.eigh(settings.gram(landmarks, landmarks))
+    kept = values > 1e-6 * values[-1]
+    embedding = vectors[:, kept] / np.sqrt(values[kept])
+    center = settings.gram(landmarks, landmarks).mean(axis=0)
+    features = np.empty((len(Z), kept.sum()), np.float32)
+    fast_landmarks, fast_embedding = landmarks.astype(Z.dtype), embedding.astype(Z.dtype)
+    for rows in row_blocks(len(Z), len(landmarks)):
+        centred = settings.gram(Z[rows], fast_landmarks) - center.astype(Z.dtype)
+        features[rows] = centred @ fast_embedding
+    differences = (
+        settings.gram(pairs[0], landmarks) - settings.gram(pairs[1], landmarks)
+    ) @ embedding
+    alpha = 1 / (settings.C * weight.sum())
+    restriction = Subspace.of(differences).soft(settings.pair_penalty * alpha)
+    coef = fit_logistic(features, y, n_classes, weight, alpha, restriction)
+    weights = embedding @ coef[:, :-1].T
+    bias = coef[:, -1] - center @ weights
+    return (weights * [-0.5, 0.5], bias * [-0.5, 0.5]) if n_classes == 2 else (weights, bias)

@@ -1,0 +1,84 @@
+"""Validation under shift. Ordinary validation rewards the shortcut, so it cannot choose a rank."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from unshortcut._hashing import mix
+from unshortcut.methods.folds import Fold, held_pairs
+from unshortcut.methods.grit.subspace import Subspace, rounding_noise
+from unshortcut.methods.heads import row_blocks
+from unshortcut.methods.linear.logistic import logits
+from unshortcut.methods.linear.restriction import Restriction
+from unshortcut.methods.problem import Problem
+from unshortcut.methods.tuning import Credit
+
+_MOST_SHIFTS = 64
+
+
+def survival(scores: np.ndarray, y: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """For each row, the share of shifts under which its class wins at both +shift and -shift.
+
+    `scores` is (rows, classes), and `shifts` is what each pair adds to them: (pairs, classes).
+    """
+    leads = scores[np.arange(len(y)), y][:, None] - scores
+    if scores.shape[1] == 2:
+        swings = np.sort(np.abs(shifts[:, 1] - shifts[:, 0]))
+        return np.searchsorted(swings, leads.sum(axis=1)) / len(shifts)
+    shifts = shifts[:_MOST_SHIFTS].T.astype(np.float32)
+    shares = np.zeros(len(y))
+    for label in np.unique(y):
+        swings = np.abs(shifts - shifts[label])
+        swings[label] = -1
+        members = np.flatnonzero((y == label) & (leads.min(axis=1) >= 0))
+        for part in row_blocks(len(members), swings.size):
+            rows = members[part]
+            shares[rows] = (leads[rows, :, None] > swings).all(axis=1).mean(axis=1)
+    return shares
+
+
+class PairFolds:
+    """Scaled pair differences, split so that each fold is judged by pairs that it did not see."""
+
+    def __init__(self, problem: Problem, folds: list[Fold], scale: np.ndarray) -> None:
+        pairs = problem.pairs
+        assert pairs is not None
+        differences = pairs.differences() / scale
+        floor = rounding_noise(pairs.a / scale)
+        self.whole = Subspace.of(differences, floor)
+        order = np.argsort(mix(pairs.keys, problem.seed), kind="stable")
+        self.n_pairs = len(pairs)
+        self.held, self.kept = [], []
+        for held in held_pairs(problem, folds):
+            # With too few pairs to hold any out, a fold both learns from and is judged by all.
+            self.held.append(order[held[order]] if held.any() else order)
+            self.kept.append(order[~held[order]] if not held.all() else order)
+        self.subspaces = [Subspace.of(differences[kept], floor) for kept in self.kept]
+        self.shifts = [differences[held] for held in self.held]
+
+    def earn(self, y: np.ndarray, folds: list[Fold]) -> Credit:
+        """The credit of held-out rows under each fold's held-out pairs."""
+
+        def earned(fold: int, coef: np.ndarray, scores: np.ndarray) -> np.ndarray:
+            return survival(scores, y[folds[fold].held], self.swings(fold, coef))
+
+        return earned
+
+    def swings(self, fold: int, coef: np.ndarray) -> np.ndarray:
+        """How far each held-out pair moves each class's logit."""
+        return logits(self.shifts[fold], np.c_[coef[:, :-1], np.zeros(len(coef))])
+
+    def coverage(self) -> float:
+        """The share of held-out pairs' energy that lies in the span of the other pairs."""
+        inside = sum(
+            np.square(shifts @ subspace.directions.T).sum()
+            for shifts, subspace in zip(self.shifts, self.subspaces, strict=True)
+        )
+        return float(inside / (sum(np.square(shifts).sum() for shifts in self.shifts) or 1))
+
+    def restrictions(self, restrict: Callable[[Subspace, float], Restriction]) -> list[Restriction]:
+        """One for each fold, given that fold's subspace and its share of the pairs."""
+        return [
+            restrict(subspace, len(kept) / self.n_pairs)
+            for subspace, kept in zip(self.subspaces, self.kept, strict=True)
+        ]
