@@ -1,7 +1,6 @@
 """Image networks in torch: building them, and turning pixels into features."""
 
 import inspect
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -79,7 +78,7 @@ def _timm_model(config: dict[str, Any], size: int, folder: Path | None) -> nn.Mo
 
 @dataclass(frozen=True)
 class ImageRunner:
-    """A batch of (size, size, 3) uint8 arrays, or of (file name, bytes) -> features."""
+    """A batch of (size, size, 3) uint8 arrays, or of image files' bytes -> features."""
 
     network: nn.Module
     size: int
@@ -97,12 +96,7 @@ class ImageRunner:
         return self.network(self.normalised(batch))
 
     def normalised(self, batch: list[Any]) -> torch.Tensor:
-        arrays = [self._decoded(*item) if isinstance(item, tuple) else item for item in batch]
+        arrays = [open_image(x, self.size) if isinstance(x, bytes) else x for x in batch]
         pixels = torch.from_numpy(np.stack(arrays)).to(self.device).float()
         mean, std = (255 * pixels.new_tensor(values) for values in (self.mean, self.std))
         return pixels.sub_(mean).div_(std).permute(0, 3, 1, 2)  # already channels-last in memory
-
-    def _decoded(self, name: str, content: bytes) -> np.ndarray:
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, name).write_bytes(content)
-            return np.asarray(open_image(Path(folder, name), self.size))

@@ -45,7 +45,7 @@ class ImageEncoder:
         def load(row: int) -> Any:
             item = inputs.values[row]
             if self.hardware.ray and isinstance(item, str | os.PathLike):
-                return Path(item).name, Path(item).read_bytes()  # a worker may not see the file
+                return Path(item).read_bytes()  # a worker may not see the file
             return np.asarray(open_image(item, self.size))
 
         if not len(inputs):

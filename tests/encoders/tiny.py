@@ -1,0 +1,84 @@
+"""Small real networks with random weights, saved as a user's folder would be."""
+
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+MEAN, STD = (0.3, 0.5, 0.7), (0.4, 0.2, 0.3)
+LAYERS = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2}
+VISION = {**LAYERS, "num_attention_heads": 2, "image_size": 32, "patch_size": 8}
+
+
+def pictures(n, seed=0, size=(40, 28)):
+    rng = np.random.default_rng(seed)
+    coarse = rng.integers(0, 256, (n, 4, 4, 3), dtype=np.uint8)
+    return [Image.fromarray(cells).resize(size, Image.Resampling.BICUBIC) for cells in coarse]
+
+
+def picture_files(folder, n, seed=0):
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / f"{index}.png" for index in range(n)]
+    for path, image in zip(paths, pictures(n, seed), strict=True):
+        image.save(path)
+    return paths
+
+
+def normalised(images, size, mean=MEAN, std=STD):
+    import torch
+
+    pixels = np.stack([image.resize((size, size), Image.Resampling.BICUBIC) for image in images])
+    return torch.tensor((pixels / 255 - mean) / std, dtype=torch.float32).permute(0, 3, 1, 2)
+
+
+def timm_folder(folder, name="test_resnet", seed=0):
+    """Returns the folder and the saved network, headless."""
+    torch, timm = pytest.importorskip("torch"), pytest.importorskip("timm")
+    from safetensors.torch import save_file
+
+    torch.manual_seed(seed)
+    model = timm.create_model(name).eval()
+    folder.mkdir(parents=True, exist_ok=True)
+    save_file(model.state_dict(), folder / "model.safetensors")
+    settings = {**model.pretrained_cfg, "mean": MEAN, "std": STD}
+    (folder / "config.json").write_text(
+        json.dumps({"architecture": name, "pretrained_cfg": settings})
+    )
+    model.reset_classifier(0)
+    return str(folder), model
+
+
+def transformers_folder(folder, kind):
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    torch.manual_seed(0)
+    if kind == "clip":
+        text = {**LAYERS, "num_attention_heads": 2}
+        config = transformers.CLIPConfig(text_config=text, vision_config=VISION, projection_dim=12)
+        model = transformers.CLIPModel(config)
+    elif kind == "vit":
+        model = transformers.ViTForImageClassification(transformers.ViTConfig(**VISION))
+    else:
+        config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1])
+        model = transformers.ResNetForImageClassification(config)
+    model.eval().save_pretrained(folder)
+    processor = {"image_mean": MEAN, "image_std": STD, "size": {"height": 32, "width": 32}}
+    (folder / "preprocessor_config.json").write_text(json.dumps(processor))
+    return str(folder), model
+
+
+def count_encoded(monkeypatch):
+    """A list that grows by the size of each batch that an image network really runs on."""
+    from unshortcut.encoders.image_network import ImageRunner
+
+    sizes, run = [], ImageRunner.__call__
+    monkeypatch.setattr(
+        ImageRunner, "__call__", lambda self, batch: sizes.append(len(batch)) or run(self, batch)
+    )
+    return sizes
+
+
+@pytest.fixture(autouse=True)
+def exact_and_uncached(monkeypatch, tmp_path):
+    monkeypatch.setenv("UNSHORTCUT_PRECISION", "float32")
+    monkeypatch.setenv("UNSHORTCUT_CACHE", str(tmp_path / "cache"))
