@@ -5,6 +5,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,12 +13,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from unshortcut.data.images import object_array
 
 MISSING = frozenset({"", "?", "nan", "null", "n/a", "#n/a", "<na>", "nat", "\\n"})
 # These may be real categories, so they mean "missing" only among numbers.
 _NO_NUMBER = MISSING | {"na", "n.a.", "none", "nil", "missing", "-", "--", "–", "—", "."}
+_USUAL_GAPS = pa.array(["NA", "?", "N/A", "NULL", "null", "None"], pa.large_string())
 _SPREADSHEET_ERROR = re.compile(r"#[a-z/0]+[!?]")
 _WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "-inf": -math.inf}
 _WHOLE = r"\d*|[1-9]\d{0,2}(?:[G' ]\d{3})+|[1-9]\d?(?:G\d\d)+G\d{3}"
@@ -25,8 +28,9 @@ _NUMBER = {
     point: re.compile(rf"[+-]?(?=[{point}]?\d)(?:{whole})(?:[{point}]\d*)?(?:e[+-]?\d+)?", re.ASCII)
     for point, whole in ((".", _WHOLE.replace("G", ",")), (",", _WHOLE.replace("G", r"\.")))
 }
-_PLAIN_SIGNS = str.maketrans("−–’\xa0\u202f\u2009", "--'   ", "$€£¥₹")
-_WHOLE_WITH_FRACTION = re.compile(r"[+-]?\d+(\.0*|,00?|\.\d+[eE]\+?\d\d?)", re.ASCII)
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # full-width letters and digits
+_PLAIN_SIGNS = _NARROW | str.maketrans("−–’\xa0\u202f\u2009", "--'   ", "$€£¥₹")
+_WHOLE_AS_FLOAT = re.compile(r"[+-]?\d+(\.0*|,00?|\.\d+[eE]\+?\d\d?|[eE]\+\d\d?)", re.ASCII)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +49,7 @@ class Column:
                 return cls(pa.array(np.asarray(values, np.float32), from_pandas=True))
             if isinstance(cells, pa.Array) and _is_numeric(cells.type):
                 return cls(cells)
-        except (pa.ArrowException, OverflowError, TypeError):
+        except (pa.ArrowException, OverflowError, TypeError, ValueError):
             pass  # mixed types, which are read as text
         values = list(values)
         typed = all(isinstance(value, str | bytes) or is_null(value) for value in values)
@@ -78,12 +82,9 @@ class Column:
     @cached_property
     def numbers(self) -> tuple[np.ndarray, np.ndarray]:
         """Floats, NaN where there is none; and which cells hold something that is no number."""
-        if not self.is_text or self.decimal != ",":
-            try:
-                values = self.cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-                return values, np.zeros(len(values), bool)
-            except pa.ArrowInvalid:
-                pass
+        with suppress(pa.ArrowInvalid):
+            values = self._plain_numbers().to_numpy(zero_copy_only=False)
+            return values, np.zeros(len(values), bool)
         codes, texts = self.distinct
         decimal = decimal_mark(texts) or self.decimal or "."
         parsed = [parse_number(text, decimal) for text in texts]
@@ -91,7 +92,7 @@ class Column:
 
     def ambiguous_number(self) -> str | None:
         """A cell such as 1,234, where nothing in the file says what its comma means."""
-        if not self.is_text or self.decimal or "distinct" not in vars(self):
+        if not self.is_text or self.decimal or not self._contains(","):
             return None
         texts = self.distinct[1]
         doubtful = (t for t in texts if "," in t and parse_number(t, ",") != parse_number(t, "."))
@@ -109,6 +110,19 @@ class Column:
         is_whole = (np.abs(values) < 2**53).all() and (values % 1 == 0).all()
         return values.astype(np.int64) if is_whole else values
 
+    def _plain_numbers(self) -> pa.Array:
+        """The quick way, for cells with no separator of thousands and no sign of a unit."""
+        cells = self.cells
+        if self.is_text:
+            cells = pc.if_else(pc.is_in(cells, _USUAL_GAPS), None, cells)
+        if self.is_text and self.decimal == ",":
+            # A point may separate thousands here, so it must fail the cast.
+            cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
+        return cells.cast(pa.float64(), safe=False)
+
+    def _contains(self, text: str) -> bool:
+        return bool(pc.any(pc.match_substring(self.cells, text)).as_py())
+
 
 def is_null(value: Any) -> bool:
     return value is None or (pd.api.types.is_scalar(value) and bool(pd.isna(value)))
@@ -123,7 +137,8 @@ def cell_text(value: Any) -> str:
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
     if isinstance(value, str):
-        return value.strip()
+        # Half an emoji, or a file name in another encoding, has no UTF-8 form.
+        return (value if value.isascii() else value.encode(errors="replace").decode()).strip()
     if is_null(value):
         return ""
     if isinstance(value, float | np.floating) and float(value).is_integer():
@@ -135,7 +150,8 @@ def cell_text(value: Any) -> str:
 
 def canonical(text: str) -> str:
     """Undo what formats do to a category: 1 saved as 1.0, True as TRUE, é as e and an accent."""
-    if _WHOLE_WITH_FRACTION.fullmatch(text):
+    text = text.translate(_NARROW)
+    if _WHOLE_AS_FLOAT.fullmatch(text):
         number = float(text.replace(",", "."))
         return str(int(number)) if number.is_integer() else text
     if text.lower() in ("true", "false"):

@@ -7,12 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from unshortcut._errors import UnshortcutError, listing
+from unshortcut.data.cells import parse_number
 from unshortcut.data.dataset import Roles, Schema
 from unshortcut.data.grid import looks_like_data
 from unshortcut.data.labels import UNKNOWN, split_indices
 from unshortcut.data.table import Table, name_key
 
 _LABEL_NAMES = ("label", "labels", "y", "target", "class")
+_USUAL_HEADINGS = (*_LABEL_NAMES, "text", "sentence", "review", "sentiment", "id")
 
 
 def resolve_roles(
@@ -20,6 +22,8 @@ def resolve_roles(
 ) -> Roles:
     """Roles in the table's own names, all but `input`. `supplied` are those the format defines."""
     remembered = like.roles if like else Roles()
+    explicit = (name for role in (given.label, given.drop, given.input) for name in _as_tuple(role))
+    claimed = {table.find(str(name)) for name in explicit}
 
     def columns(role: str) -> tuple[str, ...]:
         flag = "--" + role.replace("_", "-")
@@ -27,11 +31,13 @@ def resolve_roles(
             found = (_parts(table, name) or [table.require(name, flag)] for name in names)
             return tuple(dict.fromkeys(name for part in found for name in part))
         names = _as_tuple(getattr(remembered, role))
-        present = tuple(name for name in names if name in table.columns)
+        present = tuple(name for name in names if name in table.columns and name not in claimed)
         if present and (role != "label" or present == names):
             return present
         defined = _as_tuple(getattr(supplied, role))
-        return tuple(part for name in defined for part in _parts(table, name))
+        return tuple(
+            part for name in defined for part in _parts(table, name) if part not in claimed
+        )
 
     def column(role: str) -> str | None:
         return next(iter(columns(role)), None)
@@ -98,24 +104,22 @@ def _drop_header(table: Table, like: Schema) -> None:
     """Skip a first row of headings in a file that was expected to have none."""
     texts = [column.cells[:51].cast("string").to_pylist() for column in table.columns.values()]
     first, *others = ([cell or "" for cell in row] for row in zip(*texts, strict=True))
-    are_words = all(re.search(r"[^\W\d]", cell) and len(cell) < 64 for cell in first)
     is_numbered = len(first) > 2 and first == [str(i) for i in range(len(first))]
-    # A column of numbers is headed by a word, or a column of paths by something else.
-    over_numbers = any(
-        np.array_equal(np.flatnonzero(column.numbers[1]), [0]) for column in table.columns.values()
+    are_names = all(len(cell.split()) <= 3 and parse_number(cell) is None for cell in first)
+    strays = (np.flatnonzero(column.numbers[1]).tolist() for column in table.columns.values())
+    stands_out = [0] in strays or (
+        not looks_like_data(first, others)
+        and (like.kind != "text" or any(name_key(cell) in _USUAL_HEADINGS for cell in first))
+        and (like.kind != "table" or len(others) >= 20)
     )
-    if others and (
-        is_numbered
-        or (are_words and over_numbers)
-        or (are_words and like.kind == "image" and not looks_like_data(first, others))
-    ):
+    if others and (is_numbered or (are_names and stands_out)):
         table.notes.append(f"Skipped the header ({table.names[0]}); columns go by position.")
         table.names = table.names[1:]
         table.columns = {n: replace(c, cells=c.cells[1:]) for n, c in table.columns.items()}
 
 
 def _plain_label(table: Table, free: list[str], remembered: Roles, needed: bool) -> tuple[str, ...]:
-    plain = [name for name in free if name.lower() in _LABEL_NAMES]
+    plain = [name for name in free if name_key(name) in _LABEL_NAMES]
     if "x" in map(str.lower, free) and len(plain) > 1:
         plain = [name for name in plain if name.lower() != "y"]  # a coordinate
     if len(plain) == 1 and len(remembered.label) <= 1:

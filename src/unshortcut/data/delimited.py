@@ -7,6 +7,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
@@ -34,13 +35,24 @@ def read_lines(path: Path) -> tuple[list[str], list[str]]:
     except (OSError, EOFError, zlib.error, UnicodeError) as error:
         cause = getattr(error, "strerror", None) or error
         raise UnshortcutError(f"Cannot read {path}: {cause}. Check the file.") from error
-    if "\0" in text:
+    if len(re.findall(r"[\1-\10\16-\31]", text[:4096])) > 8 or text[:1] == "\0":
         raise UnshortcutError(
             f"{path} is not text, or a table in a known format. "
             "Save it as CSV, TSV, Parquet, xlsx or JSON Lines."
         )
-    text = text.replace("\ufeff", "").replace("\r\r\n", "\n").replace("\r\n", "\n")
+    text = text.replace("\ufeff", "").replace("\0", "")
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n")
     return text.replace("\r", "\n").removesuffix("\x1a").split("\n"), notes
+
+
+@contextmanager
+def long_cells() -> Iterator[None]:
+    """Lift the csv module's limit on a cell's length, which is a global setting, for a while."""
+    before = csv.field_size_limit(2**31 - 1)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
 
 
 def split_lines(lines: list[str], path: Path) -> tuple[str, Iterator[Row]]:
@@ -87,8 +99,12 @@ def _find_separator(lines: list[str], path: Path) -> str:
         # Rows that are merely ragged still speak for a separator.
         return (max(widths.values()) + widths.total()) / (2 * len(rows)) if widths else 0
 
+    def torn_quotes(separator: str) -> int:
+        return sum(cell.count('"') % 2 for row in sample(separator) for cell in row)
+
     scores = {separator: agreement(separator) for separator in "\t;|,"}
-    best = max(scores, key=scores.__getitem__)
+    leaders = [separator for separator, score in scores.items() if score == max(scores.values())]
+    best = leaders[0] if leaders[0] == "\t" else min(leaders, key=torn_quotes)
     if scores[best] and (len(sample(best)[0]) > 1 or scores[best] >= 0.5):
         return best
     if path.suffix.lower() not in (".csv", ".tsv"):
@@ -98,9 +114,6 @@ def _find_separator(lines: list[str], path: Path) -> str:
 
 
 def _rows(lines: list[str], separator: str) -> Iterator[tuple[int, int, list[str]]]:
-    # The limit is global, so it is only ever raised, and only for a file that may need it.
-    if (longest := sum(map(len, lines)) + len(lines)) > csv.field_size_limit():
-        csv.field_size_limit(min(longest, 2**31 - 1))
     ended = (line.strip() + "\n" if separator == " " else line + "\n" for line in lines)
     reader = csv.reader(ended, delimiter=separator, skipinitialspace=True)
     start = 0

@@ -89,6 +89,11 @@ def folder_table(root: Path, classes: Collection[object], *, need_labels: bool) 
         notes.append(f"Skipped {len(loose):,} outside any class folder: {listing(loose, 5)}.")
         paths, parents = [path for path in paths if "/" in path], list(filter(None, parents))
     rows = [places[parent] for parent in parents]
+    if need_labels and not classes and len(labels := {row.label for row in rows} - {None}) == 1:
+        raise UnshortcutError(
+            f"{root} has just one class folder, {labels.pop()}. Arrange the images as {LAYOUTS}, "
+            "or give the table that holds their paths and labels."
+        )
     cells: dict[str, list[str | None]] = {
         "label": [row.label for row in rows],
         "domain": [row.domain for row in rows],

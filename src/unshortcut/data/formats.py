@@ -11,10 +11,12 @@ import pandas as pd
 
 from unshortcut._errors import UnshortcutError, listing, suggestion, warn
 from unshortcut.data.cells import cell_text
-from unshortcut.data.delimited import Row, read_lines, split_lines
+from unshortcut.data.delimited import Row, long_cells, read_lines, split_lines
 from unshortcut.data.grid import grid_table
 from unshortcut.data.images import object_array
 from unshortcut.data.table import Table, frame_table, records_table
+
+_COMMA_NUMBER = re.compile(r'(^|;) *"?-?\d+,\d+"? *(;|$)')
 
 
 def existing_path(source: Any) -> Path:
@@ -32,6 +34,8 @@ def existing_path(source: Any) -> Path:
 
 def file_format(path: Path) -> str:
     """One of "numpy", "parquet", "xlsx" and "text"."""
+    if not path.is_file():
+        raise UnshortcutError(f"{path} is a pipe or a device. Save the data to a file first.")
     try:
         with path.open("rb") as file:
             magic = file.read(8)
@@ -58,8 +62,9 @@ def load_table(path: Path, *, no_header: bool = False) -> Table:
     if found == "text":
         table = _text_table(path, no_header)
     elif found == "xlsx":
-        rows = _sheet_rows(path)
+        rows, notes = _sheet_rows(path)
         table = grid_table(rows, str(path), no_header=no_header, word="row", decimal=None)
+        table.notes[:0] = notes
     else:
         try:
             frame = pd.read_parquet(path)
@@ -79,20 +84,23 @@ def _text_table(path: Path, no_header: bool) -> Table:
     if opening.startswith('{"') or (opening and suffixes & {".json", ".jsonl", ".ndjson"}):
         table = _json_table(lines, path)
     else:
-        separator, rows = split_lines(lines, path)
-        has_commas = any(re.search(r"\d,\d", line) for line in lines[:200])
-        decimal = "," if separator == ";" and has_commas else None
-        table = grid_table(rows, str(path), no_header=no_header, decimal=decimal)
+        with long_cells():
+            separator, rows = split_lines(lines, path)
+            has_commas = separator == ";" and any(map(_COMMA_NUMBER.search, lines[:200]))
+            decimal = "," if has_commas else None
+            table = grid_table(rows, str(path), no_header=no_header, decimal=decimal)
     table.notes[:0] = notes
     return table
 
 
 def _json_table(lines: list[str], path: Path) -> Table:
-    numbered = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
+    numbered = [
+        (number, line) for number, line in enumerate(lines, 1) if re.match(r"\s*[^\s#/`]", line)
+    ]
     records, names = [], None
     try:
         for number, line in numbered:  # noqa: B007  (the number is for the message)
-            records.append(json.loads(line))
+            records.append(json.loads(line.rstrip(", ")))
         names = object_array(f"line {number}" for number, _ in numbered)
     except ValueError as error:
         try:
@@ -111,7 +119,7 @@ def _json_table(lines: list[str], path: Path) -> Table:
     return table
 
 
-def _sheet_rows(path: Path) -> list[Row]:
+def _sheet_rows(path: Path) -> tuple[list[Row], list[str]]:
     """The visible sheet with most rows: others are usually a cover or notes."""
     import openpyxl
 
@@ -129,9 +137,9 @@ def _sheet_rows(path: Path) -> list[Row]:
     except Exception as error:  # openpyxl passes on whatever its parsers raise
         raise UnshortcutError(f"Cannot read {path} as xlsx ({error}). Save it again.") from error
     chosen = max(sheets, key=lambda name: sum(any(row) for _, row in sheets[name]), default="")
-    if len(sheets) > 1:
+    if sum(len(rows) > 5 and len(rows[0][1]) > 1 for rows in sheets.values()) > 1:
         warn(
             f"{path} has the sheets {listing(sheets)}, and only the longest, {chosen!r}, was read. "
             "To read another, save it as a file of its own."
         )
-    return sheets.get(chosen, [])
+    return sheets.get(chosen, []), [f"Read the sheet {chosen!r}."] * (len(sheets) > 1)

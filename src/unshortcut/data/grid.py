@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from unshortcut._errors import UnshortcutError, listing, warn
-from unshortcut.data.cells import Column, decimal_mark, parse_number
+from unshortcut.data.cells import Column, decimal_mark, is_missing, parse_number
 from unshortcut.data.delimited import Row
 from unshortcut.data.images import IMAGE_SUFFIXES, object_array
 from unshortcut.data.table import Table, unique_names
@@ -41,21 +41,33 @@ def grid_table(
             f"{source} has a header and no rows. If its one row is data, pass --no-header."
         )
     first = [[cell.strip() for cell in cells] for _, cells in body]
+    if header and len(first) > 3 and _holds_units(first[0], first[1:]):
+        skipped["a row of units"] = [body.pop(0)[0]]
+        del first[0]
     if header and all(_reach(cells) == len(header) + 1 for cells in first) and _is_index(first):
         header.insert(0, "")  # R writes no heading for its row names
     width = len(header) or _usual(len(cells) for cells in first)
-    fitted = _fit_rows(chain(body, filled), header, width, f"{source}, {word}", skipped)
+    remarks = _usual(map(_count, first)) > 1
+    fitted = _fit_rows(chain(body, filled), header, width, f"{source}, {word}", skipped, remarks)
     lines, cells = _to_columns(fitted, width)
 
-    table = Table(source, {}, object_array(f"{word} {n}" for n in lines), by_position=no_header)
+    table = Table(
+        source,
+        {},
+        object_array(f"{word} {n}" for n in lines),
+        by_position=no_header,
+        is_keyed=False,
+    )
     decimal = decimal_mark(islice(chain.from_iterable(first), 20_000)) or decimal
-    used = [i for i in range(width) if cells[i].null_count < len(lines) or (header and header[i])]
-    if no_header:
-        used = list(range(max(used, default=0) + 1))
-    names = unique_names(header or range(width), table.notes)
+    used = [i for i in range(width) if no_header or header[i] or cells[i].null_count < len(lines)]
+    names = unique_names(
+        [re.sub(_TEXT_GUARD, r"\1\2", h) for h in header] or range(width), table.notes
+    )
     table.columns = {names[i]: Column(cells[i], decimal, typed=False) for i in used}
     table.header_is_doubtful = bool(header) and looks_like_data(header, first)
-    table.gaps = tuple(f"{word} {n}" for n in skipped["empty rows"] if lines[0] < n < lines[-1])
+    gaps = [n for n in skipped["empty rows"] if lines[0] < n < lines[-1]]
+    gaps += skipped["comments"] + skipped["the footer"] + skipped["a row of units"]
+    table.gaps = tuple(f"{word} {n}" for n in sorted(gaps))
     skipped["empty rows"] = [n for n in skipped["empty rows"] if n < lines[-1]]
     table.notes += [
         f"Skipped {why} ({word} {listing(at, 5)})." for why, at in skipped.items() if at
@@ -76,6 +88,8 @@ def looks_like_data(row: list[str], others: list[list[str]]) -> bool:
         below = [other[position] for other in others[:50] if position < len(other)]
         if cell in below or cell.lower().endswith(IMAGE_SUFFIXES):
             evidence |= bool(cell)
+        elif len(cell.split()) >= 4 and len(" ".join(below).split()) >= 4 * len(below):
+            evidence = True
         elif parse_number(cell) is None and all(parse_number(x) is not None for x in below):
             return False
     return evidence
@@ -94,27 +108,32 @@ def _first_row(rows: list[list[str]], no_header: bool) -> int:
     later = rows[len(rows) // 2 :]
     width, usual = _usual(map(len, later)), _usual(map(_count, later))
     for position, cells in enumerate(rows[:-1]):
-        count, following = _count(cells), rows[position + 1]
+        count = _count(cells)
         if no_header:
-            is_title = count < usual and (len(cells) < width or (count == 1 and usual > 2))
+            is_title = len(cells) < width or (count == 1 and usual > 2)
         else:
-            is_title = count < usual and (
-                (count == 1 and (usual > 2 or bool(cells[0].strip())))
-                or (
-                    count <= usual / 2 and any(map(_is_heading, rows[position + 1 : position + 20]))
-                )
-                or (_is_heading(following) and _count(following) >= usual and _reach(cells) < usual)
+            headings = filter(_is_heading, rows[position + 1 : position + 20])
+            has_rival = any(_count(row) >= max(count + 1, usual - 1) for row in headings)
+            is_title = (
+                count <= usual / 3
+                or (count == 1 and bool(cells[0].strip()))
+                or (has_rival and (count <= usual / 2 or _reach(cells) < usual))
             )
-        is_comment = cells[0].startswith("#") and (len(cells) != width or count < usual)
-        if not (is_title or is_comment or all(re.fullmatch(r"[\s:=+-]*", c) for c in cells)):
+        is_comment = cells[0].startswith("#") and len(cells) != width
+        if not (is_comment or (is_title and count < usual)):
             return position
     return len(rows) - 1 if len(rows) > 1 and width > 1 else 0
 
 
 def _fit_rows(
-    rows: Iterable[Row], header: list[str], width: int, place: str, skipped: dict[str, list[int]]
+    rows: Iterable[Row],
+    header: list[str],
+    width: int,
+    place: str,
+    skipped: dict[str, list[int]],
+    remarks: bool,
 ) -> Iterator[Row]:
-    """Rows of exactly `width` cells."""
+    """Rows of exactly `width` cells. With `remarks`, a lone phrase at the end is no row."""
     short: list[int] = []
     held: list[Row] = []  # a footer, unless more data follows
     needed = _reach(header) or width
@@ -122,14 +141,14 @@ def _fit_rows(
         opening = cells[0].strip()
         if header and opening == header[0] and [c.strip() for c in cells] == header and width > 1:
             skipped["repeats of the header"].append(line)
-        elif opening.startswith("#") and (len(cells) != width or _count(cells) == 1 < width - 1):
+        elif len(cells) != width and opening.startswith("#" if len(cells) < width else "# "):
             skipped["comments"].append(line)
         elif len(cells) > width and _reach(cells) > width:
             raise UnshortcutError(
                 f"{place} {line} has {_reach(cells)} cells where the table has {width} columns. "
                 "Put quotes around any cell that holds the separator."
             )
-        elif width > 1 and (_TOTAL.fullmatch(opening) or _is_remark(cells, needed)):
+        elif remarks and (_TOTAL.fullmatch(opening) or _is_remark(cells, needed)):
             held.append((line, cells))
         else:
             for number, row in (*held, (line, cells)):
@@ -171,10 +190,29 @@ def _is_remark(cells: list[str], width: int) -> bool:
     return lone and parse_number(cells[0].strip()) is None
 
 
+def _holds_units(row: list[str], others: list[list[str]]) -> bool:
+    """Whether a row has marks such as "kg" over every column of numbers, and nothing else."""
+    marks = 0
+    for position, cell in enumerate(row):
+        below = [other[position] for other in others[:20] if any(other[position : position + 1])]
+        is_numeric = bool(below) and all(parse_number(text) is not None for text in below)
+        if is_numeric and _is_number(cell):
+            return False
+        if not is_numeric and cell and cell[0] not in "-[(":
+            return False
+        marks += is_numeric and not is_missing(cell) and cell != "NA"
+    return marks > 0
+
+
 def _is_heading(cells: list[str]) -> bool:
     texts = [cell.strip() for cell in cells if cell.strip()]
     plain = all(parse_number(t) is None and not t.lower().endswith(IMAGE_SUFFIXES) for t in texts)
     return plain and len(set(texts)) == len(texts) > 1
+
+
+def _is_number(cell: str) -> bool:
+    number = parse_number(cell)
+    return number is not None and not math.isnan(number)
 
 
 def _is_index(rows: list[list[str]]) -> bool:

@@ -2,6 +2,7 @@
 
 import io
 import os
+import unicodedata
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -55,7 +56,7 @@ def image_inputs(items: Iterable[PathLike | Image.Image]) -> Inputs:
 
 
 def text_inputs(texts: Iterable[str]) -> Inputs:
-    values = object_array(texts)
+    values = object_array(unicodedata.normalize("NFC", text) for text in texts)
     # Spacing is left out of the key, because it changes with the file's format.
     keys = [hash_bytes(" ".join(text.split()).encode(errors="surrogatepass")) for text in values]
     return Inputs("text", values, np.array(keys, np.uint64))

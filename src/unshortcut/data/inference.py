@@ -9,9 +9,10 @@ from unshortcut._errors import UnshortcutError, listing, warn
 from unshortcut.data.cells import Column
 from unshortcut.data.columns import free_columns, role_columns
 from unshortcut.data.dataset import Kind, Roles, Schema
+from unshortcut.data.dates import holds_dates
 from unshortcut.data.sources import Source
 from unshortcut.data.table import Table
-from unshortcut.data.table_inputs import find_input, holds_numbers, holds_paths, is_id_like
+from unshortcut.data.table_inputs import find_input, holds_numbers, is_id_like, names_files
 
 _KINDS = {
     "image": "images",
@@ -48,7 +49,7 @@ def _inferred_schema(table: Table, roles: Roles, named: str | None) -> Schema:
                 f"--input names a column of image paths or of text, and {named!r} holds neither. "
                 "Without --input, every column that has no role is an input; --drop leaves one out."
             )
-        kind: Kind = "image" if holds_paths(table.columns[named]) else "text"
+        kind: Kind = "image" if names_files(table.columns[named], table.folder) else "text"
         return Schema(kind, replace(roles, input=named))
     free = free_columns(table, roles)
     kind, named = find_input(table, free)
@@ -90,7 +91,7 @@ def _feature_schema(table: Table, roles: Roles, free: list[str]) -> Schema:
             f"has no input columns: {listing(columns)} all have a role, or are empty or ids.",
             "Add columns to learn from, or name one of image paths or text with --input.",
         )
-    numeric = {name for name in kept if holds_numbers(columns[name])}
+    numeric = {name for name in kept if holds_numbers(columns[name]) or holds_dates(columns[name])}
     return Schema("table", roles, (), tuple(sorted(numeric)), tuple(sorted(set(kept) - numeric)))
 
 

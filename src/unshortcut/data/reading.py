@@ -138,4 +138,6 @@ def _warn_of_layout(table: Table, need_labels: bool) -> None:
     if table.header_is_doubtful and any(re.fullmatch(r"[\d.-]+", name) for name in table.columns):
         warn(f"{table.source} was read as having a header. {NO_HEADER_HINT}")
     if table.gaps and not need_labels:
-        warn(f"{table.source} has empty rows, which get no result: {listing(table.gaps, 5)}.")
+        warn(
+            f"{table.source} has rows without data, which get no result: {listing(table.gaps, 5)}."
+        )

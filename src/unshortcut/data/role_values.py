@@ -55,8 +55,8 @@ def read_split(
     if (split == UNKNOWN).any() or (split < 0).all():
         raise UnshortcutError(
             f"{table.source}: {name!r} is not a split at "
-            f"{table.point_at(split == split.min(), name)}. Use train, val and test, or 0, 1 and 2; "
-            f"or pass --drop {name} in place of --split."
+            f"{table.point_at(split == split.min(), name)}. Use train, val and test, or 0, 1 and "
+            f"2; or pass --drop {name} in place of --split."
         )
     if set(split) == {0, 1} and not table.columns[name].numbers[1].any():
         table.notes.append(f"Read 1 in {name!r} as validation; test rows are marked 2.")
@@ -102,8 +102,8 @@ def _classes(
             f"{x!r} ({at})" for x, at in zip(labels, table.names[unknown][firsts], strict=True)
         )
         raise UnshortcutError(
-            f"{table.source} has labels that the model does not know: {listing(found)}. Its classes "
-            f"are {listing(map(repr, classes), 30)}. Rename those labels, or remove their rows."
+            f"{table.source} has labels that the model does not know: {listing(found)}. "
+            f"Its classes are {listing(map(repr, classes), 30)}. Rename those, or remove the rows."
         )
     y[y == UNKNOWN] = UNLABELLED
     if merged := merges(column, object_array([*classes, None])[y]):

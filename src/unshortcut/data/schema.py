@@ -14,7 +14,8 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
 def schema_from_json(stored: dict[str, Any]) -> Schema:
     try:
         fields = _retyped(stored, list, tuple)
-        return Schema(**fields | {"roles": Roles(**fields["roles"])})
+        fields["roles"] = Roles(**fields["roles"])
+        return Schema(**fields)
     except (AttributeError, KeyError, TypeError) as error:
         raise UnshortcutError(
             f"The model's description of its data cannot be read ({error}). "

@@ -20,7 +20,7 @@ from unshortcut.data.folders import folder_table
 from unshortcut.data.formats import existing_path, file_format, load_table
 from unshortcut.data.images import IMAGE_SUFFIXES, object_array, text_inputs
 from unshortcut.data.table import Table, frame_table, name_key, records_table, row_names
-from unshortcut.data.table_inputs import holds_paths, image_paths
+from unshortcut.data.table_inputs import holds_paths, image_paths, names_files
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,15 @@ def open_source(source: Any, roles: Roles, like: Schema | None, need_labels: boo
     if isinstance(source, str | os.PathLike):
         return _open_path(existing_path(source), roles, like, need_labels)
     if isinstance(source, Mapping):
-        key = roles.input if roles.input in source else "X"
-        if key in source and np.ndim(source[key]) > 1:
-            return _open_arrays(source, "The data", roles, like)
         try:
-            source = pd.DataFrame(source if any(map(np.ndim, source.values())) else [source])
+            key = find_key(source, roles.input, "X")
+            is_matrix = key is not None and np.ndim(source[key]) > 1
+            if not is_matrix:
+                source = pd.DataFrame(source if any(map(np.ndim, source.values())) else [source])
         except ValueError as error:
-            raise UnshortcutError(f"The columns do not make a table: {error}.") from error
+            raise UnshortcutError(f"The data's entries do not make a table: {error}") from error
+        if is_matrix:
+            return _open_arrays(source, "The data", roles, like)
     if isinstance(source, pd.DataFrame):
         return _aligned(frame_table(source), like)
     if isinstance(source, Image.Image):
@@ -100,6 +102,11 @@ def _open_lines(path: Path, roles: Roles, like: Schema) -> Source | None:
 def _aligned(table: Table, like: Schema | None) -> Source:
     if not len(table):
         raise UnshortcutError(f"{table.source} has no rows. Give at least one.")
+    while table.by_position and len(table.columns) > max(1, len(like.columns) if like else 0):
+        last = next(reversed(table.columns))
+        if table.columns[last].cells.null_count < len(table):
+            break
+        del table.columns[last]  # left by a separator at the end of each line
     if like:
         align_columns(table, like)
     return Source(table)
@@ -147,12 +154,13 @@ def _open_list(items: list[Any], roles: Roles, like: Schema | None) -> Source:
         )
     table = Table("The list", {}, row_names(len(items)))
     texts = ["" if isinstance(item, Image.Image) else cell_text(item) for item in items]
-    are_texts = all(isinstance(item, str) or is_null(item) for item in items)
-    if are_texts and (like.kind == "text" if like else not holds_paths(Column.of(texts))):
+    are_strings = all(isinstance(item, str) or is_null(item) for item in items)
+    if are_strings and (
+        (like and like.kind == "text") or not names_files(Column.of(texts), Path())
+    ):
         return Source(table, text_inputs(texts))
-    if are_texts and like and not holds_paths(Column.of(texts)) and not os.path.isfile(texts[0]):  # noqa: PTH113
-        return Source(table, text_inputs(texts))
-    paths = image_paths(texts, Path())
     table.names = object_array(text or name for text, name in zip(texts, table.names, strict=True))
-    images = [x if isinstance(x, Image.Image) else at for x, at in zip(items, paths, strict=True)]
-    return Source(table, images=images)
+    found = zip(items, image_paths(texts, Path()), strict=True)
+    return Source(
+        table, images=[x if isinstance(x, os.PathLike | Image.Image) else at for x, at in found]
+    )

@@ -30,8 +30,9 @@ class Table:
     notes: list[str] = field(default_factory=list)
     folder: Path = Path()  # where relative image paths start
     by_position: bool = False  # the file does not name its columns
+    is_keyed: bool = True  # the format itself names the columns, so no row is a header
     header_is_doubtful: bool = False
-    gaps: tuple[str, ...] = ()  # the empty rows that were skipped between others
+    gaps: tuple[str, ...] = ()  # the skipped rows that a reader of the results might expect
 
     def __len__(self) -> int:
         return len(self.names)
@@ -56,7 +57,8 @@ class Table:
 
     def error(self, problem: str, fix: str) -> UnshortcutError:
         """An error about the columns, which blames a missing header where one is suspected."""
-        fix = NO_HEADER_HINT if self.header_is_doubtful else fix
+        if self.header_is_doubtful:
+            fix = f"{fix} {NO_HEADER_HINT}" if fix.startswith("Did you mean") else NO_HEADER_HINT
         return UnshortcutError(f"{self.source} {problem} {fix}")
 
     def point_at(self, rows: np.ndarray, column: str) -> str:
@@ -68,7 +70,7 @@ class Table:
 
 
 def name_key(name: str) -> str:
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFC", name).casefold())
+    return re.sub(r"^# |[\s_]+", "", unicodedata.normalize("NFC", name).casefold())
 
 
 def row_names(count: int) -> np.ndarray:

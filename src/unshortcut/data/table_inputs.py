@@ -13,6 +13,7 @@ from unshortcut._errors import UnshortcutError, listing, suggestion, warn
 from unshortcut._hashing import hash_bytes, hash_rows, mix
 from unshortcut.data.cells import Column, is_missing
 from unshortcut.data.dataset import Inputs, Kind
+from unshortcut.data.dates import day_numbers
 from unshortcut.data.images import IMAGE_SUFFIXES
 from unshortcut.data.table import Table
 
@@ -35,8 +36,9 @@ def find_input(table: Table, free: Sequence[str]) -> tuple[Kind, str | None]:
         phrases = [name for name in free if mean_words(table.columns[name]) >= 2]
         if len(phrases) == 1 and set(useful) <= set(phrases):
             found = phrases if not useful or mean_words(table.columns[phrases[0]]) >= 3 else []
-        elif len(free) == 1 and not useful and table.columns[free[0]].numbers[1].any():
-            found = list(free)
+        elif len(free) == 1 and not useful:  # single words, unless their digits show ids
+            words = _sample(table.columns[free[0]])
+            found = list(free) if 2 * sum(map(str.isalpha, words)) > len(words) else []
     if len(found) > 1:
         raise table.error(
             f"has several columns of {'image paths' if kind == 'image' else 'text'}: "
@@ -49,6 +51,13 @@ def find_input(table: Table, free: Sequence[str]) -> tuple[Kind, str | None]:
 def holds_paths(column: Column) -> bool:
     texts = _sample(column)
     return 2 * sum(text.lower().endswith(IMAGE_SUFFIXES) for text in texts) > len(texts)
+
+
+def names_files(column: Column, folder: Path) -> bool:
+    """Like `holds_paths`, for a column known to be the input: a file needs no suffix then."""
+    texts = [text for text in _sample(column)[:5] if "://" not in text]
+    exist = bool(texts) and all(os.path.isfile(path or "") for path in image_paths(texts, folder))  # noqa: PTH113
+    return exist or holds_paths(column)
 
 
 def mean_words(column: Column) -> float:
@@ -100,15 +109,16 @@ def table_inputs(table: Table, numeric: Sequence[str], categorical: Sequence[str
     if absent := [name for name in (*numeric, *categorical) if name not in table.columns]:
         spare = set(table.columns).difference(numeric, categorical)
         hint = suggestion(absent[0], sorted(spare))
-        raise table.error(
-            f"lacks {len(absent):,} of the model's input columns: {listing(map(repr, absent), 30)}.",
-            f"{hint} Rename or add them."
-            if hint.startswith("Did")
-            else "Add them; cells may be empty.",
-        )
+        fix = f"{hint} Rename or add them." if hint.startswith("Did") else "Add them."
+        raise table.error(f"lacks the input columns {listing(map(repr, absent), 30)}.", fix)
     numbers = np.empty((len(table), len(numeric)), order="F")
     for position, name in enumerate(numeric):
-        numbers[:, position] = number_cells(table, name, stray=_MOST_STRAY_CELLS)
+        days = day_numbers(table.columns[name], name)
+        if days is None:
+            numbers[:, position] = number_cells(table, name, stray=_MOST_STRAY_CELLS)
+        else:
+            numbers[:, position] = days
+            table.notes.append(f"Read the dates in {name!r} as numbers of days.")
     numbers[np.isnan(numbers)] = np.nan  # one bit pattern, for the hash
     frame = pd.DataFrame(numbers, columns=pd.Index(numeric, dtype=object), copy=False)
     keys = hash_rows(numbers, np.array([hash_bytes(name.encode()) for name in numeric], np.uint64))
@@ -120,7 +130,7 @@ def table_inputs(table: Table, numeric: Sequence[str], categorical: Sequence[str
     frame = pd.concat([frame, pd.DataFrame(categories, frame.index, dtype=object)], axis=1)
     gaps = frame.isna().sum()
     if gaps.any():
-        counts = listing((f"{name} {n:,}" for name, n in sorted(gaps[gaps > 0].items())), 5)
+        counts = listing((f"{n:,} in {name!r}" for name, n in sorted(gaps[gaps > 0].items())), 5)
         table.notes.append(f"Imputed {gaps.sum():,} missing input cells: {counts}.")
     return Inputs("table", frame, keys)
 
@@ -135,7 +145,8 @@ def number_cells(table: Table, name: str, *, stray: float = 0) -> np.ndarray:
             "Correct those cells, or empty them."
         )
     if unreadable.any():
-        problem = f"{table.source}: {name!r} holds numbers, but not at {table.point_at(unreadable, name)}."
+        where = table.point_at(unreadable, name)
+        problem = f"{table.source}: {name!r} should hold numbers, but does not at {where}."
         if unreadable.mean() > stray:
             raise UnshortcutError(f"{problem} Correct those cells, or empty them.")
         warn(f"{problem} Those cells were read as missing.")

@@ -101,7 +101,7 @@ class TableEncoder:
         numbers -= self.center
         numbers /= self.scale
         for name, values in self.categories.items():
-            codes = pd.Index(values, dtype=object).get_indexer(_filled(inputs.values[name]))
+            codes = _category_codes(inputs.values[name], values)
             rows = np.flatnonzero(codes >= 0)
             features[rows, start + codes[rows]] = 1
             start += len(values)
@@ -134,6 +134,14 @@ def _common_categories(column: pd.Series) -> list[str]:
     if len(ranked) > MOST_CATEGORIES:
         ranked = [value for value in ranked[:MOST_CATEGORIES] if counts[value] > 1] or ranked[:1]
     return sorted(ranked)
+
+
+def _category_codes(column: pd.Series, known: list[str]) -> np.ndarray:
+    """Positions in `known`, or -1. A new spelling that differs only by case is the known one."""
+    position = {value.casefold(): i for i, value in enumerate(known)}
+    position |= {value: i for i, value in enumerate(known)}
+    codes, values = pd.factorize(_filled(column))
+    return np.array([position.get(v, position.get(v.casefold(), -1)) for v in values], int)[codes]
 
 
 def _filled(column: pd.Series) -> np.ndarray:

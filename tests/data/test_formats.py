@@ -1,0 +1,183 @@
+"""However a table is saved, it reads the same."""
+
+import csv
+import gzip
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.data.samples import ROLES, labels, patients, said, sentences, write
+from unshortcut import UnshortcutError, UnshortcutWarning
+from unshortcut.data import Roles, read_dataset
+
+FRAME = patients()
+CLEAN = FRAME.to_csv(index=False)
+HEADER, BODY = CLEAN.split("\n", 1)
+GERMAN = str.maketrans(",.", ".,")
+WRITERS = {
+    "csv": lambda frame, path: frame.to_csv(path, index=False),
+    "tsv": lambda frame, path: frame.to_csv(path, index=False, sep="\t"),
+    "parquet": lambda frame, path: frame.to_parquet(path),
+    "xlsx": lambda frame, path: frame.to_excel(path, index=False),
+    "jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "json": lambda frame, path: frame.to_json(path, orient="records", indent=2),
+}
+
+
+def formatted(pattern, table=None, **options):
+    numbers = {
+        name: FRAME[name].map(lambda x: pattern.format(x).translate(table or {}))
+        for name in ("age", "income", "dose")
+    }
+    return FRAME.assign(**numbers).to_csv(index=False, **options)
+
+
+def assert_is_the_frame(dataset):
+    assert dataset.schema.numeric == ("age", "dose", "income", "smoker")
+    assert dataset.schema.categorical == ("city",)
+    assert dataset.inputs.values.to_dict("list") == FRAME.iloc[:, :5].to_dict("list")
+    assert labels(dataset) == list(FRAME.label)
+    assert list(dataset.attributes["site"]) == list(FRAME.site)
+
+
+AWKWARD = {
+    "semicolons and decimal commas": FRAME.to_csv(index=False, sep=";", decimal=","),
+    "quoted decimal commas": FRAME.to_csv(index=False, decimal=","),
+    "thousands commas": formatted("{:,}"),
+    "thousands points": formatted("{:,}", GERMAN, sep=";"),
+    "thousands spaces": formatted("{:,}", str.maketrans(",.-", "\xa0,−"), sep="\t"),
+    "currency": formatted("${:,}"),
+    "exponents": formatted("{:.8e}"),
+    "bars": FRAME.to_csv(index=False, sep="|"),
+    "spaces": FRAME.to_csv(index=False, sep=" "),
+    "padding": FRAME.to_csv(index=False, sep="\t").replace("\t", " ; "),
+    "all quoted": FRAME.to_csv(index=False, quoting=csv.QUOTE_ALL),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "title": "Clinic export\n\n" + CLEAN,
+    "padded title": "Clinic export,,,,,,\n,,,,,,\n" + CLEAN,
+    "details": "Instrument,XR-2\nDate,2024-01-31\n# a comment, with a comma\n" + CLEAN,
+    "separator line": "sep=;\n" + FRAME.to_csv(index=False, sep=";"),
+    "units": f"{HEADER}\nyears,EUR,mg,,,,\n{BODY}",
+    "empty rows": CLEAN.replace("well\n", "well\n\n,,,,,,\n  \n"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "footer": CLEAN + "Total,1,2,,,,\nSource: the clinic\n",
+    "joined files": FRAME[:9].to_csv(index=False) + FRAME[9:].to_csv(index=False),
+    "pandas index": FRAME.to_csv(),
+    "R row names": FRAME.to_csv(index_label=False),
+    "decomposed accents": CLEAN.replace("ü", "u\u0308"),
+}
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_awkward_text_reads_as_the_clean_table(tmp_path, name):
+    assert_is_the_frame(read_dataset(write(tmp_path, AWKWARD[name], "data.txt"), ROLES))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
+def test_encodings(tmp_path, encoding):
+    assert_is_the_frame(read_dataset(write(tmp_path, CLEAN, encoding=encoding), ROLES))
+
+
+def test_gzip(tmp_path):
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
+    assert_is_the_frame(read_dataset(tmp_path / "a.csv.gz", ROLES))
+
+
+def test_a_workbook_with_a_cover_and_a_title(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("Patients")
+    for row in (["Export"], [], FRAME.columns, *FRAME.itertuples(index=False)):
+        sheet.append([None, *row])
+    book.save(tmp_path / "a.xlsx")
+    dataset = read_dataset(tmp_path / "a.xlsx", ROLES)
+    assert_is_the_frame(dataset)
+    assert dataset.names[0] == "row 4" and "'Patients'" in said(dataset)
+
+
+@given(seed=st.integers(0, 10**6), suffix=st.sampled_from(sorted(WRITERS)))
+def test_row_order_column_order_and_format_change_nothing(seed, suffix):
+    rng = np.random.default_rng(seed)
+    frame = patients(seed=seed)
+    for name in ("age", "dose", "city", "site"):
+        frame[name] = frame[name].mask(rng.random(len(frame)) < 0.15)
+    rows, columns = rng.permutation(len(frame)), rng.permutation(frame.columns)
+    expected = read_dataset(frame, ROLES).take(rows)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f"data.{suffix}")
+        WRITERS[suffix](frame.iloc[rows][columns].reset_index(drop=True), path)
+        for dataset in (read_dataset(path, ROLES), read_dataset(path, like=expected.schema)):
+            assert list(dataset.inputs.hashes) == list(expected.inputs.hashes)
+            assert dataset.inputs.values.equals(expected.inputs.values.reset_index(drop=True))
+            assert labels(dataset) == labels(expected)
+            assert list(dataset.attributes["site"]) == list(expected.attributes["site"])
+    assert len(set(expected.inputs.hashes)) == len(frame)
+
+
+@given(
+    texts=st.lists(st.text("ab ,;|\t\n\"'#é", max_size=20), min_size=2, max_size=8),
+    separator=st.sampled_from(",;\t|"),
+)
+def test_any_text_survives_the_csv_module(texts, separator):
+    texts = [f"r{row}{text}." for row, text in enumerate(texts)]
+    frame = pd.DataFrame({"text": texts, "label": np.resize([0, 1], len(texts))})
+    with tempfile.TemporaryDirectory() as folder:
+        path = write(Path(folder), frame.to_csv(index=False, sep=separator))
+        assert list(read_dataset(path, Roles(input="text")).inputs.values) == texts
+
+
+def test_quotes_in_a_tsv_without_quoting_swallow_no_rows(tmp_path):
+    texts = ['"Great, he said', *sentences(3), 'so it ends"']
+    path = write(tmp_path, "text\ty\n" + "".join(f"{t}\t{i % 2}\n" for i, t in enumerate(texts)))
+    assert list(read_dataset(path).inputs.values) == texts
+
+
+def test_a_very_long_cell_is_read_and_no_global_limit_stays_changed(tmp_path):
+    before, long = csv.field_size_limit(), "word " * 40_000 + "end"
+    dataset = read_dataset(write(tmp_path, f"text,y\n{long},0\nshort one,1"))
+    assert dataset.inputs.values[0] == long and csv.field_size_limit() == before
+
+
+def test_vectors_and_nested_records_become_columns(tmp_path):
+    rows = [f'{{"v": [{i}.5, 2], "meta": {{"site": "s{i}"}}, "y": {i}}}' for i in range(2)]
+    path = write(tmp_path, "\n".join(rows), "a.jsonl")
+    dataset = read_dataset(path, Roles(attribute=("meta.site",)))
+    assert dataset.inputs.values.to_dict("list") == {"v.0": [0.5, 1.5], "v.1": [2, 2]}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.csv", "", "is empty"),
+        ("a.csv", "x,y\n", "a header and no rows"),
+        ("a.csv", "x,y\n1,a\n2,b,c\n3,a\n4,b\n", "line 3 has 3 cells"),
+        ("a.csv", 'x,y\n1,a\n2,b\n"3,b\n4,a\n', "line 4: a quotation mark"),
+        ("a.csv", "<!DOCTYPE html><p>Sign in", "web page"),
+        ("a.csv", "\1\2\3\0" * 9, "not text"),
+        ("a.jsonl", '{"x": 1, "y": 0}\n{"x": 2,', "line 2 is not valid JSON"),
+        ("a.xlsx", "PK\3\4 cut short", "truncated"),
+        ("a.parquet", "PAR1 cut short", "Parquet"),
+        ("a.npz", "x,y", "no .npz file"),
+    ],
+)
+def test_broken_files_get_the_cause(tmp_path, name, content, cause):
+    with pytest.raises(UnshortcutError, match=cause):
+        read_dataset(write(tmp_path, content, name))
+
+
+def test_a_short_row_is_not_silent(tmp_path):
+    with pytest.warns(UnshortcutWarning, match="line 32: fewer than 7"):
+        assert labels(read_dataset(write(tmp_path, CLEAN + "44,100.5"), ROLES))[-1] is None
+
+
+def test_a_misspelt_path_gets_the_nearest(tmp_path):
+    write(tmp_path, CLEAN)
+    with pytest.raises(UnshortcutError, match=r"Did you mean 'data\.csv'"):
+        read_dataset(tmp_path / "dta.csv")

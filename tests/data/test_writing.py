@@ -1,0 +1,44 @@
+import io
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from unshortcut import UnshortcutError
+from unshortcut.data import Roles, read_dataset, write_table
+
+FORMULAS = ["=SUM(A1)", "+cmd|' /C calc'!A0", "-2+SUM(A1)", "@SUM(A1)"]
+PLAIN = ["<=50K", "-1", "-1.5e-3", "+", "<script>", 'café, "au"\nlait']
+TEXTS = FORMULAS + PLAIN
+FRAME = pd.DataFrame({"text": TEXTS, "=y": np.resize([-1, 2], 10), "p": [np.nan] + [-0.25] * 9})
+
+
+def test_csv_guards_formulas_and_nothing_else():
+    written = pd.read_csv(io.StringIO(write_table(FRAME, None)))
+    assert list(written.text) == ["'" + text for text in FORMULAS] + PLAIN
+    assert list(written["'=y"]) == list(FRAME["=y"]) and written.p.equals(FRAME.p)
+
+
+def test_a_sheet_has_no_formula(tmp_path):
+    write_table(FRAME, tmp_path / "a.xlsx")
+    rows = list(openpyxl.load_workbook(tmp_path / "a.xlsx").active)
+    assert {cell.data_type for row in rows for cell in row} == {"s", "n"}
+    assert [cell.value for cell in rows[1]] == ["=SUM(A1)", -1, None]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "TSV", "xlsx", "parquet", "jsonl"])
+def test_what_is_written_reads_back(tmp_path, suffix):
+    write_table(FRAME, tmp_path / f"a.{suffix}")
+    dataset = read_dataset(tmp_path / f"a.{suffix}", Roles(label=("=y",), input="text"))
+    assert (list(dataset.inputs.values), dataset.schema.classes) == (TEXTS, (-1, 2))
+    np.testing.assert_array_equal(dataset.other_columns.p, FRAME.p)
+
+
+def test_a_refusal_leaves_the_old_file(tmp_path):
+    (tmp_path / "a.xlsx").write_text("old")
+    with pytest.raises(UnshortcutError, match="parquet"):
+        write_table(pd.DataFrame({"x": np.zeros(1_048_576)}), tmp_path / "a.xlsx")
+    with pytest.raises(UnshortcutError, match=r"\.csv"):
+        write_table(FRAME, tmp_path / "a.docx")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a.xlsx", "old")]
