@@ -2,7 +2,7 @@
 
 `groups`     The mean accuracy over groups; the strongest setting within one standard error.
 `shift`      The same, but a row counts only if it stays right when moved by held-out pairs.
-`in-domain`  The best ordinary accuracy, on the validation rows if there are enough.
+`in-domain`  The best ordinary accuracy over all held-out rows.
 `oracle`     The best worst-group accuracy on the validation rows, where a caller has put test rows.
 """
 
@@ -13,7 +13,6 @@ from unshortcut._errors import UnshortcutError
 from unshortcut.methods.groups import class_indices, equalise, group_indices
 from unshortcut.methods.problem import UNKNOWN, Problem
 
-_ENOUGH_VALIDATION_ROWS = 100
 _SMALLEST_ORACLE_GROUP = 20
 _TEMPERATURES = 2.0 ** np.arange(-3, 12.1, 0.25)
 
@@ -35,14 +34,13 @@ def credit(scores: np.ndarray, y: np.ndarray) -> np.ndarray:
 class Judge:
     """Scores the credit that each held-out row earned, by one rule."""
 
-    def __init__(self, problem: Problem, rule: str, held: np.ndarray) -> None:
+    def __init__(self, problem: Problem, rule: str, held: np.ndarray, slack: float = 1) -> None:
+        self.slack = slack  # standard errors that a stronger setting may fall short by
         self.rule, self.units = rule, np.unique(problem.units, return_inverse=True)[1]
         validation = held & ~problem.trains
         if rule == "oracle" and not validation.any():
             raise UnshortcutError("The oracle rule needs rows to look at: give validation rows.")
-        if rule == "oracle" or (
-            rule == "in-domain" and validation.sum() >= _ENOUGH_VALIDATION_ROWS
-        ):
+        if rule == "oracle":
             held = validation
         weight = problem.weight * held
         if rule == "in-domain":
@@ -73,7 +71,11 @@ class Judge:
         scores = self.score(credits)
         candidate, strength = np.unravel_index(np.argmax(scores.round(9)), scores.shape)
         if self.rule in ("groups", "shift"):
-            enough = scores[candidate, strength] - self.error(credits[candidate, strength]) - 1e-4
+            enough = (
+                scores[candidate, strength]
+                - self.slack * self.error(credits[candidate, strength])
+                - 1e-4
+            )
             strength = np.argmax(scores[candidate] >= enough)
         return int(candidate), int(strength)
 

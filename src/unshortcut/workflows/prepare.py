@@ -48,9 +48,16 @@ def _as_names(names: Names) -> tuple[str, ...]:
     return (str(names),) if isinstance(names, str | int) else tuple(map(str, names))
 
 
-def read_training_data(data: Any, roles: Roles, *, no_attribute: bool = False) -> Dataset:
-    """The data with a split for every row: training, unless the file says otherwise."""
+def read_training_data(
+    data: Any, roles: Roles, *, no_attribute: bool = False, pair_id: str | None = None
+) -> Dataset:
+    """The data with a split for every row: training, unless the file says otherwise.
+
+    `pair_id` may only join two tables of pairs. If the data has that column too, it is no input.
+    """
     dataset = read_dataset(data, roles)
+    if pair_id in (*dataset.schema.numeric, *dataset.schema.categorical):
+        dataset = read_dataset(data, replace(roles, drop=(*roles.drop, str(pair_id))))
     if no_attribute and dataset.attributes:
         hidden = f"The attribute {', '.join(dataset.attributes)} is hidden from the fit."
         dataset = replace(dataset, attributes={}, notes=(*dataset.notes, hidden))

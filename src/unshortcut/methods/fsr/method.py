@@ -18,6 +18,8 @@ from unshortcut.methods.selection import Judge
 from unshortcut.methods.tuning import Tuner
 from unshortcut.methods.weighted import choose_alpha, finish_balanced
 
+# Inferred groups also hold rows that are merely hard, and those favour a weak penalty.
+_INFERRED_SLACK = 2.0
 ASSUMPTION = (
     "FSR assumes that the strongest feature is a shortcut. If it is the real signal, weakening it "
     "only costs accuracy."
@@ -41,7 +43,7 @@ def fit_fsr(given: Problem, options: Options) -> Fit:
     def weigh(sample: Problem, rows: np.ndarray) -> np.ndarray:
         return contradiction_weights(sample.y, sampled, sample.n_classes, sample.weight * rows)
 
-    judge, has_groups = _judge(tuner, given, sampled < 0, options)
+    judge, has_groups = _judge(tuner, given, sampled, options)
     choice = tuner.choose(weigh, options.alphas(), judge, candidates)
     if has_groups and not search:
         rival = tuner.choose(balanced_weights, options.alphas(), judge)
@@ -110,7 +112,7 @@ def fit_paper_fsr(given: Problem, options: Options) -> Fit:
 
 
 def _judge(
-    tuner: Tuner, given: Problem, contradicts: np.ndarray, options: Options
+    tuner: Tuner, given: Problem, margins: np.ndarray, options: Options
 ) -> tuple[Judge, bool]:
     """By the validation rows' real groups if they have any, and else by the inferred ones."""
     sample, attributes = tuner.sample, given.attributes[tuner.rows]
@@ -118,9 +120,13 @@ def _judge(
     labelled = tuner.held & ~sample.trains & (attributes != UNKNOWN).any(axis=1)
     if len(np.unique(sample.y[labelled])) == len(np.unique(sample.y)):
         return Judge(replace(sample, attributes=attributes), rule, labelled), True
-    counts = np.bincount(sample.y, sample.weight * contradicts, sample.n_classes)
-    inferred = contradicts & (counts >= FEWEST_CONTRADICTING)[sample.y] & (rule != "oracle")
-    return Judge(replace(sample, attributes=inferred[:, None] * 1), rule, tuner.held), False
+    if rule != "groups":
+        return Judge(sample.without_attributes(), rule, tuner.held), False
+    counts = np.bincount(sample.y, sample.weight * (margins < 0), sample.n_classes)
+    contradicts = (margins < 0) & (counts >= FEWEST_CONTRADICTING)[sample.y]
+    weight = contradiction_weights(sample.y, margins, sample.n_classes, sample.weight)
+    inferred = replace(sample, attributes=contradicts[:, None] * 1, weight=weight)
+    return Judge(inferred, rule, tuner.held, _INFERRED_SLACK), False
 
 
 def describe_contradictions(

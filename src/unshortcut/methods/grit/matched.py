@@ -1,6 +1,6 @@
 """GRIT on pairs matched across an attribute, alone or where it beats balancing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from unshortcut.methods.weighted import balancing_note, choose_alpha, finish_bal
 
 _RANKS = (1, 2, 4, 8, 16, 32)
 _CHALLENGER_RANKS = (1, 2, 4, 8, 16)
-_CLEAR_LEAD = 1.64  # standard errors of the paired difference
+_CLEAR_LEAD = 1.0  # standard errors of the paired difference
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,10 @@ def fit_attribute(problem: Problem, options: Options) -> Fit:
     """Balance the groups, and add matched pairs if they clearly do better out of fold."""
     tuner = Tuner(problem, options.scale)
     balancing = choose_alpha(tuner, balanced_weights, options, "groups")
-    alphas = options.alphas()
-    at = alphas.index(balancing.alpha)
-    matchings = [
-        _Matching(kind, rank) for kind in ("random", "nearest") for rank in _CHALLENGER_RANKS
-    ]
-    matched = _challenge(tuner, options, matchings, alphas[max(0, at - 1) : at + 3])
+    spanned = max(1, int(problem.attributes.max(axis=0).sum()))  # what the values' means can span
+    ranks = sorted({*_CHALLENGER_RANKS, min(spanned, _RANKS[-1])})
+    matchings = [_Matching(kind, rank) for rank in ranks for kind in ("random", "nearest")]
+    matched = _challenge(tuner, options, matchings, [balancing.alpha])
     if matched is None:
         return finish_balanced(tuner, balancing)
     judge = balancing.judge
@@ -59,6 +57,7 @@ def fit_attribute(problem: Problem, options: Options) -> Fit:
         note = f"Pairs matched across the attribute did not clearly beat balancing {figures}."
         return finish_balanced(tuner, balancing, note)
     reason = f" They beat balancing alone {figures}."
+    matched = replace(matched, alpha_was_chosen=balancing.alpha_was_chosen)
     return _finish(tuner, options, matched, matchings[matched.candidate], reason)
 
 

@@ -1,0 +1,3 @@
+from unshortcut.cli.app import main
+
+main()

@@ -1,0 +1,40 @@
+"""The `unshortcut` command. Modules here import their workflow late, so that --help is instant."""
+
+from typing import Annotated
+
+import typer
+
+from unshortcut import __version__
+from unshortcut.cli import audit, compare, demo, embed, evaluate, export, fit, predict
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (
+    demo.demo, audit.audit, fit.fit, evaluate.evaluate, predict.predict,
+    compare.compare, embed.embed, export.export,
+):  # fmt: skip
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"unshortcut {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Show the shortcut that a classifier leans on, remove it, and prove what changed."""
+
+
+def main() -> None:
+    app(prog_name="unshortcut")

@@ -1,0 +1,5 @@
+"""unshortcut audit"""
+
+
+def audit() -> None:
+    raise NotImplementedError

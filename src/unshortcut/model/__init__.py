@@ -1,0 +1,1 @@
+"""An encoder, a head and a card, together: predicting, saving, loading and exporting."""

@@ -1,0 +1,76 @@
+"""The account of a fit that its model keeps."""
+
+from typing import Any
+
+import numpy as np
+
+from unshortcut._errors import listing
+from unshortcut._json import to_json
+from unshortcut.data import Dataset
+from unshortcut.data.dataset import TEST
+from unshortcut.methods.problem import Fit
+from unshortcut.workflows.thresholds import Goal
+
+_NO_HINT = (
+    "With no pairs, nothing to ignore and no attribute, this is the plain model. To see what it "
+    "leans on, run `unshortcut audit` on the same data."
+)
+
+
+def make_card(
+    dataset: Dataset,
+    fit: Fit,
+    trained: np.ndarray,
+    validation_rows: int,
+    goal: Goal | None,
+    positive: int | None,
+    seed: int,
+    *,
+    hinted: bool,
+) -> dict[str, Any]:
+    classes, notes = dataset.schema.classes, list(fit.notes)
+    shares = {}
+    if classes:
+        counts = np.bincount(dataset.y[trained], minlength=len(classes))
+        shares = dict(zip(map(str, classes), counts / counts.sum(), strict=True))
+    if fit.balanced and classes:
+        notes.append(
+            "Probabilities assume that classes are balanced. Their real shares in training are "
+            f"{listing(f'{name}: {share:.1%}' for name, share in shares.items())}."
+        )
+    trained_on_validation = (
+        bool(validation_rows) and not (dataset.labelled & ~trained & (dataset.split != TEST)).any()
+    )
+    if validation_rows:
+        use = "were trained on" if trained_on_validation else "only chose settings"
+        notes.append(f"The {validation_rows:,} validation rows {use}.")
+    positive_class = classes[1 if positive is None else positive] if len(classes) == 2 else None
+    if goal is not None:
+        notes.append(
+            f"It answers {positive_class} by a threshold set for {goal}"
+            f"{'' if goal.measure == 'probability' else ' on held-out rows'}, as does the plain model."
+        )
+    if fit.method == "plain" and not hinted:
+        notes.append(_NO_HINT)
+    card = {
+        "method": fit.method,
+        "task": dataset.schema.roles.task,
+        "classes": classes,
+        "class_shares": shares,
+        "balanced": fit.balanced,
+        "positive": positive_class,
+        "threshold": goal and str(goal),
+        "settings": fit.settings,
+        "diagnostics": fit.diagnostics,
+        "rows": {
+            "trained_on": trained.sum(),
+            "validation": validation_rows,
+            "test": (dataset.split == TEST).sum(),
+            "unlabelled": (~dataset.labelled).sum(),
+        },
+        "trained_on_validation": trained_on_validation,
+        "seed": seed,
+        "notes": notes,
+        "warnings": fit.warnings,
+    }
+    return dict(to_json(card))

@@ -1,0 +1,96 @@
+"""`demo`: a tint planted in scikit-learn's digits, and each way of removing it."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.datasets import load_digits
+
+from unshortcut._errors import UnshortcutWarning
+from unshortcut._files import PathLike
+from unshortcut.datasets import Planted
+from unshortcut.report.demo import render_demo
+from unshortcut.workflows.evaluate import evaluate
+from unshortcut.workflows.fit import fit
+from unshortcut.workflows.result import Result, quietly
+
+_TINTS = np.array([[1.0, 0.55, 0.4], [0.4, 0.55, 1.0]])
+_TINT_NAMES, _CLASSES = np.array(["red", "blue"]), np.array(["0-4", "5-9"])
+_AGREEMENT = 0.95
+_N_TEST, _N_PAIRS = 600, 200
+
+
+def tinted_digits(seed: int) -> Planted:
+    """Low digits are mostly on red paper and high ones on blue; at test, on either."""
+    rng, digits = np.random.default_rng(seed), load_digits()
+    order = rng.permutation(len(digits.target))
+    ink, y = digits.images[order, ..., None] / 16, (digits.target[order] >= 5) * 1
+    tint = y ^ (rng.random(len(y)) > _AGREEMENT)
+    tint[-_N_TEST:] = rng.integers(2, size=_N_TEST)
+
+    def paint(rows: slice, tints: np.ndarray) -> np.ndarray:
+        paper = _TINTS[tints[rows], None, None]
+        return np.uint8(255 * paper * (1 - ink[rows]))  # type: ignore[return-value]
+
+    train, test, paired = slice(-_N_TEST), slice(-_N_TEST, None), slice(_N_PAIRS)
+    return Planted(
+        paint(train, tint), _CLASSES[y[train]], _TINT_NAMES[tint[train]],
+        paint(test, tint), _CLASSES[y[test]], _TINT_NAMES[tint[test]],
+        (paint(paired, tint), paint(paired, 1 - tint)),
+    )  # fmt: skip
+
+
+def demo(*, output: PathLike | None = None, seed: int = 0) -> Result:
+    """Fit and evaluate the plain model beside pairs, an attribute and FSR. Print the result.
+
+    `output` also writes the audit of the same images, as an HTML page.
+    """
+    digits = tinted_digits(seed)
+
+    def flat(images: np.ndarray) -> np.ndarray:
+        return images.reshape(len(images), -1)
+
+    train = {"X": flat(digits.X), "y": digits.y}
+    test = {"X": flat(digits.X_test), "y": digits.y_test, "attribute": digits.attribute_test}
+    told: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
+        "plain": (train, {}),
+        "pairs": (train, {"pairs": tuple(map(flat, digits.pairs))}),
+        "attribute": (train | {"attribute": digits.attribute}, {}),
+        "fsr": (train, {"method": "fsr"}),
+    }
+    results = {}
+    with quietly(), warnings.catch_warnings():
+        warnings.simplefilter("ignore", UnshortcutWarning)  # the table shows what each one costs
+        for name, (data, keywords) in told.items():
+            results[name] = evaluate(fit(data, seed=seed, **keywords), test)
+        if output is not None:
+            _write_audit(digits, output, seed)
+    content = {
+        "n_train": len(digits.y),
+        "n_test": _N_TEST,
+        "n_pairs": _N_PAIRS,
+        "agreement": _AGREEMENT,
+    }
+    return Result({**content, "results": results}, render_demo)
+
+
+def _write_audit(digits: Planted, output: PathLike, seed: int) -> None:
+    import pandas as pd
+    from PIL import Image
+
+    from unshortcut.workflows.audit import audit
+
+    def pixels(images: list[Image.Image]) -> np.ndarray:
+        return np.array([np.asarray(image.resize((8, 8))).ravel() for image in images], float)
+
+    images = pd.Series([Image.fromarray(image) for image in digits.X], dtype=object)
+    frame = pd.DataFrame({"image": images, "digit": digits.y, "paper": digits.attribute})
+    audit(
+        frame,
+        label="digit",
+        attribute="paper",
+        encoder=pixels,
+        ignore="color,blur,noise",
+        output=output,
+        seed=seed,
+    )

@@ -1,0 +1,284 @@
+"""`fit`: from the user's data, and what they know of its shortcut, to a model."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from unshortcut._errors import UnshortcutError, warn
+from unshortcut._files import PathLike, check_writable
+from unshortcut.data import Dataset
+from unshortcut.data.dataset import TEST, TRAIN, VAL
+from unshortcut.edits import contact_sheet as write_contact_sheet
+from unshortcut.encoders import Hardware
+from unshortcut.encoders.base import Encoder
+from unshortcut.methods.account import check_labels
+from unshortcut.methods.linear.scaling import SCALES
+from unshortcut.methods.options import Options, check_choice
+from unshortcut.methods.problem import Fit
+from unshortcut.methods.registry import find_fitter, fit_beside_plain, uses_pairs
+from unshortcut.model.model import Model, Parts, Predictor
+from unshortcut.workflows.card import make_card
+from unshortcut.workflows.evaluate import choose_rows, evaluation
+from unshortcut.workflows.object_check import object_warnings
+from unshortcut.workflows.pairing import Edits, PairPlan, Swaps, add_pairs, plan_pairs
+from unshortcut.workflows.prepare import (
+    Names,
+    as_problem,
+    head_scale,
+    hold_out,
+    make_roles,
+    prepare,
+    read_training_data,
+    take,
+    with_weak_view,
+)
+from unshortcut.workflows.result import describe, say
+from unshortcut.workflows.scoring import Scorer
+from unshortcut.workflows.thresholds import parse_goal, positive_index, set_threshold
+
+_UNLEARNT_CLASS_BIAS = -1e4
+
+
+def fit(
+    data: Any,
+    *,
+    output: PathLike | None = None,
+    label: Names = None,
+    attribute: Names = None,
+    no_attribute: bool = False,
+    split: str | None = None,
+    unit: str | None = None,
+    input: str | None = None,
+    drop: Names = None,
+    task: str = "classification",
+    no_header: bool = False,
+    skip_bad: bool = False,
+    pairs: Any = None,
+    pair_id: str | None = None,
+    ignore: Edits = None,
+    swap: Swaps = None,
+    like: Any = None,
+    n_pairs: int = 400,
+    contact_sheet: PathLike | None = None,
+    method: str = "auto",
+    rank: int | None = None,
+    alpha: float | None = None,
+    pair_penalty: float | None = None,
+    kernel: str = "rbf",
+    n_models: int | None = None,
+    scale: str = "auto",
+    holdout: float | None = None,
+    train_on_val: bool = False,
+    positive: Any = None,
+    threshold: str | float | None = None,
+    encoder: str | Callable | None = None,
+    image_size: int | None = None,
+    finetune: bool = False,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
+    device: str = "auto",
+    ray: str | None = None,
+    seed: int = 0,
+) -> Model:
+    """Fit a model that avoids a shortcut, and the plain model beside it.
+
+    `data` is a folder of images, a table, a data frame, an .npz file or a dict of its arrays. The
+    keywords are the flags of `unshortcut fit`. Beyond those, `pairs` may be two arrays, frames or
+    lists; `ignore` may hold functions that edit a Pillow image or a text; `swap` may be a list of
+    sets of terms; and `encoder` may be a function from a list of images or texts to an array.
+
+    Examples
+    --------
+    >>> from unshortcut.datasets import make_synthetic
+    >>> data = make_synthetic(n_samples=500, n_features=30, n_spurious=10)
+    >>> model = fit({"X": data.X, "y": data.y}, pairs=data.pairs)
+    >>> bool((model.predict(data.X_test) == data.y_test).mean() > 0.9)
+    True
+    """
+    for path in (output, contact_sheet):
+        if path is not None:
+            check_writable(
+                path, inputs=(data, swap, *(pairs if isinstance(pairs, tuple | list) else [pairs]))
+            )
+    check_choice("scale", scale, SCALES)
+    options = Options(alpha, rank, pair_penalty, kernel=kernel, n_models=n_models, ray=ray)
+    _check_flags(
+        finetune,
+        {"--epochs": epochs, "--batch-size": batch_size, "--learning-rate": learning_rate},
+        "--finetune",
+    )
+    _check_flags(
+        not finetune,
+        {
+            "--rank": rank,
+            "--alpha": alpha,
+            "--n-models": n_models,
+            "--contact-sheet": contact_sheet,
+        },
+        "a frozen encoder",
+    )
+    _check_flags(bool(ignore or swap), {"--contact-sheet": contact_sheet}, "--ignore or --swap")
+    roles = make_roles(
+        label=label, attribute=attribute, split=split, unit=unit, input=input, drop=drop,
+        pair_id=pair_id if pairs is None else None, task=task, no_header=no_header, skip_bad=skip_bad,
+    )  # fmt: skip
+    dataset = read_training_data(data, roles, no_attribute=no_attribute, pair_id=pair_id)
+    if holdout is not None:
+        dataset = hold_out(dataset, holdout, seed)
+    say(*describe(dataset))
+    assert dataset.split is not None
+    validation_rows = int((dataset.labelled & (dataset.split == VAL)).sum())
+    if train_on_val:
+        dataset = replace(dataset, split=np.where(dataset.split == VAL, TRAIN, dataset.split))
+    classes = dataset.schema.classes
+    goal, positive_class = parse_goal(threshold, classes), positive_index(positive, classes)
+    plan = plan_pairs(
+        dataset, pairs=pairs, pair_id=pair_id, ignore=ignore, swap=swap, like=like, n_pairs=n_pairs
+    )
+    say(*plan.notes)
+    _check_flags(
+        bool(plan) or method.startswith("grit-") or finetune,
+        {"--rank": rank, "--pair-penalty": pair_penalty},
+        "pairs",
+    )
+
+    learnable, learnt = _learnable(dataset)
+    hardware = Hardware(device, ray)
+    if finetune:
+        from unshortcut.workflows.finetune import finetune as train_network
+
+        tuned = train_network(
+            learnable, plan, method=method, encoder=encoder, image_size=image_size, epochs=epochs,
+            batch_size=batch_size, learning_rate=learning_rate, pair_penalty=pair_penalty,
+            seed=seed, hardware=hardware,
+        )  # fmt: skip
+        fitted = _Fitted(tuned.encoder, tuned.fit, tuned.plain_encoder, tuned.plain_fit)
+    else:
+        options = replace(options, scale=head_scale(dataset, scale))
+        encoding = {"encoder": encoder, "image_size": image_size, "scale": scale, "seed": seed}
+        fitted = _fit_head(learnable, plan, method, options, hardware, encoding, contact_sheet)
+
+    def predictor(features: Encoder, fit: Fit) -> Predictor:
+        y, index = learnable.y[learnable.labelled], 1 if positive_class is None else positive_class
+        return Predictor(
+            features, _with_all_classes(fit, learnt), goal and set_threshold(goal, fit, y, index)
+        )
+
+    trained = dataset.labelled & (dataset.split == TRAIN)
+    if fitted.fit.settings.get("trains_on_validation"):
+        trained |= dataset.labelled & (dataset.split == VAL)
+    card = make_card(
+        dataset,
+        fitted.fit,
+        trained,
+        validation_rows,
+        goal,
+        positive_class,
+        seed,
+        hinted=method != "auto",
+    )
+    parts = Parts(
+        dataset.schema,
+        predictor(fitted.encoder, fitted.fit),
+        predictor(fitted.plain_encoder, fitted.plain_fit),
+        np.unique(dataset.inputs.hashes[trained]),
+        card,
+    )
+    for message in fitted.fit.warnings:
+        warn(message)
+    if holdout is not None:
+        test, notes = choose_rows(dataset, parts, "test", keep_seen=False)
+        card["holdout"] = evaluation(Scorer(test, positive_class), parts, None, notes)
+    model = Model(parts)
+    if output is not None and is_main_process():
+        model.save(output)
+    return model
+
+
+def is_main_process() -> bool:
+    """Under a distributed launcher every process runs `fit`, and only the first may write."""
+    return os.environ.get("RANK", "0") == "0"
+
+
+def _check_flags(allowed: bool, flags: dict[str, Any], needs: str) -> None:
+    for flag, value in flags.items():
+        if value is not None and not allowed:
+            raise UnshortcutError(f"{flag} only applies with {needs}. Leave it out, or add that.")
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    encoder: Encoder
+    fit: Fit
+    plain_encoder: Encoder
+    plain_fit: Fit
+
+
+def _learnable(dataset: Dataset) -> tuple[Dataset, np.ndarray]:
+    """The rows outside the test split, with only the classes that have training rows."""
+    rows, classes = take(dataset, dataset.split != TEST), dataset.schema.classes
+    if not classes:
+        return rows, np.empty(0, bool)
+    learnt = np.bincount(rows.y[rows.labelled & (rows.split == TRAIN)], minlength=len(classes)) > 0
+    if learnt.sum() < 2:
+        check_labels(as_problem(take(rows, rows.labelled), np.empty((rows.labelled.sum(), 0))))
+    if learnt.all():
+        return rows, learnt
+    absent = ", ".join(str(name) for name, known in zip(classes, learnt, strict=True) if not known)
+    warn(f"These classes have no training rows, so the model never predicts them: {absent}.")
+    y = np.append(np.where(learnt, np.cumsum(learnt) - 1, -1), -1)[rows.y]
+    schema = replace(
+        rows.schema,
+        classes=tuple(name for name, known in zip(classes, learnt, strict=True) if known),
+    )
+    return replace(rows, y=y, schema=schema), learnt
+
+
+def _with_all_classes(fit: Fit, learnt: np.ndarray) -> Any:
+    if learnt.all():
+        return fit.head
+    weights = np.zeros((len(fit.head.weights), len(learnt)))
+    bias = np.full(len(learnt), _UNLEARNT_CLASS_BIAS)
+    weights[:, learnt], bias[learnt] = fit.head.weights, fit.head.bias
+    return replace(fit.head, weights=weights, bias=bias)
+
+
+def _fit_head(
+    dataset: Dataset,
+    plan: PairPlan,
+    method: str,
+    options: Options,
+    hardware: Hardware,
+    encoding: dict[str, Any],
+    contact_sheet: PathLike | None,
+) -> _Fitted:
+    find_fitter(
+        method,
+        regression=not dataset.schema.classes,
+        has_pairs=bool(plan),
+        has_attribute=bool(dataset.attributes),
+    )
+    if plan and not uses_pairs(method):
+        raise UnshortcutError(
+            f"The method {method} does not use pairs. Leave out the pairs, or the method."
+        )
+    prepared = prepare(dataset, hardware=hardware, **encoding)
+    say(f"Features: {prepared.encoder.describe()}")
+    wants_view = method in ("fsr", "fsr-paper") and not plan
+    problem = with_weak_view(prepared, hardware) if wants_view else prepared.problem
+    problem, made = add_pairs(problem, prepared, plan, hardware)
+    if made is not None:
+        say(*made.notes)
+        if contact_sheet is not None:
+            write_contact_sheet(made, contact_sheet)
+            say(f"Wrote examples of the pairs to {contact_sheet}.")
+    robust, plain = fit_beside_plain(method, problem, options)
+    if made is not None:
+        robust = replace(
+            robust, warnings=(*robust.warnings, *object_warnings(prepared, plan, made, hardware))
+        )
+    return _Fitted(prepared.encoder, robust, prepared.encoder, plain)
