@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from unshortcut._errors import UnshortcutError, listing, suggestion, warn
 from unshortcut._hashing import content_salts, hash_rows
@@ -18,6 +18,7 @@ from unshortcut.methods.fsr.learners import EstimatorLearner, Learner, LinearLea
 from unshortcut.methods.fsr.matrices import Dense, Matrix
 from unshortcut.methods.fsr.sampling import Design, Sampler
 from unshortcut.methods.linear.subsets import check_device
+from unshortcut.methods.validation import as_seed, check_finite, check_weights
 
 _REGRESSIONS = ("ridge", "lasso")
 _DEFAULT_MODELS = 1000
@@ -94,13 +95,14 @@ class Datamodels(BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Compute the datamodels of the training rows."""
         self._check_options()
-        X, y = validate_data(self, X, y)
+        X, y = validate_data(self, X, y, ensure_all_finite=False)
+        check_finite(X, "X")
         check_classification_targets(y)
-        weight = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+        weight = check_weights(sample_weight, len(X))
         classes, y = np.unique(y, return_inverse=True)
         if len(np.unique(y[weight > 0])) < 2:
             raise UnshortcutError("The rows with weight have only one class. Give at least two.")
-        self._seed = int(check_random_state(self.random_state).randint(2**31))
+        self._seed = as_seed(self.random_state) % 2**32
         self._order = np.lexsort((y, hash_rows(X, content_salts(X, np.ones(len(X))))))
         self._basis: Basis | None
         self._matrix: Matrix
@@ -143,7 +145,8 @@ class Datamodels(BaseEstimator):
             return matrix.values.copy() if isinstance(matrix, Dense) else matrix.dense().values
         if X is None or y is None:
             raise UnshortcutError("A margin needs a row and its label. Give both X and y.")
-        X, y = validate_data(self, X, y, reset=False)
+        X, y = validate_data(self, X, y, reset=False, ensure_all_finite=False)
+        check_finite(X, "X")
         check_fits(4 * n * len(X), f"the influence on {len(X):,} rows", "Ask for fewer at once.")
         X = X if self._basis is None else self._basis.transform(X)
         return self._source.influence(X, self._class_indices(y))

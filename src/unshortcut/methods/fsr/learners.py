@@ -1,6 +1,6 @@
 """What trains the subset models: the linear head, a batch learner, or a scikit-learn classifier.
 
-Each gives the margins of a block of models on some rows, as (models, rows).
+Each trains on some masks and on their complements, and gives margins as (2, masks, rows).
 """
 
 import inspect
@@ -24,10 +24,10 @@ class LinearLearner:
 
     full: FullFit
     device: str | None
-    models_per_block: ClassVar = 2048
+    models_per_block: ClassVar = 4096
 
-    def margins(self, masks: np.ndarray, X: np.ndarray, y: np.ndarray, seed: int) -> np.ndarray:
-        return solve_subsets(self.full, masks, X, y, self.device)[0]
+    def margins(self, halves: np.ndarray, X: np.ndarray, y: np.ndarray, seed: int) -> np.ndarray:
+        return solve_subsets(self.full, halves, X, y, self.device)[0]
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,8 @@ class EstimatorLearner:
     def models_per_block(self) -> int:
         return 64 if self.batched else 16
 
-    def margins(self, masks: np.ndarray, X: np.ndarray, y: np.ndarray, seed: int) -> np.ndarray:
+    def margins(self, halves: np.ndarray, X: np.ndarray, y: np.ndarray, seed: int) -> np.ndarray:
+        masks = np.concatenate([halves, ~halves])
         if self.batched:
             scores = self.estimator.subset_scores(self.X, self.y, masks, X, **self._weights())
         else:
@@ -78,7 +79,7 @@ class EstimatorLearner:
             )
         true = scores[:, np.arange(len(y)), y]
         scores[:, np.arange(len(y)), y] = -np.inf
-        return true - scores.max(axis=2)
+        return (true - scores.max(axis=2)).reshape(2, len(halves), -1)
 
     def _weights(self, rows: np.ndarray | slice = slice(None)) -> dict[str, np.ndarray]:
         return {} if self.weight is None else {"sample_weight": self.weight[rows]}

@@ -17,7 +17,7 @@ from unshortcut.methods.fsr.matrices import Dense, Factored, Matrix
 from unshortcut.methods.fsr.regression import Regression
 from unshortcut.parallel import run_blocks
 
-_CELLS_PER_BLOCK = 1 << 24
+_CELLS_PER_BLOCK = 1 << 25
 _PROBES = 64
 
 
@@ -42,9 +42,10 @@ class Design:
         """A mask for the first subset of each of the block's pairs."""
         n = len(self.order)
         count = min(self.pairs_per_block, self.n_pairs - block * self.pairs_per_block)
-        draws = np.random.default_rng([self.seed, block]).integers(
-            2**32, size=(count, n), dtype="u4"
+        bits = np.random.default_rng([self.seed, block]).bit_generator.random_raw(
+            count * n // 2 + 1
         )
+        draws = bits.view(np.uint32)[: count * n].reshape(count, n)
         masks = draws < np.partition(draws, n // 2, axis=1)[:, n // 2, None]
         return masks.take(np.argsort(self.order), axis=1)
 
@@ -68,9 +69,8 @@ def _train_block(job: _Job, block: int) -> np.ndarray:
     """One margin for each pair and target, as `Regression` takes them."""
     masks = job.design.halves(block)
     seed = job.design.seed + (block << 32)
-    margins = job.learner.margins(np.concatenate([masks, ~masks]), job.X, job.y, seed)
-    first, second = np.split(margins, 2)
-    return first + masks * (second - first) if job.own_rows else (first - second) / 2
+    first, second = job.learner.margins(masks, job.X, job.y, seed)
+    return np.where(masks, second, first) if job.own_rows else (first - second) / 2
 
 
 @dataclass

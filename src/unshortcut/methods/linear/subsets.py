@@ -22,8 +22,8 @@ Array = Any  # of NumPy or of torch
 TOLERANCE = 1e-2
 _MOST_STEPS = 500
 _HISTORY = 8
-_OUTPUTS_PER_BATCH = 256
-_CELLS_PER_TILE = 1 << 17
+_PAIRS_PER_BATCH, _LEAST_PAIRS_PER_BATCH = 256, 32  # the first is shared among a model's outputs
+_CELLS_PER_TILE = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -54,20 +54,26 @@ def precondition(gradients: Array, diagonal: Array, core: Array) -> Array:
 
 
 def solve_subsets(
-    full: FullFit, masks: np.ndarray, Z: np.ndarray, y: np.ndarray, device: str | None = None
+    full: FullFit, halves: np.ndarray, Z: np.ndarray, y: np.ndarray, device: str | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each mask's model's margins on the rows `Z`, and the steps that it took."""
+    """Train on each mask in `halves`, and on its complement.
+
+    Returns the margins on the rows `Z` as (2, masks, rows), and the steps taken as (2, masks).
+    """
     solver = _Solver(full, device)
     Z, y = solver.put(Z), solver.put(y)
-    margins, steps = np.empty((len(masks), len(y)), np.float32), np.empty(len(masks), int)
+    margins, steps = np.empty((2, len(halves), len(y)), np.float32), np.empty((2, len(halves)), int)
 
     def solve(batch: slice) -> None:
-        coefs, steps[batch] = solver.fit(solver.put(masks[batch]))
-        margins[batch] = _to_numpy(solver.margins(coefs, Z, y))
+        coefs, counts = solver.fit(solver.put(halves[batch]))
+        steps[:, batch] = counts.reshape(2, -1)
+        margins[:, batch] = _to_numpy(solver.margins(coefs, Z, y)).reshape(2, -1, len(y))
 
-    size = len(masks) if device else max(32, _OUTPUTS_PER_BATCH // len(full.coef))
-    with _threads(1 if device else len(masks) // size) as spread:
-        list(spread(solve, [slice(at, at + size) for at in range(0, len(masks), size)]))
+    on_cpu = max(_LEAST_PAIRS_PER_BATCH, _PAIRS_PER_BATCH // len(full.coef))
+    size = len(halves) if device else on_cpu
+    batches = [slice(at, at + size) for at in range(0, len(halves), size)]
+    with _threads(len(batches)) as spread:
+        list(spread(solve, batches))
     if steps.max() >= _MOST_STEPS:
         warn(f"Some subset models did not converge at alpha={full.alpha:g}. A larger alpha would.")
     return margins, steps
@@ -110,7 +116,7 @@ class _Solver:
     def __init__(self, full: FullFit, device: str | None) -> None:
         self.xp: Any = require("torch", "vision") if device else np
         self.put = partial(self.xp.tensor, device=device) if device else np.asarray
-        self.cells = _CELLS_PER_TILE << 9 if device else _CELLS_PER_TILE
+        self.cells = _CELLS_PER_TILE << 5 if device else _CELLS_PER_TILE
         outputs, width = full.coef.shape
         self.Z, self.weight, self.start = map(self.put, (full.Z, full.weight, full.coef))
         self.inverse_hessian = self.put(full.inverse_diagonal), self.put(full.inverse_core)
@@ -122,17 +128,20 @@ class _Solver:
         # With two classes, 2(p - y) is tanh(logit / 2) - (2y - 1): the fewest passes.
         self.unit = 0.5 if outputs == 1 else 1.0
         self.targets = self.put(2 * targets - 1 if outputs == 1 else targets)
-        every_row = slice(None)
-        self.start_residuals = self._residuals(self._mix(self.start[None] * self.unit), every_row)
+        residuals = self._residuals(self._mix(self.start[None] * self.unit), slice(None))
+        self.start_residuals = residuals * self.weight
+        self.start_total = self.start_residuals[0] @ self.Z
 
-    def fit(self, masks: Array) -> tuple[Array, np.ndarray]:
+    def fit(self, halves: Array) -> tuple[Array, np.ndarray]:
         xp = self.xp
-        weights = masks * self.weight
-        weights *= self.unit / weights.sum(axis=1, keepdims=True).clip(1e-30)
-        active = np.arange(len(masks))
+        weights = xp.concatenate([halves, ~halves]) * self.weight
+        mass = weights.sum(axis=1, keepdims=True)
+        to_mean = (mass > 0) / mass.clip(1e-30) * self.unit
+        weights *= to_mean
         coefs = self.start + xp.zeros_like(weights[:, :1, None])
-        solved, steps = xp.zeros_like(coefs), np.zeros(len(masks), int)
-        gradient = self._gradient(coefs, weights, at_start=True)
+        gradient = self._with_penalty(self._start_totals(halves) * to_mean[..., None], coefs)
+        active = np.arange(len(coefs))
+        solved, steps = xp.zeros_like(coefs), np.zeros(len(coefs), int)
         step = self._direction(gradient, [])
         first_size = size = _size(gradient, step)
         history: list[tuple[Array, Array, Array]] = []
@@ -204,17 +213,28 @@ class _Solver:
         values -= self.targets[:, rows]
         return values
 
-    def _gradient(self, coefs: Array, weights: Array, at_start: bool = False) -> Array:
+    def _start_totals(self, halves: Array) -> Array:
+        """At the start all models have the same residuals, and a pair's sum to the whole."""
+        outputs = len(self.classes) * len(halves)
+        totals = sum(
+            (self.start_residuals[..., rows] * halves[:, None, rows]).reshape(outputs, -1)
+            @ self.Z[rows]
+            for rows in self._tiles(len(self.Z), outputs)
+        )
+        totals = self.xp.reshape(totals, (-1, *self.start.shape))
+        return self.xp.concatenate([totals, self.start_total - totals])
+
+    def _gradient(self, coefs: Array, weights: Array) -> Array:
         mixed = self._mix(coefs * self.unit)
-        total = self.xp.zeros_like(mixed)
+        totals = self.xp.zeros_like(mixed)
         for rows in self._tiles(len(self.Z), len(mixed)):
-            if at_start:
-                residuals = self.start_residuals[..., rows] * weights[:, None, rows]
-            else:
-                residuals = self._residuals(mixed, rows)
-                residuals *= weights[:, None, rows]
-            total += residuals.reshape(len(mixed), -1) @ self.Z[rows]
-        return self.relative.T @ total.reshape(coefs.shape) + self.penalty * coefs
+            residuals = self._residuals(mixed, rows)
+            residuals *= weights[:, None, rows]
+            totals += residuals.reshape(len(mixed), -1) @ self.Z[rows]
+        return self._with_penalty(totals.reshape(coefs.shape), coefs)
+
+    def _with_penalty(self, totals: Array, coefs: Array) -> Array:
+        return self.relative.T @ totals + self.penalty * coefs
 
     def _direction(self, gradient: Array, history: list[tuple[Array, Array, Array]]) -> Array:
         """L-BFGS's two loops. A pair with a scale of zero has no effect."""

@@ -1,0 +1,217 @@
+"""Speed, quality and scale of Datamodels. Name the tables to print; the default is all."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from joblib import Parallel, cpu_count, delayed
+from scipy.stats import rankdata
+from sklearn.linear_model import LogisticRegression
+
+from benchmarks import sets
+from benchmarks.measure import parser, print_table, traced
+from unshortcut import Datamodels
+from unshortcut.methods.fsr.closed_form import fit_full
+from unshortcut.methods.fsr.sampling import Design
+from unshortcut.methods.linear.scaling import Scaler
+from unshortcut.methods.linear.subsets import solve_subsets
+
+ALPHA = Datamodels().alpha
+HELD_OUT_SUBSETS, TEST_ROWS = 200, 500
+
+
+def waterbirds(data):
+    """Training rows and labels, then test rows and labels."""
+    birds = sets.waterbirds(data)
+    train = birds.split == sets.TRAIN
+    test = np.random.default_rng(0).permutation(np.flatnonzero(birds.split == sets.TEST))[
+        :TEST_ROWS
+    ]
+    return birds.X[train], birds.y[train], birds.X[test], birds.y[test]
+
+
+def digits(data):
+    """Ten classes at about Waterbirds' size: the central 20 × 20 pixels of 5,000 digits."""
+    images, y = sets.mnist_sample(data, 0, 5000 + TEST_ROWS)
+    X, y = images[:, 4:24, 4:24].reshape(len(y), -1), y.astype(int)
+    return X[TEST_ROWS:], y[TEST_ROWS:], X[:TEST_ROWS], y[:TEST_ROWS]
+
+
+def clocked(function, *args):
+    """The result, the seconds on the clock, and the processor seconds of all threads."""
+    wall, cpu = time.perf_counter(), time.process_time()
+    result = function(*args)
+    return result, time.perf_counter() - wall, time.process_time() - cpu
+
+
+def cost(function, *args):
+    """The result, and table cells for its seconds, processor seconds and peak megabytes."""
+    (result, _, peak), wall, cpu = clocked(traced, function, *args)
+    return result, [f"{wall:.2f}", f"{cpu:.2f}", f"{peak / 1e6:,.0f}"]
+
+
+def sklearn_margins(Z, y, masks, Z_eval, y_eval, alpha, tol):
+    """The same head as Datamodels' own, on features that are already scaled."""
+    margins, rows = [], np.arange(len(y_eval))
+    for mask in masks:
+        model = LogisticRegression(C=1 / (alpha * mask.sum()), tol=tol, max_iter=5000)
+        scores = model.fit(Z[mask], y[mask]).decision_function(Z_eval)
+        if scores.ndim == 1:
+            margins.append(scores * (2 * y_eval - 1))
+        else:
+            true, scores[rows, y_eval] = scores[rows, y_eval], -np.inf
+            margins.append(true - scores.max(axis=1))
+    return np.array(margins)
+
+
+def held_out_subsets(X, y, X_test, y_test, alpha):
+    """Fresh random halves, and the test margins of scikit-learn's models on them."""
+    masks = np.random.default_rng(1).permuted(
+        np.tile(np.arange(len(y)) % 2 == 0, (HELD_OUT_SUBSETS, 1)), axis=1
+    )
+    scale = Scaler.fit(X).transform
+    return masks, sklearn_margins(scale(X), y, masks, scale(X_test), y_test, alpha, 1e-6)
+
+
+def lds(influence, masks, margins):
+    """The linear datamodeling score: the mean Spearman correlation a row."""
+    ranks = [rankdata(values, axis=0) for values in (masks @ influence.T, margins)]
+    a, b = ((values - values.mean(axis=0)) / values.std(axis=0) for values in ranks)
+    return float((a * b).mean())
+
+
+def product_rate():
+    """The best float32 operations a second, by the clock and by processor time."""
+    A = np.random.default_rng(0).random((3000, 3000), np.float32)
+    return 2 * len(A) ** 3 / np.min([clocked(np.matmul, A, A)[1:] for _ in range(5)], axis=0)
+
+
+def race(X, y, alpha, n_models, n_looped, workers):
+    """Both sides give every row's margin. The loop gets the loosest tolerance that is as exact."""
+    Z = Scaler.fit(X).transform(X)
+    design = Design(np.arange(len(y)), n_models // 2, n_models, seed=0)
+    masks = design.halves(0)[:n_looped]
+    exact = sklearn_margins(Z.astype(float), y, masks[:8], Z, y, alpha, 1e-10)
+
+    def error(margins):
+        return np.sqrt(np.mean((margins[:8] - exact) ** 2) / exact.var(axis=0, ddof=1).mean())
+
+    full = fit_full(X, y, y.max() + 1, np.ones(len(y)), alpha)[1]
+
+    def batched():
+        return solve_subsets(full, design.halves(0), full.Z, y)
+
+    (margins, steps), _, peak = traced(batched)
+    for tol in (1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6):
+        loop_error = error(sklearn_margins(Z, y, masks[:8], Z, y, alpha, tol))
+        if loop_error <= max(error(margins[0]), 0.01):
+            break
+
+    def looped():
+        shares = np.array_split(masks, cpu_count())
+        parts = workers(
+            delayed(clocked)(sklearn_margins, Z, y, s, Z, y, alpha, tol) for s in shares
+        )
+        return sum(cpu for _, _, cpu in parts)
+
+    ours = np.min([clocked(batched)[1:] for _ in range(3)], axis=0) / n_models
+    theirs = np.min([clocked(looped)[1::-1] for _ in range(3)], axis=0) / len(masks)
+    # Half a product for the shared first step, two for each other step, and one for the margins.
+    operations = (2 * steps.mean() - 0.5) * 2 * full.Z.size * len(full.coef)
+    return [
+        f"{steps.mean():.1f}",
+        f"{error(margins[0]):.1%}, {loop_error:.1%}",
+        f"{1e3 * ours[1]:.2f}, {1e3 * theirs[1]:.1f}",
+        "{:.0f}× ({:.0f}×)".format(*theirs / ours),
+        "{:.0%} ({:.0%})".format(*operations / ours / product_rate()),
+        f"{peak / 1e6:.0f}",
+    ]
+
+
+def speed(data):
+    header = ["Data", "alpha", "Steps", "Error: batched, loop", "CPU ms a model: batched, loop"]
+    header += ["Speed-up (by CPU time)", "Share of product rate (by CPU time)", "Peak MB"]
+    runs = [(waterbirds, ALPHA, 4096, 64), (waterbirds, 1e-4, 2048, 32), (digits, ALPHA, 512, 16)]
+    with Parallel(n_jobs=-1) as workers:
+        rows = (
+            [load.__name__, f"{alpha:g}", *race(*load(data)[:2], alpha, n, looped, workers)]
+            for load, alpha, n, looped in runs
+        )
+        print_table(header, rows)
+
+
+def quality(data):
+    def rows(load, alpha, counts):
+        X, y, X_test, y_test = load(data)
+        held_out = held_out_subsets(X, y, X_test, y_test, alpha)
+        for count in counts:
+            datamodels, cells = cost(Datamodels(alpha=alpha, n_models=count).fit, X, y)
+            score = lds(datamodels.influence(X_test, y_test), *held_out)
+            models = f"{count:,}" if count else "closed form"
+            yield [load.__name__, f"{alpha:g}", models, f"{score:.3f}", *cells]
+
+    runs = [(waterbirds, ALPHA, (None, 1000, 5000, 10_000, 20_000))]
+    runs += [(waterbirds, 1e-4, [None]), (digits, ALPHA, [None])]
+    print_table(
+        ["Data", "alpha", "Models", "LDS", "Fit, s", "CPU s", "Peak MB"],
+        (row for run in runs for row in rows(*run)),
+    )
+
+
+def paper(data):
+    """The FSR paper's 50,000 models, with the regression and the search."""
+    X, y, X_test, y_test = waterbirds(data)
+    sampled, fit = cost(Datamodels(n_models=50_000).fit, X, y)
+    closed, closed_fit = cost(Datamodels().fit, X, y)
+    steps = [["50,000 models and the regression", *fit], ["closed form", *closed_fit]]
+    steps.insert(1, ["search in their matrix", *cost(sampled.search_scores)[1]])
+    steps.append(["search in its factors", *cost(closed.search_scores)[1]])
+    print_table(["Step", "s", "CPU s", "Peak MB"], steps)
+    agreement = np.corrcoef(sampled.influence().ravel(), closed.influence().ravel())[0, 1]
+    score = lds(sampled.influence(X_test, y_test), *held_out_subsets(X, y, X_test, y_test, ALPHA))
+    print(f"LDS of 50,000 models: {score:.3f}. Correlation of the two matrices: {agreement:.3f}.\n")
+
+
+def generated(folder, n_rows, width, n_classes):
+    """Memory-mapped features with a decaying spectrum, as an encoder's have."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(n_classes, size=n_rows)
+    spread = np.arange(1, width + 1, dtype=np.float32) ** -0.5
+    means = 0.3 * rng.standard_normal((n_classes, width), np.float32)
+    path = Path(folder) / "features.npy"
+    X = np.lib.format.open_memmap(path, "w+", np.float32, (n_rows, width))
+    for at in range(0, n_rows, 10_000):
+        part = means[y[at : at + 10_000]]
+        X[at : at + 10_000] = (part + rng.standard_normal(part.shape, np.float32)) * spread
+    X.flush()
+    return np.load(path, mmap_mode="r"), y
+
+
+def scale(data):
+    def audit(X, y):
+        datamodels = Datamodels().fit(X, y)
+        datamodels.outgoing_influence()
+        datamodels.strength(y == 0)
+        datamodels.influence(X[:12], y[:12])
+        return datamodels
+
+    def row(*shape):
+        with tempfile.TemporaryDirectory() as folder:
+            X, y = generated(folder, *shape)
+            (datamodels, _, peak), wall, cpu = clocked(traced, audit, X, y)
+        _, *search = clocked(datamodels.search_scores)
+        return [*(f"{size:,}" for size in shape), wall, cpu, f"{peak / X.nbytes:.1f}×", *search]
+
+    shapes = [(100_000, 384, 2), (1_000_000, 384, 2), (20_000, 2048, 100)]
+    header = ["Rows", "Features", "Classes", "s", "CPU s", "Peak / features", "Search, s", "CPU s"]
+    print_table(header, (row(*shape) for shape in shapes))
+
+
+if __name__ == "__main__":
+    tables = {table.__name__: table for table in (speed, quality, paper, scale)}
+    arguments = parser(__doc__)
+    arguments.add_argument("--tables", nargs="+", choices=tables, default=list(tables))
+    chosen = arguments.parse_args()
+    for name in chosen.tables:
+        tables[name](chosen.data)
