@@ -1,0 +1,1 @@
+"""What several baselines share: stacked networks, their training, and their tuning."""

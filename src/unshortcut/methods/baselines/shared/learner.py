@@ -1,0 +1,162 @@
+"""Minibatch training of many models at once. A baseline changes the gradient or the schedule."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from unshortcut._hashing import mix
+from unshortcut.methods.baselines.shared.cells import Cells, environments, normalised
+from unshortcut.methods.baselines.shared.network import Layers, Pass, forward
+from unshortcut.methods.groups import balanced_weights, equalise, group_indices
+from unshortcut.methods.problem import Problem
+from unshortcut.methods.selection import credit
+
+Setting = dict[str, float]
+STEPS, BATCH_ROWS = 200, 256
+HIDDEN_UNITS = 16
+LINEAR_ALPHAS = tuple(np.logspace(-1, -5, 6).tolist())
+# Decay on two layers acts on a squared scale, so a network's useful range is half as wide.
+NETWORK_ALPHAS = tuple(np.logspace(-1.25, -3.75, 6).tolist())
+_RATE, _MOMENTUM, _SCALE_MOMENTUM = 0.1, 0.8, 0.95
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A problem's rows along their principal axes, where Adam's scaling suits them."""
+
+    problem: Problem
+    Z: np.ndarray  # float32, with ones last
+    variances: np.ndarray  # along each axis
+    axes: np.ndarray  # (features, axes)
+    pairs: tuple[np.ndarray, ...]  # each side, mapped as the rows are
+
+
+@dataclass(frozen=True)
+class Batch:
+    rows: np.ndarray
+    Z: np.ndarray
+    targets: np.ndarray  # (classes, rows)
+    weight: np.ndarray  # (models, rows); each model's sum to 1
+    progress: float  # the share of training that is done
+
+
+class Learner:
+    """Minimises the weighted loss plus alpha·‖W‖²/2, for one model to each setting and mask."""
+
+    NAME: ClassVar[str]
+    NOTE: ClassVar[str]
+    SETTINGS: ClassVar[Sequence[Setting]] = ({},)  # the candidates besides alpha, mildest first
+    HIDDEN: ClassVar[bool] = False
+
+    def __init__(
+        self, rows: Rows, settings: Sequence[Setting], masks: np.ndarray, *, balance: bool
+    ) -> None:
+        self.rows, self.problem = rows, rows.problem
+        self.rng = np.random.default_rng(self.problem.seed)
+        self.balance = balance
+        self.masks = np.tile(masks, (len(settings), 1))
+        # Each value is a column, with one row a model.
+        self.setting = {
+            name: np.repeat([s[name] for s in settings], len(masks)).astype(np.float32)[:, None]
+            for name in settings[0]
+        }
+        self.environment = environments(self.problem)
+        self.n_environments = self.environment.max() + 1
+        self.prepare()
+
+    def prepare(self) -> None:
+        """Set up whatever lasts through training."""
+
+    def slopes(self, out: Pass, batch: Batch) -> tuple[np.ndarray, np.ndarray | float]:
+        """The objective's derivatives in the scores and in the hidden units."""
+        return out.losses(batch.targets)[1] * batch.weight[:, None], 0.0
+
+    def gradient(self, layers: Layers, batch: Batch) -> Layers:
+        out = forward(layers, batch.Z)
+        return out.backward(*self.slopes(out, batch))
+
+    def rate(self, progress: float) -> np.ndarray | float:
+        return 1 - progress
+
+    def train(self) -> Layers:
+        *_, layers = self.descend()
+        return layers
+
+    def earn(self, layers: Layers, model: int, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """The credit of held-out rows under the `shift` rule."""
+        return credit(scores, y)
+
+    def by_environment(self, batch: Batch) -> Cells:
+        return Cells(batch.weight, self.environment[batch.rows], self.n_environments)
+
+    def row_weights(self) -> np.ndarray:
+        """What each row counts for in each model's loss."""
+        weights = self.problem.weight * self.masks
+        if self.balance:
+            return np.array([equalise(self.problem.y, None, weight) for weight in weights])
+        return weights
+
+    def chances(self, weights: np.ndarray) -> np.ndarray:
+        """How often each row is drawn: groups evenly, so that every batch holds the rare ones."""
+        return balanced_weights(self.problem, weights.any(axis=0))
+
+    def start(self) -> Layers:
+        models, classes = len(self.masks), self.problem.n_classes
+        if not self.HIDDEN:
+            return [np.zeros((models, classes, self.rows.Z.shape[1]), np.float32)]
+        units = max(HIDDEN_UNITS, 2 * classes)
+        drawn = self.rng.standard_normal((units, len(self.rows.axes))) @ self.rows.axes
+        first = np.c_[drawn * np.sqrt(self.rows.variances), np.full(units, 0.05)]
+        layers = (first, np.zeros((classes, units + 1)))
+        return [np.tile(layer.astype(np.float32), (models, 1, 1)) for layer in layers]
+
+    def descend(self) -> Iterator[Layers]:
+        """Adam. Yields the same layers after every step, changed in place."""
+        layers, alpha = self.start(), self.setting["alpha"][..., None]
+        if self.problem.n_classes == 2 and not self.HIDDEN:
+            alpha = 2 * alpha  # two outputs share what the product's head holds in one
+        decays = [alpha * (np.arange(w.shape[2]) < w.shape[2] - 1) for w in layers]
+        # The size of a ridge solution along each axis: steps in this unit suit every alpha.
+        variances = self.rows.variances.astype(np.float32)
+        reach = np.sqrt(variances) / (variances + (1 if self.HIDDEN else 8) * alpha)
+        reaches = [np.concatenate([reach / (4 if self.HIDDEN else 1), np.ones_like(alpha)], 2), 1]
+        moments = [np.zeros((2, *layer.shape), np.float32) for layer in layers]
+        for step, batch in enumerate(self.batches(), 1):
+            unbias = (1 - _SCALE_MOMENTUM**step) ** 0.5 / (1 - _MOMENTUM**step)
+            unbias *= (1 - _MOMENTUM) / (1 - _SCALE_MOMENTUM) ** 0.5
+            rate = _RATE * unbias * self.rate(batch.progress)
+            for at, slope in enumerate(self.gradient(layers, batch)):
+                mean, square = moments[at]
+                slope += decays[at] * layers[at]
+                mean *= _MOMENTUM
+                mean += slope
+                square *= _SCALE_MOMENTUM
+                square += np.square(slope, out=slope)
+                square += 1e-16
+                np.divide(mean, np.sqrt(square, out=slope), out=slope)
+                slope *= rate * reaches[at]
+                layers[at] -= slope
+            yield layers
+
+    def batches(self) -> Iterator[Batch]:
+        """Evenly spaced draws from rows sorted by content: order and repeats change nothing."""
+        weights = self.row_weights()
+        chances = self.chances(weights)
+        order = self._content_order()
+        order = order[chances[order] > 0]
+        reached = np.cumsum(chances[order]) / chances.sum()
+        classes = np.arange(self.problem.n_classes)[:, None]
+        for step in range(STEPS):
+            draws = (np.arange(BATCH_ROWS) + self.rng.random(BATCH_ROWS)) / BATCH_ROWS
+            rows = order[np.searchsorted(reached[:-1], draws)]
+            weight = normalised(weights[:, rows] / chances[rows]).astype(np.float32)
+            targets = (self.problem.y[rows] == classes).astype(np.float32)
+            yield Batch(rows, self.rows.Z[rows], targets, weight, step / STEPS)
+
+    def _content_order(self) -> np.ndarray:
+        keys, groups = mix(self.problem.units, self.problem.seed), group_indices(self.problem)
+        group_keys = np.zeros(groups.max() + 1, np.uint64)
+        np.maximum.at(group_keys, groups, keys)
+        return np.lexsort((self.rows.Z[:, 0], keys, groups, group_keys[groups]))

@@ -1,0 +1,124 @@
+"""Cross-fitting a learner over its settings, on the product's folds, and then the final fit."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from unshortcut.methods.baselines.shared.cells import environments
+from unshortcut.methods.baselines.shared.judging import make_judge
+from unshortcut.methods.baselines.shared.learner import (
+    HIDDEN_UNITS,
+    LINEAR_ALPHAS,
+    NETWORK_ALPHAS,
+    Learner,
+    Rows,
+    Setting,
+)
+from unshortcut.methods.baselines.shared.network import Layers, forward
+from unshortcut.methods.groups import group_warnings
+from unshortcut.methods.heads import Head, MLPHead, row_blocks
+from unshortcut.methods.linear.scaling import Scaler
+from unshortcut.methods.options import Options
+from unshortcut.methods.problem import UNKNOWN, Fit, Problem
+from unshortcut.methods.selection import Judge, calibrating_factor, credit
+from unshortcut.methods.tuning import Tuner
+
+_PARAMETERS_AT_ONCE = 2.5e5  # so that the optimiser's state stays in the processor's cache
+_MOST_AXES = 4096
+
+
+def fit_on_environments(kind: type[Learner], problem: Problem, options: Options) -> Fit:
+    tuner = Tuner(problem, options.scale)
+    warnings = group_warnings(problem, has_pairs=False)
+    if len(np.setdiff1d(environments(problem)[problem.trains], UNKNOWN)) < 2:
+        warnings.append(f"{kind.NAME} compares environments, and the training rows have only one.")
+    return fit_learner(kind, tuner, options, make_judge(tuner, options, "groups"), warnings)
+
+
+def fit_learner(
+    kind: type[Learner], tuner: Tuner, options: Options, judge: Judge, warnings: Sequence[str] = ()
+) -> Fit:
+    problem = tuner.problem
+    alphas = options.alphas(NETWORK_ALPHAS if kind.HIDDEN else LINEAR_ALPHAS)
+    settings = [{**own, "alpha": alpha} for own in kind.SETTINGS for alpha in alphas]
+    variances, axes = _principal_axes(tuner.Z, tuner.sample.weight * tuner.sample.trains)
+    rows = _rows(tuner.sample, tuner.scaler, variances, axes)
+    scores, credits = _cross_fit(kind, rows, tuner, settings, judge.rule, options.balance)
+    own, strength = judge.choose(credits.reshape(len(kind.SETTINGS), len(alphas), -1))
+    best = own * len(alphas) + strength
+
+    if tuner.sample is not problem:
+        rows = _rows(problem, tuner.scaler, variances, axes)
+    layers = kind(rows, [settings[best]], problem.trains[None], balance=options.balance).train()
+    factor = calibrating_factor(scores[best], tuner.sample.y, judge.shares, judge.units.max() + 1)
+    return Fit(
+        _head(layers, axes, tuner.scaler, factor),
+        kind.NAME,
+        balanced=options.balance,
+        settings={**settings[best], "selection": judge.rule},
+        notes=(kind.NOTE,),
+        warnings=tuple(warnings),
+        held_out=tuner.spread(factor * scores[best]),
+    )
+
+
+def _principal_axes(Z: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The variances along the axes that the weighted rows span, and those axes as columns."""
+    used = np.flatnonzero(weight)
+    if Z.shape[1] > _MOST_AXES:
+        used = used[:: -(-len(used) // _MOST_AXES)]
+    sample = Z[used] * np.sqrt(weight[used] / weight[used].sum())[:, None]
+    wide = len(sample) < sample.shape[1]
+    variances, vectors = np.linalg.eigh(sample @ sample.T if wide else sample.T @ sample)
+    kept = np.flatnonzero(variances > 1e-10)[::-1]
+    axes = sample.T @ vectors[:, kept] / np.sqrt(variances[kept]) if wide else vectors[:, kept]
+    return variances[kept], axes
+
+
+def _rows(problem: Problem, scaler: Scaler, variances: np.ndarray, axes: np.ndarray) -> Rows:
+    def rotated(X: np.ndarray) -> np.ndarray:
+        Z = np.ones((len(X), axes.shape[1] + 1), np.float32)
+        for block in row_blocks(*X.shape):
+            Z[block, :-1] = scaler.transform(X[block]) @ axes.astype(np.float32)
+        return Z
+
+    sides = () if problem.pairs is None else (problem.pairs.a, problem.pairs.b)
+    return Rows(problem, rotated(problem.X), variances, axes, tuple(map(rotated, sides)))
+
+
+def _cross_fit(
+    kind: type[Learner], rows: Rows, tuner: Tuner, settings: list[Setting], rule: str, balance: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Held-out scores (settings, rows, classes) and credits (settings, rows)."""
+    y, n_classes, folds = rows.problem.y, rows.problem.n_classes, tuner.folds
+    masks = np.array([fold.train for fold in folds])
+    size = (
+        len(folds)
+        * rows.Z.shape[1]
+        * (max(2 * n_classes, HIDDEN_UNITS) if kind.HIDDEN else n_classes)
+    )
+    at_once = max(1, int(_PARAMETERS_AT_ONCE / size))
+    scores = np.zeros((len(settings), len(y), n_classes), np.float32)
+    credits = np.zeros(scores.shape[:2])
+    for start in range(0, len(settings), at_once):
+        learner = kind(rows, settings[start : start + at_once], masks, balance=balance)
+        stacked = learner.train()
+        for model in range(len(learner.masks)):
+            at, held = start + model // len(folds), folds[model % len(folds)].held
+            layers = [layer[model, None] for layer in stacked]
+            scores[at, held] = found = forward(layers, rows.Z[held]).scores[0].T
+            credits[at, held] = (
+                learner.earn(layers, model, found, y[held])
+                if rule == "shift"
+                else credit(found, y[held])
+            )
+    return scores, credits
+
+
+def _head(layers: Layers, axes: np.ndarray, scaler: Scaler, factor: float) -> Head:
+    coefs = [layer[0].astype(float) for layer in layers]
+    coefs[-1] *= factor
+    first = scaler.head(np.c_[coefs[0][:, :-1] @ axes.T, coefs[0][:, -1]], n_classes=0)
+    if len(coefs) == 1:
+        return first
+    return MLPHead(first.weights, first.bias, coefs[1][:, :-1].T.copy(), coefs[1][:, -1].copy())
