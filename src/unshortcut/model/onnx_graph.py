@@ -1,0 +1,118 @@
+"""Writing an ONNX graph step by step, with a torch network as one of the steps."""
+
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from unshortcut import __version__
+from unshortcut._errors import UnshortcutError, require
+from unshortcut.encoders import ImageEncoder
+
+_OPSET, _IR_VERSION = 18, 10  # 18 is the first whose Resize can antialias
+_MOST_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the nodes
+
+Value = str | np.ndarray | np.generic  # the name of an earlier result, or a constant
+
+
+class Graph:
+    def __init__(self) -> None:
+        self._onnx = require("onnx", "onnx")
+        helper = self._onnx.helper
+        self._model = helper.make_model(
+            helper.make_graph([], "unshortcut", [], []),
+            opset_imports=[helper.make_opsetid("", _OPSET)],
+            ir_version=_IR_VERSION,
+            producer_name="unshortcut",
+            producer_version=__version__,
+        )
+        self._graph = self._model.graph
+        self._bytes = 0
+
+    def input(self, name: str, dtype: Any, shape: Sequence[int | str]) -> str:
+        self._graph.input.append(self._described(name, dtype, shape))
+        return name
+
+    def output(self, name: str, value: str, dtype: Any, shape: Sequence[int | str]) -> None:
+        self._graph.node.append(self._onnx.helper.make_node("Identity", [value], [name]))
+        self._graph.output.append(self._described(name, dtype, shape))
+
+    def op(self, kind: str, *values: Value, **attributes: Any) -> str:
+        """Apply an ONNX operator, and return the name of its result."""
+        names = [value if isinstance(value, str) else self._constant(value) for value in values]
+        result = f"step_{len(self._graph.node)}"
+        self._graph.node.append(self._onnx.helper.make_node(kind, names, [result], **attributes))
+        return result
+
+    def cast(self, value: str, dtype: Any) -> str:
+        return self.op("Cast", value, to=self._type(dtype))
+
+    def network(self, encoder: ImageEncoder, normalised: str) -> str:
+        """Apply the encoder's network, in float32, to a normalised NCHW batch."""
+        module = encoder.network()
+        self._count(sum(tensor.nbytes for tensor in module.state_dict().values()))
+        traced = self._onnx.compose.add_prefix(_traced(module, encoder), "network/")
+        entry = self._onnx.helper.make_node("Identity", [normalised], [traced.graph.input[0].name])
+        for node in traced.graph.node:
+            del node.metadata_props[:]  # stack traces, with this machine's paths
+        self._graph.node.extend([entry, *traced.graph.node])
+        self._graph.initializer.extend(traced.graph.initializer)
+        self._model.functions.extend(traced.functions)
+        self._model.opset_import.extend(opset for opset in traced.opset_import if opset.domain)
+        return traced.graph.output[0].name
+
+    def serialised(self, metadata: dict[str, str]) -> bytes:
+        self._onnx.helper.set_model_props(self._model, metadata)
+        return self._model.SerializeToString()
+
+    def _constant(self, value: np.ndarray | np.generic) -> str:
+        self._count(value.nbytes)
+        name = f"constant_{len(self._graph.initializer)}"
+        self._graph.initializer.append(self._onnx.numpy_helper.from_array(np.asarray(value), name))
+        return name
+
+    def _count(self, n_bytes: int) -> None:
+        self._bytes += n_bytes
+        if self._bytes > _MOST_BYTES:
+            raise UnshortcutError(
+                f"This model's weights take over {self._bytes / 1e9:.1f} GB, and one ONNX file "
+                "holds 2 GB. Fit with a smaller encoder, or deploy with unshortcut.load."
+            )
+
+    def _described(self, name: str, dtype: Any, shape: Sequence[int | str]) -> Any:
+        return self._onnx.helper.make_tensor_value_info(name, self._type(dtype), shape)
+
+    def _type(self, dtype: Any) -> int:
+        return self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+def _traced(module: Any, encoder: ImageEncoder) -> Any:
+    torch = require("torch", "vision")
+    require("onnxscript", "onnx")
+    # A batch of one would be taken for a constant.
+    example = torch.zeros(2, 3, encoder.size, encoder.size)
+    options = {"opset_version": _OPSET, "dynamic_shapes": ({0: "rows"},), "verbose": False}
+    try:
+        with _silenced():
+            return torch.onnx.export(module, (example,), dynamo=True, **options).model_proto
+    except Exception as error:  # the exporter's stages raise many types
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise UnshortcutError(
+            f"torch cannot convert the encoder {encoder.describe()} to ONNX ({cause}). "
+            "Fit with another --encoder, or deploy with unshortcut.load."
+        ) from error
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """The exporter reports on its own internals, which a user can do nothing about."""
+    level = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(level)

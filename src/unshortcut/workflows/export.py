@@ -1,0 +1,52 @@
+"""`export`: a model as one ONNX file, which runs without Python."""
+
+from typing import Any
+
+from unshortcut._errors import listing
+from unshortcut._files import PathLike, atomic_write, check_writable
+from unshortcut.model.model import Model
+from unshortcut.model.onnx_export import to_onnx
+from unshortcut.model.storage import open_parts
+from unshortcut.workflows.result import Result, say
+
+
+def export(model: Model | PathLike, output: PathLike, *, encoder: str | None = None) -> Result:
+    """Write an image, array or numeric-table model as ONNX, with its preprocessing.
+
+    Parameters
+    ----------
+    encoder : str, optional
+        The folder to which the model's encoder has moved.
+
+    Returns
+    -------
+    dict
+        `output`, `bytes`, the graph's `inputs` and `outputs`, and the file's `metadata`.
+    """
+    check_writable(output, inputs=(model,))
+    parts = open_parts(model, encoder=encoder)
+    say(f"Model: {parts.card['method']} on {parts.robust.encoder.describe()}")
+    exported = to_onnx(parts)
+    with atomic_write(output) as partial:
+        partial.write_bytes(exported.content)
+    summary = {
+        "output": str(output),
+        "bytes": len(exported.content),
+        "inputs": exported.inputs,
+        "outputs": exported.outputs,
+        "metadata": exported.metadata,
+    }
+    return Result(summary, _render)
+
+
+def _render(summary: dict[str, Any]) -> str:
+    lines = [f"Wrote {summary['output']} ({summary['bytes']:,} bytes)."]
+    for side in ("input", "output"):
+        lines += [
+            f"{side.title()} {end['name']}: {end['type']}, {' x '.join(map(str, end['shape']))}"
+            for end in summary[f"{side}s"]
+        ]
+    for key in ("columns", "classes", "targets"):
+        if names := summary["metadata"].get(key):
+            lines.append(f"{key.title()}, in order: {listing(names, 30)}")
+    return "\n".join(lines)
