@@ -21,7 +21,7 @@ def with_column(tmp_path, name, cells, roles=ROLES, **options):
     return read_dataset(write(tmp_path, frame.to_csv(index=False)), roles, **options)
 
 
-def predict(source, like=FITTED.schema, roles=Roles()):  # noqa: B008
+def predict(source, like=FITTED.schema, roles=Roles()):
     return read_dataset(source, roles, like=like, need_labels=False)
 
 

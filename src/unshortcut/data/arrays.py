@@ -119,9 +119,7 @@ def array_table(
             continue
         if values is None:
             continue
-        if isinstance(values, list | tuple) and not any(map(np.ndim, values[:1])):
-            values = np.array(values, object)
-        values = np.asarray(values)
+        values = np.asarray(values, object if isinstance(values, list | tuple) else None)
         if values.shape in ((rows,), (rows, 1)):
             table.columns[key] = Column.of(values.reshape(rows))
         elif is_wanted and values.ndim == 2 and len(values) == rows:

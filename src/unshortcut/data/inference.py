@@ -101,7 +101,7 @@ def _is_empty(column: Column) -> bool:
 
 
 def _is_unnamed_index(name: str, column: Column) -> bool:
-    if not re.fullmatch(r"Unnamed: \d+", name) or (column.numbers[0] % 1 > 0).any():
+    if not re.fullmatch(r"Unnamed: \d+", name) or np.nansum(np.abs(np.modf(column.numbers[0])[0])):
         return False
     return name == "Unnamed: 0" or len(column.distinct[1]) == len(column.cells)
 

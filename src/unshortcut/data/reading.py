@@ -33,7 +33,7 @@ class Reading:
 
 def read_dataset(
     source: Any,
-    roles: Roles = Roles(),  # noqa: B008  (it is frozen)
+    roles: Roles = Roles(),
     *,
     like: Schema | None = None,
     need_labels: bool = True,

@@ -1,6 +1,7 @@
 """Telling what a source is, and opening it."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -50,7 +51,7 @@ def open_source(source: Any, roles: Roles, like: Schema | None, need_labels: boo
         return _aligned(frame_table(source), like)
     if isinstance(source, Image.Image):
         source = [source]
-    if len(getattr(source, "shape", ())) > 1:
+    if getattr(source, "ndim", 1) != 1:
         return _open_matrix(source, roles, like)
     if not isinstance(source, Iterable) or isinstance(source, bytes | set):
         raise UnshortcutError(
@@ -65,7 +66,9 @@ def _open_path(path: Path, roles: Roles, like: Schema | None, need_labels: bool)
         table = folder_table(path, like.classes if like else (), need_labels=need_labels)
         root = path.absolute()
         supplied = Roles(label=("label",), attribute=("domain",), split="split")
-        return Source(table, images=[f"{root}/{name}" for name in table.names], supplied=supplied)
+        images = [f"{root}/{name}" for name in table.names]
+        table.names = object_array(map(cell_text, table.names))  # printable, in any encoding
+        return Source(table, images=images, supplied=supplied)
     if path.suffix.lower() in IMAGE_SUFFIXES:
         return Source(Table(str(path), {}, object_array([str(path)])), images=[path.absolute()])
     if file_format(path) == "numpy":
@@ -83,7 +86,7 @@ def _open_lines(path: Path, roles: Roles, like: Schema) -> Source | None:
     lines, notes = read_lines(path)
     kept = {f"line {number}": line.strip() for number, line in enumerate(lines, 1) if line.strip()}
     first = next(iter(kept.values()), "\t")
-    headings = {name_key(cell) for cell in first.replace(";", ",").replace('"', "").split(",")}
+    headings = {name_key(cell) for cell in re.split('[,;|"]', first)}
     column = Column.of(list(kept.values()))
     if "\t" in first or name_key(like.roles.input or "text") in headings:
         return None
@@ -100,8 +103,8 @@ def _open_lines(path: Path, roles: Roles, like: Schema) -> Source | None:
 
 
 def _aligned(table: Table, like: Schema | None) -> Source:
-    if not len(table):
-        raise UnshortcutError(f"{table.source} has no rows. Give at least one.")
+    if not len(table) or not table.columns:
+        raise UnshortcutError(f"{table.source} has no rows or no columns. Give at least one.")
     while table.by_position and len(table.columns) > max(1, len(like.columns) if like else 0):
         last = next(reversed(table.columns))
         if table.columns[last].cells.null_count < len(table):
@@ -142,7 +145,7 @@ def _open_list(items: list[Any], roles: Roles, like: Schema | None) -> Source:
         raise UnshortcutError("The list is empty. Give at least one input.")
     if all(isinstance(item, Mapping) for item in items):
         return _aligned(records_table(items, "The list"), like)
-    if all(isinstance(item, list | tuple | np.ndarray) for item in items):
+    if all(isinstance(item, list | tuple) or getattr(item, "ndim", 0) for item in items):
         if len({len(item) for item in items}) > 1:
             raise UnshortcutError("The rows of the list differ in length. Give each every column.")
         return _open_matrix(np.array(items, object), roles, like)

@@ -42,8 +42,7 @@ def write_table(frame: pd.DataFrame, path: PathLike | None) -> str | None:
                 if suffix in _SEPARATORS
                 else _json(frame, suffix)
             )
-            # A file name that is not UTF-8 is written back as the bytes that it was.
-            partial.write_bytes(text.encode(errors="surrogateescape"))
+            partial.write_bytes(text.encode(errors="replace"))
     return None
 
 
