@@ -151,9 +151,17 @@ def test_with_no_network_a_kept_encoder_works_and_another_is_explained(tmp_path,
     online = weak_view(CPU).state().config
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     assert weak_view(CPU).state().config == online
+    monkeypatch.setenv("UNSHORTCUT_CACHE", str(tmp_path / "other"))
+    assert weak_view(CPU).state().config == online
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     with pytest.raises(UnshortcutError, match=r"could not be downloaded.*--encoder FOLDER"):
         weak_view(CPU)
+
+
+def test_a_name_that_was_found_once_is_not_looked_up_again(monkeypatch):
+    first = weak_view(CPU).state().config
+    monkeypatch.delattr("unshortcut.encoders.checkpoint._download")
+    assert weak_view(CPU).state().config == first
 
 
 def test_ray_gives_the_local_features(tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from PIL import Image
 from unshortcut._errors import UnshortcutError, listing, suggestion
 from unshortcut._hashing import hash_bytes, mix
 from unshortcut.data.dataset import Inputs
-from unshortcut.data.images import image_inputs, open_image, text_inputs
+from unshortcut.data.images import open_image
 from unshortcut.edits import background, pixels
 from unshortcut.edits.terms import Swapper
 from unshortcut.encoders.base import Encoder, Hardware
@@ -123,7 +123,7 @@ class Planner:
                 )
             if is_text:
                 return None if result == original else result
-            same = np.array_equal(open_image(result), original)
+            same = np.array_equal(np.asarray(open_image(result)), np.asarray(original))
             return None if same else open_image(result, self.size)
 
         return apply
@@ -144,11 +144,10 @@ class Planner:
 
     def _changed(self, kind: str, rows: np.ndarray, apply: Callable[[int, int], Any]) -> Edited:
         """The first distinct results of `apply(row, turn)`, keyed by their content."""
-        as_inputs = text_inputs if self.inputs.kind == "text" else image_inputs
         found: dict[tuple[int, int], Any] = {}
         for row, turn in _rounds(rows, found):
             if (result := apply(row, turn)) is not None:
-                found[row, int(as_inputs([result]).hashes[0])] = result
+                found[row, _content_key(result)] = result
             if len(found) == self.n_pairs:
                 break
         source = np.array([row for row, _ in found], int)
@@ -158,6 +157,10 @@ class Planner:
     def _shuffled(self, inputs: Inputs) -> np.ndarray:
         """One row for each distinct content."""
         return np.unique(mix(inputs.hashes, self.seed), return_index=True)[1]
+
+
+def _content_key(result: str | Image.Image) -> int:
+    return hash_bytes(ascii(result).encode() if isinstance(result, str) else result.tobytes())
 
 
 def _rounds(rows: np.ndarray, found: dict) -> Iterator[tuple[int, int]]:

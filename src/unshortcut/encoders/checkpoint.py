@@ -4,15 +4,19 @@ import hashlib
 import json
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from unshortcut._errors import UnshortcutError, require
+from unshortcut._files import atomic_write, cache_folder
 
 _WEIGHTS = "model*.safetensors"
 _DOWNLOADED = ["*.json", "*.txt", "*.model", _WEIGHTS]  # never code, never a pickle
-_FINGERPRINTED = [_WEIGHTS, "config.json", "preprocessor_config.json", "tokenizer.json"]
+_FINGERPRINTED = [
+    *(_WEIGHTS, "config.json", "*processor_config.json", "tokenizer.json", "vocab.*"),
+    *("modules.json", "sentence_bert_config.json", "1_Pooling/config.json"),
+]
 
 
 @dataclass(frozen=True)
@@ -66,24 +70,35 @@ def find_checkpoint(name: str, extra: str) -> tuple[Checkpoint, Path]:
     """Look up a folder, a Hugging Face repository or a timm model name."""
     path = Path(name).expanduser()
     if path.is_dir():
-        folder = path.resolve()
-        name, revision = str(folder), None
-    elif path.is_file() or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):
+        return _identified(str(path.resolve()), None, path), path.resolve()
+    if path.is_file() or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):
         raise UnshortcutError(
             f"The encoder {name!r} is neither a folder nor a model's name. Give a folder with "
             "config.json and model.safetensors, or a name such as facebook/dinov2-small."
         )
-    else:
-        name = _timm_repository(name) if "/" not in name and extra == "vision" else name
-        folder = _download(name, None, extra)
-        revision = folder.name
+    # A name keeps its first meaning, so later runs need no network and find their features.
+    record = cache_folder("encoders") / f"{name.replace('/', '--')}.json"
+    with suppress(OSError, TypeError, ValueError):
+        checkpoint = Checkpoint(**json.loads(record.read_bytes()))
+        return checkpoint, checkpoint.folder(extra)
+    name = _timm_repository(name) if "/" not in name and extra == "vision" else name
+    folder = _download(name, None, extra)
+    checkpoint = _identified(name, folder.name, folder)
+    with suppress(OSError, UnshortcutError):
+        record.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_write(record) as partial:
+            partial.write_text(json.dumps(asdict(checkpoint)))
+    return checkpoint, folder
+
+
+def _identified(name: str, revision: str | None, folder: Path) -> Checkpoint:
     if not (folder / "config.json").is_file() or not any(folder.glob(_WEIGHTS)):
         raise UnshortcutError(
             f"The encoder {name} needs config.json and model.safetensors. Other weight formats "
             "can run code, and are never read: save the model with save_pretrained(FOLDER), "
             "and pass --encoder FOLDER."
         )
-    return Checkpoint(name, revision, _fingerprint(folder)), folder
+    return Checkpoint(name, revision, _fingerprint(folder))
 
 
 def read_json(path: Path) -> Any:

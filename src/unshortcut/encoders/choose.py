@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from typing import cast
 
 from unshortcut._errors import UnshortcutError
 from unshortcut.data.dataset import Inputs, Schema
@@ -15,7 +16,7 @@ from unshortcut.encoders.images import (
     check_size,
     image_encoder,
 )
-from unshortcut.encoders.table import TableEncoder
+from unshortcut.encoders.table import Scale, TableEncoder
 from unshortcut.encoders.text import DEFAULT_TEXT_ENCODER, TextEncoder
 
 
@@ -42,7 +43,7 @@ def make_encoder(
             )
         if inputs.kind == "array":
             return ArrayEncoder(inputs.values.shape[1])
-        return TableEncoder.fit(inputs, schema, scale=scale)
+        return TableEncoder.fit(inputs, schema, scale=cast(Scale, scale))  # it checks the name
     if callable(encoder):
         check_size(image_size)
         name = getattr(encoder, "__name__", type(encoder).__name__)

@@ -97,6 +97,6 @@ class ImageRunner:
 
     def normalised(self, batch: list[Any]) -> torch.Tensor:
         arrays = [open_image(x, self.size) if isinstance(x, bytes) else x for x in batch]
-        pixels = torch.from_numpy(np.stack(arrays)).to(self.device).float()
+        pixels = torch.from_numpy(np.array(arrays)).to(self.device).float()
         mean, std = (255 * pixels.new_tensor(values) for values in (self.mean, self.std))
         return pixels.sub_(mean).div_(std).permute(0, 3, 1, 2)  # already channels-last in memory

@@ -23,7 +23,8 @@ def swapped_style(network: nn.Module, donors: torch.Tensor) -> Iterator[None]:
 
     `donors` is a normalised batch. Gradients flow through the images, and not the donors.
     """
-    layer, style = _early_layer(network), []
+    layer = _early_layer(network)
+    style: list[torch.Tensor] = []
 
     def record(module: nn.Module, inputs: Any, output: Any) -> None:
         style.extend(_statistics(output[0] if isinstance(output, tuple) else output))

@@ -50,9 +50,9 @@ class TextRunner:
         lengths = np.array([len(window) for window in tokens])
         order = np.argsort(-lengths, kind="stable")
         self.model.to(self.device)
-        pooled = []
+        pooled: list[np.ndarray] = []
         while len(pooled) < len(order):
-            count = max(1, _TOKENS_PER_PASS // max(1, lengths[order[len(pooled)]]))
+            count = max(1, _TOKENS_PER_PASS // max(1, int(lengths[order[len(pooled)]])))
             rows = order[len(pooled) : len(pooled) + count]
             pooled += list(self._pool([tokens[row] for row in rows]))
         features = np.zeros((len(texts), len(pooled[0])), np.float32)

@@ -176,7 +176,7 @@ def _try_out(session: Any, parts: Parts) -> None:
     rows: np.ndarray
     if isinstance(encoder, ImageEncoder):
         coarse = rng.integers(0, 256, (_TRIAL_ROWS, 6, 6, 3), np.uint8)
-        rows = np.stack([open_image(Image.fromarray(cells), encoder.size) for cells in coarse])
+        rows = np.array([open_image(Image.fromarray(cells), encoder.size) for cells in coarse])
         runner = replace(encoder, hardware=Hardware("cpu")).runner
         features = replace(runner, precision="float32")(list(rows))
     else:
