@@ -15,7 +15,7 @@ class CORAL(Learner):
 
     NAME = "coral"
     NOTE = "CORAL aligns the means and covariances of a small network's units across environments."
-    SETTINGS = tuple({"penalty": penalty} for penalty in (0.1, 1.0, 10.0, 100.0))
+    SETTINGS = tuple({"penalty": penalty} for penalty in (1.0, 10.0, 100.0, 300.0))
     HIDDEN = True
 
     def slopes(self, out: Pass, batch: Batch) -> tuple[np.ndarray, np.ndarray | float]:

@@ -23,7 +23,7 @@ class LISA(Learner):
         return super().gradient(layers, self.mixed(batch))
 
     def mixed(self, batch: Batch) -> Batch:
-        """Even rows mix across environments and odd ones across labels, or else stay as they are."""
+        """Even rows mix across environments, and odd ones across labels, where they can."""
         y, environment = self.problem.y[batch.rows], self.environment[batch.rows]
         own, known = np.arange(len(y)), environment != UNKNOWN
         keeps_label = own % 2 == 0

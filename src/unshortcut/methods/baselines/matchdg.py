@@ -25,7 +25,7 @@ class MatchDG(Learner):
 
     NAME = "matchdg"
     NOTE = "MatchDG pulls together a small network's representations of the two sides of a pair."
-    SETTINGS = tuple({"penalty": penalty} for penalty in (0.1, 1.0, 10.0, 100.0))
+    SETTINGS = tuple({"penalty": penalty} for penalty in (1.0, 10.0, 100.0, 1000.0))
     HIDDEN = True
 
     def prepare(self) -> None:

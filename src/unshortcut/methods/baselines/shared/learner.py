@@ -18,7 +18,7 @@ STEPS, BATCH_ROWS = 200, 256
 HIDDEN_UNITS = 16
 LINEAR_ALPHAS = tuple(np.logspace(-1, -5, 6).tolist())
 # Decay on two layers acts on a squared scale, so a network's useful range is half as wide.
-NETWORK_ALPHAS = tuple(np.logspace(-1.25, -3.75, 6).tolist())
+NETWORK_ALPHAS = tuple(np.logspace(-1.5, -4, 6).tolist())
 _RATE, _MOMENTUM, _SCALE_MOMENTUM = 0.1, 0.8, 0.95
 
 
@@ -108,7 +108,8 @@ class Learner:
             return [np.zeros((models, classes, self.rows.Z.shape[1]), np.float32)]
         units = max(HIDDEN_UNITS, 2 * classes)
         drawn = self.rng.standard_normal((units, len(self.rows.axes))) @ self.rows.axes
-        first = np.c_[drawn * np.sqrt(self.rows.variances), np.full(units, 0.05)]
+        # Units start active: else they meet a penalty on the representation by dying.
+        first = np.c_[drawn * np.sqrt(self.rows.variances), np.ones(units)]
         layers = (first, np.zeros((classes, units + 1)))
         return [np.tile(layer.astype(np.float32), (models, 1, 1)) for layer in layers]
 
@@ -121,7 +122,8 @@ class Learner:
         # The size of a ridge solution along each axis: steps in this unit suit every alpha.
         variances = self.rows.variances.astype(np.float32)
         reach = np.sqrt(variances) / (variances + (1 if self.HIDDEN else 8) * alpha)
-        reaches = [np.concatenate([reach / (4 if self.HIDDEN else 1), np.ones_like(alpha)], 2), 1]
+        reach = np.concatenate([reach, np.ones_like(alpha)], axis=2)
+        reaches = [reach / 10, 1] if self.HIDDEN else [reach]
         moments = [np.zeros((2, *layer.shape), np.float32) for layer in layers]
         for step, batch in enumerate(self.batches(), 1):
             unbias = (1 - _SCALE_MOMENTUM**step) ** 0.5 / (1 - _MOMENTUM**step)

@@ -1,0 +1,88 @@
+"""Running a method by name on features, under `compare`'s protocol, with each result kept."""
+
+import json
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from benchmarks.measure import RESULTS, parser
+from benchmarks.sets import TEST, TRAIN, VAL, FeatureSet
+from unshortcut.methods.options import Options
+from unshortcut.methods.problem import make_problem
+from unshortcut.methods.registry import fit_method
+from unshortcut.metrics import SMALLEST_JUDGED_GROUP
+from unshortcut.workflows.trials import Split, tell, within_budget
+
+
+def arguments(description, seeds=3):
+    flags = parser(description)
+    flags.add_argument("--seeds", type=int, default=seeds)
+    flags.add_argument("--redo", default="", help="labels of rows to compute again, with commas")
+    return flags
+
+
+def figures(rows, answers):
+    """Percent right: over the test rows, and in their worst group of label and attribute."""
+    test = rows.split == TEST
+    right = answers == rows.y[test]
+    groups = rows.y[test] * (rows.attribute.max() + 1) + rows.attribute[test]
+    sizes = np.bincount(groups)
+    judged = sizes >= SMALLEST_JUDGED_GROUP
+    by_group = np.bincount(groups, right)[judged] / sizes[judged]
+    return {"accuracy": 100 * right.mean(), "worst": 100 * by_group.min()}
+
+
+def with_validation(rows, seed):
+    """A fifth of the training rows become validation rows, unless there are some."""
+    if (rows.split == VAL).any():
+        return rows
+    drawn = np.random.default_rng(seed).random(len(rows.y)) < 0.2
+    return replace(rows, split=np.where(drawn & (rows.split == TRAIN), VAL, rows.split))
+
+
+@dataclass
+class Case:
+    """One data set with one seed. `load` is called only if some result is not on disk."""
+
+    name: str
+    seed: int
+    load: callable
+    redo: str = ""
+
+    @cached_property
+    def rows(self) -> FeatureSet:
+        return self.load()
+
+    def kept(self, label, compute, variant=""):
+        path = RESULTS / "methods" / self.name / f"{label} {variant} {self.seed}.json"
+        if not path.exists() or label in self.redo.split(","):
+            result = compute()
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(result))
+        return json.loads(path.read_text())
+
+    def split(self, *, pairs=True, attribute=True, view=None):
+        rows, seen = self.rows, self.rows.split != TEST
+        problem = make_problem(
+            rows.X[seen],
+            rows.y[seen],
+            trains=rows.split[seen] == TRAIN,
+            attributes=rows.attribute[seen] if attribute else None,
+            pairs=rows.pairs if pairs else None,
+            view=None if view is None else view[seen],
+            seed=self.seed,
+        )
+        return Split(problem, rows.X[~seen])
+
+    def run(self, method, split, options=Options(), *, budget=True):  # noqa: B008  frozen
+        problem, told = tell(method, split, options.selection)
+        fit = fit_method(
+            method, problem, within_budget(method, problem, options) if budget else options
+        )
+        answers = fit.head.scores(split.test_features).argmax(axis=1)
+        return {**figures(self.rows, answers), "told": told, "settings": repr(fit.settings)}
+
+
+def mean(results, figure):
+    return float(np.mean([result[figure] for result in results]))
