@@ -29,6 +29,7 @@ class MadePairs:
     source: np.ndarray  # the index of each pair's input
     kind: np.ndarray  # the name of each pair's edit
     notes: tuple[str, ...]
+    lenders: np.ndarray | None  # for each background pair, the image that gave the background
     _remake: Callable[[int], tuple[Any, Any]] = field(repr=False)
 
     def __len__(self) -> int:
@@ -67,7 +68,8 @@ def make_pairs(
         return planner.before(source[index]), after(position)
 
     notes = tuple(_note(plan, planner, encoder) for plan in plans)
-    return MadePairs(a, b, source, kind, notes, remake)
+    lenders = next((plan.lender for plan in plans if plan.kind == "background"), None)
+    return MadePairs(a, b, source, kind, notes, lenders, remake)
 
 
 def edit_images(

@@ -33,6 +33,7 @@ class Edited:
     keys: np.ndarray  # uint64; equal keys mean equal results
     after: Callable[[int], Any]  # makes result i
     donor: Callable[[int], Image.Image] | None = None
+    lender: np.ndarray | None = None  # for a background: the index of the image that gave it
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ class Planner:
             ground = background.CUTTER.paint_out(donor(i), other[i])
             return background.CUTTER.paste(self.before(source[i]), own[i], ground)
 
-        return Edited(kind, source, keys, composite)
+        return Edited(kind, source, keys, composite, lender=donors)
 
     def _by_function(self, function: Callable) -> Edited:
         name = getattr(function, "__name__", type(function).__name__)

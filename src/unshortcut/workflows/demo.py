@@ -1,15 +1,19 @@
 """`demo`: a tint planted in scikit-learn's digits, and each way of removing it."""
 
+import tempfile
 import warnings
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from PIL import Image
 from sklearn.datasets import load_digits
 
 from unshortcut._errors import UnshortcutWarning
 from unshortcut._files import PathLike
 from unshortcut.datasets import Planted
 from unshortcut.report.demo import render_demo
+from unshortcut.workflows.audit import audit
 from unshortcut.workflows.evaluate import evaluate
 from unshortcut.workflows.fit import fit
 from unshortcut.workflows.result import Result, quietly
@@ -75,22 +79,14 @@ def demo(*, output: PathLike | None = None, seed: int = 0) -> Result:
 
 
 def _write_audit(digits: Planted, output: PathLike, seed: int) -> None:
-    import pandas as pd
-    from PIL import Image
-
-    from unshortcut.workflows.audit import audit
-
     def pixels(images: list[Image.Image]) -> np.ndarray:
-        return np.array([np.asarray(image.resize((8, 8))).ravel() for image in images], float)
+        return np.array([np.asarray(image).ravel() for image in images], float)
 
-    images = pd.Series([Image.fromarray(image) for image in digits.X], dtype=object)
-    frame = pd.DataFrame({"image": images, "digit": digits.y, "paper": digits.attribute})
-    audit(
-        frame,
-        label="digit",
-        attribute="paper",
-        encoder=pixels,
-        ignore="color,blur,noise",
-        output=output,
-        seed=seed,
-    )
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [f"{folder}/{index}.png" for index in range(len(digits.y))]
+        for path, image in zip(paths, digits.X, strict=True):
+            Image.fromarray(image).save(path)
+        frame = pd.DataFrame({"image": paths, "label": digits.y, "tint": digits.attribute})
+        audit(
+            frame, attribute="tint", encoder=pixels, ignore="color,noise", output=output, seed=seed
+        )

@@ -14,7 +14,6 @@ from unshortcut.data.dataset import TEST, TRAIN, VAL
 from unshortcut.edits import contact_sheet as write_contact_sheet
 from unshortcut.encoders import Hardware
 from unshortcut.encoders.base import Encoder
-from unshortcut.methods.account import check_labels
 from unshortcut.methods.linear.scaling import SCALES
 from unshortcut.methods.options import Options, check_choice
 from unshortcut.methods.problem import Fit
@@ -26,7 +25,7 @@ from unshortcut.workflows.object_check import object_warnings
 from unshortcut.workflows.pairing import Edits, PairPlan, Swaps, add_pairs, plan_pairs
 from unshortcut.workflows.prepare import (
     Names,
-    as_problem,
+    check_two_classes,
     head_scale,
     hold_out,
     make_roles,
@@ -134,6 +133,7 @@ def fit(
     validation_rows = int((dataset.labelled & (dataset.split == VAL)).sum())
     if train_on_val:
         dataset = replace(dataset, split=np.where(dataset.split == VAL, TRAIN, dataset.split))
+    check_two_classes(dataset)
     classes = dataset.schema.classes
     goal, positive_class = parse_goal(threshold, classes), positive_index(positive, classes)
     plan = plan_pairs(
@@ -224,8 +224,6 @@ def _learnable(dataset: Dataset) -> tuple[Dataset, np.ndarray]:
     if not classes:
         return rows, np.empty(0, bool)
     learnt = np.bincount(rows.y[rows.labelled & (rows.split == TRAIN)], minlength=len(classes)) > 0
-    if learnt.sum() < 2:
-        check_labels(as_problem(take(rows, rows.labelled), np.empty((rows.labelled.sum(), 0))))
     if learnt.all():
         return rows, learnt
     absent = ", ".join(str(name) for name, known in zip(classes, learnt, strict=True) if not known)

@@ -66,7 +66,7 @@ def plan_pairs(
         given.append(Pairs(rows.inputs.take(first), rows.inputs.take(second)))
     given = [_only_training_content(part, dataset) for part in given]
 
-    edits = tuple(_edit_list(ignore))
+    edits = tuple(edit_list(ignore))
     swaps = [] if swap is None else swap if isinstance(swap, list | tuple) else read_swaps(swap)
     if like is not None and not edits:
         raise UnshortcutError(
@@ -82,7 +82,7 @@ def plan_pairs(
     return PairPlan(tuple(given), edits, swaps, target, editable, n_pairs, tuple(notes))
 
 
-def _edit_list(ignore: Edits) -> list[str | Callable]:
+def edit_list(ignore: Edits) -> list[str | Callable]:
     items = (
         []
         if ignore is None

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from unshortcut._errors import UnshortcutError, warn
-from unshortcut.data import Dataset, Roles, read_dataset
+from unshortcut.data import Dataset, Roles, Schema, read_dataset
 from unshortcut.data.dataset import TEST, TRAIN, VAL
 from unshortcut.encoders import Hardware, make_encoder, weak_view
 from unshortcut.encoders.base import Encoder
+from unshortcut.methods.account import check_labels
 from unshortcut.methods.folds import deal
 from unshortcut.methods.groups import group_indices
 from unshortcut.methods.options import check_choice
@@ -49,14 +50,19 @@ def _as_names(names: Names) -> tuple[str, ...]:
 
 
 def read_training_data(
-    data: Any, roles: Roles, *, no_attribute: bool = False, pair_id: str | None = None
+    data: Any,
+    roles: Roles,
+    *,
+    no_attribute: bool = False,
+    pair_id: str | None = None,
+    like: Schema | None = None,
 ) -> Dataset:
     """The data with a split for every row: training, unless the file says otherwise.
 
     `pair_id` may only join two tables of pairs. If the data has that column too, it is no input.
     """
-    dataset = read_dataset(data, roles)
-    if pair_id in (*dataset.schema.numeric, *dataset.schema.categorical):
+    dataset = read_dataset(data, roles, like=like)
+    if like is None and pair_id in (*dataset.schema.numeric, *dataset.schema.categorical):
         dataset = read_dataset(data, replace(roles, drop=(*roles.drop, str(pair_id))))
     if no_attribute and dataset.attributes:
         hidden = f"The attribute {', '.join(dataset.attributes)} is hidden from the fit."
@@ -70,6 +76,13 @@ def read_training_data(
         )
     _warn_of_split_units(dataset)
     return dataset
+
+
+def check_two_classes(dataset: Dataset) -> None:
+    """Refuse a classification with one class to learn, before any encoding."""
+    trains = dataset.labelled & (dataset.split == TRAIN)
+    if dataset.schema.classes and len(np.unique(dataset.y[trains])) < 2:
+        check_labels(as_problem(dataset.take(trains), np.empty((trains.sum(), 0))))
 
 
 def _warn_of_split_units(dataset: Dataset) -> None:
@@ -151,11 +164,12 @@ def prepare(
     scale: str = "auto",
     hardware: Hardware = Hardware(),
     seed: int = 0,
+    ready: Encoder | None = None,
 ) -> Prepared:
     """Encode what a method may see. Test rows are dropped here, before anything is learnt."""
     rows = take(dataset, dataset.labelled & (dataset.split != TEST))
     unencoded = as_problem(rows, np.empty((len(rows), 0)), seed=seed)  # its errors come first
-    fitted = make_encoder(
+    fitted = ready or make_encoder(
         take(rows, rows.split == TRAIN).inputs,
         rows.schema,
         encoder=encoder,
