@@ -1,0 +1,151 @@
+"""The one training loop."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from unshortcut import __version__
+from unshortcut._errors import UnshortcutError
+from unshortcut._files import cache_folder
+from unshortcut._hashing import hash_bytes
+from unshortcut._progress import progress
+from unshortcut.deep.checkpoints import RunState, read_checkpoint, write_checkpoint
+from unshortcut.deep.draws import Step
+from unshortcut.deep.network import Network, reseed, seeded
+from unshortcut.deep.processes import Processes, mean_over
+
+SECONDS_BETWEEN_CHECKPOINTS = 30.0
+_WARM_UP = 0.05
+
+
+class Objective(nn.Module):
+    """A network, the rows that it trains on and a loss. Calling it gives a step's loss."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    learning_rate: float
+    weight_decay: float = 1e-4
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    cosine: bool = True  # a short warm-up, then decay to zero; otherwise a constant rate
+    head_speed: float = 1.0  # the head's rate over the body's
+    seed: int = 0
+
+    def rate(self, step: int) -> float:
+        if not self.cosine:
+            return self.learning_rate
+        rise = min(1.0, (step + 1) / (_WARM_UP * self.steps))
+        return self.learning_rate * rise * (1 + math.cos(math.pi * step / self.steps)) / 2
+
+
+@dataclass(frozen=True)
+class Job:
+    """What gives a run progress, checkpoints and a choice of epoch."""
+
+    description: str
+    identity: str  # differs whenever the data or the objective do
+    score: Callable[[], float] | None = None  # on validation rows; the highest is kept
+    steps_between_scores: int = 1
+
+
+@dataclass(frozen=True)
+class Outcome:
+    kept_step: int
+    resumed_from: int
+
+
+def train(objective: Objective, schedule: Schedule, job: Job | None = None) -> Outcome:
+    """Train in place. The same job goes on from its checkpoint, to the same result."""
+    device = objective.network.device
+    processes = Processes(device)
+    run = _start(objective.to(device), schedule)
+    path = job and _checkpoint_path(job, run, schedule, processes)
+    reports = job if processes.rank == 0 else None
+    _restore(run, read_checkpoint(path) if reports and path else b"", processes)
+    resumed_from, saved_at = run.steps_done, time.monotonic()
+    loss_of = processes.averaging_gradients(objective)
+    left = schedule.steps - resumed_from
+    bar = progress(reports.description, left) if reports else nullcontext(lambda _: None)
+    with seeded(schedule.seed, device), torch.enable_grad(), bar as advance:
+        while run.steps_done < schedule.steps:
+            _update(run, loss_of, schedule, processes)
+            last = run.steps_done == schedule.steps
+            if job and job.score and (last or run.steps_done % job.steps_between_scores == 0):
+                run.keep_if_best(job.score())
+            if last:
+                run.finish()
+            # A run that is quick to repeat never touches the disk.
+            due = time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS
+            if reports and path and (due or (last and path.exists())):
+                write_checkpoint(path, run.pack())
+                saved_at = time.monotonic()
+            advance(1)
+    if processes.count > 1:
+        # Each process has batch statistics of its own, and later stages must agree.
+        _restore(run, run.pack(), processes)
+    objective.eval().zero_grad()
+    return Outcome(run.best_step or schedule.steps, resumed_from)
+
+
+def _start(objective: Objective, schedule: Schedule) -> RunState:
+    network = objective.network
+    head = set(network.head.parameters())
+    groups = [
+        {"params": [p for p in objective.parameters() if p not in head], "speed": 1.0},
+        {"params": list(network.head.parameters()), "speed": schedule.head_speed},
+    ]
+    if schedule.optimizer == "sgd":
+        optimizer = torch.optim.SGD(groups, momentum=0.9, weight_decay=schedule.weight_decay)
+    else:
+        fused = network.device.type != "mps"
+        optimizer = torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=fused)
+    scaler = torch.amp.GradScaler(network.device.type, enabled=network.dtype == torch.float16)
+    return RunState(objective, optimizer, scaler)
+
+
+def _update(
+    run: RunState, loss_of: Callable[[Step], Tensor], schedule: Schedule, processes: Processes
+) -> None:
+    number = run.steps_done
+    rng = np.random.default_rng([schedule.seed, number, processes.rank])
+    reseed(int(rng.integers(2**63)), processes.device)
+    for group in run.optimizer.param_groups:
+        group["lr"] = schedule.rate(number) * group["speed"]
+    run.module.train()
+    loss = loss_of(Step(number, number / schedule.steps, rng, processes.rank, processes.count))
+    if not mean_over(processes.count, loss).isfinite():
+        raise UnshortcutError(
+            f"Training diverged at step {number + 1}: the loss is not finite. "
+            f"Give a learning rate below {schedule.learning_rate:g}, or a smaller pair penalty."
+        )
+    run.optimizer.zero_grad()
+    run.scaler.scale(loss).backward()
+    run.scaler.step(run.optimizer)
+    run.scaler.update()
+    run.steps_done += 1
+
+
+def _restore(run: RunState, content: bytes, processes: Processes) -> None:
+    if processes.count > 1:
+        content = processes.from_first(content)
+    if content:
+        run.unpack(content)
+
+
+def _checkpoint_path(job: Job, run: RunState, schedule: Schedule, processes: Processes) -> Path:
+    hardware = processes.count, processes.device.type, run.module.network.dtype
+    recipe = repr((__version__, job.identity, schedule, hardware, hash_bytes(run.pack())))
+    return cache_folder("training") / f"{hash_bytes(recipe.encode()):016x}.safetensors"

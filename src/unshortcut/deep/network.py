@@ -1,0 +1,126 @@
+"""A network as the training loop sees it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from unshortcut.deep.processes import Processes
+from unshortcut.encoders.hardware import choose_device, choose_precision
+from unshortcut.methods.heads import LinearHead
+
+_ROWS_PER_PASS = 128
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Seed torch for the block, and give the caller's random stream back afterwards."""
+    kind = "cpu" if device is None else device.type
+    with torch.random.fork_rng([] if kind == "cpu" else [device], device_type=kind):
+        reseed(seed, device)
+        yield
+
+
+def reseed(seed: int, device: torch.device | None) -> None:
+    # torch.manual_seed would also reach devices that are not in use, and is slow about it.
+    torch.default_generator.manual_seed(seed)
+    if device is not None and device.type == "cuda":
+        with torch.cuda.device(device):
+            torch.cuda.manual_seed(seed)
+    elif device is not None and device.type == "mps":
+        torch.mps.manual_seed(seed)
+
+
+class Network(nn.Module):
+    """A body that makes features, in mixed precision, and a head that makes logits, in full."""
+
+    def __init__(self, body: nn.Module, head: nn.Module, device: str) -> None:
+        super().__init__()
+        self.body, self.head = body, head
+        self.device = Processes(torch.device(choose_device(device))).device
+        self.dtype = getattr(torch, choose_precision(self.device.type))
+        self.to(self.device, memory_format=torch.channels_last)
+
+    def precision(self) -> Any:
+        if self.dtype == torch.float32:
+            return nullcontext()
+        return torch.autocast(self.device.type, self.dtype)
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(np.ascontiguousarray(array), device=self.device)
+
+    def features(self, inputs: np.ndarray) -> Tensor:
+        with self.precision():
+            return self.body(self.tensor(inputs)).float()
+
+    def forward(self, inputs: np.ndarray) -> Tensor:
+        return self.head(self.features(inputs))
+
+    @torch.no_grad()
+    def infer(self, inputs: np.ndarray, rows: np.ndarray, *, logits: bool = True) -> np.ndarray:
+        """Logits or features of these rows, as a deployed model would give them."""
+        self.eval()
+        apply = self if logits else self.features
+        blocks = np.array_split(rows, -(-len(rows) // _ROWS_PER_PASS))
+        return torch.cat([apply(inputs[block]) for block in blocks], dim=-2).cpu().numpy()
+
+
+class PixelBody(nn.Module):
+    """An image network that takes uint8 images of shape (n, side, side, 3)."""
+
+    def __init__(self, module: nn.Module, mean: tuple[float, ...], std: tuple[float, ...]) -> None:
+        super().__init__()
+        self.module = module
+        self.register_buffer("mean", 255 * torch.tensor(mean))
+        self.register_buffer("std", 255 * torch.tensor(std))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.module(((images - self.mean) / self.std).permute(0, 3, 1, 2))
+
+
+class Bottleneck(nn.Module):
+    """The GRIT paper's head: two linear layers, with the pair penalty on what lies between."""
+
+    def __init__(self, n_features: int, n_classes: int) -> None:
+        super().__init__()
+        self.narrow, self.last = nn.Linear(n_features, 64), nn.Linear(64, n_classes)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.last(self.narrow(features))
+
+
+class StochasticHead(nn.Module):
+    """StyleMatch's classifier: cosines with class prototypes that are drawn anew at each step."""
+
+    temperature = 0.05
+
+    def __init__(self, n_features: int, n_classes: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(0.01 * torch.randn(n_classes, n_features))
+        self.spread = nn.Parameter(torch.zeros(n_classes, n_features))
+
+    def forward(self, features: Tensor) -> Tensor:
+        prototypes = self.weight
+        if self.training:
+            prototypes = prototypes + F.softplus(self.spread - 4) * torch.randn_like(prototypes)
+        return F.normalize(features) @ F.normalize(prototypes).T / self.temperature
+
+
+@torch.no_grad()
+def linear_head(network: Network, inputs: np.ndarray, rows: np.ndarray) -> LinearHead:
+    """The trained head as arrays. A cosine head is scaled for features as long as these rows'."""
+    head = network.head
+    if isinstance(head, StochasticHead):
+        sample = network.infer(inputs, rows[:: -(-len(rows) // 256)], logits=False)
+        length = float(np.linalg.norm(sample, axis=1).mean())
+        weight = F.normalize(head.weight) / (head.temperature * length)
+        bias = torch.zeros(len(weight))
+    elif isinstance(head, Bottleneck):
+        weight, bias = head.last.weight @ head.narrow.weight, head.last(head.narrow.bias)
+    else:
+        weight, bias = head.weight, head.bias
+    return LinearHead(*(part.detach().cpu().double().numpy() for part in (weight.t(), bias)))

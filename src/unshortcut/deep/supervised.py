@@ -1,0 +1,115 @@
+"""Objectives that learn from labels, and from pairs or attributes where there are some."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from unshortcut.deep.blocks import pair_penalty
+from unshortcut.deep.draws import Draws, Step
+from unshortcut.deep.examples import Examples
+from unshortcut.deep.loop import Objective
+from unshortcut.deep.losses import group_means, irm_penalty, match_contrast
+from unshortcut.deep.network import Bottleneck, Network
+from unshortcut.deep.processes import mean_over
+from unshortcut.methods.groups import group_indices
+
+_IRM_PENALTY, _IRM_STARTS = 100.0, 0.4
+_GROUP_STEP = 0.01
+
+
+def shifted(inputs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Move a batch of images by up to an eighth. A mirror image might have another label."""
+    if inputs.ndim != 4:
+        return inputs
+    side = inputs.shape[1]
+    reach = side // 8
+    top, left = rng.integers(2 * reach + 1, size=2)
+    padded = np.pad(inputs, [(0, 0), (reach, reach), (reach, reach), (0, 0)], mode="reflect")
+    return padded[:, top : top + side, left : left + side]
+
+
+class Supervised(Objective):
+    """Cross-entropy on the labelled rows as `draws` picks them, plus a penalty on any pairs."""
+
+    def __init__(
+        self,
+        network: Network,
+        examples: Examples,
+        draws: Draws,
+        pair_draws: Draws | None = None,
+        penalty: float = 0.0,
+    ) -> None:
+        super().__init__(network)
+        self.examples, self.draws, self.labelled = examples, draws, examples.labelled
+        self.pair_draws, self.penalty = pair_draws, penalty
+
+    def forward(self, step: Step) -> Tensor:
+        drawn = self.draws(step)
+        rows = self.labelled[drawn]
+        y = self.network.tensor(self.examples.y[rows])
+        if self.pair_draws is None:
+            return self.risk(self.network.head(self.features(rows, step)), y, drawn, step)
+        # One pass, so that both sides of a pair meet the same shift and batch statistics.
+        a, b = self.examples.pairs[self.pair_draws(step)].T
+        features = self.features(np.concatenate([rows, a, b]), step)
+        head, n = self.network.head, len(rows)
+        if isinstance(head, Bottleneck):
+            apart = pair_penalty(*head.narrow(features[n:]).chunk(2))
+        else:
+            # Relative to their spread, or the network could just shrink its features.
+            apart = pair_penalty(*features[n:].chunk(2)) / (features.var(0).mean() + 1e-12)
+        return self.risk(head(features[:n]), y, drawn, step) + self.penalty * apart
+
+    def features(self, rows: np.ndarray, step: Step) -> Tensor:
+        return self.network.features(shifted(self.examples.inputs[rows], step.rng))
+
+    def risk(self, logits: Tensor, y: Tensor, drawn: np.ndarray, step: Step) -> Tensor:
+        # Stacked networks each get the gradient that they would get alone.
+        return F.cross_entropy(logits.movedim(-1, 1), y, reduction="sum") / y.shape[-1]
+
+
+class IRM(Supervised):
+    """The attribute's values are the domains. The penalty is weak until features have formed."""
+
+    def __init__(self, network: Network, examples: Examples, *others: Any) -> None:
+        super().__init__(network, examples, *others)
+        self.domains = examples.domains(self.labelled)
+        self.n_domains = int(self.domains.max()) + 1
+
+    def risk(self, logits: Tensor, y: Tensor, drawn: np.ndarray, step: Step) -> Tensor:
+        domains = self.network.tensor(self.domains[drawn])
+        weight = _IRM_PENALTY if step.progress >= _IRM_STARTS else 1.0
+        return F.cross_entropy(logits, y) / weight + irm_penalty(logits, y, domains, self.n_domains)
+
+
+class GroupDRO(Supervised):
+    """Sagawa et al. 2020: a group's weight grows exponentially with its losses so far."""
+
+    def __init__(self, network: Network, examples: Examples, *others: Any) -> None:
+        super().__init__(network, examples, *others)
+        self.groups = group_indices(examples.problem(self.labelled))
+        self.register_buffer("log_weights", torch.zeros(self.groups.max() + 1))
+
+    def risk(self, logits: Tensor, y: Tensor, drawn: np.ndarray, step: Step) -> Tensor:
+        groups = self.network.tensor(self.groups[drawn])
+        losses = F.cross_entropy(logits, y, reduction="none")
+        risks = group_means(losses, groups, len(self.log_weights))
+        self.log_weights += _GROUP_STEP * mean_over(step.processes, risks)
+        return self.log_weights.softmax(0) @ risks
+
+
+class MatchContrast(Objective):
+    """MatchDG's first phase, on pairs of labelled rows. It trains the body alone."""
+
+    def __init__(self, network: Network, examples: Examples, pair_draws: Draws) -> None:
+        super().__init__(network)
+        self.examples, self.pair_draws = examples, pair_draws
+
+    def forward(self, step: Step) -> Tensor:
+        a, b = self.examples.pairs[self.pair_draws(step)].T
+        inputs = shifted(self.examples.inputs[np.concatenate([a, b])], step.rng)
+        y = self.network.tensor(self.examples.y[a])
+        return match_contrast(*self.network.features(inputs).chunk(2), y)
