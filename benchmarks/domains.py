@@ -1,14 +1,18 @@
 """Data sets of several domains, with one left out for testing."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from benchmarks.runs import Case
 from benchmarks.sets import TEST, TRAIN, FeatureSet, encode_pixels
 from unshortcut.data import Roles, read_dataset
 from unshortcut.encoders import make_encoder
+from unshortcut.methods.grit.matching import match_rows
+from unshortcut.methods.problem import make_problem
 
-DIGITS_PER_DOMAIN = 2000
+DIGITS_PER_DOMAIN = 1000
 _PAIRS = 400
 _KEPT_ELSEWHERE = 0.05
 
@@ -25,7 +29,7 @@ def pacs(data, encoder="dinov2"):
     return _feature_set(stored["X"], stored["y"], stored["attribute"])
 
 
-def users_copy(data, name, **encoding):
+def users_copy(data, name):
     """DATA/name as domain/class/ folders, or its metadata.csv: a path, y, attribute, split."""
     table = data / name / "metadata.csv"
     if table.exists():
@@ -34,7 +38,7 @@ def users_copy(data, name, **encoding):
         )
     else:
         dataset = read_dataset(data / name, Roles())
-    X = make_encoder(dataset.inputs, dataset.schema, **encoding).encode(dataset.inputs)
+    X = make_encoder(dataset.inputs, dataset.schema).encode(dataset.inputs)
     (domains,) = dataset.attributes.values()
     rows, names = _feature_set(X, dataset.y, domains)
     return (rows if dataset.split is None else replace(rows, split=dataset.split)), names
@@ -68,6 +72,22 @@ def digits(data):
     return _feature_set(X, y, np.repeat(list(parts), [len(part[1]) for part in parts.values()]))
 
 
+def cases(flags, name):
+    """For each domain of the named set, its cases: none, if the set is not in the folder."""
+    if not (flags.data / name).is_dir():
+        print(f"{name}: not measured, as there is no folder {flags.data / name}.\n")
+        return {}
+    load = {"pacs": pacs, "digits": digits}.get(name, partial(users_copy, name=name))
+    rows, names = load(flags.data)
+    return {
+        domain: [
+            Case(f"{name.upper()} {domain}", seed, partial(leave_out, rows, index), flags.redo)
+            for seed in range(flags.seeds)
+        ]
+        for index, domain in enumerate(names)
+    }
+
+
 def leave_out(rows, domain):
     return replace(rows, split=np.where(rows.attribute == domain, TEST, TRAIN))
 
@@ -89,9 +109,6 @@ def skewed(rows, seed):
 
 def with_matched_pairs(rows, seed, *, nearest=True):
     """Pairs of training rows with one label in two domains, for data that has no true pairs."""
-    from unshortcut.methods.grit.matching import match_rows
-    from unshortcut.methods.problem import make_problem
-
     problem = make_problem(rows.X, rows.y, attributes=rows.attribute, seed=seed)
     matched = np.unique(match_rows(problem, rows.split == TRAIN, nearest=nearest), axis=1)
     a, b = np.random.default_rng(seed).permutation(matched.T)[:_PAIRS].T

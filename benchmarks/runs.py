@@ -1,6 +1,7 @@
 """Running a method by name on features, under `compare`'s protocol, with each result kept."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -47,7 +48,7 @@ class Case:
 
     name: str
     seed: int
-    load: callable
+    load: Callable[[], FeatureSet]
     redo: str = ""
 
     @cached_property
@@ -62,7 +63,7 @@ class Case:
             path.write_text(json.dumps(result))
         return json.loads(path.read_text())
 
-    def split(self, *, pairs=True, attribute=True, view=None):
+    def split(self, *, pairs=True, attribute=True):
         rows, seen = self.rows, self.rows.split != TEST
         problem = make_problem(
             rows.X[seen],
@@ -70,7 +71,6 @@ class Case:
             trains=rows.split[seen] == TRAIN,
             attributes=rows.attribute[seen] if attribute else None,
             pairs=rows.pairs if pairs else None,
-            view=None if view is None else view[seen],
             seed=self.seed,
         )
         return Split(problem, rows.X[~seen])
@@ -82,6 +82,32 @@ class Case:
         )
         answers = fit.head.scores(split.test_features).argmax(axis=1)
         return {**figures(self.rows, answers), "told": told, "settings": repr(fit.settings)}
+
+
+def under_rule(rows, seed, oracle):
+    """The papers' protocol: one validation set, or under the oracle rule the test rows."""
+    rows = with_validation(rows, seed)
+    kept = rows.split != (VAL if oracle else TEST)
+    trains = rows.split[kept] == TRAIN
+    problem = make_problem(
+        rows.X[kept],
+        rows.y[kept],
+        trains=trains,
+        attributes=rows.attribute[kept],
+        pairs=rows.pairs,
+        seed=seed,
+        cv="validation",
+    )
+    return Split(problem, rows.X[rows.split == TEST], ~trains if oracle else None)
+
+
+def by_environment(rows):
+    """The training environments in place of the attribute, where a set has both."""
+    if rows.domain is None:
+        return rows
+    domain = np.full(len(rows.y), rows.domain.max() + 1)
+    domain[: len(rows.domain)] = rows.domain
+    return replace(rows, attribute=domain)
 
 
 def mean(results, figure):

@@ -1,0 +1,126 @@
+"""Each hand-written gradient against finite differences of the published objective."""
+
+import numpy as np
+import pytest
+from scipy.special import log_softmax
+
+from tests.methods.baselines.problems import learner_of, shortcut_problem, whole_batch
+from unshortcut.methods.baselines.coral import CORAL
+from unshortcut.methods.baselines.fish import Fish
+from unshortcut.methods.baselines.groupdro import GroupDRO
+from unshortcut.methods.baselines.ib_irm import IBIRM
+from unshortcut.methods.baselines.irm import IRM
+from unshortcut.methods.baselines.matchdg import MatchDG
+from unshortcut.methods.baselines.rex import REx
+
+WEIGHT = np.random.default_rng(0).uniform(0.5, 2, 90)
+PROBLEM = shortcut_problem(90, n_classes=3, agreement=0.6, weight=WEIGHT)
+SITES = [PROBLEM.attributes[:, 0] == site for site in range(3)]
+
+
+def affine(layer, X):
+    return X @ layer[0, :, :-1].T + layer[0, :, -1]
+
+
+def units(layers, X=PROBLEM.X):
+    return np.maximum(affine(layers[0], X), 0)
+
+
+def risk(layers, rows=slice(None), scale=1.0):
+    scores = affine(layers[-1], units(layers) if len(layers) == 2 else PROBLEM.X)
+    losses = -log_softmax(scale * scores, axis=1)[np.arange(90), PROBLEM.y]
+    return np.average(losses[rows], weights=WEIGHT[rows])
+
+
+def mean_risk(layers):
+    return np.mean([risk(layers, site) for site in SITES])
+
+
+def irm(layers):
+    def by_scale(rows):
+        return (risk(layers, rows, 1.001) - risk(layers, rows, 0.999)) / 0.002
+
+    even = np.arange(90) % 2 == 0
+    return mean_risk(layers) + 3 * np.mean(
+        [by_scale(s & even) * by_scale(s & ~even) for s in SITES]
+    )
+
+
+def covariance(layers, rows=slice(None)):
+    return np.cov(units(layers)[rows].T, aweights=WEIGHT[rows], ddof=0)
+
+
+def ib_irm(layers):
+    return irm(layers) + 2 * np.diag(covariance(layers)).mean()
+
+
+def rex(layers):
+    return mean_risk(layers) + 3 * np.var([risk(layers, site) for site in SITES])
+
+
+def coral(layers):
+    means = [np.average(units(layers)[site], axis=0, weights=WEIGHT[site]) for site in SITES]
+    covariances = [covariance(layers, site) for site in SITES]
+    return mean_risk(layers) + 3 * (np.var(means, 0).mean() + np.var(covariances, 0).mean())
+
+
+def matchdg(layers):
+    apart = units(layers, PROBLEM.pairs.a) - units(layers, PROBLEM.pairs.b)
+    return risk(layers) + 3 * np.square(apart).sum(axis=1).mean()
+
+
+def random_layers(learner):
+    rng = np.random.default_rng(1)
+    return [0.1 * rng.standard_normal(layer.shape) for layer in learner.start()]
+
+
+def numerical_gradient(objective, layers):
+    gradients = [np.zeros_like(layer) for layer in layers]
+    for layer, gradient in zip(layers, gradients, strict=True):
+        for index in np.ndindex(layer.shape):
+            for sign in (1, -1):
+                layer[index] += sign * 1e-6
+                gradient[index] += sign * objective(layers) / 2e-6
+                layer[index] -= sign * 1e-6
+    return np.concatenate([gradient.ravel() for gradient in gradients])
+
+
+def own_gradient(learner, layers):
+    return np.concatenate([part.ravel() for part in learner.gradient(layers, whole_batch(learner))])
+
+
+@pytest.mark.parametrize(
+    ("kind", "objective"),
+    [(IRM, irm), (IBIRM, ib_irm), (REx, rex), (CORAL, coral), (MatchDG, matchdg)],
+)
+def test_gradient_is_that_of_the_objective(kind, objective):
+    learner = learner_of(kind, PROBLEM, penalty=3, bottleneck=2)
+    layers = random_layers(learner)
+    expected = numerical_gradient(objective, layers)
+    np.testing.assert_allclose(own_gradient(learner, layers), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_groupdro_with_a_large_step_follows_the_worst_group_alone():
+    learner = learner_of(GroupDRO, PROBLEM, step=1e4, adjustment=0)
+    layers = random_layers(learner)
+    groups = [site & (PROBLEM.y == label) for site in SITES for label in range(3)]
+    expected = numerical_gradient(lambda w: max(risk(w, group) for group in groups), layers)
+    np.testing.assert_allclose(own_gradient(learner, layers), expected, atol=1e-4)
+
+
+def test_fish_raises_the_inner_products_of_the_environments_gradients():
+    """To first order in the inner rate, and on average over the order of the environments."""
+    rate = 1e-4
+    learner = learner_of(Fish, PROBLEM, inner_rate=rate)
+    layers = random_layers(learner)
+
+    def agreement(layers):
+        scores = affine(layers[0], PROBLEM.X)
+        errors = (np.exp(log_softmax(scores, axis=1)) - np.eye(3)[PROBLEM.y]) * WEIGHT[:, None]
+        each = [errors[s].T @ learner.rows.Z[s] / WEIGHT[s].sum() for s in SITES]
+        return sum((each[i] * each[j]).sum() for i in range(3) for j in range(i))
+
+    orders = np.unique([own_gradient(learner, layers).round(10) for _ in range(60)], axis=0)
+    assert len(orders) == 6
+    extra = (orders.mean(axis=0) - numerical_gradient(mean_risk, layers)) / rate
+    np.testing.assert_allclose(extra, -numerical_gradient(agreement, layers) / 6, atol=0.02)
