@@ -3,8 +3,10 @@ import signal
 import socket
 import time
 from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import count, islice
 from pathlib import Path
+from threading import Thread
 
 import numpy as np
 import pytest
@@ -81,6 +83,14 @@ def test_an_address_where_nothing_listens():
         address = f"127.0.0.1:{reserved.getsockname()[1]}"
         with pytest.raises(UnshortcutError, match=f"Cannot reach a Ray cluster at '{address}'"):
             list(run_blocks(scale, 1, [1], ray=address))
+
+
+def test_an_address_where_a_web_server_listens():
+    pytest.importorskip("ray")
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as server:
+        Thread(target=server.handle_request, daemon=True).start()
+        with pytest.raises(UnshortcutError, match="something else answers"):
+            list(run_blocks(scale, 1, [1], ray=f"127.0.0.1:{server.server_port}"))
 
 
 @pytest.mark.parametrize("address", ["locl", "127.0.0.1:port", ""])

@@ -21,6 +21,8 @@ Result = TypeVar("Result")
 
 _LOOPBACK = "127.0.0.1"
 _CONNECT_SECONDS = 5
+# Ray speaks gRPC, whose servers answer this greeting with a frame of that type.
+_HTTP2_GREETING, _HTTP2_SETTINGS = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", b"\x04"
 _RETRIES = 3
 _BLOCKS_IN_FLIGHT_PER_WORKER = 2
 _HOW_TO_START = 'Start a cluster with `ray start --head` and give its HOST:PORT, or use "local".'
@@ -134,7 +136,11 @@ def _check_reachable(address: str) -> str | None:
         place = urlsplit(address if "//" in address else f"//{address}")
         if not (place.hostname and place.port):
             raise ValueError("it is not of the form HOST:PORT")
-        socket.create_connection((place.hostname, place.port), _CONNECT_SECONDS).close()
+        with socket.create_connection((place.hostname, place.port), _CONNECT_SECONDS) as link:
+            if os.environ.get("RAY_USE_TLS", "0").lower() not in ("1", "true"):
+                link.sendall(_HTTP2_GREETING)
+                if link.recv(4)[3:] != _HTTP2_SETTINGS:
+                    raise ValueError("something else answers there, such as Ray's dashboard")
     except (OSError, ValueError) as error:
         raise UnshortcutError(
             f"Cannot reach a Ray cluster at {address!r}: {error}. {_HOW_TO_START}"

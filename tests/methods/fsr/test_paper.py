@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 
 from unshortcut.methods.fsr.paper import paper_weights
 
@@ -35,9 +35,10 @@ def test_integer_weights_equal_repeats_in_any_order():
 
 def test_another_learner_gives_other_weights():
     X, y, _ = marked_problem()
-    weights = paper_weights(X, y, 2, estimator=GaussianNB(), n_models=40)
+    X[2] = X[0]  # a copy must not turn into a weight, which this learner would refuse
+    weights = paper_weights(X, y, 2, estimator=KNeighborsClassifier(), n_models=10)
     assert (weights < 1).sum() == 15
-    assert not np.array_equal(weights, paper_weights(X, y, 2, n_models=40))
+    assert not np.array_equal(weights, paper_weights(X, y, 2, n_models=10))
 
 
 @pytest.mark.parametrize("y", [[0, 1], [0, 2, 2], [1, 1, 1]])

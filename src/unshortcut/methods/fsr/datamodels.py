@@ -113,8 +113,8 @@ class Datamodels(BaseEstimator):
             X = full.Z
         else:
             self._basis = None
-            unequal = weight if np.ptp(weight) else None
-            learner = EstimatorLearner(self.estimator, X, y, len(classes), unequal)
+            given = weight if (weight != 1).any() else None
+            learner = EstimatorLearner(self.estimator, X, y, len(classes), given)
         if self.estimator is None and self.n_models is None:
             self._source = ClosedForm.of(full)
             self._matrix = self._source.matrix

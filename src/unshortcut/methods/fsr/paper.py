@@ -22,19 +22,21 @@ def paper_weights(
 ) -> np.ndarray:
     """A factor in (0, 1] for each row, falling linearly over the top `share` by search score.
 
-    Copies of a row count as one heavier row, so that integer weights equal repeats.
+    For the linear head, copies of a row count as one heavier row, so that integer weights equal
+    repeats. Another estimator may take no weights, and gets the rows as they are.
     """
     weight = np.ones(len(y)) if weight is None else weight
     keys = hash_rows(X, content_salts(X, weight))
     used = np.flatnonzero(weight)
     labelled = keys[used] * np.uint64(n_classes | 1) + y[used].astype(np.uint64)
-    _, first, copy_of = np.unique(labelled, return_index=True, return_inverse=True)
+    identity = labelled if estimator is None else used
+    _, first, copy_of = np.unique(identity, return_index=True, return_inverse=True)
     rows, factors = used[first], np.ones(len(y))
     if len(np.unique(y[rows])) < 2:
         return factors
     datamodels = Datamodels(estimator=estimator, n_models=n_models, ray=ray, random_state=seed)
     scores = datamodels.fit(X[rows], y[rows], np.bincount(copy_of, weight[used])).search_scores()
-    count = min(round(share * len(rows)), np.count_nonzero(scores))
+    count = min(round(share * len(rows)), int((scores > 0).sum()))
     decay = np.ones(len(rows))
     # Equal scores are common, and are ranked by lot.
     decay[np.lexsort((mix(keys[rows], seed), -scores))[:count]] = np.arange(1, count + 1) / (

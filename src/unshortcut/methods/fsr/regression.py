@@ -11,16 +11,17 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import blas, cho_solve, cholesky, lapack
-from scipy.sparse.linalg import eigsh
+from sklearn.linear_model import lasso_path
 
 from unshortcut._memory import check_fits
+from unshortcut._progress import progress
 from unshortcut.methods.heads import row_blocks
 
 Blocks = Iterable[tuple[np.ndarray, np.ndarray]]  # signs (pairs, rows), margins (pairs, targets)
 
 _NOISE_RATIOS = (1e-3, 1e-2, 1e-1, 1.0, 10.0)
 _PAIRS_PER_PRODUCT = 512
-_LASSO_STEPS = 1000
+_LASSO_ROUNDS = 20
 
 
 @dataclass
@@ -70,11 +71,12 @@ class Regression:
 
     def lasso(self, blocks: Blocks) -> np.ndarray:
         gram, cross, squares = self._moments(blocks)
-        start = np.random.default_rng(0).standard_normal(len(gram)).astype(np.float32)
-        largest = 1.01 * float(eigsh(gram, 1, v0=start, tol=1e-3, return_eigenvectors=False)[0])
-        for part in row_blocks(*cross.shape):
-            own = np.arange(self.n_targets)[part] if self.own_rows else None
-            cross[part] = self._scaled_lasso(gram, largest, cross[part], squares[part], own)
+        gram = np.ascontiguousarray(gram.T, float)
+        with progress("Fitting datamodels", self.n_targets) as advance:
+            for target, square in enumerate(squares):
+                own = target if self.own_rows else None
+                cross[target] = _scaled_lasso(gram, cross[target].astype(float), square, own)
+                advance(1)
         return self._finish(cross)
 
     def _finish(self, coefficients: np.ndarray) -> np.ndarray:
@@ -133,32 +135,33 @@ class Regression:
         inverse += np.triu(inverse, 1).T
         return inverse
 
-    def _scaled_lasso(
-        self,
-        gram: np.ndarray,
-        largest: float,
-        cross: np.ndarray,
-        squares: np.ndarray,
-        own: np.ndarray | None,
-    ) -> np.ndarray:
-        """Accelerated proximal steps. Each target's penalty follows the size of its residuals."""
-        coef, fitted = np.zeros((2, *cross.shape), np.float32)
-        last_coef, last_fitted = coef, fitted
-        level = np.sqrt(np.log(self.n_rows)) / largest
-        for count in range(_LASSO_STEPS):
-            residual = squares - np.einsum("ij,ij->i", coef, 2 * cross - fitted)
-            threshold = (level * np.sqrt(residual.clip(1e-4 * squares.clip(0))))[:, None]
-            momentum = count / (count + 3)
-            slope = fitted + momentum * (fitted - last_fitted) - cross
-            moved = coef + momentum * (coef - last_coef) - slope / largest
-            shrinkage = moved.clip(-threshold.astype(np.float32), threshold.astype(np.float32))
-            if own is not None:
-                shrinkage[np.arange(len(own)), own] = 0
-            last_coef, last_fitted, coef = coef, fitted, moved - shrinkage
-            fitted = coef @ gram
-            if np.linalg.norm(coef - last_coef) <= 1e-4 * np.linalg.norm(coef):
-                break
+
+def _scaled_lasso(
+    gram: np.ndarray, cross: np.ndarray, square: float, own: int | None
+) -> np.ndarray:
+    """The lasso whose penalty is √(log n) times the norm of its own residuals."""
+    coef, residual = np.zeros(len(gram)), square
+    if square <= 0:
         return coef
+    # Given the moments, scikit-learn needs of the data only its width and the target's norm.
+    X, least = np.zeros((1, len(gram))), 1e-3 * square
+    for _ in range(_LASSO_ROUNDS):
+        penalty = np.sqrt(np.log(len(gram)) * residual)
+        moments = {"precompute": gram, "Xy": cross, "check_input": False}
+        coef = lasso_path(X, np.sqrt([square]), alphas=[penalty], coef_init=coef, **moments)[1][
+            :, 0
+        ]
+        # At the optimum, coef·gram·coef is coef·cross less the penalty term.
+        left = square - coef @ cross - penalty * np.abs(coef).sum()
+        if own is not None:  # the intercept has no penalty, so it is taken out of the target
+            shift = (cross[own] - gram[own] @ coef) / gram[own, own]
+            left -= shift**2 * gram[own, own]
+            square += shift * (shift * gram[own, own] - 2 * cross[own])
+            cross = cross - shift * gram[own]
+        if max(left, least) > 0.97 * residual:
+            break
+        residual = max(left, least)
+    return coef
 
 
 def _solve_in_place(inverse: np.ndarray, rows: np.ndarray) -> None:

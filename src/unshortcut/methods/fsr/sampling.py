@@ -42,11 +42,14 @@ class Design:
         """A mask for the first subset of each of the block's pairs."""
         n = len(self.order)
         count = min(self.pairs_per_block, self.n_pairs - block * self.pairs_per_block)
-        bits = np.random.default_rng([self.seed, block]).bit_generator.random_raw(
-            count * n // 2 + 1
-        )
-        draws = bits.view(np.uint32)[: count * n].reshape(count, n)
-        masks = draws < np.partition(draws, n // 2, axis=1)[:, n // 2, None]
+        rng = np.random.default_rng([self.seed, block])
+        coins = rng.integers(256, size=(count, n // 8 + 1), dtype=np.uint8)
+        masks = np.unpackbits(coins, axis=1, count=n).view(bool)
+        # Turning a few coins over to reach exactly half is faster than a shuffle, and as uniform.
+        for mask in masks:
+            excess = np.count_nonzero(mask) - n // 2
+            turned = rng.choice((mask == (excess > 0)).nonzero()[0], abs(excess), replace=False)
+            mask[turned] = excess < 0
         return masks.take(np.argsort(self.order), axis=1)
 
 
@@ -69,8 +72,10 @@ def _train_block(job: _Job, block: int) -> np.ndarray:
     """One margin for each pair and target, as `Regression` takes them."""
     masks = job.design.halves(block)
     seed = job.design.seed + (block << 32)
-    first, second = job.learner.margins(masks, job.X, job.y, seed)
-    return np.where(masks, second, first) if job.own_rows else (first - second) / 2
+    margins = job.learner.margins(masks, job.X, job.y, seed)
+    return (
+        np.where(masks, margins[1], margins[0]) if job.own_rows else (margins[0] - margins[1]) / 2
+    )
 
 
 @dataclass

@@ -138,7 +138,7 @@ def _propose(
     loss[rows] = np.inf
     enter = _smallest(loss, min(most, len(gain) - len(rows)))
     count = min(reach, len(leave), len(enter))
-    count = np.count_nonzero(gain[enter[:count]] > gain[leave[:count]])
+    count = int((gain[enter[:count]] > gain[leave[:count]]).sum())
     if count > 1:
         return leave[:count], enter[:count]
     leave, enter = leave[:_SHORTLIST], enter[:_SHORTLIST]
