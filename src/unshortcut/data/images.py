@@ -142,6 +142,8 @@ def _cause(error: Exception) -> str:
         return "no such file"
     if isinstance(error, OSError) and error.strerror:
         return error.strerror.lower()
+    if isinstance(error, Image.DecompressionBombError):
+        return "too many pixels for this format; shrink it or cut it into tiles"
     return str(error) if isinstance(error, ValueError) else f"truncated or damaged: {error}"
 
 

@@ -99,6 +99,7 @@ def image_paths(cells: Sequence[str] | np.ndarray, folder: Path) -> list[str | N
             )
         plain = os.path.expanduser(cell.replace("\\", "/"))  # noqa: PTH111  (Path is 5× slower)
         forms = (cell, plain, *(unicodedata.normalize(form, plain) for form in ("NFC", "NFD")))
+        forms += (os.fsdecode(plain.encode()),)  # a UTF-8 name, where the locale is not
         places = [os.path.join(root, form) for root in roots for form in forms]  # noqa: PTH118
         return next(filter(os.path.exists, places), places[1])
 
