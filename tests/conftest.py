@@ -25,7 +25,14 @@ def private_cache(tmp_path_factory):
 
 
 def pytest_configure(config):
-    from hypothesis import settings
+    from hypothesis import Phase, settings
 
-    settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
+    settings.register_profile(
+        "seeded",
+        derandomize=True,
+        deadline=None,
+        max_examples=20,
+        database=None,
+        phases=[Phase.explicit, Phase.generate],
+    )
     settings.load_profile("seeded")

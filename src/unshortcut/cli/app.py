@@ -1,11 +1,23 @@
 """The `unshortcut` command. Modules here import their workflow late, so that --help is instant."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from unshortcut import __version__
 from unshortcut.cli import audit, compare, demo, embed, evaluate, export, fit, predict
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Read `DATA --pairs A B` as `DATA --pairs A --pairs B`."""
+        if "--pairs" in args and not args[0].startswith("-"):
+            second = args.index("--pairs") + 2
+            if second < len(args) and not args[second].startswith("-"):
+                args.insert(second, "--pairs")
+        return super().parse_args(ctx, args)
+
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -18,7 +30,7 @@ for command in (
     demo.demo, audit.audit, fit.fit, evaluate.evaluate, predict.predict,
     compare.compare, embed.embed, export.export,
 ):  # fmt: skip
-    app.command()(command)
+    app.command(cls=_Command)(command)
 
 
 def _print_version(asked: bool) -> None:

@@ -54,7 +54,7 @@ Pairs = Annotated[
     option(
         "--pairs",
         "P",
-        "Inputs that must get the same answer: a two-column table, an .npz with A and B, or two folders or tables (--pairs A --pairs B, or A,B).",
+        "Inputs that must get the same answer: a two-column table, an .npz with A and B, or two folders or tables (--pairs A B).",
     ),
 ]
 PairId = Annotated[

@@ -16,7 +16,7 @@ _SPECTRUM_KEPT = 64
 _NEAR_CHANCE = 0.2  # of the way from chance to perfect
 _MANY_FLIPS = 0.1
 _ENOUGH_COVERAGE = 0.8
-_PAIRS_TO_CHECK = 5
+_PAIRS_TO_CHECK = 30  # with fewer, the flip rate is too rough to excuse poor coverage
 
 
 @dataclass(frozen=True)

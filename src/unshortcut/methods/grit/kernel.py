@@ -1,43 +1,58 @@
 """Kernel GRIT: choose gamma, C and the pair penalty under shift, then fit on every row."""
 
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
 from unshortcut._hashing import hash_rows, mix
-from unshortcut.methods.folds import held_pairs, make_folds, sample_rows
+from unshortcut.methods.folds import make_folds, sample_rows
 from unshortcut.methods.grit.diagnostics import signal_warnings
-from unshortcut.methods.grit.kernel_solvers import Grams, KernelSettings, solve_dual, solve_nystrom
-from unshortcut.methods.grit.shift import survival
-from unshortcut.methods.groups import balanced_weights, group_indices, plain_weights
-from unshortcut.methods.heads import Kernel, KernelHead
+from unshortcut.methods.grit.kernel_search import KernelSearch, svm_weights
+from unshortcut.methods.grit.kernel_solvers import (
+    CorrectedGram,
+    Grams,
+    KernelSettings,
+    check_size,
+    solve_nystrom,
+)
+from unshortcut.methods.groups import group_indices
+from unshortcut.methods.heads import KernelHead
 from unshortcut.methods.linear.scaling import Scaler
-from unshortcut.methods.options import Options, as_list
+from unshortcut.methods.options import Options
 from unshortcut.methods.problem import Fit, Problem
-from unshortcut.methods.selection import Judge, calibrating_factor, credit
+from unshortcut.methods.selection import calibrating_factor
 
 _SELECTION_ROWS = 3000
 _EXACT_ROWS = 8000
 _LANDMARKS = 2048
-_GAMMAS = (0.25, 1.0, 4.0)  # scaled rows lie at a mean squared distance of 2
-_COSTS = (0.1, 1.0, 10.0, 100.0)
-_PENALTIES = (0.0, 30.0, 1e3, 3e4)  # shared out over the pairs
+_MOST_PAIRS = 4096  # their Gram matrix is factorised for every setting and fold
 
 
 def fit_kernel_grit(given: Problem, options: Options) -> Fit:
     problem, copy_of = _without_repeats(given)
+    n_rows = int(problem.trains.sum())
+    n_landmarks = options.n_components or (n_rows if n_rows <= _EXACT_ROWS else _LANDMARKS)
+    check_size(n_rows, n_landmarks, min(len(problem.pairs or ()), _MOST_PAIRS))
     scaler = Scaler.fit(problem.X, problem.weight * problem.trains, options.scale)
     rows, sample = sample_rows(problem, _SELECTION_ROWS)
-    search = _Search(sample, scaler, options)
-    settings = search.best()
-    scores, flips = search.results[settings][1:]
-    if options.C is None:  # more rows deserve a little more weight, but not in proportion
-        settings = replace(settings, C=settings.C * np.sqrt(len(sample) / len(problem)).item())
+    if sample.pairs is not None and len(sample.pairs) > _MOST_PAIRS:
+        sample = replace(
+            sample, pairs=sample.pairs.take(np.argsort(mix(sample.pairs.keys))[:_MOST_PAIRS])
+        )
+    # A sample's weights stand for all the rows; undo that, so that C means what it says.
+    sample = replace(sample, weight=sample.weight * (len(sample) / len(problem)))
+    search = KernelSearch(sample, scaler, options)
+    best = search.best()
+    settings, scores, flips = best.settings, best.held_out, best.flips
+    if options.C is None:  # keep the balance of mean loss and penalty that was validated
+        trained = np.mean([sample.weight[fold.train].sum() for fold in search.folds])
+        settings = replace(
+            settings, C=float(settings.C * trained / problem.weight[problem.trains].sum())
+        )
 
-    landmarks, weights, bias, solver = _fit_all(problem, scaler, settings, options, search)
+    landmarks, weights, bias, solver = _fit_all(problem, scaler, settings, n_landmarks, search)
     factor = 1.0
-    if len(search.results) > 1:
+    if len(search.trials) > 1:
         factor = calibrating_factor(scores, sample.y, search.judge.shares, len(sample))
     head = KernelHead(
         scaler.center, scaler.scale, landmarks, factor * weights, factor * bias,
@@ -85,94 +100,20 @@ def _without_repeats(problem: Problem) -> tuple[Problem, np.ndarray]:
     return replace(problem.take(first), weight=weight), copy_of.ravel()
 
 
-class _Search:
-    """Cross-fitted SVMs, improving one setting at a time: a full grid of them would be slow."""
-
-    def __init__(self, sample: Problem, scaler: Scaler, options: Options) -> None:
-        self.sample, self.options = sample, options
-        self.Z = scaler.transform(sample.X, float)
-        self.folds = make_folds(sample)
-        self.held = np.any([fold.held for fold in self.folds], axis=0)
-        self.A = self.B = self.Z[:0]
-        self.held_pairs = [np.zeros(0, bool)] * len(self.folds)
-        if sample.pairs is not None:
-            self.A, self.B = (
-                scaler.transform(side, float) for side in (sample.pairs.a, sample.pairs.b)
-            )
-            self.held_pairs = held_pairs(sample, self.folds)
-        self.rule = options.selection or ("shift" if len(self.A) else "groups")
-        self.judge = Judge(sample, self.rule, self.held)
-        self.results: dict[KernelSettings, tuple[float, np.ndarray, float]] = {}
-        self._grams: tuple[float, Grams] | None = None
-
-    def weights(self, problem: Problem, rows: np.ndarray) -> np.ndarray:
-        weight = (balanced_weights if self.options.balance else plain_weights)(problem, rows)
-        return weight * (problem.weight[rows].sum() / weight.sum())
-
-    def best(self) -> KernelSettings:
-        options, n_pairs = self.options, len(self.A)
-        penalties = [penalty / n_pairs for penalty in _PENALTIES] if n_pairs else [0.0]
-        grids = {
-            "pair_penalty": penalties
-            if options.pair_penalty is None
-            else as_list(options.pair_penalty),
-            "C": _COSTS if options.C is None else [options.C],
-            "gamma": [options.gamma or 1.0]
-            if options.gamma or options.kernel == "linear"
-            else _GAMMAS,
-        }
-        kernel = cast(Kernel, options.kernel)
-        best = KernelSettings(kernel, options.gamma or 1.0, options.degree, options.C or 1.0, 0.0)
-        for name in ("pair_penalty", "C", "gamma", "C", "pair_penalty"):
-            best = max((replace(best, **{name: value}) for value in grids[name]), key=self._score)
-        return best
-
-    def _score(self, settings: KernelSettings) -> float:
-        if settings not in self.results:
-            self.results[settings] = self._cross_fit(settings)
-        return round(self.results[settings][0], 9)
-
-    def _cross_fit(self, settings: KernelSettings) -> tuple[float, np.ndarray, float]:
-        if self._grams is None or self._grams[0] != settings.gamma:
-            self._grams = settings.gamma, Grams.of(self.Z, self.A, self.B, settings)
-            self._to_a = np.c_[
-                settings.gram(self.A, self.Z),
-                settings.gram(self.A, self.A) - settings.gram(self.A, self.B),
-            ]
-        grams, y, n_classes = self._grams[1], self.sample.y, self.sample.n_classes
-        scores, credits, flipped = np.zeros((len(y), n_classes)), np.zeros(len(y)), [np.zeros(0)]
-        for fold, held in zip(self.folds, self.held_pairs, strict=True):
-            kept = ~held if not held.all() else held
-            held = held if held.any() else kept
-            weight = self.weights(self.sample, fold.train)[fold.train]
-            on_rows, on_pairs = np.zeros(scores.shape), np.zeros((len(kept), n_classes))
-            on_rows[fold.train], on_pairs[kept], bias = solve_dual(
-                grams.take(fold.train, kept), y[fold.train], n_classes, weight, settings
-            )
-            scores[fold.held] = (grams.rows @ on_rows + grams.cross.T @ on_pairs + bias)[fold.held]
-            shifts = (grams.cross @ on_rows + grams.pairs @ on_pairs)[held]
-            at_a = self._to_a[held] @ np.r_[on_rows, on_pairs] + bias
-            flipped.append(at_a.argmax(axis=1) != (at_a - shifts).argmax(axis=1))
-            if self.rule == "shift" and len(shifts):
-                credits[fold.held] = survival(scores[fold.held], y[fold.held], shifts)
-            else:
-                credits[fold.held] = credit(scores[fold.held], y[fold.held])
-        flips = np.concatenate(flipped)
-        return float(self.judge.score(credits)), scores, float(flips.mean()) if len(flips) else 0.0
-
-
 def _fit_all(
-    problem: Problem, scaler: Scaler, settings: KernelSettings, options: Options, search: _Search
+    problem: Problem,
+    scaler: Scaler,
+    settings: KernelSettings,
+    n_landmarks: int,
+    search: KernelSearch,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, str]:
     """Landmarks, their weights, the bias, and which solver found them."""
     rows, A, B = np.flatnonzero(problem.trains), search.A, search.B
-    y, weight = problem.y[rows], search.weights(problem, problem.trains)[rows]
-    n_landmarks = options.n_components or (len(rows) if len(rows) <= _EXACT_ROWS else _LANDMARKS)
+    y, weight = problem.y[rows], svm_weights(problem, problem.trains, search.options)
     if n_landmarks >= len(rows):
         Z = scaler.transform(problem.X[rows], float)
-        on_rows, on_pairs, bias = solve_dual(
-            Grams.of(Z, A, B, settings), y, problem.n_classes, weight, settings
-        )
+        corrected = CorrectedGram(Grams.of(Z, A, B, settings), settings.pair_penalty)
+        on_rows, on_pairs, bias = corrected.solve(y, problem.n_classes, weight, settings.C)
         landmarks, weights = np.r_[Z, A, B], np.r_[on_rows, on_pairs, -on_pairs]
         used = weights.any(axis=1)
         return landmarks[used], weights[used], bias, "exact"

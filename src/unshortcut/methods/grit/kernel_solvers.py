@@ -34,11 +34,6 @@ class Grams:
 
     @classmethod
     def of(cls, Z: np.ndarray, A: np.ndarray, B: np.ndarray, settings: KernelSettings) -> "Grams":
-        check_fits(
-            24 * (len(Z) + len(A)) ** 2,
-            f"an exact kernel on {len(Z):,} rows and {len(A):,} pairs",
-            "Set n_components to about 2000 to use Nyström features.",
-        )
         k = settings.gram
         return cls(k(Z, Z), k(A, Z) - k(B, Z), k(A, A) - k(A, B) - k(B, A) + k(B, B))
 
@@ -50,33 +45,52 @@ class Grams:
         )
 
 
-def solve_dual(
-    grams: Grams, y: np.ndarray, n_classes: int, weight: np.ndarray, settings: KernelSettings
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """One-against-rest SVMs: weights on the rows and on the differences, and the bias.
+def check_size(n_rows: int, n_landmarks: int, n_pairs: int) -> None:
+    """Refuse a final fit that the memory cannot hold, before the search for its settings."""
+    if n_landmarks >= n_rows:
+        what = f"an exact kernel on {n_rows:,} rows and {n_pairs:,} pairs"
+        check_fits(
+            24 * (n_rows + n_pairs) ** 2,
+            what,
+            "Set n_components to about 2000, to use Nyström features.",
+        )
+    else:
+        size = (4 * n_rows + 32 * n_landmarks + 32 * n_pairs) * n_landmarks
+        check_fits(
+            size, f"{n_landmarks:,} Nyström features of {n_rows:,} rows", "Lower n_components."
+        )
+
+
+class CorrectedGram:
+    """The Gram matrix with the pair penalty folded in, which leaves an ordinary SVM.
 
     The dual rises with the pairs' multiplier, so that sits at its bound, and one Cholesky
-    correction of the Gram matrix leaves an ordinary SVM.
+    factorisation serves every C.
     """
-    corrected, penalised = grams.rows, settings.pair_penalty > 0 and len(grams.pairs) > 0
-    if penalised:
-        ridge = max(0.5 / settings.pair_penalty, 1e-10 * np.trace(grams.pairs))
-        factor = cholesky(grams.pairs + ridge * np.eye(len(grams.pairs)), lower=True)
-        whitened = solve_triangular(factor, grams.cross, lower=True)
-        corrected = grams.rows - whitened.T @ whitened
-    on_rows, bias = np.zeros((len(y), n_classes)), np.full(n_classes, -1.0)
-    for label in range(n_classes == 2, n_classes):
-        if (y == label).all():
-            bias[label] = 1
-        elif (y == label).any():
-            svm = SVC(kernel="precomputed", C=settings.C).fit(corrected, y == label, weight)
-            on_rows[svm.support_, label], bias[label] = svm.dual_coef_[0], svm.intercept_[0]
-    if n_classes == 2:
-        on_rows, bias = on_rows[:, 1:] * [-0.5, 0.5], bias[1] * np.array([-0.5, 0.5])
-    on_pairs = np.zeros((len(grams.pairs), n_classes))
-    if penalised:
-        on_pairs = -solve_triangular(factor.T, whitened @ on_rows)
-    return on_rows, on_pairs, bias
+
+    def __init__(self, grams: Grams, pair_penalty: float) -> None:
+        self.matrix, self.response = grams.rows, np.zeros(grams.cross.shape)
+        if pair_penalty > 0 and len(grams.pairs):
+            ridge = max(0.5 / pair_penalty, 1e-10 * np.trace(grams.pairs))
+            factor = cholesky(grams.pairs + ridge * np.eye(len(grams.pairs)), lower=True)
+            whitened = solve_triangular(factor, grams.cross, lower=True)
+            self.matrix = grams.rows - whitened.T @ whitened
+            self.response = -solve_triangular(factor.T, whitened)
+
+    def solve(
+        self, y: np.ndarray, n_classes: int, weight: np.ndarray, C: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """One-against-rest SVMs: weights on the rows and on the differences, and the bias."""
+        on_rows, bias = np.zeros((len(y), n_classes)), np.full(n_classes, -1.0)
+        for label in range(n_classes == 2, n_classes):
+            if (y == label).all():
+                bias[label] = 1
+            elif (y == label).any():
+                svm = SVC(kernel="precomputed", C=C).fit(self.matrix, y == label, weight)
+                on_rows[svm.support_, label], bias[label] = svm.dual_coef_[0], svm.intercept_[0]
+        if n_classes == 2:
+            on_rows, bias = on_rows[:, 1:] * [-0.5, 0.5], bias[1] * np.array([-0.5, 0.5])
+        return on_rows, self.response @ on_rows, bias
 
 
 def solve_nystrom(
@@ -89,11 +103,6 @@ def solve_nystrom(
     settings: KernelSettings,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The logistic head on Nyström features: weights on the landmarks, and the bias."""
-    check_fits(
-        4 * len(Z) * len(landmarks) + 32 * len(landmarks) ** 2,
-        f"{len(landmarks):,} Nyström features of {len(Z):,} rows",
-        "Lower n_components.",
-    )
     values, vectors = np.linalg.eigh(settings.gram(landmarks, landmarks))
     kept = values > 1e-6 * values[-1]
     embedding = vectors[:, kept] / np.sqrt(values[kept])

@@ -6,6 +6,7 @@ import numpy as np
 
 from unshortcut.methods.grit.candidates import Setting, list_settings
 from unshortcut.methods.grit.diagnostics import diagnose
+from unshortcut.methods.grit.residue import Rebalanced, rebalance
 from unshortcut.methods.grit.shift import PairFolds
 from unshortcut.methods.groups import balanced_weights, group_warnings, plain_weights
 from unshortcut.methods.linear.restriction import Restriction
@@ -41,6 +42,20 @@ class GritSearch:
     def by_fold(self, setting: Setting) -> list[Restriction]:
         return self.pairs.restrictions(setting.restrict)
 
+    def rebalanced(self, options: Options) -> Rebalanced | None:
+        """Only a default fit tries it: a fixed rank means GRIT alone, and an attribute knows more."""
+        tuner = self.tuner
+        is_default = options.balance and self.rule == "shift" and len(self.settings) > 1
+        if (
+            not (is_default and self.setting.rank)
+            or (tuner.problem.attributes[tuner.problem.trains] >= 0).any()
+        ):
+            return None
+        by_fold, earn = self.by_fold(self.setting), self.pairs.earn(tuner.sample.y, tuner.folds)
+        return rebalance(
+            tuner, self.choice, self.restriction.directions, by_fold, earn, options.alphas()
+        )
+
 
 def fit_grit(problem: Problem, options: Options, *, soft: bool = False) -> Fit:
     search = GritSearch(problem, options, soft=soft)
@@ -49,6 +64,8 @@ def fit_grit(problem: Problem, options: Options, *, soft: bool = False) -> Fit:
         rule = "groups" if options.balance else "in-domain"
         choice = choose_alpha(tuner, search.weigh, options, rule)
     weight = search.weigh(problem, problem.trains)
+    if residue := search.rebalanced(options):
+        choice, weight = residue.choice, residue.weight
     head, held_out = tuner.finish(choice, weight, search.restriction)
 
     found = diagnose(tuner, search.pairs, choice, setting, search.restriction)
@@ -59,6 +76,8 @@ def fit_grit(problem: Problem, options: Options, *, soft: bool = False) -> Fit:
     assert problem.pairs is not None
     notes = [choice_note(setting, len(problem.pairs), search.rule, len(curve) > 1), *found.notes]
     warnings = [*search.warnings, *found.warnings]
+    if residue:
+        notes.append(residue.note)
     if options.balance:
         notes.append(balancing_note(problem))
         warnings += group_warnings(problem, has_pairs=True)

@@ -34,7 +34,7 @@ def fit_logistic(
     start: np.ndarray | None = None,
 ) -> np.ndarray:
     """One model, solved as exactly as is cheap at this size and precision."""
-    tolerance = 1e-8 if Z.dtype != np.float64 else 1e-20 if Z.size < 100_000 else 1e-12
+    tolerance = 1e-8 if Z.dtype != np.float64 else 1e-24 if Z.size < 100_000 else 1e-12
     batch = _Batch(Z, y, n_classes, weight[None], [restriction], Spectrum(Z, weight))
     coefs = batch.zeros() if start is None else start[None].copy()
     coefs, converged = batch.solve(coefs, alpha, tolerance, most_steps=2000)
@@ -121,10 +121,11 @@ class _Batch:
         )
         return self._enforce(solutions.reshape(start.shape)), converged
 
-    def _enforce(self, coefs: np.ndarray) -> np.ndarray:
-        for model, restriction in self.restrictions.items():
-            if restriction.stiffness is None:
-                coefs[model, :, :-1] = restriction.project(coefs[model, :, :-1])
+    def _enforce(self, coefs: np.ndarray, models: np.ndarray | None = None) -> np.ndarray:
+        for at, model in enumerate(range(len(coefs)) if models is None else models):
+            rule = self.restrictions.get(model)
+            if rule and rule.stiffness is None:
+                coefs[at, :, :-1] = rule.project(coefs[at, :, :-1])
         return coefs
 
     def _loss_and_residuals(self, coefs: np.ndarray, rows: slice) -> tuple[np.ndarray, np.ndarray]:
@@ -170,7 +171,8 @@ class _Batch:
             flat = residuals.reshape(-1, residuals.shape[-1])
             gradient[..., :-1] += (flat @ self.Z[rows]).reshape(W.shape)
             gradient[..., -1] += residuals.sum(axis=-1)
-        return loss, gradient.reshape(points.shape)
+        # The pull along forbidden directions never vanishes, and would feed on rounding errors.
+        return loss, self._enforce(gradient, models).reshape(points.shape)
 
     def _guess_hessian(self, coefs: np.ndarray) -> None:
         """Curvature × second moment + alpha, with each restriction added by Woodbury's identity."""

@@ -1,0 +1,88 @@
+"""What a projection leaves of a shortcut, and weights that take away the reward for using it.
+
+Noisy pairs remove most of a shortcut. While it agrees with the label in most rows, the head still
+gains from the rest. The removed directions show which rows disagree with it, so the two kinds can
+be balanced like groups. Unlike FSR, this assumes nothing: the pairs say that it is spurious.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unshortcut.methods.fsr.weights import contradiction_weights, strongest_feature_margins
+from unshortcut.methods.groups import equalise
+from unshortcut.methods.heads import LinearHead
+from unshortcut.methods.linear.restriction import Restriction
+from unshortcut.methods.problem import Problem
+from unshortcut.methods.selection import Judge
+from unshortcut.methods.tuning import Choice, Credit, Tuner
+
+_CLEAR_GAIN = 1.64  # standard errors
+_RANKS = (1, 2, 4, 8, 16, 32)
+_ENOUGH_OF_BEST = 0.9
+_PREDICTIVE = 0.5  # of the way from chance to perfect
+
+
+@dataclass(frozen=True)
+class Rebalanced:
+    choice: Choice
+    weight: np.ndarray
+    note: str
+
+
+def rebalance(
+    tuner: Tuner,
+    first: Choice,
+    directions: np.ndarray,
+    by_fold: list[Restriction],
+    earn: Credit,
+    alphas: list[float],
+) -> Rebalanced | None:
+    """The fit with those weights, if the disagreeing rows lagged out of fold and clearly catch up."""
+    disagrees = _disagreeing_rows(tuner, directions)
+    if disagrees is None:
+        return None
+    problem, sample, sampled = tuner.problem, tuner.sample, disagrees[tuner.rows]
+    before = (first.held_out.argmax(axis=1) == sample.y) * 1.0
+    if not (sampled & tuner.held).any() or not (~sampled & tuner.held).any():
+        return None
+    few, many = (
+        Judge(sample.without_attributes(), "groups", tuner.held & kind)
+        for kind in (sampled, ~sampled)
+    )
+    if many.score(before) - few.score(before) < 2 * np.hypot(many.error(before), few.error(before)):
+        return None
+
+    def weigh(_: Problem, rows: np.ndarray) -> np.ndarray:
+        return contradiction_weights(sample.y, sampled, sample.n_classes, sample.weight * rows)
+
+    second = tuner.choose(weigh, alphas, first.judge, [by_fold], earn)
+    gain = (second.held_out.argmax(axis=1) == sample.y) - before
+    net, net_error = few.score(gain) + many.score(gain), np.hypot(few.error(gain), many.error(gain))
+    if few.score(gain) <= _CLEAR_GAIN * few.error(gain) or net < -net_error:
+        return None
+    note = (
+        f"Some of the shortcut outlived the projection, so the {(disagrees & problem.trains).sum():,} rows "
+        "that disagree with it are weighted up."
+    )
+    weight = contradiction_weights(
+        problem.y, disagrees, problem.n_classes, problem.weight * problem.trains
+    )
+    return Rebalanced(second, weight, note)
+
+
+def _disagreeing_rows(tuner: Tuner, directions: np.ndarray) -> np.ndarray | None:
+    """By the fewest removed directions that predict the label: later ones hold real signal too."""
+    problem, directions = tuner.problem, directions[: _RANKS[-1]]
+    coordinates = LinearHead((directions / tuner.scaler.scale).T, np.zeros(len(directions))).scores(
+        problem.X
+    )
+    shares, chance = equalise(problem.y, None, problem.weight), 1 / problem.n_classes
+    wrong = [
+        strongest_feature_margins(replace(problem, view=coordinates[:, :rank]), "global") < 0
+        for rank in sorted({min(rank, len(directions)) for rank in _RANKS})
+    ]
+    leads = np.array([(shares @ ~rows - chance) / (1 - chance) for rows in wrong])
+    if leads.max() < _PREDICTIVE:
+        return None
+    return wrong[int(np.argmax(leads >= _ENOUGH_OF_BEST * leads.max()))]

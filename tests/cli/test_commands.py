@@ -1,0 +1,168 @@
+"""Each command, as a user types it."""
+
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.problems import run, run_python, shortcut_arrays, shortcut_pairs, shortcut_table
+
+TABLE = shortcut_table()
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    TABLE.to_csv("data.csv", index=False)
+
+
+def test_fit_evaluate_and_predict():
+    fitted = run(
+        "fit", "data.csv", "--label", "label", "--attribute", "site", "--split", "split", "-o", "m"
+    )
+    assert fitted.stdout.startswith("Rows: 900 (train: 600, test: 300)\nInputs: 7 numeric")
+    assert (
+        "Verdict on the worst group, against the plain model: better"
+        in run("evaluate", "m", "data.csv").stdout
+    )
+    result = json.loads(run("evaluate", "m", "data.csv", "--json").stdout)
+    for figures in (result, result["plain"]):
+        assert {"accuracy", "worst_group_accuracy"} <= figures.keys()
+        assert {"name", "n", "accuracy", "interval"} <= figures["groups"][0].keys()
+    answers = pd.read_csv(io.StringIO(run("predict", "m", "data.csv").stdout))
+    assert list(answers) == ["row", "prediction", "p_no", "p_yes"]
+    assert (answers["prediction"] == TABLE["label"])[600:].mean() == pytest.approx(
+        result["accuracy"]
+    )
+    assert (
+        json.loads(run("predict", "m", "data.csv", "--json").stdout)[0]["prediction"]
+        == answers["prediction"][0]
+    )
+
+
+def test_a_seed_repeats_the_result():
+    def card(seed):
+        return run(
+            "fit",
+            "data.csv",
+            "--drop",
+            "site",
+            "--method",
+            "fsr",
+            "-o",
+            "m",
+            "--json",
+            "--seed",
+            seed,
+        ).stdout
+
+    assert card(3) == card(3) != card(4)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--pairs", "a.csv", "--pairs", "b.csv"],
+        ["--pairs", "a.csv,b.csv"],
+        ["--pairs", "a.csv", "b.csv"],
+    ],
+)
+def test_two_sides_of_pairs(flags):
+    columns = TABLE.columns[:7]
+    for name, side in zip("ab", shortcut_pairs(TABLE[columns].to_numpy()), strict=True):
+        pd.DataFrame(side, columns=columns).to_csv(f"{name}.csv", index=False)
+    card = json.loads(run("fit", "data.csv", "--drop", "site", *flags, "-o", "m", "--json").stdout)
+    assert card["method"] == "grit" and card["diagnostics"]["n_pairs"] == 40
+
+
+def test_embed_writes_what_fit_reads():
+    run("embed", "data.csv", "--attribute", "site", "-o", "features.npz")
+    figures = []
+    for data, flags in (("features.npz", []), ("data.csv", ["--attribute", "site"])):
+        run("fit", data, *flags, "--method", "balanced", "--alpha", 0.01, "-o", "m")
+        figures.append(
+            json.loads(run("evaluate", "m", data, "--json").stdout)["worst_group_accuracy"]
+        )
+    assert figures[0] == figures[1]
+
+
+def test_no_attribute_hides_it_from_fit_but_not_from_evaluate():
+    X, y, site = shortcut_arrays(400)
+    np.savez("data.npz", X=X, y=y, attribute=site)
+    fitted = run("fit", "data.npz", "--no-attribute", "--holdout", 0.25, "-o", "m")
+    assert "Method: plain" in fitted.stdout and "On the 100 rows set aside" in fitted.stdout
+    assert "attribute=1" in run("evaluate", "m", "data.npz").stdout
+
+
+def test_the_demo_shows_each_method_beating_the_plain_model_without_torch():
+    code = "import sys; from unshortcut.cli.app import app\napp(['demo', '--json'], standalone_mode=False)\nassert 'torch' not in sys.modules"
+    done = run_python(code)
+    assert done.returncode == 0, done.stderr
+    results = json.loads(done.stdout)["results"]
+    assert [results[name]["verdict"] for name in ("pairs", "attribute", "fsr")] == ["better"] * 3
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys; from unshortcut.cli.app import app\napp(['--help'], standalone_mode=False)\nprint({'torch', 'sklearn', 'numpy', 'pandas'} & set(sys.modules))"
+    assert run_python(code).stdout.endswith("set()\n")
+
+
+def test_a_missing_extra_gets_its_install_line():
+    pd.DataFrame(
+        {
+            "text": [f"a long enough text about thing number {i}" for i in range(20)],
+            "label": [0, 1] * 10,
+        }
+    ).to_csv("texts.csv", index=False)
+    code = "import sys; sys.modules.update(torch=None, transformers=None, huggingface_hub=None)\nfrom unshortcut.cli.app import main; main()"
+    done = run_python(code, "fit", "texts.csv", "-o", "m")
+    assert done.returncode == 2 and 'pip install "unshortcut[text]"' in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["fit", "nothing.csv", "-o", "m"], "nothing.csv"),
+        (["fit", "data.csv", "--attribute", "sight", "-o", "m"], "'site'"),
+        (["evaluate", "data.csv", "data.csv"], "not an unshortcut model"),
+        (["evaluate", "data.csv"], "needs a model and data"),
+        (["predict", "absent.model", "data.csv"], "does not exist"),
+        (["embed", "data.csv", "-o", "features.csv"], ".npz"),
+        (["audit", "data.csv", "-o", "data.csv"], "overwrite an input"),
+    ],
+)
+def test_a_mistake_ends_with_code_2_and_a_message(arguments, message):
+    failed = run(*arguments, code=2)
+    assert failed.stderr.startswith("Error: ") and message in failed.stderr
+
+
+def test_the_adult_files_work_unedited(shared):
+    adult = shared / "adult"
+    assert (
+        "--no-header"
+        in run("fit", adult / "adult.data", "--label", "income", "-o", "m", code=2).stderr
+    )
+    run("fit", adult / "adult.data", "--no-header", "--label", 14, "--attribute", 9, "-o", "m")
+    result = json.loads(run("evaluate", "m", adult / "adult.test", "--json").stdout)
+    assert (
+        result["n"] > 16_200
+        and result["plain"]["accuracy"] > 0.84
+        and result["verdict"] == "better"
+    )
+
+
+def test_stored_waterbirds_features_with_pairs(shared):
+    birds = shared / "waterbirds"
+    run(
+        "fit",
+        birds / "dinov2.npz",
+        "--no-attribute",
+        "--pairs",
+        birds / "dinov2_pairs.npz",
+        "-o",
+        "m",
+    )
+    result = json.loads(run("evaluate", "m", birds / "dinov2.npz", "--json").stdout)
+    assert result["worst_group_accuracy"] > 0.85 > 0.7 > result["plain"]["worst_group_accuracy"]

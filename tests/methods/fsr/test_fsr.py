@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+
+from tests.problems import shortcut_arrays
+from unshortcut import FSRClassifier, RobustClassifier, UnshortcutError, UnshortcutWarning
+from unshortcut.methods.fsr.weights import contradiction_weights
+from unshortcut.methods.options import Options
+from unshortcut.methods.problem import make_problem
+from unshortcut.methods.registry import fit_method
+
+X, Y, SITE = shortcut_arrays(1500, signal=1.5)
+TEST = shortcut_arrays(1500, agreement=0.5, seed=4, signal=1.5)[:2]
+
+
+def test_both_kinds_of_row_count_the_same_unless_too_few_contradict():
+    y = np.repeat([0, 1], 200)
+    margin = np.ones(400)
+    margin[:10], margin[10:20], margin[200:205] = -1, -3, -1
+    weight = contradiction_weights(y, margin, 2)
+    assert weight[:20].sum() == pytest.approx(weight[20:200].sum())
+    assert weight[10] == pytest.approx(3 * weight[0])
+    np.testing.assert_allclose(weight[200:], 1)
+
+
+def test_the_ratio_is_capped():
+    y = np.repeat([0, 1], 5000)
+    weight = contradiction_weights(y, np.arange(10_000) < 10, 2)
+    assert weight[0] / weight[10] == pytest.approx(100)
+
+
+def test_the_default_weights_up_the_rows_that_the_paper_weights_down():
+    default, paper = (FSRClassifier(weighting=name).fit(X, Y) for name in ("default", "paper"))
+    against = Y != SITE
+    assert default.sample_weight_[against].mean() > 10 * default.sample_weight_[~against].mean()
+    assert paper.sample_weight_[against].mean() < paper.sample_weight_[~against].mean()
+    assert default.score(*TEST) > 0.8 > 0.7 > paper.score(*TEST)
+
+
+def test_a_weak_view_finds_a_shortcut_that_good_features_hide():
+    rows, y, site = shortcut_arrays(1500, signal=9)
+    with pytest.warns(UnshortcutWarning, match="Under 10 rows contradict"):
+        FSRClassifier().fit(rows, y)
+    weight = FSRClassifier().fit(rows, y, view=rows[:, 2:]).sample_weight_
+    assert np.mean((weight > 2) == (y != site)) > 0.99
+
+
+def test_any_weighted_classifier_can_be_the_learner():
+    model = FSRClassifier(estimator=LogisticRegression(C=0.01)).fit(X, Y)
+    assert model.score(*TEST) > LogisticRegression(C=0.01).fit(X, Y).score(*TEST) + 0.15
+    with pytest.raises(UnshortcutError, match="takes no sample_weight"):
+        FSRClassifier(estimator=KNeighborsClassifier()).fit(X, Y)
+
+
+@pytest.mark.parametrize("has_shortcut", [True, False])
+def test_validation_groups_decide_whether_the_weights_are_used(has_shortcut):
+    trains = np.arange(len(Y)) < 800
+    rows = (
+        X if has_shortcut else np.c_[X[:, :2], np.random.default_rng(0).normal(size=(len(Y), 30))]
+    )
+    site = SITE if has_shortcut else np.arange(len(Y)) % 2
+    fit = fit_method("fsr", make_problem(rows, Y, trains=trains, attributes=site), Options())
+    assert fit.method == ("fsr" if has_shortcut else "balanced")
+
+
+def test_fsr_after_grit_weakens_a_second_shortcut():
+    def second(y, agreement):
+        return 4.0 * (y ^ (np.random.default_rng(7).random(len(y)) > agreement))
+
+    rows, test = np.c_[X, second(Y, 0.95)], (np.c_[TEST[0], second(TEST[1], 0.5)], TEST[1])
+    pairs = (
+        rows[:40],
+        rows[:40] + np.pad(6 * np.random.default_rng(0).normal(size=(40, 2)), ((0, 0), (2, 4))),
+    )
+    grit, both = (
+        RobustClassifier(method=name).fit(rows, Y, pairs=pairs) for name in ("grit", "fsr")
+    )
+    assert both.score(*test) > grit.score(*test) + 0.1
+    np.testing.assert_allclose(*map(both.predict_proba, pairs), atol=1e-8)

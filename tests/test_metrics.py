@@ -1,0 +1,111 @@
+"""Intervals and verdicts, against closed forms and by simulation."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.metrics import roc_auc_score
+
+from unshortcut import metrics
+
+RUNS = 600
+
+
+def coverage(draw, truth):
+    rng = np.random.default_rng(0)
+    return np.mean([low <= truth <= high for low, high in (draw(rng) for _ in range(RUNS))])
+
+
+@pytest.mark.parametrize(("hits", "n"), [(0, 5), (7, 20), (20, 20)])
+def test_independent_rows_get_wilsons_interval(hits, n):
+    expected = stats.binomtest(hits, n).proportion_ci(method="wilson")
+    assert metrics.proportion_interval(np.arange(n) < hits) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("rows_in_unit", [1, 6])
+def test_accuracy_intervals_cover_95_percent(rows_in_unit):
+    units = np.arange(40).repeat(rows_in_unit)
+
+    def draw(rng, units=units):
+        return rng.random(len(units)) < rng.beta(1.6, 0.4, 40)[units]
+
+    assert 0.92 <= coverage(lambda rng: metrics.proportion_interval(draw(rng), units), 0.8) <= 0.975
+    if rows_in_unit > 1:  # the simulation can tell: ignoring the units undercovers
+        assert coverage(lambda rng: metrics.proportion_interval(draw(rng)), 0.8) < 0.85
+
+
+def test_auroc_equals_scikit_learn_with_ties():
+    rng = np.random.default_rng(0)
+    positive = rng.random(200) < 0.3
+    scores = np.round(positive + rng.normal(size=200))
+    assert metrics.auroc(scores, positive)[0] == pytest.approx(roc_auc_score(positive, scores))
+    assert metrics.auroc(scores, np.zeros(200, bool)) is None
+
+
+def test_auroc_intervals_cover_at_three_percent_positives_with_several_rows_a_unit():
+    units = np.arange(600).repeat(3)
+    positive = units < 18
+
+    def draw(rng):
+        scores = (
+            1.5 * positive + 0.8 * rng.normal(size=600)[units] + 0.6 * rng.normal(size=len(units))
+        )
+        return metrics.auroc(scores, positive, units)[1]
+
+    assert 0.93 <= coverage(draw, stats.norm.cdf(1.5 / np.sqrt(2))) <= 0.98
+
+
+def test_regression_intervals_cover():
+    units = np.arange(50).repeat(3)
+
+    def errors(rng):
+        return 0.8 * rng.normal(size=50)[units] + 0.6 * rng.normal(size=150)
+
+    assert 0.92 <= coverage(lambda rng: metrics.rmse_interval(errors(rng), units), 1) <= 0.975
+    assert 0.93 <= coverage(lambda rng: metrics.mean_interval(errors(rng), units), 0) <= 0.975
+
+
+def verdicts(ours, theirs, sizes, rows_in_unit=1):
+    """The share of each verdict, for two models with these true accuracies by group."""
+    rng, group = np.random.default_rng(0), np.arange(len(sizes)).repeat(sizes)
+    units = np.arange(len(group)) // rows_in_unit
+    groups = [np.flatnonzero(group == index) for index in range(len(sizes))]
+
+    def right(accuracies, shared):
+        own = np.sqrt(0.3) * rng.normal(size=units.max() + 1)[units] + np.sqrt(0.2) * rng.normal(
+            size=len(group)
+        )
+        return stats.norm.cdf(shared + own) < np.array(accuracies)[group]
+
+    found = []
+    for _ in range(RUNS // 2):
+        shared = np.sqrt(0.5) * rng.normal(size=units.max() + 1)[units]
+        found.append(
+            metrics.compare_worst_groups(
+                right(ours, shared), right(theirs, shared), groups, units
+            ).verdict
+        )
+    return {name: found.count(name) / len(found) for name in ("better", "worse")}
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "sizes", "rows_in_unit"),
+    [
+        ([0.7, 0.95, 0.9, 0.95], [0.7, 0.95, 0.9, 0.95], [60, 300, 60, 300], 1),
+        ([0.7, 0.95, 0.9, 0.95], [0.7, 0.95, 0.9, 0.95], [120, 300, 120, 300], 6),
+        (
+            [0.7] + [0.99] * 7,
+            [0.7] * 8,
+            [400] + [30] * 7,
+            1,
+        ),  # their worst is the unluckiest of eight
+        ([0.9, 0.9], [0.9, 0.9], [12, 12], 1),
+    ],
+)
+def test_with_no_true_difference_a_verdict_is_rare(ours, theirs, sizes, rows_in_unit):
+    assert max(verdicts(ours, theirs, sizes, rows_in_unit).values()) <= 0.05
+
+
+def test_a_real_difference_is_found_in_the_right_direction():
+    robust, plain, sizes = [0.85, 0.88, 0.88, 0.9], [0.65, 0.98, 0.85, 0.95], [150, 400, 150, 400]
+    assert verdicts(robust, plain, sizes)["better"] > 0.9
+    assert verdicts(plain, robust, sizes)["worse"] > 0.9
