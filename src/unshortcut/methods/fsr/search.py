@@ -13,9 +13,9 @@ from unshortcut.methods.fsr.matrices import Factored, Matrix
 SIZES = tuple(10 * 2**doublings for doublings in range(10))
 RESTARTS = 100
 _POOL = 2 * SIZES[-1]
+_PEAKS_REFINED = 8
 _SHORTLIST = 16
 _MOST_ROUNDS = 1000
-_CELLS_PER_BATCH = 1 << 24
 
 
 @dataclass
@@ -51,8 +51,8 @@ def search_scores(matrix: Matrix, order: np.ndarray, seed: int) -> np.ndarray:
 class Search:
     """Restarts are drawn through `order`, an order of the rows that their content fixes.
 
-    With many rows, restarts first climb among those that influence themselves most. They meet on
-    few peaks there, and only those go on over all rows.
+    With many rows, restarts climb within a pool of those that influence themselves most. The best
+    peak there and the most visited ones then go on over all rows.
     """
 
     def __init__(self, matrix: Matrix, order: np.ndarray, seed: int) -> None:
@@ -69,27 +69,42 @@ class Search:
                 self.pooled = matrix.dense()
 
     def peaks(self, size: int) -> list[Climber]:
-        """The distinct sets in which the restarts end."""
+        """The sets in which the restarts end."""
         rng = np.random.default_rng([self.seed, size])
         pull = size * self.mean_incoming
         if len(self.pool) <= size:
-            return _climb_all(self.matrix, pull, _starts(self.order, size, rng))
+            return _climb(self.matrix, pull, _starts(self.order, size, rng))
         candidates = np.searchsorted(self.pool, self.order[np.isin(self.order, self.pool)])
-        peaks = _climb_all(self.pooled, pull[self.pool], _starts(candidates, size, rng))
-        if len(self.pool) == len(self.matrix):
-            return peaks
-        starts = [Climber(self.pool[peak.rows], peak.restarts) for peak in peaks]
-        return _climb_all(self.matrix, pull, starts)
+        peaks = _climb(self.pooled, pull[self.pool], _starts(candidates, size, rng))
+        for peak in peaks:
+            peak.rows = self.pool[peak.rows]
+        if isinstance(self.matrix, Factored) and len(self.pool) < len(self.matrix):
+            best = max(peak.value for peak in peaks)
+            peaks.sort(key=lambda peak: (peak.value == best, peak.restarts, peak.value))
+            peaks[-_PEAKS_REFINED:] = _refine(self.matrix, pull, peaks[-_PEAKS_REFINED:])
+        return peaks
 
 
 def _starts(candidates: np.ndarray, size: int, rng: np.random.Generator) -> list[Climber]:
     return [Climber(np.sort(rng.choice(candidates, size, replace=False))) for _ in range(RESTARTS)]
 
 
-def _climb_all(matrix: Matrix, pull: np.ndarray, climbers: list[Climber]) -> list[Climber]:
-    step = max(1, _CELLS_PER_BATCH // len(matrix))
-    batches = (climbers[at : at + step] for at in range(0, len(climbers), step))
-    return [peak for batch in batches for peak in _climb(matrix, pull, batch)]
+def _refine(matrix: Factored, pull: np.ndarray, climbers: list[Climber]) -> list[Climber]:
+    """Climb with few passes over all rows: each only picks the rows worth climbing among."""
+    peaks: list[Climber] = []
+    for _ in range(_MOST_ROUNDS):
+        if not climbers:
+            break
+        gains = _gains(matrix, pull, climbers)
+        tempting = [_smallest(-gain, 2 * len(climbers[0].rows) + _SHORTLIST) for gain in gains]
+        pool = np.unique(np.concatenate(tempting + [climber.rows for climber in climbers]))
+        earlier = {climber.rows.tobytes() for climber in climbers}
+        starts = [Climber(np.searchsorted(pool, c.rows), c.restarts) for c in climbers]
+        climbers = []
+        for climber in _climb(matrix.take(pool), pull[pool], starts):
+            climber.rows = pool[climber.rows]
+            (peaks if climber.rows.tobytes() in earlier else climbers).append(climber)
+    return peaks + climbers
 
 
 def _climb(matrix: Matrix, pull: np.ndarray, climbers: list[Climber]) -> list[Climber]:
@@ -98,8 +113,7 @@ def _climb(matrix: Matrix, pull: np.ndarray, climbers: list[Climber]) -> list[Cl
     A climber tries many swaps at once. It keeps them if their exact gain is positive, and
     otherwise tries half as many.
     """
-    none = np.empty(0, int)
-    gains = _changes(matrix, [(none, climber.rows) for climber in climbers]) - pull
+    gains = _gains(matrix, pull, climbers)
     reach = [len(climber.rows) for climber in climbers]
     visited: dict[bytes, Climber] = {}
     active = list(range(len(climbers)))
@@ -147,6 +161,11 @@ def _propose(
     out, into = np.unravel_index(exact.argmax(), exact.shape)
     count = int(exact[out, into] > 1e-5 * np.abs(gain[rows]).max())  # above rounding error
     return leave[out : out + count], enter[into : into + count]
+
+
+def _gains(matrix: Matrix, pull: np.ndarray, climbers: list[Climber]) -> np.ndarray:
+    """What each row adds to each climber's set, or would add."""
+    return _changes(matrix, [(np.empty(0, int), climber.rows) for climber in climbers]) - pull
 
 
 def _changes(matrix: Matrix, swaps: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
