@@ -216,10 +216,7 @@ def _check_task(dataset: Dataset, encoder: str | Callable | None) -> None:
 def _validation_notes(problem: Problem, fit: Fit, plain: Fit) -> list[str]:
     checks = ~problem.trains
     if not checks.any() or fit.held_out is None or plain.held_out is None:
-        return [
-            "No accuracy was measured, because a network is not cross-validated. Mark validation "
-            "rows in the split, or set test rows aside with --holdout 0.2."
-        ]
+        return ["A network is not cross-validated: only validation or test rows can measure it."]
     ours, theirs = (
         np.mean(scores[checks].argmax(axis=1) == problem.y[checks])
         for scores in (fit.held_out, plain.held_out)
