@@ -12,7 +12,7 @@ import unshortcut
 from benchmarks import measure, sets
 
 WORST, MEAN = "worst_group_accuracy", "accuracy"
-FILLER = ("moreover", "furthermore")
+FILLER = ("Monday", "Friday")
 
 
 def scored(data, figure, seed, **told):
@@ -70,18 +70,24 @@ def mnist_m(data, seed):
     return 100 * result["plain"][MEAN], 100 * result[MEAN]
 
 
+def review_rows(data, split):
+    """One review of each opposite pair, cut to its first 60 words."""
+    rows = pd.read_csv(data / "reviews" / f"{split}_paired.tsv", sep="\t")
+    rows = rows.sample(frac=1, random_state=0).drop_duplicates("batch_id")
+    return pd.DataFrame(
+        {"text": rows["Text"].str.split().str[:60].str.join(" "), "y": rows["Sentiment"]}
+    )
+
+
 def reviews(data, seed):
     """A first word agrees with the sentiment in 95% of training reviews, and half of the test."""
     rng, parts = np.random.default_rng(0), []
     for split, agreement in (("train", 0.95), ("test", 0.5)):
-        part = pd.read_csv(data / "reviews" / f"{split}_paired.tsv", sep="\t")
-        part = part.sample(frac=1, random_state=0).drop_duplicates("batch_id")
-        word = (part["Sentiment"] == "Positive") ^ (rng.random(len(part)) > agreement)
-        word = np.array(FILLER)[word.astype(int)]
-        text = word + ", " + part["Text"].str.split().str[:60].str.join(" ")
-        parts.append(
-            pd.DataFrame({"text": text, "y": part["Sentiment"], "word": word, "split": split})
-        )
+        part = review_rows(data, split)
+        word = np.array(FILLER)[
+            ((part["y"] == "Positive") ^ (rng.random(len(part)) > agreement)) * 1
+        ]
+        parts.append(part.assign(text=word + ": " + part["text"], word=word, split=split))
     table = pd.concat(parts, ignore_index=True)
     return scored(table, WORST, seed, attribute="word", no_attribute=True, swap=[FILLER])
 

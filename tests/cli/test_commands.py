@@ -116,7 +116,16 @@ def test_a_missing_extra_gets_its_install_line():
             "label": [0, 1] * 10,
         }
     ).to_csv("texts.csv", index=False)
-    code = "import sys; sys.modules.update(torch=None, transformers=None, huggingface_hub=None)\nfrom unshortcut.cli.app import main; main()"
+    code = """
+import sys
+class Absent:
+    def find_spec(self, name, *where):
+        if name in ("torch", "transformers", "huggingface_hub"):
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, Absent())
+from unshortcut.cli.app import main
+main()
+"""
     done = run_python(code, "fit", "texts.csv", "-o", "m")
     assert done.returncode == 2 and 'pip install "unshortcut[text]"' in done.stderr
 

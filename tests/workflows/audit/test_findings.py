@@ -171,18 +171,20 @@ def test_the_advice_ignores_test_rows():
     pd.testing.assert_frame_equal(first.scores, second.scores)
 
 
-def test_the_advised_command_runs_and_helps_and_so_do_the_weights(tmp_path, monkeypatch):
+def test_the_advised_command_runs_and_helps(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     TABLE.to_csv("my data.csv", index=False)
     printed = run("audit", "my data.csv", "--attribute", "site", "--scores", "scores.csv").stdout
     run(*shlex.split(printed.split("Next:\n")[1].splitlines()[0])[1:])
     assert unshortcut.evaluate("robust.model", "my data.csv")["verdict"] == "better"
     assert "Shortcut found" in (tmp_path / "audit.html").read_text()
-    X, y, weight = TABLE.iloc[:, :7], TABLE["label"], pd.read_csv("scores.csv")["weight"]
-    plain, weighted = (
-        LogisticRegression(C=0.01).fit(X[:600], y[:600], w).score(X[600:], y[600:])
-        for w in (None, weight)
-    )
+    assert len(pd.read_csv("scores.csv")) == 600
+
+
+def test_the_weights_help_another_learner():
+    (X, y, _), test = shortcut_arrays(1000), shortcut_arrays(1000, agreement=0.5, seed=1)[:2]
+    weight = unshortcut.audit({"X": X, "y": y}).scores["weight"]
+    plain, weighted = (LogisticRegression(C=0.01).fit(X, y, w).score(*test) for w in (None, weight))
     assert weighted > plain + 0.1
 
 
@@ -239,7 +241,7 @@ def test_a_callable_that_answers_wrongly_is_explained():
 @both_ways
 def test_new_inputs(planted):
     new = shortcut_table(450, seed=7)[:300].drop(columns=["label", "site", "split"])
-    new["x3"] += 6 * planted
+    new[["x1", "x3"]] += 5 * planted
     findings = unshortcut.audit(TABLE, attribute="site", new=new)
     drift = findings["new"]
     assert drift["moved"] == ("far" if planted else "not detectably")

@@ -82,14 +82,16 @@ class CorrectedGram:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """One-against-rest SVMs: weights on the rows and on the differences, and the bias."""
         on_rows, bias = np.zeros((len(y), n_classes)), np.full(n_classes, -1.0)
-        for label in range(n_classes == 2, n_classes):
+        # Two classes need one SVM. The first row picks which, so that their names do not matter.
+        for label in [y[0]] if n_classes == 2 else range(n_classes):
             if (y == label).all():
                 bias[label] = 1
             elif (y == label).any():
                 svm = SVC(kernel="precomputed", C=C).fit(self.matrix, y == label, weight)
                 on_rows[svm.support_, label], bias[label] = svm.dual_coef_[0], svm.intercept_[0]
         if n_classes == 2:
-            on_rows, bias = on_rows[:, 1:] * [-0.5, 0.5], bias[1] * np.array([-0.5, 0.5])
+            halves = np.where(np.arange(2) == y[0], 0.5, -0.5)
+            on_rows, bias = on_rows[:, [y[0]]] * halves, bias[y[0]] * halves
         return on_rows, self.response @ on_rows, bias
 
 

@@ -40,7 +40,8 @@ def fit_logistic(
     coefs, converged = batch.solve(coefs, alpha, tolerance, most_steps=2000)
     if not converged and tolerance > 1e-15:
         warn(f"The fit did not converge at alpha={alpha:g}. A larger alpha would.")
-    return coefs[0]
+    # Softmax ignores what all classes share, so the solver leaves that part to chance.
+    return coefs[0] - (n_classes > 2) * coefs[0].mean(axis=0)
 
 
 def logistic_path(
