@@ -51,7 +51,8 @@ import logging, os, sys, warnings
 import numpy, pandas, scipy.stats, sklearn.svm, sklearn.linear_model, PIL.Image
 def state():
     return (list(warnings.filters), dict(os.environ), numpy.geterr(), sklearn.get_config(),
-            list(logging.root.handlers), PIL.Image.MAX_IMAGE_PIXELS, numpy.random.get_state()[1].tolist())
+            list(logging.root.handlers), PIL.Image.MAX_IMAGE_PIXELS,
+            numpy.random.get_state()[1].tolist())
 before = state()
 from unshortcut import *
 assert state() == before and "torch" not in sys.modules

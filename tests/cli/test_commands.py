@@ -10,6 +10,7 @@ import pytest
 from tests.problems import run, run_python, shortcut_arrays, shortcut_pairs, shortcut_table
 
 TABLE = shortcut_table()
+RUN_APP = "import sys; from unshortcut.cli.app import app; app(standalone_mode=False)"
 
 
 @pytest.fixture(autouse=True)
@@ -97,16 +98,15 @@ def test_no_attribute_hides_it_from_fit_but_not_from_evaluate():
 
 
 def test_the_demo_shows_each_method_beating_the_plain_model_without_torch():
-    code = "import sys; from unshortcut.cli.app import app\napp(['demo', '--json'], standalone_mode=False)\nassert 'torch' not in sys.modules"
-    done = run_python(code)
+    done = run_python(f"{RUN_APP}\nassert 'torch' not in sys.modules", "demo", "--json")
     assert done.returncode == 0, done.stderr
     results = json.loads(done.stdout)["results"]
     assert [results[name]["verdict"] for name in ("pairs", "attribute", "fsr")] == ["better"] * 3
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys; from unshortcut.cli.app import app\napp(['--help'], standalone_mode=False)\nprint({'torch', 'sklearn', 'numpy', 'pandas'} & set(sys.modules))"
-    assert run_python(code).stdout.endswith("set()\n")
+    code = RUN_APP + "\nprint({'torch', 'sklearn', 'numpy', 'pandas'} & set(sys.modules))"
+    assert run_python(code, "--help").stdout.endswith("set()\n")
 
 
 def test_a_missing_extra_gets_its_install_line():

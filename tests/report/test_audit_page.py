@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -23,9 +24,7 @@ def browser():
         os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
     )
     with api.sync_playwright() as playwright:
-        if not (
-            path or os.path.exists(playwright.chromium.executable_path) or os.environ.get("CI")
-        ):
+        if not (path or Path(playwright.chromium.executable_path).exists() or os.environ.get("CI")):
             pytest.skip("needs Chromium: install it, or run `playwright install chromium`")
         yield playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
 

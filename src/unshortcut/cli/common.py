@@ -54,7 +54,8 @@ Pairs = Annotated[
     option(
         "--pairs",
         "P",
-        "Inputs that must get the same answer: a two-column table, an .npz with A and B, or two folders or tables (--pairs A B).",
+        "Inputs that must get the same answer: a two-column table, an .npz with A and B, or two "
+        "folders or tables (--pairs A B).",
     ),
 ]
 PairId = Annotated[
@@ -70,7 +71,8 @@ Ignore = Annotated[
     option(
         "--ignore",
         "KIND,...",
-        "Make pairs by editing images: background, color, lighting, style, fourier, tangent-fourier, strong, blur, noise, jpeg.",
+        "Make pairs by editing images: background, color, lighting, style, fourier, "
+        "tangent-fourier, strong, blur, noise, jpeg.",
     ),
 ]
 Swap = Annotated[

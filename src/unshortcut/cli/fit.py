@@ -33,7 +33,8 @@ def fit(
         option(
             "--method",
             "NAME",
-            "auto (default: by what you gave), plain, balanced, grit, grit-soft, kernel-grit, grit-random, grit-nearest, fsr, fsr-paper, or a baseline such as groupdro or dfr.",
+            "auto (default: by what you gave), plain, balanced, grit, grit-soft, kernel-grit, "
+            "grit-random, grit-nearest, fsr, fsr-paper, or a baseline such as groupdro or dfr.",
         ),
     ] = "auto",
     rank: Annotated[
@@ -95,6 +96,7 @@ def fit(
         if not as_json:
             if "holdout" in model.card:
                 print(
-                    f"\nOn the {model.card['holdout']['n']:,} rows set aside:\n{model.card['holdout']}"
+                    f"\nOn the {model.card['holdout']['n']:,} rows set "
+                    f"aside:\n{model.card['holdout']}"
                 )
             print(f"\nWrote {output}.")

@@ -80,7 +80,8 @@ def with_price(problem: Problem, fit: Fit, plain: Fit) -> Fit:
     edge = theirs - 1 / problem.n_classes
     if problem.pairs is not None and theirs - ours > max(_COSTLY_POINTS, edge / 3):
         warnings += (
-            f"The pairs cost {points:.0f} points of ordinary accuracy ({theirs:.0%} to {ours:.0%}). "
+            f"The pairs cost {points:.0f} points of ordinary accuracy ({theirs:.0%} to "
+            f"{ours:.0%}). "
             "That is expected if the plain model lived on the shortcut. But if the two sides of a "
             "pair can deserve different labels, the pairs remove the signal: check some.",
         )

@@ -20,7 +20,7 @@ Candidates = Sequence[Sequence[Restriction | None]]  # a restriction for each ca
 SELECTION_ROWS = 30_000
 _SELECTION_CELLS = 2e7
 _FLOAT64_CELLS = {"selection": 1e5, "final": 1e7}
-# Above this many multiplications a step, candidates meet at one penalty and only the winner goes on.
+# Above this many multiplications a step, candidates meet at one penalty, and the winner goes on.
 _FULL_GRID_WORK = 2.5e9
 _TYPICAL_ALPHA = 1e-3
 _PARAMETERS_AT_ONCE = 1e6

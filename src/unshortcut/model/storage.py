@@ -112,11 +112,9 @@ def _read(path: Path) -> tuple[dict[str, Any], Arrays]:
     try:
         with safetensors.safe_open(path, "np") as file:
             card = json.loads((file.metadata() or {})[_CARD_KEY])
-            version = int(card["format_version"])
+            version, names = int(card["format_version"]), file.keys()
             arrays = (
-                {name: file.get_tensor(name) for name in file.keys()}
-                if version <= FORMAT_VERSION
-                else {}
+                {name: file.get_tensor(name) for name in names} if version <= FORMAT_VERSION else {}
             )
     except OSError as error:
         raise UnshortcutError(f"Cannot read the model {path}: {error}.") from error

@@ -17,12 +17,14 @@ def render_summary(audit: dict[str, Any]) -> str:
         f"Plain model, held out: {percent(accuracy['rate'], accuracy['interval'])} accurate."
     )
     lines.append(
-        f"Rows that contradict the strongest feature: {strongest['n_flagged']:,} ({percent(strongest['share_flagged'])})."
+        f"Rows that contradict the strongest feature: {strongest['n_flagged']:,} "
+        f"({percent(strongest['share_flagged'])})."
     )
     for attribute in audit["attributes"]:
         if attribute["named"]:
             lines.append(
-                f"Worst group: {attribute['worst_group']}, {percent(attribute['worst_group_accuracy'])}."
+                f"Worst group: {attribute['worst_group']}, "
+                f"{percent(attribute['worst_group_accuracy'])}."
             )
     if candidates := [a["attribute"] for a in audit["attributes"] if not a["named"]]:
         lines.append(f"Columns that might be an attribute: {listing(candidates)}.")

@@ -24,7 +24,8 @@ def render_demo(result: dict[str, Any]) -> str:
     return "\n".join(
         [
             "Task: is a handwritten digit 0-4 or 5-9?",
-            f"Shortcut: in {result['agreement']:.0%} of {result['n_train']:,} training rows, low digits have a red tint and high ones a blue.",
+            f"Shortcut: in {result['agreement']:.0%} of {result['n_train']:,} training rows, low "
+            "digits have a red tint and high ones a blue.",
             f"In the {result['n_test']} test rows the tint is random. Groups are class × tint.",
             "",
             table(["model", "was told", "accuracy", "worst group", "verdict"], rows, left=2),

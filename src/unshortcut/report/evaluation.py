@@ -22,7 +22,8 @@ def render_evaluation(result: Figures) -> str:
         )
     elif not all(group["judged"] for group in result["groups"]):
         parts.append(
-            f"* Unknown, or under {SMALLEST_JUDGED_GROUP} rows: left out of the worst and the mean group."
+            f"* Unknown, or under {SMALLEST_JUDGED_GROUP} rows: left out of the worst and the mean "
+            "group."
         )
     for name, other in list(models.items())[1:]:
         comparison = result["comparison"] if name == "plain" else other["comparison"]
@@ -123,7 +124,8 @@ def _verdict(ours: Figures, theirs: Figures, comparison: Figures, other: str) ->
     if equal and ours["threshold"]:
         line += (
             f"\nAt equal sensitivity ({percent(equal['sensitivity'])}), the false-positive rate is "
-            f"{percent(equal['false_positive_rate'], equal['false_positive_rate_interval'])} against "
+            f"{percent(equal['false_positive_rate'], equal['false_positive_rate_interval'])} "
+            "against "
             f"{percent(equal['other_false_positive_rate'], equal['other_false_positive_rate_interval'])}."
         )
     return line

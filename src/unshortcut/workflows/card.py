@@ -48,7 +48,8 @@ def make_card(
     if goal is not None:
         notes.append(
             f"It answers {positive_class} by a threshold set for {goal}"
-            f"{'' if goal.measure == 'probability' else ' on held-out rows'}, as does the plain model."
+            f"{'' if goal.measure == 'probability' else ' on held-out rows'}, as does the plain "
+            "model."
         )
     if fit.method == "plain" and not hinted:
         notes.append(_NO_HINT)

@@ -120,7 +120,8 @@ def evaluation(
         content["positive"] = scorer.classes[scorer.positive]
     if content.get("only_answer") is not None:
         warn(
-            f"The model predicts one class, {content['only_answer']}, for every row: its accuracy is only that class's share."
+            f"The model predicts one class, {content['only_answer']}, for every row: its accuracy "
+            "is only that class's share."
         )
     return Result(
         {**content, "all_groups_small": scorer.all_small, "notes": notes}, render_evaluation
@@ -154,7 +155,8 @@ def choose_rows(
         wanted &= False if split is None else split == SPLIT_NAMES.index(which)
     if not wanted.any():
         raise UnshortcutError(
-            f"There are no labelled rows to evaluate on (--rows {which}). Check the label and split columns."
+            f"There are no labelled rows to evaluate on (--rows {which}). Check the label and "
+            "split columns."
         )
     notes = []
     if parts and (seen := wanted & np.isin(dataset.inputs.hashes, parts.trained_rows)).any():
@@ -164,7 +166,8 @@ def choose_rows(
         )
         if coincidence:
             notes.append(
-                f"{seen.sum():,} test rows equal a training row, as is natural with so few distinct rows; they are kept."
+                f"{seen.sum():,} test rows equal a training row, as is natural with so few "
+                "distinct rows; they are kept."
             )
         elif keep_seen:
             notes.append(
@@ -181,7 +184,8 @@ def choose_rows(
             notes.append(f"{seen.sum():,} rows that the model trained on are left out.")
     if parts and which == "val":
         notes.append(
-            "Validation rows may have chosen the model's settings, so the figures may be a little high."
+            "Validation rows may have chosen the model's settings, so the figures may be a little "
+            "high."
         )
     named = "" if which == "all" else f" {which}"
     return take(dataset, wanted), [f"Evaluating on {wanted.sum():,}{named} rows.", *notes]
@@ -192,17 +196,20 @@ def _own_column(dataset: Dataset, predictions: Any) -> pd.DataFrame:
     if not isinstance(predictions, str | int):
         if np.ndim(predictions) != 1 or len(predictions) != len(dataset):
             raise UnshortcutError(
-                f"predictions must be a column name, or one value for each of the {len(dataset):,} rows."
+                f"predictions must be a column name, or one value for each of the {len(dataset):,} "
+                "rows."
             )
         return pd.DataFrame({_OWN: np.asarray(predictions)})
     name = str(predictions)
     if name in (*dataset.schema.numeric, *dataset.schema.categorical):
         raise UnshortcutError(
-            f"The model takes {name!r} as an input, so the two cannot be compared. Fit again with --drop {name}."
+            f"The model takes {name!r} as an input, so the two cannot be compared. Fit again with "
+            f"--drop {name}."
         )
     if columns is None or name not in columns:
         raise UnshortcutError(
-            f"There is no column {name!r} for --predictions. {suggestion(name, [] if columns is None else columns)}"
+            f"There is no column {name!r} for --predictions. "
+            f"{suggestion(name, [] if columns is None else columns)}"
         )
     return pd.DataFrame({_OWN: columns[name]})
 
@@ -225,7 +232,8 @@ def own_answers(scorer: Scorer, threshold: float | None, notes: list[str]) -> An
     )
     if missing.any():
         raise UnshortcutError(
-            f"The predictions are missing in {missing.sum():,} rows, such as {names[missing][0]}. Fill them in, or remove those rows."
+            f"The predictions are missing in {missing.sum():,} rows, such as {names[missing][0]}. "
+            "Fill them in, or remove those rows."
         )
     if not scorer.classes:
         return Answers(values[:, None].astype(float))

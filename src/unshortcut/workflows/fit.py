@@ -148,6 +148,10 @@ def fit(
 
     learnable, learnt = _learnable(dataset)
     hardware = Hardware(device, ray)
+    if finetune and goal and goal.measure != "probability" and not (dataset.split == VAL).any():
+        raise UnshortcutError(
+            "With --finetune, --threshold is set on validation rows. Mark some in a --split column."
+        )
     if finetune:
         from unshortcut.workflows.finetune import finetune as train_network
 

@@ -188,7 +188,7 @@ class Scorer:
     def _at_equal_sensitivity(
         self, ours: Answers, their_scores: np.ndarray
     ) -> dict[str, Any] | None:
-        """Both false-positive rates, with their threshold moved until they find as many as we do."""
+        """Both false-positive rates, with their threshold moved to find as many as ours."""
         is_positive, flagged = self.rows.y == self.positive, ours.decided == self.positive
         if is_positive.all() or not flagged[is_positive].any():
             return None

@@ -43,7 +43,7 @@ class GritSearch:
         return self.pairs.restrictions(setting.restrict)
 
     def rebalanced(self, options: Options) -> Rebalanced | None:
-        """Only a default fit tries it: a fixed rank means GRIT alone, and an attribute knows more."""
+        """Only by default: a fixed rank means GRIT alone, and an attribute knows more."""
         tuner = self.tuner
         is_default = options.balance and self.rule == "shift" and len(self.settings) > 1
         if (
@@ -113,5 +113,6 @@ def choice_note(setting: Setting, n_pairs: int, rule: str, was_chosen: bool) -> 
     if setting.is_nothing():
         return f"GRIT removes nothing (rank 0{reason}): the model is tuned as without the {pairs}."
     if setting.rank is None:
-        return f"GRIT penalises the differences of {pairs} (penalty {setting.pair_penalty:.3g}{reason})."
+        penalty = f"penalty {setting.pair_penalty:.3g}{reason}"
+        return f"GRIT penalises the differences of {pairs} ({penalty})."
     return f"GRIT projects out what differs within {pairs} (rank {setting.rank}{reason})."

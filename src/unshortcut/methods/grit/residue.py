@@ -38,7 +38,7 @@ def rebalance(
     earn: Credit,
     alphas: list[float],
 ) -> Rebalanced | None:
-    """The fit with those weights, if the disagreeing rows lagged out of fold and clearly catch up."""
+    """The fit with those weights, if the disagreeing rows lag out of fold and then catch up."""
     disagrees = _disagreeing_rows(tuner, directions)
     if disagrees is None:
         return None
@@ -62,7 +62,8 @@ def rebalance(
     if few.score(gain) <= _CLEAR_GAIN * few.error(gain) or net < -net_error:
         return None
     note = (
-        f"Some of the shortcut outlived the projection, so the {(disagrees & problem.trains).sum():,} rows "
+        "Some of the shortcut outlived the projection, so the "
+        f"{(disagrees & problem.trains).sum():,} rows "
         "that disagree with it are weighted up."
     )
     weight = contradiction_weights(

@@ -25,7 +25,7 @@ def minimise(
     """The minimisers, and whether all converged.
 
     A model is done when its predicted decrease is under `tolerance` times its loss. `noise` is
-    the relative rounding error of the loss, which the line search forgives.
+    the rounding error of the loss, which the line search forgives.
     """
     solutions, models = start.copy(), np.arange(len(start))
     point = start
@@ -50,7 +50,7 @@ def minimise(
         move = step[:, None] * direction
         new_loss, new_gradient = objective(point + move, models)
         # A model whose step failed stays put, and tries a shorter one with the next batch.
-        failed = ~(new_loss <= loss * (1 + noise) + _SUFFICIENT_DECREASE * step * slope)
+        failed = ~(new_loss <= loss + noise * (loss + 0.1) + _SUFFICIENT_DECREASE * step * slope)
         move[failed], new_loss[failed], new_gradient[failed] = 0, loss[failed], gradient[failed]
         step = np.where(failed, step / 3, 1.0)
 

@@ -22,7 +22,7 @@ _OVERRULED_GAP = 0.25
 
 
 def find_columns(case: Case, margins: np.ndarray) -> tuple[list[dict[str, Any]], list[Lead]]:
-    """The columns whose shuffling changes the most answers, with how the two kinds of row differ."""
+    """The columns whose shuffling flips the most answers, with their typical values."""
     spans = _feature_spans(case)
     rows = np.argsort(mix(case.rows.inputs.hashes))[:_TESTED_ROWS]
     X = case.X[rows].astype(float)
@@ -79,7 +79,7 @@ def _typical_values(case: Case, values: pd.Series, margins: np.ndarray) -> list[
 
 
 def _overruling(case: Case, column: dict[str, Any], span: slice) -> list[Lead]:
-    """A marker's signature: where it points to another class, the other columns still know better."""
+    """A marker's signature: where it points to another class, the other columns know better."""
     name = column["column"]
     values = _values(case, name, span)
     if pd.api.types.is_numeric_dtype(values) and values.nunique() > _BINS:
@@ -125,7 +125,7 @@ def _overruling(case: Case, column: dict[str, Any], span: slice) -> list[Lead]:
     elif rest_right.mean() > case.right.mean() - 0.1:
         return []
     else:
-        evidence += f" Without it, accuracy falls from {percent(case.right.mean())} to {percent(rest_right.mean())}."
+        evidence += f" Without it, accuracy falls to {percent(rest_right.mean())}."
     lead = Lead(
         "suspect", "column", f"the column {name}", evidence, ("--drop", name),
         "If that column will not predict the label where the model runs, it is a shortcut.",

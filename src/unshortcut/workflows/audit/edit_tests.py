@@ -123,7 +123,8 @@ def edit_leads(tests: list[dict[str, Any]], asked: set[str], error_rate: float) 
             follows, control = test["follows_background"], test["flips_on_own_background"]
             if follows["interval"][0] > max(0.05, control["interval"][1]):
                 evidence += (
-                    f" On a background from another class, {percent(follows['rate'], follows['interval'])} switch to "
+                    " On a background from another class, "
+                    f"{percent(follows['rate'], follows['interval'])} switch to "
                     f"that class; on one from their own, {percent(control['rate'])} change."
                 )
                 leads.append(Lead("shortcut", kind, noun, evidence, flags))

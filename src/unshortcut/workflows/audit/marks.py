@@ -57,8 +57,10 @@ def find_mark(case: Case) -> tuple[dict[str, Any] | None, list[Lead]]:
         "examples": [_outlined(case.example(row), box) for row in carriers[:6]],
     }
     evidence = (
-        f"It is in {percent(share)} of that class and {percent(elsewhere)} of the others. Pasted on "
-        f"other images, it turns {percent(result['pulled_when_pasted']['rate'])} of answers into {name}."
+        f"It is in {percent(share)} of that class and {percent(elsewhere)} of the others. Pasted "
+        "on "
+        f"other images, it turns {percent(result['pulled_when_pasted']['rate'])} of answers into "
+        f"{name}."
     )
     caveat = "If it is not part of the thing itself, it is a shortcut: crop it out, or weaken it."
     what = f"a fixed mark on images of class {name}"

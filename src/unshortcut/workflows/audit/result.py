@@ -35,7 +35,8 @@ class Audit(Result):
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles and the notebook's apart.
         style = "width:100%;height:720px;border:0"
-        return f'<iframe sandbox title="Audit" style="{style}" srcdoc="{html.escape(self.html)}"></iframe>'
+        page = html.escape(self.html)
+        return f'<iframe sandbox title="Audit" style="{style}" srcdoc="{page}"></iframe>'
 
 
 def _public(value: Any) -> Any:

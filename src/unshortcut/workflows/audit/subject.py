@@ -37,7 +37,8 @@ class Subject:
         function = getattr(model, "predict", model)
         if not callable(function):
             raise UnshortcutError(
-                f"model must be a model file, a fitted model or a function, not a {type(model).__name__}."
+                "model must be a model file, a fitted model or a function, not a "
+                f"{type(model).__name__}."
             )
         return cls(function=function)
 
@@ -173,5 +174,6 @@ def _exam_rows(subject: Subject, dataset: Dataset) -> tuple[Dataset, bool, str]:
     return (
         rows,
         False,
-        "It trained on every row here, so its accuracy is not shown. Audit it on new data, or fit with --holdout.",
+        "It trained on every row here, so its accuracy is not shown. Audit it on new data, or fit "
+        "with --holdout.",
     )

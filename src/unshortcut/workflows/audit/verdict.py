@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import pairwise
 from typing import Any
 
 from unshortcut.data import Roles
@@ -38,7 +39,7 @@ def conclude(leads: list[Lead], share_flagged: float, command: list[str]) -> dic
 
 def _with_flags(command: list[str], flags: Sequence[tuple[str, ...]]) -> list[str]:
     edits = [value for name, value in filter(None, flags) if name == "--ignore"]
-    given = set(zip(command, command[1:], strict=False))
+    given = set(pairwise(command))
     others = [
         part
         for flag in dict.fromkeys(flags)
