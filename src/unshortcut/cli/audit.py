@@ -50,7 +50,8 @@ def audit(
     """Show what a plain model leans on, how much that hurts, and what to run next."""
     keywords = common.keywords(locals())
     with common.reporting(stdout_is_data=as_json):
+        keywords["pairs"] = common.pair_sources(pairs)
         from unshortcut.workflows import audit as workflow
 
-        findings = workflow.audit(**keywords | {"pairs": common.pair_sources(pairs)})
+        findings = workflow.audit(**keywords)
         common.print_result(findings if as_json else f"{findings}\n\nWrote {output}.", as_json)

@@ -87,9 +87,10 @@ def fit(
     """Fit a model that avoids a shortcut, and the plain model beside it."""
     keywords = common.keywords(locals())
     with common.reporting(stdout_is_data=as_json):
+        keywords["pairs"] = common.pair_sources(pairs)
         from unshortcut.workflows import fit as workflow
 
-        model = workflow.fit(**keywords | {"pairs": common.pair_sources(pairs)})
+        model = workflow.fit(**keywords)
         if not workflow.is_main_process():
             return
         common.print_result(model.card if as_json else model, as_json)

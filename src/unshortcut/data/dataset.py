@@ -97,6 +97,10 @@ class Dataset:
             return ~np.isnan(self.y).any(axis=1)
         return self.y != UNLABELLED
 
+    def within(self, *splits: int) -> np.ndarray:
+        """A mask of the rows in these splits. With no split, every row is a training row."""
+        return np.isin(np.full(len(self), TRAIN) if self.split is None else self.split, splits)
+
     def take(self, rows: np.ndarray) -> "Dataset":
         """The given rows, by index or by mask."""
 

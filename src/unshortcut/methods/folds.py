@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def deal(units: np.ndarray, strata: np.ndarray, seed: int) -> np.ndarray:
 
 def make_folds(problem: Problem) -> list[Fold]:
     """Validation rows are shared out among the held-out parts, and are never trained on."""
-    cv = N_FOLDS if problem.cv is None else problem.cv
+    cv: Any = N_FOLDS if problem.cv is None else problem.cv
     if isinstance(cv, str) and cv == "validation":
         return [Fold(problem.trains, ~problem.trains)]
     if isinstance(cv, Integral):

@@ -59,7 +59,7 @@ def _check_numbers(name: str, setting: Any, kind: type, *, zero: bool) -> None:
     values = as_list(setting)
     valid = (
         isinstance(v, kind) and np.isfinite(v) and (v > 0 or (zero and v == 0)) for v in values
-    )  # type: ignore
+    )
     if not values or not all(valid):
         noun = "a whole number" if kind is Integral else "a number"
         bound = "0 or more" if zero else "above 0"

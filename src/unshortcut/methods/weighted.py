@@ -51,5 +51,5 @@ def balancing_note(problem: Problem) -> str:
     known = np.flatnonzero((problem.attributes[problem.trains] >= 0).any(axis=0))
     if not len(known):
         return "Every class counts equally in training."
-    names = " and of ".join(problem.attribute_name(index) for index in known)
+    names = " and of ".join(problem.attribute_name(index) for index in known.tolist())
     return f"Every class counts equally in training, and within a class every value of {names}."

@@ -115,17 +115,20 @@ def _regression(models: dict[str, Figures]) -> list[str]:
 def _verdict(ours: Figures, theirs: Figures, comparison: Figures, other: str) -> str:
     line = f"Verdict on the worst group, against {other}: {comparison['verdict']}"
     if ours["task"] == "regression":
-        return f"{line} (RMSE {ours['worst_group_rmse']:.3g} against {theirs['worst_group_rmse']:.3g})."
+        errors = f"{ours['worst_group_rmse']:.3g} against {theirs['worst_group_rmse']:.3g}"
+        return f"{line} (RMSE {errors})."
     low, high = (100 * bound for bound in comparison["interval"])
     line += (
         f" ({100 * comparison['difference']:+.1f} points; 95% interval {low:+.1f} to {high:+.1f})."
     )
     equal = comparison.get("at_equal_sensitivity")
     if equal and ours["threshold"]:
+        first, second = (
+            percent(equal[name], equal[f"{name}_interval"])
+            for name in ("false_positive_rate", "other_false_positive_rate")
+        )
         line += (
             f"\nAt equal sensitivity ({percent(equal['sensitivity'])}), the false-positive rate is "
-            f"{percent(equal['false_positive_rate'], equal['false_positive_rate_interval'])} "
-            "against "
-            f"{percent(equal['other_false_positive_rate'], equal['other_false_positive_rate_interval'])}."
+            f"{first} against {second}."
         )
     return line

@@ -11,11 +11,6 @@ from unshortcut.data.dataset import TEST
 from unshortcut.methods.problem import Fit
 from unshortcut.workflows.thresholds import Goal
 
-_NO_HINT = (
-    "With no pairs, nothing to ignore and no attribute, this is the plain model. To see what it "
-    "leans on, run `unshortcut audit` on the same data."
-)
-
 
 def make_card(
     dataset: Dataset,
@@ -25,8 +20,6 @@ def make_card(
     goal: Goal | None,
     positive: int | None,
     seed: int,
-    *,
-    hinted: bool,
 ) -> dict[str, Any]:
     classes, notes = dataset.schema.classes, list(fit.notes)
     shares = {}
@@ -39,7 +32,7 @@ def make_card(
             f"{listing(f'{name}: {share:.1%}' for name, share in shares.items())}."
         )
     trained_on_validation = (
-        bool(validation_rows) and not (dataset.labelled & ~trained & (dataset.split != TEST)).any()
+        bool(validation_rows) and not (dataset.labelled & ~trained & ~dataset.within(TEST)).any()
     )
     if validation_rows:
         use = "were trained on" if trained_on_validation else "only chose settings"
@@ -51,8 +44,6 @@ def make_card(
             f"{'' if goal.measure == 'probability' else ' on held-out rows'}, as does the plain "
             "model."
         )
-    if fit.method == "plain" and not hinted:
-        notes.append(_NO_HINT)
     card = {
         "method": fit.method,
         "task": dataset.schema.roles.task,
@@ -66,7 +57,7 @@ def make_card(
         "rows": {
             "trained_on": trained.sum(),
             "validation": validation_rows,
-            "test": (dataset.split == TEST).sum(),
+            "test": dataset.within(TEST).sum(),
             "unlabelled": (~dataset.labelled).sum(),
         },
         "trained_on_validation": trained_on_validation,

@@ -51,7 +51,7 @@ def embed(
     )  # fmt: skip
     dataset = read_dataset(data, roles, need_labels=False)
     say(*describe(dataset))
-    trains = np.ones(len(dataset), bool) if dataset.split is None else dataset.split == TRAIN
+    trains = dataset.within(TRAIN)
     fitted = make_encoder(
         (take(dataset, trains) if trains.any() else dataset).inputs,
         dataset.schema,

@@ -141,18 +141,15 @@ def choose_rows(
     dataset: Dataset, parts: Parts | None, which: str | None, keep_seen: bool
 ) -> tuple[Dataset, list[str]]:
     """The labelled rows of the asked split, less those that the model trained on."""
-    split = dataset.split
     if which is None:
-        present = (
-            []
-            if split is None
-            else [s for s in (TEST, VAL) if (dataset.labelled & (split == s)).any()]
-        )
+        present = [
+            split for split in (TEST, VAL) if (dataset.labelled & dataset.within(split)).any()
+        ]
         which = SPLIT_NAMES[present[0]] if present else "all"
     check_choice("choice of rows", which, (*SPLIT_NAMES, "all"))
     wanted = dataset.labelled.copy()
     if which != "all":
-        wanted &= False if split is None else split == SPLIT_NAMES.index(which)
+        wanted &= dataset.within(SPLIT_NAMES.index(which))
     if not wanted.any():
         raise UnshortcutError(
             f"There are no labelled rows to evaluate on (--rows {which}). Check the label and "

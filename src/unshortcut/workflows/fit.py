@@ -2,43 +2,40 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from unshortcut._errors import UnshortcutError, warn
 from unshortcut._files import PathLike, check_writable
-from unshortcut.data import Dataset
-from unshortcut.data.dataset import TEST, TRAIN, VAL
-from unshortcut.edits import contact_sheet as write_contact_sheet
+from unshortcut.data.dataset import TRAIN, VAL
 from unshortcut.encoders import Hardware
 from unshortcut.encoders.base import Encoder
 from unshortcut.methods.linear.scaling import SCALES
 from unshortcut.methods.options import Options, check_choice
 from unshortcut.methods.problem import Fit
-from unshortcut.methods.registry import find_fitter, fit_beside_plain, uses_pairs
 from unshortcut.model.model import Model, Parts, Predictor
 from unshortcut.workflows.card import make_card
 from unshortcut.workflows.evaluate import choose_rows, evaluation
-from unshortcut.workflows.object_check import object_warnings
-from unshortcut.workflows.pairing import Edits, PairPlan, Swaps, add_pairs, plan_pairs
+from unshortcut.workflows.pairing import Edits, Swaps, plan_pairs
 from unshortcut.workflows.prepare import (
     Names,
     check_two_classes,
     head_scale,
     hold_out,
     make_roles,
-    prepare,
     read_training_data,
-    take,
-    with_weak_view,
 )
 from unshortcut.workflows.result import describe, say
 from unshortcut.workflows.scoring import Scorer
 from unshortcut.workflows.thresholds import parse_goal, positive_index, set_threshold
+from unshortcut.workflows.training import Fitted, fit_head, learnable_rows, with_all_classes
 
-_UNLEARNT_CLASS_BIAS = -1e4
+_NO_HINT = (
+    "With no pairs, nothing to ignore and no attribute, this is the plain model. To see what it "
+    "leans on, run `unshortcut audit` on the same data."
+)
 
 
 def fit(
@@ -123,16 +120,17 @@ def fit(
     _check_flags(bool(ignore or swap), {"--contact-sheet": contact_sheet}, "--ignore or --swap")
     roles = make_roles(
         label=label, attribute=attribute, split=split, unit=unit, input=input, drop=drop,
-        pair_id=pair_id if pairs is None else None, task=task, no_header=no_header, skip_bad=skip_bad,
+        pair_id=pair_id if pairs is None else None, task=task, no_header=no_header,
+        skip_bad=skip_bad,
     )  # fmt: skip
     dataset = read_training_data(data, roles, no_attribute=no_attribute, pair_id=pair_id)
     if holdout is not None:
         dataset = hold_out(dataset, holdout, seed)
     say(*describe(dataset))
     assert dataset.split is not None
-    validation_rows = int((dataset.labelled & (dataset.split == VAL)).sum())
+    validation_rows = int((dataset.labelled & dataset.within(VAL)).sum())
     if train_on_val:
-        dataset = replace(dataset, split=np.where(dataset.split == VAL, TRAIN, dataset.split))
+        dataset = replace(dataset, split=np.where(dataset.within(VAL), TRAIN, dataset.split))
     check_two_classes(dataset)
     classes = dataset.schema.classes
     goal, positive_class = parse_goal(threshold, classes), positive_index(positive, classes)
@@ -141,14 +139,14 @@ def fit(
     )
     say(*plan.notes)
     _check_flags(
-        bool(plan) or method.startswith("grit-") or finetune,
+        bool(plan) or "grit" in method or finetune,
         {"--rank": rank, "--pair-penalty": pair_penalty},
         "pairs",
     )
 
-    learnable, learnt = _learnable(dataset)
+    learnable, learnt = learnable_rows(dataset)
     hardware = Hardware(device, ray)
-    if finetune and goal and goal.measure != "probability" and not (dataset.split == VAL).any():
+    if finetune and goal and goal.measure != "probability" and not dataset.within(VAL).any():
         raise UnshortcutError(
             "With --finetune, --threshold is set on validation rows. Mark some in a --split column."
         )
@@ -160,31 +158,26 @@ def fit(
             batch_size=batch_size, learning_rate=learning_rate, pair_penalty=pair_penalty,
             seed=seed, hardware=hardware,
         )  # fmt: skip
-        fitted = _Fitted(tuned.encoder, tuned.fit, tuned.plain_encoder, tuned.plain_fit)
+        fitted = Fitted(tuned.encoder, tuned.fit, tuned.plain_encoder, tuned.plain_fit)
     else:
         options = replace(options, scale=head_scale(dataset, scale))
         encoding = {"encoder": encoder, "image_size": image_size, "scale": scale, "seed": seed}
-        fitted = _fit_head(learnable, plan, method, options, hardware, encoding, contact_sheet)
+        fitted = fit_head(learnable, plan, method, options, hardware, encoding, contact_sheet)
 
     def predictor(features: Encoder, fit: Fit) -> Predictor:
         y, index = learnable.y[learnable.labelled], 1 if positive_class is None else positive_class
         return Predictor(
-            features, _with_all_classes(fit, learnt), goal and set_threshold(goal, fit, y, index)
+            features,
+            with_all_classes(fit, learnt),
+            set_threshold(goal, fit, y, index) if goal else None,
         )
 
-    trained = dataset.labelled & (dataset.split == TRAIN)
+    trained = dataset.labelled & dataset.within(TRAIN)
     if fitted.fit.settings.get("trains_on_validation"):
-        trained |= dataset.labelled & (dataset.split == VAL)
-    card = make_card(
-        dataset,
-        fitted.fit,
-        trained,
-        validation_rows,
-        goal,
-        positive_class,
-        seed,
-        hinted=method != "auto",
-    )
+        trained |= dataset.labelled & dataset.within(VAL)
+    card = make_card(dataset, fitted.fit, trained, validation_rows, goal, positive_class, seed)
+    if method == "auto" and card["method"] == "plain":
+        card["notes"].append(_NO_HINT)
     parts = Parts(
         dataset.schema,
         predictor(fitted.encoder, fitted.fit),
@@ -212,75 +205,3 @@ def _check_flags(allowed: bool, flags: dict[str, Any], needs: str) -> None:
     for flag, value in flags.items():
         if value is not None and not allowed:
             raise UnshortcutError(f"{flag} only applies with {needs}. Leave it out, or add that.")
-
-
-@dataclass(frozen=True)
-class _Fitted:
-    encoder: Encoder
-    fit: Fit
-    plain_encoder: Encoder
-    plain_fit: Fit
-
-
-def _learnable(dataset: Dataset) -> tuple[Dataset, np.ndarray]:
-    """The rows outside the test split, with only the classes that have training rows."""
-    rows, classes = take(dataset, dataset.split != TEST), dataset.schema.classes
-    if not classes:
-        return rows, np.empty(0, bool)
-    learnt = np.bincount(rows.y[rows.labelled & (rows.split == TRAIN)], minlength=len(classes)) > 0
-    if learnt.all():
-        return rows, learnt
-    absent = ", ".join(str(name) for name, known in zip(classes, learnt, strict=True) if not known)
-    warn(f"These classes have no training rows, so the model never predicts them: {absent}.")
-    y = np.append(np.where(learnt, np.cumsum(learnt) - 1, -1), -1)[rows.y]
-    schema = replace(
-        rows.schema,
-        classes=tuple(name for name, known in zip(classes, learnt, strict=True) if known),
-    )
-    return replace(rows, y=y, schema=schema), learnt
-
-
-def _with_all_classes(fit: Fit, learnt: np.ndarray) -> Any:
-    if learnt.all():
-        return fit.head
-    weights = np.zeros((len(fit.head.weights), len(learnt)))
-    bias = np.full(len(learnt), _UNLEARNT_CLASS_BIAS)
-    weights[:, learnt], bias[learnt] = fit.head.weights, fit.head.bias
-    return replace(fit.head, weights=weights, bias=bias)
-
-
-def _fit_head(
-    dataset: Dataset,
-    plan: PairPlan,
-    method: str,
-    options: Options,
-    hardware: Hardware,
-    encoding: dict[str, Any],
-    contact_sheet: PathLike | None,
-) -> _Fitted:
-    find_fitter(
-        method,
-        regression=not dataset.schema.classes,
-        has_pairs=bool(plan),
-        has_attribute=bool(dataset.attributes),
-    )
-    if plan and not uses_pairs(method):
-        raise UnshortcutError(
-            f"The method {method} does not use pairs. Leave out the pairs, or the method."
-        )
-    prepared = prepare(dataset, hardware=hardware, **encoding)
-    say(f"Features: {prepared.encoder.describe()}")
-    wants_view = method in ("fsr", "fsr-paper") and not plan
-    problem = with_weak_view(prepared, hardware) if wants_view else prepared.problem
-    problem, made = add_pairs(problem, prepared, plan, hardware)
-    if made is not None:
-        say(*made.notes)
-        if contact_sheet is not None:
-            write_contact_sheet(made, contact_sheet)
-            say(f"Wrote examples of the pairs to {contact_sheet}.")
-    robust, plain = fit_beside_plain(method, problem, options)
-    if made is not None:
-        robust = replace(
-            robust, warnings=(*robust.warnings, *object_warnings(prepared, plan, made, hardware))
-        )
-    return _Fitted(prepared.encoder, robust, prepared.encoder, plain)

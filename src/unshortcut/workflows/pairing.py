@@ -1,5 +1,6 @@
 """Every way that a user can give pairs, brought to one set of features."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -61,13 +62,13 @@ def plan_pairs(
     if pairs is not None:
         given.append(read_pairs(pairs, schema, pair_id=pair_id, skip_bad=skip_bad))
     elif pair_id is not None:
-        rows = take(dataset, dataset.split != TEST)
+        rows = take(dataset, ~dataset.within(TEST))
         first, second = pair_rows(rows)
         given.append(Pairs(rows.inputs.take(first), rows.inputs.take(second)))
     given = [_only_training_content(part, dataset) for part in given]
 
     edits = tuple(edit_list(ignore))
-    swaps = [] if swap is None else swap if isinstance(swap, list | tuple) else read_swaps(swap)
+    swaps = read_swaps(swap) if isinstance(swap, str | os.PathLike) else swap or []
     if like is not None and not edits:
         raise UnshortcutError(
             "--like only serves --ignore. Add, for example, --ignore style,fourier."
@@ -75,7 +76,7 @@ def plan_pairs(
     target = None
     if like is not None:
         target = read_dataset(like, Roles(skip_bad=skip_bad), like=schema, need_labels=False).inputs
-    editable = take(dataset, dataset.split == TRAIN).inputs
+    editable = take(dataset, dataset.within(TRAIN)).inputs
     if edits or swaps:
         check_edits(editable, edits, swaps, target)
     notes = [note for part in given for note in (f"{len(part.a):,} pairs were given.", *part.notes)]
@@ -102,9 +103,7 @@ def edit_list(ignore: Edits) -> list[str | Callable]:
 
 def _only_training_content(pairs: Pairs, dataset: Dataset) -> Pairs:
     hashes = dataset.inputs.hashes
-    off_limits = np.setdiff1d(
-        hashes[np.isin(dataset.split, (VAL, TEST))], hashes[dataset.split == TRAIN]
-    )
+    off_limits = np.setdiff1d(hashes[dataset.within(VAL, TEST)], hashes[dataset.within(TRAIN)])
     clean = ~(np.isin(pairs.a.hashes, off_limits) | np.isin(pairs.b.hashes, off_limits))
     if clean.all():
         return pairs

@@ -69,7 +69,7 @@ def read_training_data(
         dataset = replace(dataset, attributes={}, notes=(*dataset.notes, hidden))
     if dataset.split is None:
         return replace(dataset, split=np.full(len(dataset), TRAIN))
-    if not (dataset.labelled & (dataset.split == TRAIN)).any():
+    if not (dataset.labelled & dataset.within(TRAIN)).any():
         raise UnshortcutError(
             "The split leaves no labelled training rows. Mark some rows as train (or 0), or leave "
             "the split out."
@@ -80,7 +80,7 @@ def read_training_data(
 
 def check_two_classes(dataset: Dataset) -> None:
     """Refuse a classification with one class to learn, before any encoding."""
-    trains = dataset.labelled & (dataset.split == TRAIN)
+    trains = dataset.labelled & dataset.within(TRAIN)
     if dataset.schema.classes and len(np.unique(dataset.y[trains])) < 2:
         check_labels(as_problem(dataset.take(trains), np.empty((trains.sum(), 0))))
 
@@ -88,7 +88,7 @@ def check_two_classes(dataset: Dataset) -> None:
 def _warn_of_split_units(dataset: Dataset) -> None:
     if dataset.unit is None:
         return
-    straddling = set(dataset.unit[dataset.split == TEST]) & set(dataset.unit[dataset.split != TEST])
+    straddling = set(dataset.unit[dataset.within(TEST)]) & set(dataset.unit[~dataset.within(TEST)])
     if straddling:
         warn(
             f"{len(straddling):,} units, such as {min(straddling)}, have rows both inside and "
@@ -116,9 +116,9 @@ def hold_out(dataset: Dataset, share: float, seed: int) -> Dataset:
     assert dataset.split is not None
     if not 0 < share < 1:
         raise UnshortcutError(f"--holdout is a share between 0 and 1, such as 0.2, not {share}.")
-    if (dataset.split == TEST).any():
+    if dataset.within(TEST).any():
         raise UnshortcutError("The data already has test rows. Leave out --holdout.")
-    rows = np.flatnonzero(dataset.labelled & (dataset.split == TRAIN))
+    rows = np.flatnonzero(dataset.labelled & dataset.within(TRAIN))
     problem = as_problem(dataset.take(rows), np.empty((len(rows), 0)), seed=seed)
     place = deal(problem.units, group_indices(problem), seed + 1)
     chosen = np.floor((place + 1) * share) > np.floor(place * share)
@@ -134,14 +134,13 @@ def hold_out(dataset: Dataset, share: float, seed: int) -> Dataset:
 
 def as_problem(rows: Dataset, features: np.ndarray, *, seed: int = 0) -> Problem:
     """Labelled rows, none of them test rows, with their features."""
-    assert rows.split is not None
     fields: dict[str, Any] = {"attributes": np.empty((len(rows), 0), int)}
     return Problem(
         X=features,
         y=rows.y,
         n_classes=len(rows.schema.classes),
         weight=np.ones(len(rows)),
-        trains=rows.split != VAL,
+        trains=~rows.within(VAL),
         units=unit_of_rows(rows),
         seed=seed,
         class_names=[str(name) for name in rows.schema.classes],
@@ -167,10 +166,10 @@ def prepare(
     ready: Encoder | None = None,
 ) -> Prepared:
     """Encode what a method may see. Test rows are dropped here, before anything is learnt."""
-    rows = take(dataset, dataset.labelled & (dataset.split != TEST))
+    rows = take(dataset, dataset.labelled & ~dataset.within(TEST))
     unencoded = as_problem(rows, np.empty((len(rows), 0)), seed=seed)  # its errors come first
     fitted = ready or make_encoder(
-        take(rows, rows.split == TRAIN).inputs,
+        take(rows, rows.within(TRAIN)).inputs,
         rows.schema,
         encoder=encoder,
         image_size=image_size,

@@ -139,9 +139,8 @@ class Scorer:
         names, y = self.rows.schema.roles.label, self.rows.y
         result = self._errors(predicted, y)
         if y.shape[1] > 1:
-            names = (
-                names if len(names) == y.shape[1] else [f"target {i}" for i in range(y.shape[1])]
-            )  # type: ignore[assignment]
+            if len(names) != y.shape[1]:
+                names = tuple(f"target {index}" for index in range(y.shape[1]))
             result["targets"] = {
                 name: self._errors(predicted[:, [i]], y[:, [i]]) for i, name in enumerate(names)
             }

@@ -1,6 +1,7 @@
 """GRIT's linear scikit-learn estimators."""
 
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -234,7 +235,7 @@ class GRITProjection(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         options = Options(rank=auto_to_none(self.rank), scale="global")
         sides = check_pairs(self, pairs)
         directions, warnings = np.empty((0, width)), [NO_PAIRS]
-        if sides is not None and y is not None and np.ndim(options.rank) + (options.rank is None):
+        if sides is not None and y is not None and not isinstance(options.rank, Integral):
             regression = type_of_target(y).startswith("continuous")
             problem, _, _ = build_problem(self, X, y, regression=regression, pairs=sides)
             check_labels(problem)

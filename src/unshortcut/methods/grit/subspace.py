@@ -21,7 +21,7 @@ class Subspace:
         if not len(differences):
             return cls(differences, np.empty(0))
         if len(differences) > 2 * differences.shape[1]:
-            differences = np.linalg.qr(differences, mode="r")
+            differences = np.asarray(np.linalg.qr(differences, mode="r"))
         _, values, directions = np.linalg.svd(differences, full_matrices=False)
         # Features are often rounded to float32 on the way here, which is not a direction.
         kept = values > max(10 * _ROUNDING * values.max(initial=0), noise_floor)

@@ -1,6 +1,7 @@
 """Preconditioned L-BFGS on many convex problems at once, so that they share matrix products."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,17 @@ def minimise(
         going = (-slope > tolerance * (loss + 1e-3)) & (step > _SMALLEST_STEP)
         if not going.all():
             solutions[models] = point
-            state = (models, point, loss, gradient, smoothed, step, scale, direction, slope)
+            state: tuple[Any, ...] = (
+                models,
+                point,
+                loss,
+                gradient,
+                smoothed,
+                step,
+                scale,
+                direction,
+                slope,
+            )
             models, point, loss, gradient, smoothed, step, scale, direction, slope = (
                 part[going] for part in state
             )

@@ -28,7 +28,7 @@ def find_columns(case: Case, margins: np.ndarray) -> tuple[list[dict[str, Any]],
     X = case.X[rows].astype(float)
     weights = case.head.weights - case.head.weights.mean(axis=1, keepdims=True)
     reach = {name: (X[:, span] @ weights[span]).var(axis=0).sum() for name, span in spans.items()}
-    columns = []
+    columns: list[dict[str, Any]] = []
     for name in sorted(reach, key=lambda name: -reach[name])[:_SHOWN]:
         shuffled = X.copy()
         shuffled[:, spans[name]] = np.roll(X[:, spans[name]], 1, axis=0)

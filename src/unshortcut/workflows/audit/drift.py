@@ -78,7 +78,7 @@ def _distance(case: Case, new: Dataset, X: np.ndarray) -> tuple[dict[str, Any], 
 def _varied(Z: np.ndarray, priority: np.ndarray) -> list[int]:
     """Among the most doubtful and novel rows, each next one is the furthest from those chosen."""
     pool = np.argsort(-priority, kind="stable")[: 3 * _TO_LABEL]
-    chosen, gap = [], np.full(len(pool), np.inf)
+    chosen, gap = list[int](), np.full(len(pool), np.inf)
     while len(chosen) < _TO_LABEL and gap.max() > 0:
         chosen.append(int(pool[gap.argmax()]))
         gap = np.minimum(gap, np.linalg.norm(Z[pool] - Z[chosen[-1]], axis=1))

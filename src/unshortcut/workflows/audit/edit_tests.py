@@ -1,6 +1,7 @@
 """How often the answer changes when something that should not matter is changed."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,13 +35,8 @@ def made_tests(
         pairs = np.flatnonzero(made.kind == kind)
         source = made.source[pairs]
         test = _test(
-            kind,
-            before[pairs],
-            after[pairs],
-            classes,
-            units[source],
-            lambda i, pairs=pairs: made.examples([pairs[i]])[0],
-        )  # type: ignore[misc]
+            kind, before[pairs], after[pairs], classes, units[source], partial(_remade, made, pairs)
+        )
         test["accuracy_before"] = np.mean(before[pairs] == y[source])
         test["accuracy_after"] = np.mean(after[pairs] == y[source])
         if kind == "background" and made.lenders is not None:
@@ -49,6 +45,10 @@ def made_tests(
             )
         tests.append(test)
     return tests
+
+
+def _remade(made: MadePairs, pairs: np.ndarray, index: int) -> tuple[Any, Any]:
+    return made.examples([pairs[index]])[0]
 
 
 def _lender_effect(

@@ -39,11 +39,11 @@ def find_mark(case: Case) -> tuple[dict[str, Any] | None, list[Lead]]:
         return None, []
 
     size = getattr(case.encoder, "size", None) or THUMBNAIL
-    area = tuple(round(edge * size / _SIDE) for edge in box)
-    mark = open_image(case.rows.inputs.values[carriers[0]], size).crop(area)  # type: ignore[arg-type]
+    left, top, right, bottom = (round(edge * size / _SIDE) for edge in box)
+    mark = open_image(case.rows.inputs.values[carriers[0]], size).crop((left, top, right, bottom))
     pasted = [open_image(item, size).copy() for item in case.rows.inputs.values[victims]]
     for image in pasted:
-        image.paste(mark, area[:2])
+        image.paste(mark, (left, top))
     pulled = case.decide_edited(case.encoder.encode(image_inputs(pasted)), victims) == label
     name, without = case.classes[label], rows[~marked & (y == label)]
     result = {

@@ -156,8 +156,8 @@ def _exam_rows(subject: Subject, dataset: Dataset) -> tuple[Dataset, bool, str]:
     if subject.parts:
         new = dataset.labelled & ~np.isin(dataset.inputs.hashes, subject.parts.trained_rows)
     else:
-        new = dataset.labelled & (dataset.split != TRAIN)
-    for mask, name in ((new & (dataset.split == VAL), "validation rows"), (new, "rows")):
+        new = dataset.labelled & ~dataset.within(TRAIN)
+    for mask, name in ((new & dataset.within(VAL), "validation rows"), (new, "rows")):
         if mask.sum() >= (_ENOUGH_ROWS if name != "rows" else 2):
             return (
                 dataset.take(mask),

@@ -29,7 +29,7 @@ def find_terms(case: Case) -> tuple[list[dict[str, Any]], list[Lead]]:
     except ValueError:  # no term occurs often enough
         return [], []
     words, total = counter.get_feature_names_out(), present.sum(axis=0).A1
-    by_class, markers = [], []
+    by_class, markers = [], list[Any]()
     for label in np.sort(np.argsort(-np.bincount(case.y), kind="stable")[:MOST_CLASSES]):
         members = case.y == label
         inside = members.astype(float) @ present

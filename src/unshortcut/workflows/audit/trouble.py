@@ -16,7 +16,7 @@ _ROWS_LISTED = 6
 def find_trouble(dataset: Dataset) -> tuple[dict[str, Any], list[Lead]]:
     assert dataset.split is not None
     duplicates, classes = find_duplicates(dataset), dataset.schema.classes
-    leaks = find_leaks(take(dataset, dataset.split != TEST))
+    leaks = find_leaks(take(dataset, ~dataset.within(TEST)))
 
     def listed(sets: tuple[np.ndarray, ...], tags: np.ndarray, names: Any) -> dict[str, Any]:
         rows = [
