@@ -6,7 +6,8 @@ import numpy as np
 
 from benchmarks import domains, sets
 from benchmarks.measure import print_table
-from benchmarks.runs import Case, arguments, mean
+from benchmarks.runs import Case, arguments, mean, with_validation
+from unshortcut.methods.options import Options
 
 # The first of each level is the product's default.
 LEVELS = {
@@ -16,6 +17,7 @@ LEVELS = {
         "fish", "coral", "grit-nearest",
     ],
     "nothing": ["fsr", "plain", "balanced", "jtt", "afr", "xrm", "swad", "random-subset", "craig"],
+    "validation attribute": ["fsr", "jtt", "afr"],
 }  # fmt: skip
 
 
@@ -54,6 +56,9 @@ def columns(flags):
 
 def result(case, method, level):
     def compute():
+        if level == "validation attribute":
+            held = Case(case.name, case.seed, lambda: with_validation(case.rows, case.seed))
+            return held.run(method, held.split(pairs=False), Options(selection="groups"))
         return case.run(method, case.split(pairs=level == "pairs", attribute=level == "attribute"))
 
     return case.kept(method, compute, level)

@@ -74,7 +74,8 @@ def compare(
     with common.reporting(stdout_is_data=as_json):
         from unshortcut.workflows import compare as workflow
 
-        result = workflow.compare(**keywords | {"pairs": common.pair_sources(pairs)})
+        keywords["pairs"] = common.pair_sources(pairs)
+        result = workflow.compare(**keywords)
         common.print_result(result, as_json)
         if output and not as_json:
             print(f"\nWrote {', '.join(output)}.")

@@ -96,7 +96,7 @@ def _notes(result: Figures) -> list[str]:
     but = " (auto searches as fit does)" * any(row["method"] == "auto" for row in methods)
     notes = [
         f"Each method chose among at most {result['budget']} settings{but}, "
-        + (f"by the {rule} rule." if rule else "by its own rule, on the same folds."),
+        + (f"by the {rule} rule." if rule else "by its own rule."),
         f"± is the standard deviation over {result['seeds']} seeds."
         if result["seeds"] > 1
         else "One seed: --seeds 3 shows the spread.",

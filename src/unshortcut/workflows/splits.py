@@ -30,6 +30,7 @@ def divide(
     dataset: Dataset, seeds: range, leave_one_out: str | None, holdout: float | None
 ) -> tuple[list[Division], str]:
     """The divisions, and in words what their test rows are."""
+    assert dataset.split is not None
     if leave_one_out is not None:
         parts = _leave_each_out(dataset, leave_one_out)
         divisions = [Division(part, seed, value) for seed in seeds for value, part in parts.items()]
@@ -50,6 +51,7 @@ def _leave_each_out(dataset: Dataset, attribute: str) -> dict[str, Dataset]:
             f"--leave-one-out {attribute} is not an attribute. "
             f"{suggestion(attribute, dataset.attributes)}"
         )
+    assert dataset.split is not None
     values = dataset.attributes[attribute]
     names = sorted(set(values[dataset.labelled]) - {None})
     if len(names) < 2:
@@ -85,6 +87,7 @@ def encode_split(
     if hide_attributes:
         dataset = replace(dataset, attributes={})
     if oracle:
+        assert dataset.split is not None
         is_test = dataset.split == TEST
         peeked = is_test[dataset.labelled]
         dataset = replace(dataset, split=np.where(is_test, VAL, dataset.split))

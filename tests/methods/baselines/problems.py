@@ -3,6 +3,7 @@
 import numpy as np
 
 from unshortcut.methods.baselines.shared.learner import Batch, Rows
+from unshortcut.methods.folds import Fold
 from unshortcut.methods.problem import make_problem
 
 
@@ -38,7 +39,9 @@ def learner_of(kind, problem, *, balance=False, **setting):
     sides = () if problem.pairs is None else (problem.pairs.a, problem.pairs.b)
     axes, variances = np.eye(problem.X.shape[1]), np.square(problem.X).mean(axis=0)
     rows = Rows(problem, with_ones(problem.X), variances, axes, tuple(map(with_ones, sides)))
-    return kind(rows, [{"alpha": 1e-3, **setting}], problem.trains[None], balance=balance)
+    return kind(
+        rows, [{"alpha": 1e-3, **setting}], [Fold(problem.trains, ~problem.trains)], balance=balance
+    )
 
 
 def whole_batch(learner):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.methods.baselines.problems import accuracy_against_the_shortcut, shortcut_problem
+from unshortcut import RobustClassifier, UnshortcutWarning
 from unshortcut.methods.baselines import BASELINES
 from unshortcut.methods.baselines.shared import learner
 from unshortcut.methods.options import Options
@@ -77,6 +78,14 @@ class TestEveryClassifier:
         X, y = np.random.default_rng(0).standard_normal((6, 3)), np.array([0, 0, 1, 1, 1, 2])
         problem = make_problem(X, y, n_classes=4, attributes=y % 2, pairs=(X[:1], X[:1] + 1))
         assert np.isfinite(answers(name, problem)).all()
+
+    def test_fits_constant_features_as_an_estimator_with_named_labels(self, name):
+        X, y = np.ones((12, 2), np.float16), np.array(["no", "yes"] * 6)
+        told = {"attribute": np.arange(12) // 6, "groups": np.arange(12), "pairs": (X[:2], X[:2])}
+        with pytest.warns(UnshortcutWarning):
+            model = RobustClassifier(method=name, alpha=1e-3).fit(X, y, **told)
+        assert model.method_ == name
+        np.testing.assert_allclose(model.predict_proba(X), 0.5, atol=0.25)
 
 
 @pytest.mark.usefixtures("briefly")

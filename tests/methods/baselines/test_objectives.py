@@ -16,6 +16,7 @@ from unshortcut.methods.baselines.rex import REx
 WEIGHT = np.random.default_rng(0).uniform(0.5, 2, 90)
 PROBLEM = shortcut_problem(90, n_classes=3, agreement=0.6, weight=WEIGHT)
 SITES = [PROBLEM.attributes[:, 0] == site for site in range(3)]
+EVEN = np.arange(90) % 2 == 0  # squares are estimated as products over two halves
 
 
 def affine(layer, X):
@@ -40,9 +41,8 @@ def irm(layers):
     def by_scale(rows):
         return (risk(layers, rows, 1.001) - risk(layers, rows, 0.999)) / 0.002
 
-    even = np.arange(90) % 2 == 0
     return mean_risk(layers) + 3 * np.mean(
-        [by_scale(s & even) * by_scale(s & ~even) for s in SITES]
+        [by_scale(s & EVEN) * by_scale(s & ~EVEN) for s in SITES]
     )
 
 
@@ -55,7 +55,8 @@ def ib_irm(layers):
 
 
 def rex(layers):
-    return mean_risk(layers) + 3 * np.var([risk(layers, site) for site in SITES])
+    halves = [[risk(layers, site & half) for site in SITES] for half in (EVEN, ~EVEN)]
+    return mean_risk(layers) + 3 * np.cov(halves, ddof=0)[0, 1]
 
 
 def coral(layers):

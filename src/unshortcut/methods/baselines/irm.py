@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from unshortcut.methods.baselines.shared.cells import Cells
 from unshortcut.methods.baselines.shared.learner import Batch, Learner
 from unshortcut.methods.baselines.shared.network import Pass
-from unshortcut.methods.problem import UNKNOWN
 
 WARM_UP = 0.2  # the share of training that comes before a penalty starts
 
@@ -23,10 +21,7 @@ class IRM(Learner):
         slopes = residuals * cells.mixture(cells.evenly)[:, None]
         if batch.progress < WARM_UP:
             return slopes, 0.0
-        # The product of two half-batches' derivatives estimates the square without bias.
-        environment, count = self.environment[batch.rows], self.n_environments
-        half = environment + count * (np.arange(len(environment)) % 2)
-        halves = Cells(batch.weight, np.where(environment == UNKNOWN, UNKNOWN, half), 2 * count)
+        halves, count = self.by_half(batch), self.n_environments
         derivatives = halves.means((residuals * out.scores).sum(axis=1))
         pull = self.setting["penalty"] * np.tile(cells.evenly, 2) * np.roll(derivatives, count, 1)
         chances = residuals + batch.targets

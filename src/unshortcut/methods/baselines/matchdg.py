@@ -10,7 +10,7 @@ from unshortcut.methods.baselines.shared.cells import normalised
 from unshortcut.methods.baselines.shared.learner import Batch, Learner
 from unshortcut.methods.baselines.shared.network import Layers, forward
 from unshortcut.methods.baselines.shared.search import fit_learner
-from unshortcut.methods.folds import held_pairs, make_folds
+from unshortcut.methods.folds import held_pairs
 from unshortcut.methods.grit.shift import survival
 from unshortcut.methods.options import Options
 from unshortcut.methods.problem import Fit, Problem
@@ -32,9 +32,8 @@ class MatchDG(Learner):
         assert self.problem.pairs is not None
         self.order = np.argsort(mix(self.problem.pairs.keys, self.problem.seed), kind="stable")
         self.held = np.zeros((len(self.masks), len(self.order)), bool)
-        if len(self.masks) > 1:  # the final model is alone, and learns from every pair
-            folds = make_folds(self.problem)
-            self.held = np.resize(held_pairs(self.problem, folds), self.held.shape)
+        if self.folds[0].held.any():  # the final model holds nothing out
+            self.held = np.resize(held_pairs(self.problem, self.folds), self.held.shape)
         self.kept = ~self.held | self.held.all(axis=1, keepdims=True)
 
     def gradient(self, layers: Layers, batch: Batch) -> Layers:

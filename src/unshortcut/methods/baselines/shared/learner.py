@@ -9,8 +9,9 @@ import numpy as np
 from unshortcut._hashing import mix
 from unshortcut.methods.baselines.shared.cells import Cells, environments, normalised
 from unshortcut.methods.baselines.shared.network import Layers, Pass, forward
+from unshortcut.methods.folds import Fold
 from unshortcut.methods.groups import balanced_weights, equalise, group_indices
-from unshortcut.methods.problem import Problem
+from unshortcut.methods.problem import UNKNOWN, Problem
 from unshortcut.methods.selection import credit
 
 Setting = dict[str, float]
@@ -43,23 +44,24 @@ class Batch:
 
 
 class Learner:
-    """Minimises the weighted loss plus alpha·‖W‖²/2, for one model to each setting and mask."""
+    """Minimises the weighted loss plus alpha·‖W‖²/2, for one model to each setting and fold."""
 
     NAME: ClassVar[str]
     NOTE: ClassVar[str]
     SETTINGS: ClassVar[Sequence[Setting]] = ({},)  # the candidates besides alpha, mildest first
     HIDDEN: ClassVar[bool] = False
+    BATCH_MULTIPLE: ClassVar[int] = 1
 
     def __init__(
-        self, rows: Rows, settings: Sequence[Setting], masks: np.ndarray, *, balance: bool
+        self, rows: Rows, settings: Sequence[Setting], folds: list[Fold], *, balance: bool
     ) -> None:
         self.rows, self.problem = rows, rows.problem
         self.rng = np.random.default_rng(self.problem.seed)
-        self.balance = balance
-        self.masks = np.tile(masks, (len(settings), 1))
+        self.folds, self.balance = folds, balance
+        self.masks = np.tile([fold.train for fold in folds], (len(settings), 1))
         # Each value is a column, with one row a model.
         self.setting = {
-            name: np.repeat([s[name] for s in settings], len(masks)).astype(np.float32)[:, None]
+            name: np.repeat([s[name] for s in settings], len(folds)).astype(np.float32)[:, None]
             for name in settings[0]
         }
         self.environment = environments(self.problem)
@@ -91,6 +93,15 @@ class Learner:
     def by_environment(self, batch: Batch) -> Cells:
         return Cells(batch.weight, self.environment[batch.rows], self.n_environments)
 
+    def by_half(self, batch: Batch) -> Cells:
+        """Each environment's even rows, then each one's odd rows.
+
+        A product of the two halves' means estimates a square without the bias that noise adds.
+        """
+        environment, count = self.environment[batch.rows], self.n_environments
+        half = environment + count * (np.arange(len(environment)) % 2)
+        return Cells(batch.weight, np.where(environment == UNKNOWN, UNKNOWN, half), 2 * count)
+
     def row_weights(self) -> np.ndarray:
         """What each row counts for in each model's loss."""
         weights = self.problem.weight * self.masks
@@ -100,7 +111,7 @@ class Learner:
 
     def chances(self, weights: np.ndarray) -> np.ndarray:
         """How often each row is drawn: groups evenly, so that every batch holds the rare ones."""
-        return balanced_weights(self.problem, weights.any(axis=0))
+        return balanced_weights(self.problem, weights.sum(axis=0) > 0)
 
     def start(self) -> Layers:
         models, classes = len(self.masks), self.problem.n_classes
@@ -150,8 +161,9 @@ class Learner:
         order = order[chances[order] > 0]
         reached = np.cumsum(chances[order]) / chances.sum()
         classes = np.arange(self.problem.n_classes)[:, None]
+        size = BATCH_ROWS * self.BATCH_MULTIPLE
         for step in range(STEPS):
-            draws = (np.arange(BATCH_ROWS) + self.rng.random(BATCH_ROWS)) / BATCH_ROWS
+            draws = (np.arange(size) + self.rng.random(size)) / size
             rows = order[np.searchsorted(reached[:-1], draws)]
             weight = normalised(weights[:, rows] / chances[rows]).astype(np.float32)
             targets = (self.problem.y[rows] == classes).astype(np.float32)

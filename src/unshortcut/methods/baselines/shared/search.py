@@ -15,6 +15,7 @@ from unshortcut.methods.baselines.shared.learner import (
     Setting,
 )
 from unshortcut.methods.baselines.shared.network import Layers, forward
+from unshortcut.methods.folds import Fold
 from unshortcut.methods.groups import group_warnings
 from unshortcut.methods.heads import Head, MLPHead, row_blocks
 from unshortcut.methods.linear.scaling import Scaler
@@ -49,7 +50,8 @@ def fit_learner(
 
     if tuner.sample is not problem:
         rows = _rows(problem, tuner.scaler, variances, axes)
-    layers = kind(rows, [settings[best]], problem.trains[None], balance=options.balance).train()
+    whole = Fold(problem.trains, np.zeros(len(problem), bool))
+    layers = kind(rows, [settings[best]], [whole], balance=options.balance).train()
     factor = calibrating_factor(scores[best], tuner.sample.y, judge.shares, judge.units.max() + 1)
     return Fit(
         _head(layers, axes, tuner.scaler, factor),
@@ -70,6 +72,7 @@ def _principal_axes(Z: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.n
     sample = Z[used] * np.sqrt(weight[used] / weight[used].sum())[:, None]
     wide = len(sample) < sample.shape[1]
     variances, vectors = np.linalg.eigh(sample @ sample.T if wide else sample.T @ sample)
+    variances[-1] = max(variances[-1], 1e-9)  # constant features still get one axis
     kept = np.flatnonzero(variances > 1e-10)[::-1]
     axes = sample.T @ vectors[:, kept] / np.sqrt(variances[kept]) if wide else vectors[:, kept]
     return variances[kept], axes
@@ -91,7 +94,6 @@ def _cross_fit(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Held-out scores (settings, rows, classes) and credits (settings, rows)."""
     y, n_classes, folds = rows.problem.y, rows.problem.n_classes, tuner.folds
-    masks = np.array([fold.train for fold in folds])
     size = (
         len(folds)
         * rows.Z.shape[1]
@@ -101,7 +103,7 @@ def _cross_fit(
     scores = np.zeros((len(settings), len(y), n_classes), np.float32)
     credits = np.zeros(scores.shape[:2])
     for start in range(0, len(settings), at_once):
-        learner = kind(rows, settings[start : start + at_once], masks, balance=balance)
+        learner = kind(rows, settings[start : start + at_once], folds, balance=balance)
         stacked = learner.train()
         for model in range(len(learner.masks)):
             at, held = start + model // len(folds), folds[model % len(folds)].held
