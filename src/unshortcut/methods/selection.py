@@ -34,8 +34,7 @@ def credit(scores: np.ndarray, y: np.ndarray) -> np.ndarray:
 class Judge:
     """Scores the credit that each held-out row earned, by one rule."""
 
-    def __init__(self, problem: Problem, rule: str, held: np.ndarray, slack: float = 1) -> None:
-        self.slack = slack  # standard errors that a stronger setting may fall short by
+    def __init__(self, problem: Problem, rule: str, held: np.ndarray) -> None:
         self.rule, self.units = rule, np.unique(problem.units, return_inverse=True)[1]
         validation = held & ~problem.trains
         if rule == "oracle" and not validation.any():
@@ -71,11 +70,7 @@ class Judge:
         scores = self.score(credits)
         candidate, strength = np.unravel_index(np.argmax(scores.round(9)), scores.shape)
         if self.rule in ("groups", "shift"):
-            enough = (
-                scores[candidate, strength]
-                - self.slack * self.error(credits[candidate, strength])
-                - 1e-4
-            )
+            enough = scores[candidate, strength] - self.error(credits[candidate, strength]) - 1e-4
             strength = np.argmax(scores[candidate] >= enough)
         return int(candidate), int(strength)
 

@@ -18,8 +18,7 @@ from unshortcut.methods.selection import Judge
 from unshortcut.methods.tuning import Tuner
 from unshortcut.methods.weighted import choose_alpha, finish_balanced
 
-# Inferred groups also hold rows that are merely hard, and those favour a weak penalty.
-_INFERRED_SLACK = 2.0
+_MOST_LOST_BY_AGREEING = 0.04
 ASSUMPTION = (
     "FSR assumes that the strongest feature is a shortcut. If it is the real signal, weakening it "
     "only costs accuracy."
@@ -111,6 +110,28 @@ def fit_paper_fsr(given: Problem, options: Options) -> Fit:
     )
 
 
+class _InferredJudge(Judge):
+    """The groups rule for groups that were inferred, and so also hold rows that are merely hard.
+
+    Those rows favour a weak penalty, so a stronger one may fall two standard errors short. But a
+    strong penalty is also where weakening a real signal does most harm, and that shows in the
+    agreeing rows: they may not lose more than a few points to it.
+    """
+
+    def __init__(self, problem: Problem, held: np.ndarray, contradicts: np.ndarray) -> None:
+        super().__init__(problem, "groups", held)
+        agreeing = self.shares * ~contradicts
+        self.agreeing = agreeing / (agreeing.sum() or 1)
+
+    def choose(self, credits: np.ndarray) -> tuple[int, int]:
+        (credits,) = credits
+        scores, agreeing = self.score(credits), credits @ self.agreeing
+        best = int(np.argmax(scores.round(9)))
+        near = scores >= scores[best] - 2 * self.error(credits[best]) - 1e-4
+        safe = near & (agreeing >= agreeing.max() - _MOST_LOST_BY_AGREEING)
+        return 0, int(np.argmax(safe)) if safe.any() else best
+
+
 def _judge(
     tuner: Tuner, given: Problem, margins: np.ndarray, options: Options
 ) -> tuple[Judge, bool]:
@@ -126,7 +147,7 @@ def _judge(
     contradicts = (margins < 0) & (counts >= FEWEST_CONTRADICTING)[sample.y]
     weight = contradiction_weights(sample.y, margins, sample.n_classes, sample.weight)
     inferred = replace(sample, attributes=contradicts[:, None] * 1, weight=weight)
-    return Judge(inferred, rule, tuner.held, _INFERRED_SLACK), False
+    return _InferredJudge(inferred, tuner.held, contradicts), False
 
 
 def describe_contradictions(
