@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 from PIL import Image
 
-from unshortcut.report.audit_text import drift_line, trouble_lines
+from unshortcut.report.audit_text import FAILED_CUT_OUT, drift_line, trouble_lines
 from unshortcut.report.text import percent
 
 _LONGEST_TEXT = 600
@@ -30,7 +30,9 @@ def render_page(findings: dict[str, Any]) -> str:
     }
     environment.tests["picture"] = lambda value: isinstance(value, Image.Image)
     page = environment.get_template("audit.html")
-    return page.render(findings, trouble_lines=trouble_lines, drift_line=drift_line)
+    return page.render(
+        findings, trouble_lines=trouble_lines, drift_line=drift_line, failed_cut_out=FAILED_CUT_OUT
+    )
 
 
 def _picture(image: Image.Image) -> str:

@@ -5,6 +5,10 @@ from typing import Any
 from unshortcut._errors import listing
 from unshortcut.report.text import percent, table
 
+FAILED_CUT_OUT = (
+    "Cutting out the object does not work on these images, so the background test says little."
+)
+
 
 def render_summary(audit: dict[str, Any]) -> str:
     strongest, accuracy = audit["strongest_feature"], audit["plain_accuracy"]
@@ -17,7 +21,7 @@ def render_summary(audit: dict[str, Any]) -> str:
         f"Plain model, held out: {percent(accuracy['rate'], accuracy['interval'])} accurate."
     )
     lines.append(
-        f"Rows that contradict the strongest feature: {strongest['n_flagged']:,} "
+        f"Training rows that contradict the strongest feature: {strongest['n_flagged']:,} "
         f"({percent(strongest['share_flagged'])})."
     )
     for attribute in audit["attributes"]:
@@ -34,6 +38,8 @@ def render_summary(audit: dict[str, Any]) -> str:
             [test["edit"], test["flips"]["n"], _rate(test["flips"])] for test in audit["edit_tests"]
         ]
         lines += ["", table(["edit", "pairs", "answer flips"], rows)]
+    if any(test.get("cut_out_fails") for test in audit["edit_tests"]):
+        lines.append(FAILED_CUT_OUT)
     if audit["model"]:
         lines += ["", *_model_lines(audit["model"])]
     if audit["new"]:

@@ -14,6 +14,7 @@ from unshortcut.workflows.audit.case import THUMBNAIL, Case, Lead, excerpt, rate
 
 IMAGE_TESTS = ("background", "color", "style")
 _EXAMPLES = 4
+_FAILED_CUT_OUTS = 0.3
 _NOUNS = {"color": "colour", "swap": "the swapped terms", "pairs": "what differs within the pairs"}
 
 
@@ -59,6 +60,7 @@ def _lender_effect(
     if not (foreign.any() and native.any()):
         return {}
     return {
+        "cut_out_fails": np.mean((after != before)[native]) > _FAILED_CUT_OUTS,
         "follows_background": rate((after == lent)[foreign], units[foreign]),
         "flips_on_own_background": rate((after != before)[native], units[native]),
     }

@@ -17,7 +17,7 @@ class Audit(Result):
     Attributes
     ----------
     scores : DataFrame
-        For each training and validation row: its held-out `margin` under the strongest feature,
+        For each training row: its held-out `margin` under the strongest feature,
         whether it is `flagged` as contradicting that, FSR's `weight`, and its `influence`.
     html : str
         The page.

@@ -168,7 +168,7 @@ def _investigate(
     *,
     asked: bool,
 ) -> tuple[dict[str, Any], list[Lead], np.ndarray]:
-    """The findings, what they accuse, and each row's outgoing influence."""
+    """The findings, what they accuse, and each training row's outgoing influence."""
     kind, problem = dataset.schema.kind, case.prepared.problem
     trouble, leads = find_trouble(dataset)
     tests = sorted(_edit_tests(case, plan, hardware), key=lambda test: -test["flips"]["rate"])
@@ -186,8 +186,6 @@ def _investigate(
         datamodels = Datamodels().fit(
             problem.X if trains.all() else problem.X[trains], problem.y[trains]
         )
-    influence = np.zeros(len(problem))
-    influence[trains] = datamodels.outgoing_influence()
 
     leads += (
         mark_leads + term_leads + [lead for lead in column_leads if not trouble["leaking_columns"]]
@@ -207,7 +205,7 @@ def _investigate(
         "mistakes": explain_mistakes(case, _names(columns)),
         "trouble": trouble,
     }
-    return findings, leads, influence
+    return findings, leads, datamodels.outgoing_influence()
 
 
 def _edit_tests(case: Case, plan: PairPlan, hardware: Hardware) -> list[dict[str, Any]]:

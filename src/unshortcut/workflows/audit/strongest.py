@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unshortcut.data.dataset import SPLIT_NAMES
 from unshortcut.methods.fsr.weights import contradiction_weights
 from unshortcut.workflows.audit.case import Case
 
@@ -15,12 +14,17 @@ _EXAMPLES = 6
 
 def strongest_feature(case: Case, margins: np.ndarray, columns: list[str]) -> dict[str, Any]:
     """`margins` has an entry for each of the prepared rows, which may be more than the case's."""
-    everything, own = case.prepared.rows, margins[case.index]
-    sizes = np.bincount(everything.y, minlength=len(case.classes))
-    against = np.bincount(everything.y, margins < 0, len(case.classes)).astype(int)
+    trains, own = case.prepared.problem.trains, margins[case.index]
+    y, names, flagged = (
+        case.prepared.rows.y[trains],
+        case.prepared.rows.names[trains],
+        margins[trains] < 0,
+    )
+    sizes = np.bincount(y, minlength=len(case.classes))
+    against = np.bincount(y, flagged, len(case.classes)).astype(int)
     by_class = []
     for label in np.sort(np.argsort(-sizes, kind="stable")[:MOST_CLASSES]):
-        members = np.flatnonzero(case.y == label)
+        members = np.flatnonzero(case.trains & (case.y == label))
         members = members[np.argsort(own[members], kind="stable")]
         leaning, contradicting = members[own[members] > 0][::-1], members[own[members] < 0]
         by_class.append(
@@ -34,29 +38,25 @@ def strongest_feature(case: Case, margins: np.ndarray, columns: list[str]) -> di
         )
     return {
         "n_flagged": against.sum(),
-        "share_flagged": against.sum() / len(margins),
-        "flagged": everything.names[margins < 0],
+        "share_flagged": flagged.mean(),
+        "flagged": names[flagged],
         "classes": by_class,
     }
 
 
 def row_scores(case: Case, margins: np.ndarray, influence: np.ndarray) -> pd.DataFrame:
-    """A line for each training and validation row, for the user's own training loop."""
+    """A line for each training row, for the user's own training loop."""
     rows, trains = case.prepared.rows, case.prepared.problem.trains
-    assert rows.split is not None
-    names = np.array(case.classes, object)
-    answers, weight = np.full(len(rows), None), np.zeros(len(rows))
-    answers[case.index] = names[case.decided]
-    weight[trains] = contradiction_weights(rows.y[trains], margins[trains], len(names))
+    y, margins, answers = rows.y[trains], margins[trains], np.full(len(rows), None)
+    answers[case.index] = np.array(case.classes, object)[case.decided]
     return pd.DataFrame(
         {
-            "row": rows.names,
-            "label": np.array(case.classes)[rows.y],
-            "split": np.array(SPLIT_NAMES)[rows.split],
-            "held_out_prediction": answers,
+            "row": rows.names[trains],
+            "label": np.array(case.classes)[y],
+            "held_out_prediction": answers[trains],
             "margin": margins,
             "flagged": margins < 0,
-            "weight": weight,
+            "weight": contradiction_weights(y, margins, len(case.classes)),
             "influence": influence,
         }
     )

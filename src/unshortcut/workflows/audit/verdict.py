@@ -24,7 +24,8 @@ def conclude(leads: list[Lead], share_flagged: float, command: list[str]) -> dic
     else:
         verdict = (
             "No shortcut was found. The strongest feature may well be the real one; "
-            f"{percent(share_flagged)} of rows contradict it. Look at them below. If they share "
+            f"{percent(share_flagged)} of training rows contradict it, and the page shows them. If "
+            "they share "
             "something that should not matter, add --method fsr."
         )
     return {
