@@ -79,12 +79,14 @@ def run(data, size, method, share, seed):
 def main():
     parser = measure.parser(__doc__)
     parser.add_argument("--shares", type=int, nargs="+", default=[0, 10, 20, 40, 80])
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=["erm", "fsr"])
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--full", action="store_true", help="ResNet-18, Adam at 0.001, 30 epochs")
     args = parser.parse_args()
     size, rows = FULL if args.full else Size(), []
     for share in args.shares:
-        for method, name in METHODS.items():
+        for method in args.methods:
+            name = METHODS[method]
             runs = [(size, method, share, seed) for seed in range(args.seeds)]
             results = [kept(f"patch-{method}-{share}", r, run, args.data, *r) for r in runs]
             rows.append(

@@ -112,4 +112,5 @@ class MatchContrast(Objective):
         a, b = self.examples.pairs[self.pair_draws(step)].T
         inputs = shifted(self.examples.inputs[np.concatenate([a, b])], step.rng)
         y = self.network.tensor(self.examples.y[a])
-        return match_contrast(*self.network.features(inputs).chunk(2), y)
+        first, second = self.network.features(inputs).chunk(2)
+        return match_contrast(first, second, y)

@@ -61,7 +61,7 @@ def finetune(
 
     problem = _problem(dataset, seed)
     warnings = check_labels(problem)
-    n_unlabelled = int((~dataset.labelled & (dataset.split != VAL)).sum())
+    n_unlabelled = int((~dataset.labelled & ~dataset.within(VAL)).sum())
     method = recipes.choose_method(method, problem, bool(plan), n_unlabelled)
     probes = bool(plan) and method in recipes.SEMI_SUPERVISED
     trains_on_pairs = bool(plan) and method != "erm" and not probes
@@ -99,7 +99,7 @@ class Run:
     def __init__(self, dataset: Dataset, start: ImageEncoder, seed: int) -> None:
         self.prepared = Prepared(take(dataset, dataset.labelled), start, _problem(dataset, seed))
         self.start, self.hardware = start, start.hardware
-        order = np.lexsort((dataset.split, dataset.y, mix(dataset.inputs.hashes)))
+        order = np.lexsort((dataset.within(VAL), dataset.y, mix(dataset.inputs.hashes)))
         self.rows = dataset.take(order)
         # Where each of the problem's rows has gone.
         self.places = np.argsort(order)[dataset.labelled]
@@ -115,7 +115,7 @@ class Run:
         attributes = attribute_codes(rows.attributes).get("attributes", np.empty((len(rows), 0)))
         pairs = len(rows) + np.arange(2 * len(a)).reshape(2, -1).T
         return Examples(
-            inputs, rows.y, len(rows.schema.classes), rows.split != VAL, attributes, pairs
+            inputs, rows.y, len(rows.schema.classes), ~rows.within(VAL), attributes, pairs
         )
 
     def train(self, examples: "Examples", recipe: "Recipe") -> tuple[ImageEncoder, Fit]:
