@@ -80,9 +80,12 @@ def test_training_rows_alone_are_refused_unless_kept(model):
     assert "too good" in unshortcut.evaluate(model, seen, keep_seen=True)["notes"][1]
 
 
-def test_test_rows_of_a_table_with_few_distinct_rows_are_kept():
+def test_equal_rows_of_a_table_with_few_distinct_rows_are_no_copies():
     table = TABLE.assign(x=(TABLE["x1"] > 1.2) * 1)[["x", "label", "split"]]
-    assert unshortcut.evaluate(unshortcut.fit(table), table)["n"] == len(TEST)
+    fitted = unshortcut.fit(table)
+    assert unshortcut.evaluate(fitted, table)["n"] == len(TEST)
+    agreement = np.mean((table["x"] == 1)[:600] == (table["label"] == "yes")[:600])
+    assert fitted.card["diagnostics"]["held_out_accuracy"] == pytest.approx(agreement)
 
 
 def test_an_unknown_label_is_named(model):

@@ -87,9 +87,8 @@ def sample_rows(problem: Problem, most: int) -> tuple[np.ndarray, Problem]:
     groups = 2 * groups + problem.trains
     sizes = np.bincount(groups)
     quota = np.minimum(sizes, np.maximum(sizes * most / len(problem), most / 2 / (sizes > 0).sum()))
-    keys = mix(
-        problem.units + np.asarray(problem.X[:, 0], np.float32).view(np.uint32), problem.seed + 1
-    )
+    largest = problem.X.max(axis=1).astype(np.float32)  # tells the rows of one unit apart
+    keys = mix(problem.units + largest.view(np.uint32), problem.seed + 1)
     order = np.lexsort((keys, groups))
     place = np.arange(len(problem)) - (np.cumsum(sizes) - sizes)[groups[order]]
     rows = np.sort(order[place < quota[groups[order]]])

@@ -10,11 +10,12 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from unshortcut._errors import UnshortcutError
-from unshortcut._hashing import content_salts, hash_bytes, hash_rows
+from unshortcut._hashing import content_salts, hash_bytes, hash_rows, mix
 from unshortcut.methods.heads import Head
 
 UNKNOWN = -1
 _MANY_VALUES = 50
+_COINCIDENT_REPEATS = 5
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ def make_problem(
     weight = np.ones(n) if weight is None else weight
     salts = content_salts(X, weight)
     keys = hash_rows(X, salts)
-    units = keys if units is None else units
+    units = content_units(keys, y) if units is None else units
     pair_set = None
     if pairs is not None:
         a_keys, b_keys = (hash_rows(side, salts) for side in pairs)
@@ -156,6 +157,23 @@ def attribute_codes(columns: Mapping[str, np.ndarray]) -> dict[str, Any]:
         "attribute_names": list(columns),
         "value_names": value_names,
     }
+
+
+def are_coincidences(n_distinct: int, n_rows: int) -> bool:
+    """Whether rows repeat so much, as with a few categories, that equal rows are no copies."""
+    return n_distinct * _COINCIDENT_REPEATS < n_rows
+
+
+def content_units(keys: np.ndarray, *columns: np.ndarray) -> np.ndarray:
+    """Copies of a row are one unit. Rows that are equal by coincidence are numbered apart."""
+    _, content, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    if not are_coincidences(len(counts), len(keys)):
+        return keys
+    # Sorting by the other columns makes the numbers independent of the rows' order.
+    order = np.lexsort((*np.column_stack(columns).T, content))
+    number = np.empty(len(keys), np.uint64)
+    number[order] = np.arange(len(keys)) - (np.cumsum(counts) - counts)[content[order]]
+    return keys + mix(number)
 
 
 def unit_keys(names: np.ndarray) -> np.ndarray:

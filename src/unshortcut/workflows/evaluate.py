@@ -14,6 +14,7 @@ from unshortcut.data.dataset import SPLIT_NAMES, TEST, UNLABELLED, VAL
 from unshortcut.data.outcomes import read_outcomes
 from unshortcut.encoders import Hardware
 from unshortcut.methods.options import check_choice
+from unshortcut.methods.problem import are_coincidences
 from unshortcut.model.model import Model, Parts, Predictor, log_odds
 from unshortcut.model.storage import open_parts
 from unshortcut.report.evaluation import render_evaluation
@@ -157,14 +158,12 @@ def choose_rows(
         )
     notes = []
     if parts and (seen := wanted & np.isin(dataset.inputs.hashes, parts.trained_rows)).any():
-        # Where training rows mostly repeat one another, an equal row is no sign of a copy.
-        coincidence = (
-            which == "test" and len(parts.trained_rows) < parts.card["rows"]["trained_on"] / 2
-        )
-        if coincidence:
+        distinct, trained = len(parts.trained_rows), parts.card["rows"]["trained_on"]
+        if parts.schema.kind in ("table", "array") and are_coincidences(distinct, trained):
             notes.append(
-                f"{seen.sum():,} test rows equal a training row, as is natural with so few "
-                "distinct rows; they are kept."
+                f"{seen.sum():,} rows equal a training row, as is natural with only {distinct:,} "
+                "distinct rows, so they are kept. If they are the training rows, the figures are "
+                "too good."
             )
         elif keep_seen:
             notes.append(

@@ -102,22 +102,23 @@ def fit(
             )
     check_choice("scale", scale, SCALES)
     options = Options(alpha, rank, pair_penalty, kernel=kernel, n_models=n_models, ray=ray)
-    _check_flags(
-        finetune,
-        {"--epochs": epochs, "--batch-size": batch_size, "--learning-rate": learning_rate},
-        "--finetune",
+    is_kernel = method == "kernel-grit"
+    _only_with(
+        finetune, "--finetune", epochs=epochs, batch_size=batch_size, learning_rate=learning_rate
     )
-    _check_flags(
-        not finetune,
-        {
-            "--rank": rank,
-            "--alpha": alpha,
-            "--n-models": n_models,
-            "--contact-sheet": contact_sheet,
-        },
-        "a frozen encoder",
+    _only_with(
+        not (finetune or is_kernel), "a linear head on frozen features", rank=rank, alpha=alpha
     )
-    _check_flags(bool(ignore or swap), {"--contact-sheet": contact_sheet}, "--ignore or --swap")
+    _only_with(
+        pair_penalty is None and method != "grit-soft", "a projection, not a penalty", rank=rank
+    )
+    _only_with(is_kernel, "--method kernel-grit", kernel=None if kernel == "rbf" else kernel)
+    _only_with(method == "fsr-paper", "--method fsr-paper", n_models=n_models)
+    _only_with(
+        bool(ignore or swap) and not finetune,
+        "--ignore or --swap, on frozen features",
+        contact_sheet=contact_sheet,
+    )
     roles = make_roles(
         label=label, attribute=attribute, split=split, unit=unit, input=input, drop=drop,
         pair_id=pair_id if pairs is None else None, task=task, no_header=no_header,
@@ -138,10 +139,8 @@ def fit(
         dataset, pairs=pairs, pair_id=pair_id, ignore=ignore, swap=swap, like=like, n_pairs=n_pairs
     )
     say(*plan.notes)
-    _check_flags(
-        bool(plan) or "grit" in method or finetune,
-        {"--rank": rank, "--pair-penalty": pair_penalty},
-        "pairs",
+    _only_with(
+        bool(plan) or "grit" in method or finetune, "pairs", rank=rank, pair_penalty=pair_penalty
     )
 
     learnable, learnt = learnable_rows(dataset)
@@ -201,7 +200,8 @@ def is_main_process() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
-def _check_flags(allowed: bool, flags: dict[str, Any], needs: str) -> None:
-    for flag, value in flags.items():
+def _only_with(allowed: bool, needs: str, **flags: Any) -> None:
+    for name, value in flags.items():
         if value is not None and not allowed:
-            raise UnshortcutError(f"{flag} only applies with {needs}. Leave it out, or add that.")
+            flag = f"--{name.replace('_', '-')}"
+            raise UnshortcutError(f"{flag} only applies with {needs}. Leave it out, or use that.")

@@ -15,7 +15,13 @@ from unshortcut.methods.account import check_labels
 from unshortcut.methods.folds import deal
 from unshortcut.methods.groups import group_indices
 from unshortcut.methods.options import check_choice
-from unshortcut.methods.problem import Problem, attribute_codes, join_units, unit_keys
+from unshortcut.methods.problem import (
+    Problem,
+    attribute_codes,
+    content_units,
+    join_units,
+    unit_keys,
+)
 
 Names = str | int | Sequence[str | int] | None
 
@@ -100,6 +106,12 @@ def unit_of_rows(dataset: Dataset) -> np.ndarray:
     """Keys that are equal for rows of one unit, of one pair id, or of the same content."""
     hashes = dataset.inputs.hashes
     units = hashes if dataset.unit is None else unit_keys(dataset.unit)
+    if dataset.unit is None and dataset.schema.kind in ("table", "array"):
+        units = content_units(
+            hashes,
+            dataset.y,
+            *(unit_keys(values) % np.uint64(2**32) for values in dataset.attributes.values()),
+        )
     if dataset.pair_id is not None:
         rows = np.flatnonzero(dataset.pair_id != None)  # noqa: E711  elementwise
         _, first, same = np.unique(unit_keys(dataset.pair_id[rows]), True, True)

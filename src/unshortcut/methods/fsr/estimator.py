@@ -82,6 +82,8 @@ class FSRClassifier(HeadClassifier):
     ) -> Self:
         """Fit to rows and labels. The other arguments are those of `RobustClassifier.fit`."""
         check_choice("weighting", self.weighting, ("default", "paper"))
+        if self.n_models is not None and self.weighting != "paper":
+            warn('The default weights need no subset models; n_models is for weighting="paper".')
         options = Options(alpha=auto_to_none(self.alpha), scale=self.scale, n_models=self.n_models)
         problem, self.classes_, kept = build_problem(
             self, X, y, sample_weight, view=view, groups=groups

@@ -53,6 +53,9 @@ def fit_fsr(given: Problem, options: Options) -> Fit:
             return finish_balanced(tuner, rival, note)
         notes.append(f"The validation rows' groups favour FSR's weights {figures}.")
 
+    if given.attributes.size and not has_groups:
+        notes.append("FSR does not train on the attribute; without --method, fit would use it.")
+
     weight = contradiction_weights(
         problem.y, margins, problem.n_classes, problem.weight * problem.trains
     )
