@@ -1,9 +1,13 @@
-"""Encoding: speed from files, ways to go faster and what they cost, and background pairs."""
+"""Encoding: speed from files, ways to go faster and what they cost, and background pairs.
+
+Rates are images for each second of CPU time. Run with OMP_NUM_THREADS=1.
+"""
 
 import os
 import resource
 import sys
 import tempfile
+import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from multiprocessing import get_context
@@ -12,7 +16,7 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 
-from benchmarks.measure import RESULTS, parser, print_table, timed
+from benchmarks.measure import RESULTS, parser, print_table
 from unshortcut.data.images import image_inputs, open_image
 from unshortcut.encoders import Hardware, image_encoder
 from unshortcut.encoders.images import DEFAULT_IMAGE_ENCODER
@@ -30,6 +34,13 @@ def waterbirds(data):
     return rows.assign(path=paths, group=2 * rows.y + rows.place)
 
 
+def cpu_seconds(function, *arguments):
+    """Summed over threads, so that decoding counts in full and other processes count little."""
+    start = time.process_time()
+    function(*arguments)
+    return time.process_time() - start
+
+
 def from_files(data):
     """Checking, decoding, encoding and caching, against the network alone on ready tensors."""
     from unshortcut.encoders.loading import inference
@@ -44,12 +55,12 @@ def from_files(data):
             encoder.encode(image_inputs(paths))
 
     table = []
-    for name, n in ((DEFAULT_IMAGE_ENCODER, 64), ("timm/resnet18.a1_in1k", 256)):
+    for name, n in ((DEFAULT_IMAGE_ENCODER, 32), ("timm/resnet18.a1_in1k", 128)):
         encoder, paths = image_encoder(name, None, CPU), waterbirds(data).path[:n]
         batches = [encoder.runner.normalised(batch) for batch in pixel_batches(paths, encoder.size)]
         whole(encoder, paths[:BATCH])
         runs = [
-            (timed(bare, encoder.runner, batches)[1], timed(whole, encoder, paths)[1])
+            (cpu_seconds(bare, encoder.runner, batches), cpu_seconds(whole, encoder, paths))
             for _ in range(5)
         ]
         alone, together = np.median(runs, axis=0)
@@ -97,14 +108,14 @@ def make_runner(way):
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", 0))
+    options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(onnx_file(way), options, ["CPUExecutionProvider"])
     return lambda batch: session.run(None, {"x": normalised(batch)})[0]
 
 
 def rate_and_memory(way, paths):
     run = make_runner(way)
-    seconds = [timed(run, batch)[1] for batch in pixel_batches(paths, SIZES.get(way, 224))]
+    seconds = [cpu_seconds(run, batch) for batch in pixel_batches(paths, SIZES.get(way, 224))]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return BATCH / np.median(seconds[1:]), peak // (2**20 if sys.platform == "darwin" else 2**10)
 
@@ -118,7 +129,7 @@ def speed(data):
     rows = waterbirds(data)
     in_new_process(onnx_file, INT8)
     ways = [PLAIN, *SIZES, FLOAT32, INT8]
-    found = {way: in_new_process(rate_and_memory, way, list(rows.path[:48])) for way in ways}
+    found = {way: in_new_process(rate_and_memory, way, list(rows.path[:40])) for way in ways}
     table = [[way, rate, f"{rate / found[PLAIN][0]:.2f}", mb] for way, (rate, mb) in found.items()]
     print_table(["Way", "Images/s", "Against plain torch", "Peak MB"], table)
 
