@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from joblib import Parallel, cpu_count, delayed
+from joblib import Parallel, cpu_count, delayed, parallel_config
 from scipy.stats import rankdata
 from sklearn.linear_model import LogisticRegression
 
@@ -92,7 +92,11 @@ def race(X, y, alpha, n_models, n_looped, workers):
     Z = Scaler.fit(X).transform(X)
     design = Design(np.arange(len(y)), n_models // 2, n_models, seed=0)
     masks = design.halves(0)[:n_looped]
-    exact = sklearn_margins(Z.astype(float), y, masks[:8], Z, y, alpha, 1e-10)
+
+    def first_few(Z, tol):
+        return workers([delayed(sklearn_margins)(Z, y, masks[:8], Z, y, alpha, tol)])[0]
+
+    exact = first_few(Z.astype(float), 1e-10)
 
     def error(margins):
         return np.sqrt(np.mean((margins[:8] - exact) ** 2) / exact.var(axis=0, ddof=1).mean())
@@ -104,7 +108,7 @@ def race(X, y, alpha, n_models, n_looped, workers):
 
     (margins, steps), _, peak = traced(batched)
     for tol in (1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6):
-        loop_error = error(sklearn_margins(Z, y, masks[:8], Z, y, alpha, tol))
+        loop_error = error(first_few(Z, tol))
         if loop_error <= max(error(margins[0]), 0.01):
             break
 
@@ -132,8 +136,9 @@ def race(X, y, alpha, n_models, n_looped, workers):
 def speed(data):
     header = ["Data", "alpha", "Steps", "Error: batched, loop", "CPU ms a model: batched, loop"]
     header += ["Speed-up (by CPU time)", "Share of product rate (by CPU time)", "Peak MB"]
-    runs = [(waterbirds, ALPHA, 4096, 64), (waterbirds, 1e-4, 2048, 32), (digits, ALPHA, 512, 16)]
-    with Parallel(n_jobs=-1) as workers:
+    runs = [(waterbirds, ALPHA, 4096, 64), (waterbirds, 1e-4, 2048, 32), (digits, ALPHA, 1024, 16)]
+    # One thread a worker: with more, they fight over the cores and the loop looks far too slow.
+    with parallel_config("loky", inner_max_num_threads=1), Parallel(n_jobs=-1) as workers:
         rows = (
             [load.__name__, f"{alpha:g}", *race(*load(data)[:2], alpha, n, looped, workers)]
             for load, alpha, n, looped in runs

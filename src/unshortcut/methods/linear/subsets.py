@@ -191,7 +191,7 @@ class _Solver:
         return xp.concatenate(parts, axis=1)
 
     def _tiles(self, n_rows: int, outputs: int) -> list[slice]:
-        """Rows few enough that their logits stay in the processor's cache."""
+        """Rows few enough that a batch's logits take a few megabytes."""
         size = max(256, self.cells // outputs)
         return [slice(at, at + size) for at in range(0, n_rows, size)]
 
