@@ -1,6 +1,7 @@
 """The GRIT paper's synthetic problem: figure 1's sweeps over pairs and rank, and table 4."""
 
 import argparse
+import warnings
 from functools import partial
 
 import numpy as np
@@ -9,7 +10,7 @@ from benchmarks.grit_tables import paper_result
 from benchmarks.measure import print_table
 from benchmarks.runs import Case, mean
 from benchmarks.sets import TEST, TRAIN, FeatureSet
-from unshortcut import GRITClassifier
+from unshortcut import GRITClassifier, UnshortcutWarning
 from unshortcut.datasets import make_synthetic
 
 NOISES = (0, 1, 5, 10)
@@ -47,6 +48,7 @@ def main():
     options.add_argument("table", choices=["pairs", "rank", "methods"])
     options.add_argument("--seeds", type=int, default=3)
     flags = options.parse_args()
+    warnings.simplefilter("ignore", UnshortcutWarning)  # too few pairs are the point
     if flags.table == "pairs":
         sweep(flags.seeds, "n_pairs", (5, 10, 20, 40, 100, 400))
     elif flags.table == "rank":

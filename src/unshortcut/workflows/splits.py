@@ -23,23 +23,22 @@ class Division:
     left_out: str | None = None  # the attribute's value that the test rows have
 
     def test_rows(self) -> Dataset:
-        return take(self.dataset, self.dataset.labelled & (self.dataset.split == TEST))
+        return take(self.dataset, self.dataset.labelled & self.dataset.within(TEST))
 
 
 def divide(
     dataset: Dataset, seeds: range, leave_one_out: str | None, holdout: float | None
 ) -> tuple[list[Division], str]:
     """The divisions, and in words what their test rows are."""
-    assert dataset.split is not None
     if leave_one_out is not None:
         parts = _leave_each_out(dataset, leave_one_out)
         divisions = [Division(part, seed, value) for seed in seeds for value, part in parts.items()]
         return divisions, f"each value of {leave_one_out} in turn, left out of training"
-    tested = int((dataset.labelled & (dataset.split == TEST)).sum())
+    tested = int((dataset.labelled & dataset.within(TEST)).sum())
     if tested and holdout is None:
         return [Division(dataset, seed) for seed in seeds], f"the {tested:,} test rows"
     if not tested:
-        dataset = take(dataset, dataset.split != TEST)
+        dataset = take(dataset, ~dataset.within(TEST))
     share = _USUAL_HOLDOUT if holdout is None else holdout
     divisions = [Division(hold_out(dataset, share, seed), seed) for seed in seeds]
     return divisions, f"{share:.0%} of the training rows, set aside anew for each seed"
@@ -64,8 +63,8 @@ def _leave_each_out(dataset: Dataset, attribute: str) -> dict[str, Dataset]:
         if dataset.unit is not None and np.isin(units[inside], units[~inside]).any():
             warn(f"Some units have rows with several values of {attribute}: figures may be high.")
         part = replace(dataset, split=np.where(inside, TEST, dataset.split))
-        parts[name] = take(part, inside | (dataset.split != TEST))
-        if not (part.labelled & (part.split == TRAIN)).any():
+        parts[name] = take(part, inside | ~dataset.within(TEST))
+        if not (part.labelled & part.within(TRAIN)).any():
             raise UnshortcutError(
                 f"Without {attribute}={name} no training rows are left. Leave out --split."
             )
@@ -88,7 +87,7 @@ def encode_split(
         dataset = replace(dataset, attributes={})
     if oracle:
         assert dataset.split is not None
-        is_test = dataset.split == TEST
+        is_test = dataset.within(TEST)
         peeked = is_test[dataset.labelled]
         dataset = replace(dataset, split=np.where(is_test, VAL, dataset.split))
     prepared = prepare(dataset, hardware=hardware, seed=division.seed, **encoding)
