@@ -137,5 +137,7 @@ def compare_worst_groups(
 
     first, second = slice(count), slice(count, None)
     low, high = least_lead(first, second), -least_lead(second, first)
+    if ours.dtype == bool:
+        low, high = max(low, -1.0), min(high, 1.0)
     verdict = "better" if low > 0 else "worse" if high < 0 else "not shown"
     return Verdict(verdict, float(means[first].min() - means[second].min()), (low, high))

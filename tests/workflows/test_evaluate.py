@@ -49,7 +49,8 @@ def test_the_stored_plain_model_is_what_a_plain_fit_gives(model):
 
 def test_small_and_unknown_groups_are_shown_but_set_no_headline(model):
     odd = TEST.iloc[:18].assign(site=["east"] * 3 + [None] * 15, label="no", x0=-9.0, x1=9.0)
-    result = unshortcut.evaluate(model, pd.concat([TEST.iloc[18:], odd]))
+    with pytest.warns(UnshortcutWarning, match="leave out.*site=east: 3"):
+        result = unshortcut.evaluate(model, pd.concat([TEST.iloc[18:], odd]))
     aside = {group["name"]: group for group in result["groups"] if not group["judged"]}
     assert {name: group["n"] for name, group in aside.items()} == {
         "label=no, site=east": 3,
@@ -86,6 +87,13 @@ def test_equal_rows_of_a_table_with_few_distinct_rows_are_no_copies():
     assert unshortcut.evaluate(fitted, table)["n"] == len(TEST)
     agreement = np.mean((table["x"] == 1)[:600] == (table["label"] == "yes")[:600])
     assert fitted.card["diagnostics"]["held_out_accuracy"] == pytest.approx(agreement)
+
+
+def test_other_rows_of_a_training_unit_are_warned_of():
+    table = TABLE.assign(patient=TABLE.index // 3)
+    fitted = unshortcut.fit(table, attribute="site", unit="patient")
+    with pytest.warns(UnshortcutWarning, match="600 of these rows are from units that the model"):
+        unshortcut.evaluate(fitted, table.drop(columns="split").round(1))
 
 
 def test_an_unknown_label_is_named(model):

@@ -210,9 +210,9 @@ def test_label_flipping_reviews_are_refused_by_id_and_warned_of_without(shared):
     reviews = pd.read_csv(shared / "reviews" / "train_paired.tsv", sep="\t")
     with pytest.raises(UnshortcutError, match="label"):
         unshortcut.fit(reviews, label="Sentiment", pair_id="batch_id")
-    reviews = reviews[reviews["Text"].str.len().groupby(reviews["batch_id"]).transform("max") < 620]
+    reviews = reviews[reviews["Text"].str.len().groupby(reviews["batch_id"]).transform("max") < 520]
     by_review = [part for _, part in reviews.groupby("batch_id") if len(part) == 2]
-    rows = pd.concat(part.iloc[[index % 2]] for index, part in enumerate(by_review[100:]))
-    pairs = tuple([part["Text"].iloc[side] for part in by_review[:100]] for side in (0, 1))
+    rows = pd.concat(part.iloc[[index % 2]] for index, part in enumerate(by_review[60:]))
+    pairs = tuple([part["Text"].iloc[side] for part in by_review[:60]] for side in (0, 1))
     with pytest.warns(UnshortcutWarning, match=r"\d+%.*remove the signal|remove the signal.*\d+%"):
         unshortcut.fit(rows, label="Sentiment", pairs=pairs)

@@ -127,7 +127,7 @@ def _refuse_measurements(table: Table, name: str, count: int) -> None:
         raise UnshortcutError(
             f"{table.source}: the label {name!r} has {count:,} different numbers in "
             f"{len(values):,} rows, so it looks like a measurement and not a class. "
-            "Pass --task regression, or group the values into classes."
+            "Pass --task regression (which audit does not do), or group the values into classes."
         )
 
 

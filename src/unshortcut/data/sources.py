@@ -37,6 +37,13 @@ class Source:
 def open_source(source: Any, roles: Roles, like: Schema | None, need_labels: bool) -> Source:
     if isinstance(source, str | os.PathLike):
         return _open_path(existing_path(source), roles, like, need_labels)
+    if (
+        isinstance(source, pd.Series)
+        and like
+        and like.kind == "table"
+        and set(source.index) & set(like.columns)
+    ):
+        source = source.to_dict()  # one row of a frame
     if isinstance(source, Mapping):
         try:
             key = find_key(source, roles.input, "X")

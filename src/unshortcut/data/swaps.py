@@ -3,6 +3,7 @@
 import csv
 import re
 import unicodedata
+from pathlib import Path
 
 from unshortcut._errors import UnshortcutError
 from unshortcut._files import PathLike
@@ -12,6 +13,11 @@ from unshortcut.data.formats import existing_path
 
 def read_swaps(path: PathLike) -> list[tuple[str, ...]]:
     """One set of terms a line. Blank lines and those that start with "# " are skipped."""
+    if not Path(path).exists():
+        raise UnshortcutError(
+            f"There is no file {path}. --swap takes a file with a set of terms on each line, such "
+            "as: he, she"
+        )
     lines = [line.strip(",;|\t ") for line in read_lines(existing_path(path))[0]]
     numbered = {
         number: line

@@ -185,10 +185,11 @@ def check_edits(
             f"--ignore and --swap edit images or text, but the input is of kind {inputs.kind!r}. "
             "Give --pairs or --attribute instead, or --drop the column that must not matter."
         )
-    kinds = list(dict.fromkeys(e if callable(e) else _proper_name(e) for e in edits))
+    is_text = inputs.kind == "text"
+    kinds = list(dict.fromkeys(e if callable(e) or is_text else _proper_name(e) for e in edits))
     if not kinds and not swaps:
         raise UnshortcutError("There is nothing to make pairs with. Give --ignore or --swap.")
-    if inputs.kind == "text" and (named := [kind for kind in kinds if isinstance(kind, str)]):
+    if is_text and (named := [kind for kind in kinds if isinstance(kind, str)]):
         raise UnshortcutError(
             f"--ignore {named[0]} edits images, but the input is text. For text, list "
             "interchangeable terms with --swap FILE or, in Python, pass a function."

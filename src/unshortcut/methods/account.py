@@ -22,12 +22,21 @@ def check_labels(problem: Problem) -> list[str]:
             f"The training rows hold only one class, {problem.class_name(int(counts.argmax()))}, "
             "and a classifier needs two or more. Check the label column and the split."
         )
-    rare = [
-        f"{problem.class_name(c)} ({n})" for c, n in enumerate(counts) if n < _FEW_ROWS_IN_CLASS
-    ]
-    return [f"These classes have too few training rows to be learnt well: {listing(rare)}."] * bool(
-        rare
+    rare = counts < _FEW_ROWS_IN_CLASS
+    lone = [not rare[c] and np.ptp(problem.units[problem.y == c]) == 0 for c in range(len(counts))]
+    doubts = (
+        (rare, "have too few training rows to be learnt well"),
+        (
+            lone,
+            "each come from one unit or one repeated input, so cross-validation cannot judge them",
+        ),
     )
+    return [
+        f"These classes {doubt}: "
+        f"{listing(f'{problem.class_name(c)} ({counts[c]})' for c in np.flatnonzero(mask).tolist())}."
+        for mask, doubt in doubts
+        if np.any(mask)
+    ]
 
 
 def one_answer_warnings(problem: Problem, fit: Fit) -> list[str]:

@@ -53,6 +53,7 @@ class Parts:
     robust: Predictor
     plain: Predictor
     trained_rows: np.ndarray  # sorted content hashes
+    trained_units: np.ndarray  # sorted hashes of their names
     card: dict[str, Any]  # JSON: the account of the fit
 
     def both_scores(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:

@@ -29,7 +29,7 @@ Arrays = dict[str, np.ndarray]
 
 
 def save(parts: Parts, path: PathLike) -> None:
-    arrays = {"trained_rows": parts.trained_rows}
+    arrays = {"trained_rows": parts.trained_rows, "trained_units": parts.trained_units}
     card = {
         "format_version": FORMAT_VERSION,
         "written_by": f"unshortcut {unshortcut.__version__}",
@@ -71,7 +71,8 @@ def open_parts(
         return source._parts
     if not isinstance(source, str | os.PathLike):
         raise UnshortcutError(
-            f"The model must come from fit or be a model file, not a {type(source).__name__}."
+            "The model must come from unshortcut.fit or be a model file, not a "
+            f"{type(source).__name__}."
         )
     card, arrays = _read(Path(source))
     try:
@@ -93,7 +94,12 @@ def open_parts(
             _under("plain_head", arrays),
         )
         return Parts(
-            schema_from_json(card.pop("schema")), robust, plain, arrays["trained_rows"], card
+            schema_from_json(card.pop("schema")),
+            robust,
+            plain,
+            arrays["trained_rows"],
+            arrays["trained_units"],
+            card,
         )
     except UnshortcutError:
         raise

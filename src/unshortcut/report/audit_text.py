@@ -26,10 +26,9 @@ def render_summary(audit: dict[str, Any]) -> str:
     )
     for attribute in audit["attributes"]:
         if attribute["named"]:
-            lines.append(
-                f"Worst group: {attribute['worst_group']}, "
-                f"{percent(attribute['worst_group_accuracy'])}."
-            )
+            worst = min(attribute["groups"], key=lambda group: group["interval"][1])
+            figure = percent(worst["accuracy"], worst["interval"])
+            lines.append(f"Weakest group: {worst['name']}, {figure} of {worst['n']:,} rows.")
     if candidates := [a["attribute"] for a in audit["attributes"] if not a["named"]]:
         lines.append(f"Columns that might be an attribute: {listing(candidates)}.")
     lines += trouble_lines(audit["trouble"])

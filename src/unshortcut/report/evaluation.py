@@ -30,6 +30,15 @@ def render_evaluation(result: Figures) -> str:
         parts.append(
             _verdict(result, other, comparison, "the plain model" if name == "plain" else name)
         )
+    if (
+        result.get("verdict") not in (None, "better")
+        and result["method"] != "plain"
+        and result["groups"][0]["attribute"] is None
+    ):
+        parts.append(
+            "If the shortcut still holds in these rows, they favour the plain model. To see a "
+            "gain, test on rows that break it, or group them with --attribute."
+        )
     if result["method"] == "plain":
         parts.append("This is the plain model, so there is no verdict against it.")
     return "\n\n".join(parts)

@@ -14,7 +14,7 @@ from unshortcut.data.dataset import SPLIT_NAMES, TEST, UNLABELLED, VAL
 from unshortcut.data.outcomes import read_outcomes
 from unshortcut.encoders import Hardware
 from unshortcut.methods.options import check_choice
-from unshortcut.methods.problem import are_coincidences
+from unshortcut.methods.problem import are_coincidences, unit_keys
 from unshortcut.model.model import Model, Parts, Predictor, log_odds
 from unshortcut.model.storage import open_parts
 from unshortcut.report.evaluation import render_evaluation
@@ -160,7 +160,7 @@ def choose_rows(
     if parts and (seen := wanted & np.isin(dataset.inputs.hashes, parts.trained_rows)).any():
         distinct, trained = len(parts.trained_rows), parts.card["rows"]["trained_on"]
         if parts.schema.kind in ("table", "array") and are_coincidences(distinct, trained):
-            notes.append(
+            (notes.append if which == "test" else warn)(
                 f"{seen.sum():,} rows equal a training row, as is natural with only {distinct:,} "
                 "distinct rows, so they are kept. If they are the training rows, the figures are "
                 "too good."
@@ -178,6 +178,13 @@ def choose_rows(
         else:
             wanted &= ~seen
             notes.append(f"{seen.sum():,} rows that the model trained on are left out.")
+    if parts and dataset.unit is not None and not keep_seen:
+        known = np.isin(unit_keys(dataset.unit[wanted]), parts.trained_units)
+        if known.any():
+            warn(
+                f"{known.sum():,} of these rows are from units that the model trained on, such as "
+                f"{dataset.unit[wanted][known][0]}, so the figures may be too good."
+            )
     if parts and which == "val":
         notes.append(
             "Validation rows may have chosen the model's settings, so the figures may be a little "

@@ -14,7 +14,7 @@ from unshortcut.encoders import Hardware
 from unshortcut.encoders.base import Encoder
 from unshortcut.methods.linear.scaling import SCALES
 from unshortcut.methods.options import Options, check_choice
-from unshortcut.methods.problem import Fit
+from unshortcut.methods.problem import Fit, unit_keys
 from unshortcut.model.model import Model, Parts, Predictor
 from unshortcut.workflows.card import make_card
 from unshortcut.workflows.evaluate import choose_rows, evaluation
@@ -182,6 +182,7 @@ def fit(
         predictor(fitted.encoder, fitted.fit),
         predictor(fitted.plain_encoder, fitted.plain_fit),
         np.unique(dataset.inputs.hashes[trained]),
+        np.unique(unit_keys(np.empty(0) if dataset.unit is None else dataset.unit[trained])),
         card,
     )
     for message in fitted.fit.warnings:
@@ -204,4 +205,4 @@ def _only_with(allowed: bool, needs: str, **flags: Any) -> None:
     for name, value in flags.items():
         if value is not None and not allowed:
             flag = f"--{name.replace('_', '-')}"
-            raise UnshortcutError(f"{flag} only applies with {needs}. Leave it out, or use that.")
+            raise UnshortcutError(f"{flag} only applies with {needs}. Leave it out here.")

@@ -14,7 +14,7 @@ from unshortcut.workflows.pairing import PairPlan
 from unshortcut.workflows.prepare import Prepared
 
 _FEWEST_ROWS = 20
-_EDGE_KEPT = 0.4  # of the whole images' lead over chance
+_EDGE_KEPT = 0.6  # of the whole images' lead over chance
 _USEFUL_EDGE = 0.15
 
 
@@ -41,7 +41,8 @@ def object_warnings(
     if before - chance < _USEFUL_EDGE or after - chance > _EDGE_KEPT * (before - chance):
         return []
     return [
-        f"The cut-out object alone no longer predicts the label ({after:.0%} over classes, against "
+        f"The cut-out object alone no longer predicts the label well ({after:.0%} over classes, "
+        "against "
         f"{before:.0%} for whole images and {chance:.0%} for guessing). What matters may lie "
         "outside the mask, so that ignoring the background removes the signal. Look at the pairs "
         "with --contact-sheet."

@@ -79,7 +79,7 @@ def plan_pairs(
     editable = take(dataset, dataset.within(TRAIN)).inputs
     if edits or swaps:
         check_edits(editable, edits, swaps, target)
-    notes = [note for part in given for note in (f"{len(part.a):,} pairs were given.", *part.notes)]
+    notes = [note for part in given for note in (f"Given pairs: {len(part.a):,}", *part.notes)]
     return PairPlan(tuple(given), edits, swaps, target, editable, n_pairs, tuple(notes))
 
 

@@ -33,8 +33,8 @@ def predict(
     Returns
     -------
     DataFrame
-        `row` (a path or a line), `prediction`, and a `p_CLASS` for each class. With several
-        regression targets, a `prediction_TARGET` for each.
+        `row` (a path or a line), any `unit`, `prediction`, and a `p_CLASS` for each class. With several
+        regression targets, a `prediction_TARGET` for each. A data frame keeps its index.
     """
     if output is not None:
         check_writable(output, inputs=(model, data))
@@ -60,6 +60,10 @@ def predict(
             f"prediction_{name}": column for name, column in zip(targets, scores.T, strict=True)
         }
     answers = pd.DataFrame(columns)
+    if dataset.unit is not None:
+        answers.insert(1, "unit", dataset.unit)
+    if isinstance(data, pd.DataFrame) and len(data) == len(answers):
+        answers.index = data.index
     if output is not None:
         write_table(answers, output)
     return answers

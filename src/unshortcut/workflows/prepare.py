@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from unshortcut._errors import UnshortcutError, warn
 from unshortcut.data import Dataset, Roles, Schema, read_dataset
@@ -52,7 +53,11 @@ def make_roles(
 def _as_names(names: Names) -> tuple[str, ...]:
     if names is None:
         return ()
-    return (str(names),) if isinstance(names, str | int) else tuple(map(str, names))
+    if hasattr(names, "shape") and not isinstance(names, pd.Index | np.integer):
+        raise UnshortcutError(
+            'A role such as label or attribute takes the name of a column, not its values. For arrays, pass the data as {"X": X, "y": y, "attribute": attribute}.'
+        )
+    return (str(names),) if isinstance(names, str | int | np.integer) else tuple(map(str, names))
 
 
 def read_training_data(
@@ -138,6 +143,11 @@ def hold_out(dataset: Dataset, share: float, seed: int) -> Dataset:
         raise UnshortcutError(
             f"--holdout {share} of {place.max() + 1} rows or units leaves one side empty. Change "
             "the share, or leave it out to cross-validate."
+        )
+    if not share / 2 < chosen.mean() < 2 * share:
+        warn(
+            f"--holdout {share} set aside {chosen.mean():.0%} of the rows, since units stay whole. "
+            "If the unit is a site, make it the --attribute instead."
         )
     split = dataset.split.copy()
     split[rows[chosen]] = TEST

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from unshortcut import metrics
+from unshortcut._errors import listing, warn
 from unshortcut.data import Dataset
 from unshortcut.workflows.prepare import unit_of_rows
 
@@ -40,6 +41,14 @@ class Scorer:
         known = [g for g in groups if g.attribute is None or g.value is not None] or groups
         self.groups = groups
         self.judged = known if self.all_small else [group for group in groups if group.judged]
+        if small := [
+            f"({g.name}: {len(g.rows)})" for g in known if not (g.judged or self.all_small)
+        ]:
+            warn(
+                "The worst group and the verdict leave out these groups of under "
+                f"{metrics.SMALLEST_JUDGED_GROUP} rows: {listing(small, 6)}. A shortcut hurts rare "
+                "groups most, so they may hide it: test on more rows."
+            )
 
     def _groups(self, *, by_label: bool) -> list[Group]:
         labels = self.rows.y if by_label else np.zeros(len(self.rows), int)

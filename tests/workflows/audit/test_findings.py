@@ -161,6 +161,22 @@ def test_findings_come_from_held_out_answers():
     rng = np.random.default_rng(0)
     findings = unshortcut.audit({"X": rng.normal(size=(200, 400)), "y": np.arange(200) % 2})
     assert findings["plain_accuracy"]["rate"] < 0.62 and not findings["leads"]
+    assert "no better than guessing" in findings["verdict"]
+
+
+def test_a_shortcut_so_strong_that_its_exceptions_are_few_is_still_found():
+    y = np.arange(60) % 2
+    site = y ^ (np.arange(60) < 10)
+    X = np.c_[6 * site, y * 0.3] + np.random.default_rng(0).normal(size=(60, 2))
+    assert unshortcut.audit({"X": X, "y": y, "attribute": site})["shortcut_found"]
+
+
+def test_scores_and_predictions_keep_a_frames_index():
+    table = TABLE[::-2]
+    assert unshortcut.audit(table).scores.index.equals(table.index[table["split"] == "train"])
+    model = unshortcut.fit(table)
+    assert unshortcut.predict(model, table).index.equals(table.index)
+    assert model.predict(table.iloc[0]) == model.predict(table)[:1]
 
 
 def test_the_advice_ignores_test_rows():

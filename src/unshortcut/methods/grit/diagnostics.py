@@ -31,7 +31,7 @@ def diagnose(
 ) -> Diagnosis:
     flips = _flip_rate(tuner, pairs, choice.coefs)
     figures = {**pair_figures(pairs, setting), "held_out_pairs_flipped": flips}
-    notes = [f"{flips:.1%} of held-out pairs still get different answers."]
+    notes = [f"{flips:.1%} of held-out pairs still get different answers."] * (pairs.n_pairs > 1)
     if setting.rank:
         figures["class_difference_removed"] = _class_difference_removed(tuner, restriction)
         notes.insert(
@@ -82,7 +82,8 @@ def signal_warnings(scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> li
     return [
         f"The pairs seem to remove the signal: what is left predicts little better than chance "
         f"({accuracy:.0%} over classes, where guessing gives {chance:.0%}). Check that the two "
-        "sides of each pair really deserve the same label."
+        "sides of each pair really deserve the same label. If they do, the shortcut was nearly all "
+        "that could be learnt: more rows or better features may reveal the rest."
     ]
 
 

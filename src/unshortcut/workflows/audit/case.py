@@ -10,6 +10,7 @@ from unshortcut.data import Dataset, open_image
 from unshortcut.methods.groups import plain_weights
 from unshortcut.methods.linear.logistic import logits
 from unshortcut.methods.options import Options
+from unshortcut.methods.selection import Judge
 from unshortcut.methods.tuning import Tuner
 from unshortcut.methods.weighted import choose_alpha
 from unshortcut.workflows.prepare import Prepared
@@ -62,6 +63,12 @@ class Case:
             own = self._fold[rows] == fold
             decided[own] = logits(Z[own], coef).argmax(axis=1)
         return decided
+
+    def beats_guessing(self) -> bool:
+        """Whether the classes' mean accuracy is clearly above that of any fixed answer."""
+        judge = Judge(self.tuner.sample, "groups", self.tuner.held)
+        right = (self.choice.held_out.argmax(axis=1) == self.tuner.sample.y) * 1.0
+        return bool(judge.score(right) - 2 * judge.error(right) > 1 / len(np.unique(self.y)) + 1e-9)
 
     def example(self, row: int, columns: Any = None) -> dict[str, Any]:
         return example(self.rows, row, columns)

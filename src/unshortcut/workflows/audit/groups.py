@@ -114,11 +114,12 @@ def _lead(finding: dict[str, Any]) -> Lead | None:
         column = counts[:, finding["values"].index(group["value"])]
         return float(column[finding["labels"].index(group["label"])] / column.sum())
 
-    judged = [group for group in finding["groups"] if group["judged"]]
+    # Small groups count too: a strong shortcut makes them small, and their intervals are wide.
+    known = [group for group in finding["groups"] if group["value"] is not None]
     gaps = [
         (common["interval"][0] - rare["interval"][1], rare, common)
-        for rare in judged
-        for common in judged
+        for rare in known
+        for common in known
         if rare["label"] == common["label"] and share(common) > 1.5 * share(rare)
     ]
     if not gaps or (widest := max(gaps, key=lambda gap: gap[0]))[0] < _GAP:

@@ -3,13 +3,16 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from unshortcut._errors import UnshortcutError, UnshortcutWarning
 from unshortcut._files import PathLike, check_writable
 from unshortcut.data import Dataset, Roles, check_table_path, read_dataset, write_table
+from unshortcut.data.dataset import TEST, TRAIN, VAL
 from unshortcut.edits import make_pairs
 from unshortcut.encoders import Hardware
 from unshortcut.encoders.base import Encoder
@@ -84,6 +87,8 @@ def audit(
     for path in (output, scores):
         if path is not None:
             check_writable(path, inputs=(data, model, new, swap, pairs))
+    if output is not None and Path(output).suffix.lower() not in ("", ".html", ".htm"):
+        raise UnshortcutError(f"The audit is an HTML page: end {output} in .html.")
     if scores is not None:
         check_table_path(scores)
     hardware = Hardware(device, ray)
@@ -133,17 +138,26 @@ def audit(
         if unlabelled is not None:
             answers = subject.decide(unlabelled.inputs, dataset.schema) if subject else None
             findings["new"] = describe_drift(case, unlabelled, answers, _names(findings["columns"]))
-    flags = {"no_attribute": no_attribute, "pairs": pairs, "pair_id": pair_id, "swap": swap}
+    flags: dict[str, Any] = {
+        "no_attribute": no_attribute,
+        "pairs": pairs,
+        "pair_id": pair_id,
+        "swap": swap,
+    }
     flags |= {
         "encoder": encoder,
         "image_size": image_size,
         "scale": None if scale == "auto" else scale,
     }
+    # Without test rows, the advised model could not be evaluated on this data.
+    flags["holdout"] = 0.2 if len(dataset) >= 100 and not dataset.within(VAL, TEST).any() else None
     given = roles if schema is None else replace(dataset.schema.roles, attribute=roles.attribute)
-    conclusion = conclude(
-        leads, findings["strongest_feature"]["share_flagged"], fit_command(data, given, flags)
-    )
-    result = Audit(conclusion | findings, row_scores(case, margins, influence))
+    if roles.attribute:  # as the file spells them, which is how the leads name them
+        given = replace(given, attribute=dataset.schema.roles.attribute)
+    table = row_scores(case, margins, influence)
+    if isinstance(data, pd.DataFrame) and len(data) == len(dataset):
+        table.index = data.index[dataset.labelled & dataset.within(TRAIN)]
+    result = Audit(conclude(leads, findings, fit_command(data, given, flags)) | findings, table)
     if output is not None:
         result.save(output)
     if scores is not None:
@@ -196,6 +210,7 @@ def _investigate(
         "kind": kind,
         "features": case.encoder.describe(),
         "plain_accuracy": rate(case.right, case.units),
+        "beats_guessing": case.beats_guessing(),
         "strongest_feature": strongest_feature(case, margins, _names(columns)),
         "mark": mark,
         "terms": terms,

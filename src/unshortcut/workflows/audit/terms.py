@@ -52,7 +52,9 @@ def find_terms(case: Case) -> tuple[list[dict[str, Any]], list[Lead]]:
             holders = np.flatnonzero(members & (present[:, marker[0]].toarray().ravel() > 0))
             markers.append((scores[marker[0]], label, holders, terms[best.index(marker[0])]))
     markers.sort(key=lambda marker: -marker[0])
-    return by_class, [lead for _, *marker in markers[:2] if (lead := _deletion_test(case, *marker))]
+    tested = [(_deletion_test(case, *marker), marker[-1]) for _, *marker in markers[:2]]
+    tested.sort(key=lambda test: -test[1]["flips_when_deleted"]["rate"])
+    return by_class, [lead for lead, _ in tested if lead]
 
 
 def _deletion_test(

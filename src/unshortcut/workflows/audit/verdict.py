@@ -12,50 +12,43 @@ from unshortcut.report.text import percent
 from unshortcut.workflows.audit.case import Lead
 
 
-def conclude(leads: list[Lead], share_flagged: float, command: list[str]) -> dict[str, Any]:
+def conclude(leads: list[Lead], findings: dict[str, Any], command: list[str]) -> dict[str, Any]:
     """`command` is the fit that repeats what the user gave the audit."""
     shown = [lead for lead in leads if lead.level == "shortcut"]
-    acted_on = shown or leads[:1]
     if shown:
         names = " and on ".join(dict.fromkeys(lead.what for lead in shown))
         verdict = f"Shortcut found: the plain model leans on {names}."
     elif leads:
         verdict = f"The strongest feature is {leads[0].what}. {leads[0].caveat}"
     else:
-        verdict = (
-            "No shortcut was found. The strongest feature may well be the real one; "
-            f"{percent(share_flagged)} of training rows contradict it, and the page shows them. If "
-            "they share "
-            "something that should not matter, add --method fsr."
-        )
+        verdict = f"No shortcut was found. {_without_leads(findings)}"
     return {
         "shortcut_found": bool(shown),
         "verdict": verdict,
-        "command": shlex.join(_with_flags(command, [lead.flags for lead in acted_on])),
-        "leads": [
-            asdict(lead) for lead in (*shown, *(lead for lead in leads if lead not in shown))
-        ],
+        "command": shlex.join(_with_flags(command, [lead.flags for lead in shown or leads[:1]])),
+        "leads": [asdict(lead) for lead in (*shown, *(one for one in leads if one not in shown))],
     }
 
 
+def _without_leads(findings: dict[str, Any]) -> str:
+    if not findings["beats_guessing"]:
+        return (
+            "But the plain model does no better than guessing, so it has learnt nothing to audit."
+        )
+    candidates = [a["attribute"] for a in findings["attributes"] if not a["named"]]
+    step = (
+        f"--attribute if it is a column, such as {candidates[0]}, and else " if candidates else ""
+    )
+    return f"The strongest feature may well be the real one; {percent(findings['strongest_feature']['share_flagged'])} of training rows contradict it, and the page shows them. If they share something that should not matter, add {step}--method fsr."
+
+
 def _with_flags(command: list[str], flags: Sequence[tuple[str, ...]]) -> list[str]:
-    edits = [value for name, value in filter(None, flags) if name == "--ignore"]
-    given = set(pairwise(command))
-    others = [
-        part
-        for flag in dict.fromkeys(flags)
-        if flag and flag[0] != "--ignore" and flag not in given
-        for part in flag
-    ]
-    if "--method" in others:  # FSR stands alone: the pairs that were tested showed nothing
-        edits = []
-    return [
-        *command,
-        *others,
-        *(["--ignore", ",".join(edits)] if edits else []),
-        "-o",
-        "robust.model",
-    ]
+    wanted = [flag for flag in dict.fromkeys(flags) if flag and flag not in pairwise(command)]
+    edits = ",".join(value for name, value in wanted if name == "--ignore")
+    others = [part for flag in wanted if flag[0] != "--ignore" for part in flag]
+    if any(flag[:1] == ("--attribute",) for flag in flags):
+        command = [part for part in command if part != "--no-attribute"]
+    return [*command, *others, *(["--ignore", edits] if edits else []), "-o", "robust.model"]
 
 
 def fit_command(data: Any, roles: Roles, flags: dict[str, Any]) -> list[str]:
@@ -67,7 +60,7 @@ def fit_command(data: Any, roles: Roles, flags: dict[str, Any]) -> list[str]:
         flag = f"--{name.replace('_', '-')}"
         if value is True:
             command.append(flag)
-        elif isinstance(value, int) and value:
+        elif isinstance(value, int | float) and value:
             command += [flag, str(value)]
         elif name not in ("task", "swap") and isinstance(value, tuple | list):
             command += [part for item in value for part in (flag, text(item, name.upper()))]
