@@ -31,11 +31,9 @@ def check_labels(problem: Problem) -> list[str]:
             "each come from one unit or one repeated input, so cross-validation cannot judge them",
         ),
     )
+    names = np.array([f"{problem.class_name(c)} ({n})" for c, n in enumerate(counts)])
     return [
-        f"These classes {doubt}: "
-        f"{listing(f'{problem.class_name(c)} ({counts[c]})' for c in np.flatnonzero(mask).tolist())}."
-        for mask, doubt in doubts
-        if np.any(mask)
+        f"These classes {doubt}: {listing(names[mask])}." for mask, doubt in doubts if any(mask)
     ]
 
 

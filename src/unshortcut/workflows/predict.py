@@ -33,8 +33,8 @@ def predict(
     Returns
     -------
     DataFrame
-        `row` (a path or a line), any `unit`, `prediction`, and a `p_CLASS` for each class. With several
-        regression targets, a `prediction_TARGET` for each. A data frame keeps its index.
+        `row` (a path or a line), any `unit`, `prediction`, and a `p_CLASS` for each class. With
+        several regression targets, a `prediction_TARGET` for each. A frame keeps its index.
     """
     if output is not None:
         check_writable(output, inputs=(model, data))

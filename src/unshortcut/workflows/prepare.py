@@ -55,7 +55,8 @@ def _as_names(names: Names) -> tuple[str, ...]:
         return ()
     if hasattr(names, "shape") and not isinstance(names, pd.Index | np.integer):
         raise UnshortcutError(
-            'A role such as label or attribute takes the name of a column, not its values. For arrays, pass the data as {"X": X, "y": y, "attribute": attribute}.'
+            "A role such as label or attribute takes the name of a column, not its values. For "
+            'arrays, pass the data as {"X": X, "y": y, "attribute": attribute}.'
         )
     return (str(names),) if isinstance(names, str | int | np.integer) else tuple(map(str, names))
 
