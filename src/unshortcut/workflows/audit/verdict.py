@@ -40,7 +40,11 @@ def _without_leads(findings: dict[str, Any]) -> str:
         f"--attribute if it is a column, such as {candidates[0]}, and else " if candidates else ""
     )
     share = percent(findings["strongest_feature"]["share_flagged"])
-    return f"The strongest feature may well be the real one; {share} of training rows contradict it, and the page shows them. If they share something that should not matter, add {step}--method fsr."
+    return (
+        f"The strongest feature may well be the real one; {share} of training rows contradict it, "
+        "and the page shows them. If they share something that should not matter, add "
+        f"{step}--method fsr."
+    )
 
 
 def _with_flags(command: list[str], flags: Sequence[tuple[str, ...]]) -> list[str]:
