@@ -1,6 +1,7 @@
-"""Subset MLPs trained together, against a loop over the same models."""
+"""Subset MLPs trained together, against a loop over the same models, in one core's CPU time."""
 
 import math
+import time
 
 import numpy as np
 import torch
@@ -42,11 +43,12 @@ def compare(images, y, n_models, repeats):
     ways = {"together": MLPLearner.subset_scores, "one at a time": own_loop, "torch": torch_loop}
     seconds, accuracy = {name: [] for name in ways}, {}
     for way in ways.values():
-        way(*arguments, masks[:1], X[held])
+        way(MLPLearner(epochs=1), *arguments[1:], masks[:1], X[held])
     for _ in range(repeats):
         for name, way in ways.items():
-            scores, taken = measure.timed(way, *arguments, masks, X[held])
-            seconds[name].append(taken)
+            start = time.process_time()
+            scores = way(*arguments, masks, X[held])
+            seconds[name].append(time.process_time() - start)
             accuracy[name] = 100 * float((scores.argmax(axis=2) == y[held]).mean())
     ours, *loops = (float(np.median(taken)) for taken in seconds.values())
     accuracies = " / ".join(f"{value:.1f}" for value in accuracy.values())
@@ -57,14 +59,17 @@ def main():
     parser = measure.parser(__doc__)
     parser.add_argument("--models", type=int, default=32)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--rgb", action="store_true", help="28 × 28 × 3 inputs, not 14 × 14 × 2")
     parser.add_argument("--full", action="store_true", help="the paper's 50,000 models, once")
     args = parser.parse_args()
     torch.manual_seed(0)
+    torch.set_num_threads(1)
     planted = sets.colored_mnist_images(args.data, 0)
+    images = planted.X if args.rgb else planted.X[:, ::2, ::2, :2]
     size = (50_000, 1) if args.full else (args.models, args.repeats)
     measure.print_table(
         ["Inputs", "ms a model", "× one at a time", "× a torch loop", "Accuracy of the three"],
-        [compare(images, planted.y, *size) for images in (planted.X[:, ::2, ::2, :2], planted.X)],
+        [compare(images, planted.y, *size)],
     )
 
 
