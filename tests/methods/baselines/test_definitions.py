@@ -90,7 +90,7 @@ def test_afr_retrains_on_a_fifth_with_the_doubted_rows_first_and_stays_near_erm(
     assert np.count_nonzero(weight) == 120
     assert weight[MINORITY & (weight > 0)].mean() > 4 * weight[~MINORITY & (weight > 0)].mean()
     ((coef,),) = learner.train()
-    first = reference(1e-3, (weight == 0) * 1.0)
+    first = reference(1e-4, (weight == 0) * 1.0)
     np.testing.assert_allclose((coef[1] - coef[0])[:-1], first.coef_[0], atol=0.02)
 
 

@@ -6,24 +6,23 @@ import numpy as np
 from scipy.special import softmax
 
 from unshortcut.methods.baselines.jtt import early_mistakes
-from unshortcut.methods.baselines.shared.cells import normalised
 from unshortcut.methods.baselines.shared.judging import mistakes_as_attribute, untold_judge
 from unshortcut.methods.baselines.shared.learner import Batch, Learner
 from unshortcut.methods.baselines.shared.network import Layers, forward
 from unshortcut.methods.baselines.shared.reweighting import first_model
 from unshortcut.methods.baselines.shared.search import fit_learner
 from unshortcut.methods.folds import deal
-from unshortcut.methods.groups import balanced_weights
+from unshortcut.methods.groups import equalise
 from unshortcut.methods.options import Options
 from unshortcut.methods.problem import Fit, Problem
 from unshortcut.methods.tuning import Tuner
 
-_FIRST_ALPHA = 1e-3
+_FIRST_ALPHA = 1e-4
 
 
 class AFR(Learner):
     """ERM on four fifths of the rows. Then, on the rest, the loss weighted by
-    exp(-emphasis × ERM's probability of the label) / class size, + alpha·‖W - ERM's W‖²/2."""
+    exp(-emphasis × ERM's probability of the label), + alpha·‖W - ERM's W‖²/2."""
 
     NAME = "afr"
     NOTE = "AFR retrains ERM's model on a fifth of the rows, weighted by how much it doubts them."
@@ -37,11 +36,13 @@ class AFR(Learner):
         for mask in masks:
             first, second = (self._with_every_class(mask & part, mask) for part in (~fifth, fifth))
             firsts.append(first_model(problem, Z[:, :-1], problem.weight * first, _FIRST_ALPHA))
-            seconds.append(balanced_weights(problem, second))
+            seconds.append(problem.weight * second)
         self.first = np.array(firsts, np.float32)[mask_of.ravel()]
         chances = softmax(forward([self.first], Z).scores, axis=1)[:, problem.y, np.arange(len(Z))]
         doubt = np.exp(-self.setting["emphasis"] * chances)
-        self.weights = normalised(np.array(seconds)[mask_of.ravel()] * doubt)
+        weights = np.array(seconds)[mask_of.ravel()] * doubt
+        # Balanced last: a linear ERM doubts a rare class throughout, which would then dominate.
+        self.weights = np.array([equalise(problem.y, None, weight) for weight in weights])
 
     def _with_every_class(self, part: np.ndarray, whole: np.ndarray) -> np.ndarray:
         return part | (whole & ~np.isin(self.problem.y, self.problem.y[part]))
