@@ -216,7 +216,7 @@ def test_the_command_writes_every_format_and_keeps_text_as_text(tmp_path):
     frame = pd.DataFrame(X).add_prefix("x").assign(y=Y, site=np.array(["a|<b>", "$x^$"])[SITE])
     frame.to_csv(tmp_path / "rows.csv", index=False)
     files = [tmp_path / f"out.{suffix}" for suffix in ("md", "csv", "json", "png")]
-    flags = ["--label", "y", "--leave-one-out", "site", "--methods", "erm,plain", "--json"]
+    flags = ["--label", "y", "--leave-one-out", "Site", "--methods", "erm,plain", "--json"]
     outputs = [part for file in files for part in ("-o", str(file))]
     run = CliRunner().invoke(app, ["compare", str(tmp_path / "rows.csv"), *flags, *outputs])
     assert run.exit_code == 0, run.output

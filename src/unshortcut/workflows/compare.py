@@ -94,7 +94,8 @@ def compare(
     attributes = [str(name) for name in _listed(attribute)]
     if leave_one_out is not None:
         leave_one_out = str(leave_one_out)
-        attributes += [leave_one_out] * (leave_one_out not in attributes)
+        if leave_one_out.casefold() not in map(str.casefold, attributes):
+            attributes.append(leave_one_out)
     roles = make_roles(
         label=label, attribute=attributes, split=split, unit=unit, input=input, drop=drop,
         pair_id=pair_id if pairs is None else None, task=task, no_header=no_header,
@@ -188,8 +189,6 @@ def _score_trials(
     ray: str | None,
 ) -> dict[str, list[Run]]:
     scorers = [Scorer(division.test_rows()) for division in divisions]
-    if any(scorer.all_small for scorer in scorers):
-        warn("Every group has only a few test rows, so the worst group says little.")
     trials = [Trial(name, index, options) for index in range(len(splits)) for name in names]
     runs: dict[tuple[str, int], Run] = {}
     for trial, outcome in run_trials(splits, trials, ray):

@@ -45,6 +45,8 @@ def divide(
 
 
 def _leave_each_out(dataset: Dataset, attribute: str) -> dict[str, Dataset]:
+    alike = (name for name in dataset.attributes if name.casefold() == attribute.casefold())
+    attribute = attribute if attribute in dataset.attributes else next(alike, attribute)
     if attribute not in dataset.attributes:
         raise UnshortcutError(
             f"--leave-one-out {attribute} is not an attribute. "
