@@ -189,6 +189,8 @@ def _score_trials(
     ray: str | None,
 ) -> dict[str, list[Run]]:
     scorers = [Scorer(division.test_rows()) for division in divisions]
+    if any(scorer.all_small for scorer in scorers):
+        warn("Every group has only a few test rows, so the worst group says little.")
     trials = [Trial(name, index, options) for index in range(len(splits)) for name in names]
     runs: dict[tuple[str, int], Run] = {}
     for trial, outcome in run_trials(splits, trials, ray):
