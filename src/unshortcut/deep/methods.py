@@ -58,7 +58,7 @@ def train_network(
     names = ["epochs", "batch_size", "learning_rate", *["pair_penalty"] * bool(len(examples.pairs))]
     settings = {name: getattr(recipe, name) for name in names}
     notes = [
-        f"The whole network trained with {recipe.method} for {recipe.epochs:.3g} epochs "
+        f"The whole network trained with {recipe.method} for {recipe.epochs:.3g} epoch(s) "
         f"({schedule.steps:,} steps of {recipe.batch_size} rows, in {_name(network.dtype)})."
     ]
     if outcome.resumed_from:
