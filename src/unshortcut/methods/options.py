@@ -53,13 +53,11 @@ def check_choice(what: str, value: str, choices: Sequence[str]) -> None:
         raise UnshortcutError(f"Unknown {what} {value!r}. {suggestion(value, choices)}")
 
 
-def _check_numbers(name: str, setting: Any, kind: type, *, zero: bool) -> None:
+def _check_numbers(name: str, setting: Any, kind: Any, *, zero: bool) -> None:
     if setting is None:
         return
     values = as_list(setting)
-    valid = (
-        isinstance(v, kind) and np.isfinite(v) and (v > 0 or (zero and v == 0)) for v in values
-    )
+    valid = (isinstance(v, kind) and v < np.inf and (v >= 0 if zero else v > 0) for v in values)
     if not values or not all(valid):
         noun = "a whole number" if kind is Integral else "a number"
         bound = "0 or more" if zero else "above 0"

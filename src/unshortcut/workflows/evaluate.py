@@ -156,7 +156,7 @@ def choose_rows(
             f"There are no labelled rows to evaluate on (--rows {which}). Check the label and "
             "split columns."
         )
-    notes = []
+    notes: list[str] = []
     if parts and (seen := wanted & np.isin(dataset.inputs.hashes, parts.trained_rows)).any():
         distinct, trained = len(parts.trained_rows), parts.card["rows"]["trained_on"]
         if parts.schema.kind in ("table", "array") and are_coincidences(distinct, trained):

@@ -19,7 +19,7 @@ from unshortcut.methods.groups import group_warnings
 from unshortcut.methods.options import Options
 from unshortcut.methods.problem import UNKNOWN, Fit, Problem, attribute_codes, find_keys
 from unshortcut.methods.registry import fit_method
-from unshortcut.workflows.pairing import PairPlan, _refuse_changed_labels, add_pairs
+from unshortcut.workflows.pairing import PairPlan, add_pairs, refuse_changed_labels
 from unshortcut.workflows.prepare import Prepared, as_problem, take, with_weak_view
 
 if TYPE_CHECKING:
@@ -156,7 +156,7 @@ class Run:
                 find_keys(side.hashes, rows.inputs.hashes) for side in (part.a, part.b)
             )
             both = (first != UNKNOWN) & (second != UNKNOWN)
-            _refuse_changed_labels(rows, first[both], second[both])
+            refuse_changed_labels(rows, first[both], second[both])
             order = np.lexsort((part.b.hashes, part.a.hashes))
             a += list(part.a.values[order])
             b += list(part.b.values[order])

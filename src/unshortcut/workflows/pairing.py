@@ -143,13 +143,13 @@ def add_pairs(
     a, b, a_keys, b_keys = (np.concatenate(column) for column in zip(*parts, strict=True))
     a_rows, b_rows = (find_keys(keys, prepared.rows.inputs.hashes) for keys in (a_keys, b_keys))
     both = (a_rows != UNKNOWN) & (b_rows != UNKNOWN)
-    _refuse_changed_labels(prepared.rows, a_rows[both], b_rows[both])
+    refuse_changed_labels(prepared.rows, a_rows[both], b_rows[both])
     pairs = PairSet(a, b, np.where(a_rows != UNKNOWN, a_rows, b_rows), a_keys)
     units = join_units(problem.units, a_rows[both], b_rows[both])
     return replace(problem, pairs=pairs, units=units), made
 
 
-def _refuse_changed_labels(rows: Dataset, first: np.ndarray, second: np.ndarray) -> None:
+def refuse_changed_labels(rows: Dataset, first: np.ndarray, second: np.ndarray) -> None:
     # Equal rows of a table can be different cases, so content does not reveal their labels.
     if rows.y.ndim > 1 or len(np.unique(rows.inputs.hashes)) < 0.95 * len(rows):
         return

@@ -48,7 +48,8 @@ def _without_leads(findings: dict[str, Any]) -> str:
 
 
 def _with_flags(command: list[str], flags: Sequence[tuple[str, ...]]) -> list[str]:
-    wanted = [flag for flag in dict.fromkeys(flags) if flag and flag not in pairwise(command)]
+    given = set(pairwise(command))
+    wanted = [flag for flag in dict.fromkeys(flags) if flag and flag not in given]
     edits = ",".join(value for name, value in wanted if name == "--ignore")
     others = [part for flag in wanted if flag[0] != "--ignore" for part in flag]
     if any(flag[:1] == ("--attribute",) for flag in flags):
