@@ -35,7 +35,7 @@ def model_of(head, classes, threshold=None, encoder=None, kind="array"):
     predictor = Predictor(encoder or ArrayEncoder(4), head, threshold)
     schema = Schema(kind, roles, classes, width=4 * (kind == "array"))
     card = {"method": "plain", "balanced": False}
-    return Model(Parts(schema, predictor, predictor, np.empty(0, np.uint64), card))
+    return Model(Parts(schema, predictor, predictor, *np.empty((2, 0), np.uint64), card))
 
 
 def exported(model, tmp_path):
