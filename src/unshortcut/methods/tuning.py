@@ -17,7 +17,7 @@ Weigh = Callable[[Problem, np.ndarray], np.ndarray]  # the problem and a mask of
 Credit = Callable[[int, np.ndarray, np.ndarray], np.ndarray]  # fold, coefficients, held scores
 Candidates = Sequence[Sequence[Restriction | None]]  # a restriction for each candidate and fold
 
-SELECTION_ROWS = 30_000
+SELECTION_ROWS = 20_000
 _SELECTION_CELLS = 2e7
 _FLOAT64_CELLS = {"selection": 1e5, "final": 1e7}
 # Above this many multiplications a step, candidates meet at one penalty, and the winner goes on.
@@ -49,7 +49,6 @@ class Tuner:
         self.Z = self.scaled(self.sample.X, "selection")
         self.folds = make_folds(self.sample)
         self.held = np.any([fold.held for fold in self.folds], axis=0)
-        self._held_rows = [self.Z[fold.held] for fold in self.folds]
 
     def scaled(self, X: np.ndarray, purpose: str = "final") -> np.ndarray:
         return self.scaler.transform(X, float if X.size <= _FLOAT64_CELLS[purpose] else np.float32)
@@ -89,8 +88,8 @@ class Tuner:
             best_scores = judge.score(credits).max(axis=1)
         at, strength = judge.choose(credits)
         held_out = np.zeros((len(self.Z), self.problem.n_classes))
-        for fold, rows, coef in zip(self.folds, self._held_rows, coefs[at, strength], strict=True):
-            held_out[fold.held] = logits(rows, coef)
+        for fold, coef in zip(self.folds, coefs[at, strength], strict=True):
+            held_out[fold.held] = logits(self.Z[fold.held], coef)
         return Choice(
             finalists[at],
             alphas[strength],
@@ -122,7 +121,8 @@ class Tuner:
         for strength, coefs in enumerate(path):
             coefs = coefs.reshape(len(candidates), len(self.folds), *coefs.shape[1:])
             kept.append(coefs.astype(self.Z.dtype))
-            for index, (fold, rows) in enumerate(zip(self.folds, self._held_rows, strict=True)):
+            for index, fold in enumerate(self.folds):
+                rows = self.Z[fold.held]
                 for at, coef in enumerate(coefs[:, index]):
                     scores = logits(rows, coef)
                     earned = earn(index, coef, scores) if earn else credit(scores, y[fold.held])

@@ -1,6 +1,6 @@
 """What every part of an audit works from: rows, features, and the plain model's folds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -48,7 +48,12 @@ class Case:
         # Very large data is judged on a sample; these are the sampled rows.
         self.index = tuner.rows[tuner.held]
         self.rows: Dataset = prepared.rows.take(self.index)
-        self.X, self.y = tuner.sample.X[tuner.held], self.rows.y
+        self.X, self.y = (
+            tuner.sample.X[slice(None) if tuner.held.all() else tuner.held],
+            self.rows.y,
+        )
+        if self.rows.schema.kind == "array":  # the inputs are the features, so keep one copy
+            self.rows = replace(self.rows, inputs=replace(self.rows.inputs, values=self.X))
         self.trains, self.units = problem.trains[self.index], problem.units[self.index]
         self.scores = held_out[self.index].astype(float)
         self.decided = self.scores.argmax(axis=1)

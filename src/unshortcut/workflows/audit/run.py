@@ -193,13 +193,12 @@ def _investigate(
         find_columns(case, margins[case.index]) if kind in ("table", "array") else ([], [])
     )
 
-    datamodels = Datamodels().fit(case.X[case.trains], case.y[case.trains])
+    datamodels = _datamodels(case.X, case.y, case.trains)
     attributes, attribute_leads = attribute_findings(case, datamodels)
-    trains = problem.trains
+    influence = datamodels.outgoing_influence()
+    del datamodels  # it holds a copy of the features
     if len(case.index) < len(problem):
-        datamodels = Datamodels().fit(
-            problem.X if trains.all() else problem.X[trains], problem.y[trains]
-        )
+        influence = _datamodels(problem.X, problem.y, problem.trains).outgoing_influence()
 
     leads += (
         mark_leads + term_leads + [lead for lead in column_leads if not trouble["leaking_columns"]]
@@ -220,15 +219,18 @@ def _investigate(
         "mistakes": explain_mistakes(case, _names(columns)),
         "trouble": trouble,
     }
-    return findings, leads, datamodels.outgoing_influence()
+    return findings, leads, influence
+
+
+def _datamodels(X: np.ndarray, y: np.ndarray, trains: np.ndarray) -> Datamodels:
+    return Datamodels().fit(X if trains.all() else X[trains], y[trains])
 
 
 def _edit_tests(case: Case, plan: PairPlan, hardware: Hardware) -> list[dict[str, Any]]:
     tests = [given_test(case, pairs) for pairs in plan.given]
     if plan.edits or plan.swaps:
-        rows = np.flatnonzero(
-            case.trains
-        )  # those that fit would edit, so their features are cached
+        # The rows that fit would edit, so that it finds their features cached.
+        rows = np.flatnonzero(case.trains)
         made = make_pairs(
             case.rows.inputs.take(rows), case.encoder, plan.edits, swaps=plan.swaps,
             n_pairs=plan.n_pairs, seed=case.prepared.problem.seed, hardware=hardware,
