@@ -17,7 +17,6 @@ from unshortcut.deep.methods import train_network
 from unshortcut.deep.recipes import Recipe
 
 FEW_PAIRS, MANY_PAIRS = 256, 8192
-PAIR_PENALTY = 100.0
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ def end_to_end(planted, size, seed, method, attribute=None, n_pairs=0, first=())
     attributes = getattr(planted, attribute)[:, None] if attribute else np.empty((n, 0), int)
     pairs = n + np.arange(2 * n_pairs).reshape(2, -1).T
     examples = Examples(inputs, planted.y, 2, np.ones(n, bool), attributes, pairs)
-    recipe = Recipe(method, size.epochs, 128, size.learning_rate, PAIR_PENALTY, 0.5, seed=seed)
+    recipe = Recipe(method, size.epochs, 128, size.learning_rate, pairs_per_batch=0.5, seed=seed)
 
     def body():
         return nn.Sequential(nn.Flatten(), *first, nn.Linear(inputs[0].size, 128), nn.ReLU())

@@ -14,7 +14,7 @@ from unshortcut.workflows.finetune import Run
 from unshortcut.workflows.pairing import plan_pairs
 from unshortcut.workflows.prepare import make_roles, read_training_data, take
 
-SMALL = ("timm/resnet18.a1_in1k", 64, 400, Recipe(epochs=1.5))
+SMALL = ("timm/resnet18.a1_in1k", 64, 1600, Recipe(epochs=3))
 PAPER = Recipe("erm", 300, 128, 1e-3, 500.0, 1.0, optimizer="sgd", cosine=False, head_speed=1.0)
 FULL = ("timm/resnet50.a1_in1k", 224, 240, replace(PAPER, bottleneck=True))
 

@@ -14,7 +14,7 @@ from unshortcut.deep.draws import Draws, Step  # noqa: E402
 from unshortcut.deep.examples import Examples  # noqa: E402
 from unshortcut.deep.network import Network, linear_head, seeded  # noqa: E402
 from unshortcut.deep.recipes import SEMI_SUPERVISED, Recipe  # noqa: E402
-from unshortcut.deep.supervised import GroupDRO, shifted  # noqa: E402
+from unshortcut.deep.supervised import GroupDRO, Supervised, shifted  # noqa: E402
 
 
 def planted(n, agreement, seed=0):
@@ -51,6 +51,20 @@ def test_accuracy_once_the_shortcut_is_reversed(method, balance, low, high):
     network = methods.train_network(mlp, examples, recipe).network
     X, y, _ = planted(1000, 0.0, seed=1)
     assert low <= np.mean(network.infer(X, np.arange(1000)).argmax(axis=1) == y) <= high
+
+
+@pytest.mark.parametrize(("change", "gap"), [([1, 0, 0], 4), ([0, 1, 0], 0), ([0, 0, 1], 0)])
+def test_only_a_change_in_the_answer_is_penalised(change, gap):
+    # The first feature moves the logits 4 apart, the second moves both, and the third neither.
+    head = nn.Linear(3, 2, bias=False)
+    head.weight.data = torch.tensor([[3.0, 5.0, 0.0], [-1.0, 5.0, 0.0]])
+    inputs = np.float32([[0, 0, 0], [0, 0, 0], change])
+    pairs, nothing = np.array([[1, 2]]), np.empty((1, 0), int)
+    examples = Examples(inputs, np.array([0]), 2, np.array([True]), nothing, pairs)
+    draws = Draws(np.ones(1), 2, 0)
+    objective = Supervised(Network(nn.Identity(), head, "cpu"), examples, draws, draws, 3.0)
+    loss = objective(Step(0, 0.0, np.random.default_rng(0)))
+    assert loss.item() == pytest.approx(np.log(2) + 3 * (gap / 2) ** 2)
 
 
 def test_irm_leans_less_on_a_feature_whose_worth_differs_between_domains():

@@ -62,7 +62,7 @@ def with_few_labels(table):
 
 
 def test_pairs_remove_a_shortcut_that_plain_fine_tuning_learns(table, tiny, tmp_path):
-    model = fit(table[table.index % 64 > 1], tiny, ignore=other_tint, epochs=10, learning_rate=0.01)
+    model = fit(table[table.index % 64 > 1], tiny, ignore=other_tint, epochs=25, learning_rate=0.01)
     model.save(tmp_path / "stripes.model")
     result = unshortcut.evaluate(tmp_path / "stripes.model", table)
     assert result["accuracy"] > 0.9 > 0.5 > result["plain"]["accuracy"]

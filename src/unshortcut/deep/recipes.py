@@ -31,7 +31,7 @@ class Recipe:
     epochs: float = 10
     batch_size: int = 64
     learning_rate: float = 1e-3
-    pair_penalty: float = 10.0
+    pair_penalty: float = 3.0
     pairs_per_batch: float = 0.25  # as a share of the batch size
     balance: bool = True  # whether grit is upweighted
     optimizer: Literal["adamw", "sgd"] = "adamw"

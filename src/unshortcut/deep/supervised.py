@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from unshortcut.deep.blocks import pair_penalty
@@ -29,6 +29,17 @@ def shifted(inputs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     top, left = rng.integers(2 * reach + 1, size=2)
     padded = np.pad(inputs, [(0, 0), (reach, reach), (reach, reach), (0, 0)], mode="reflect")
     return padded[:, top : top + side, left : left + side]
+
+
+def _read_by(head: nn.Module, features: Tensor) -> Tensor:
+    """The part of a representation that reaches the answer.
+
+    On all of it, a penalty is met by directions that the head ignores, and the shortcut stays.
+    """
+    if isinstance(head, Bottleneck):
+        return head.narrow(features)
+    logits = head(features)
+    return logits - logits.mean(-1, keepdim=True)
 
 
 class Supervised(Objective):
@@ -56,11 +67,7 @@ class Supervised(Objective):
         a, b = self.examples.pairs[self.pair_draws(step)].T
         features = self.features(np.concatenate([rows, a, b]), step)
         head, n = self.network.head, len(rows)
-        if isinstance(head, Bottleneck):
-            apart = pair_penalty(*head.narrow(features[n:]).chunk(2))
-        else:
-            # Relative to their spread, or the network could just shrink its features.
-            apart = pair_penalty(*features[n:].chunk(2)) / (features.var(0).mean() + 1e-12)
+        apart = pair_penalty(*_read_by(head, features[n:]).chunk(2))
         return self.risk(head(features[:n]), y, drawn, step) + self.penalty * apart
 
     def features(self, rows: np.ndarray, step: Step) -> Tensor:
