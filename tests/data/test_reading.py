@@ -86,6 +86,11 @@ def test_a_column_with_a_role_is_no_input():
     )
 
 
+def test_a_list_of_columns_in_one_flag_is_explained():
+    with pytest.raises(UnshortcutError, match="one column to each --drop, as in --drop age"):
+        read_dataset(FRAME, Roles(ROLES.label, drop=("age, smoker",)))
+
+
 @pytest.mark.parametrize("cells", [["Training", "dev", "TEST "], ["0", "1.0", "2"]])
 def test_a_column_called_split_is_the_split(tmp_path, cells):
     dataset = with_column(tmp_path, "split", cells)

@@ -52,6 +52,9 @@ class Table:
         found = self.find(str(name))
         if found is None:
             hint = suggestion(name, self.columns)
+            parts = [part.strip() for part in str(name).split(",")]
+            if all(map(self.find, parts)):
+                hint = f"Give one column to each {flag}, as in {flag} {parts[0]}."
             raise self.error(f"has no column {name!r} (given as {flag}).", hint)
         return found
 
