@@ -13,6 +13,7 @@ from unshortcut.deep.examples import Examples, digest
 from unshortcut.deep.loop import Job, Objective, train
 from unshortcut.deep.network import Bottleneck, Network, StochasticHead, seeded
 from unshortcut.deep.recipes import SEMI_SUPERVISED, Recipe, attribute_varies
+from unshortcut.deep.rescaling import rescale_head
 from unshortcut.deep.semi_supervised import SemiSupervised
 from unshortcut.deep.supervised import IRM, GroupDRO, MatchContrast, Supervised
 from unshortcut.methods.grit.matching import match_rows
@@ -54,6 +55,8 @@ def train_network(
     every = max(1, round(epoch), schedule.steps // _MOST_VALIDATIONS)
     identity = f"{recipe}{examples.digest()}{digest(weights)}"
     outcome = train(objective, schedule, Job(f"Training ({recipe.method})", identity, score, every))
+    if len(examples.pairs):
+        rescale_head(network, examples, weights)
 
     names = ["epochs", "batch_size", "learning_rate", *["pair_penalty"] * bool(len(examples.pairs))]
     settings = {name: getattr(recipe, name) for name in names}
