@@ -12,10 +12,10 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks import sets
 from benchmarks.measure import parser, print_table, traced
 from unshortcut import Datamodels
-from unshortcut.methods.fsr.closed_form import fit_full
-from unshortcut.methods.fsr.sampling import Design
-from unshortcut.methods.linear.scaling import Scaler
-from unshortcut.methods.linear.subsets import solve_subsets
+from unshortcut.datamodels.closed_form import fit_full
+from unshortcut.datamodels.sampling import Design
+from unshortcut.datamodels.subsets import solve_subsets
+from unshortcut.heads.linear.scaling import Scaler
 
 ALPHA = Datamodels().alpha
 HELD_OUT_SUBSETS, TEST_ROWS = 200, 500

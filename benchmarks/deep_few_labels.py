@@ -8,13 +8,14 @@ import numpy as np
 from benchmarks import measure
 from benchmarks.deep_results import kept, percent, summary
 from unshortcut.data.dataset import UNLABELLED
+from unshortcut.deep.finetune import Run
 from unshortcut.deep.recipes import SEMI_SUPERVISED, Recipe
-from unshortcut.edits import make_pairs
-from unshortcut.encoders import Hardware, image_encoder
+from unshortcut.encoders import image_encoder
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import make_problem
 from unshortcut.methods.registry import fit_method
-from unshortcut.workflows.finetune import Run
+from unshortcut.pairs.edits import make_pairs
+from unshortcut.problem import make_problem
+from unshortcut.specs import Hardware
 from unshortcut.workflows.prepare import make_roles, read_training_data
 
 LABELS = 10  # for each class in each source domain

@@ -8,11 +8,13 @@ import numpy as np
 from benchmarks import measure
 from benchmarks.deep_results import kept, percent, summary
 from unshortcut.data.dataset import TEST
+from unshortcut.deep.finetune import Run
 from unshortcut.deep.recipes import Recipe
-from unshortcut.encoders import Hardware, image_encoder
-from unshortcut.workflows.finetune import Run
-from unshortcut.workflows.pairing import plan_pairs
-from unshortcut.workflows.prepare import make_roles, read_training_data, take
+from unshortcut.encoders import image_encoder
+from unshortcut.pairs.plan import plan_pairs
+from unshortcut.prepared import take
+from unshortcut.specs import Hardware
+from unshortcut.workflows.prepare import make_roles, read_training_data
 
 SMALL = ("timm/resnet18.a1_in1k", 64, 1600, Recipe(epochs=3))
 PAPER = Recipe("erm", 300, 128, 1e-3, 500.0, 1.0, optimizer="sgd", cosine=False, head_speed=1.0)

@@ -7,10 +7,11 @@ import numpy as np
 
 from benchmarks.runs import Case
 from benchmarks.sets import TEST, TRAIN, FeatureSet, encode_pixels
-from unshortcut.data import Roles, read_dataset
+from unshortcut.data import read_dataset
 from unshortcut.encoders import make_encoder
 from unshortcut.methods.grit.matching import match_rows
-from unshortcut.methods.problem import make_problem
+from unshortcut.problem import make_problem
+from unshortcut.specs import Roles
 
 DIGITS_PER_DOMAIN = 1000
 _PAIRS = 400

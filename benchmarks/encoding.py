@@ -18,8 +18,9 @@ import pandas as pd
 
 from benchmarks.measure import RESULTS, parser, print_table
 from unshortcut.data.images import image_inputs, open_image
-from unshortcut.encoders import Hardware, image_encoder
+from unshortcut.encoders import image_encoder
 from unshortcut.encoders.images import DEFAULT_IMAGE_ENCODER
+from unshortcut.specs import Hardware
 
 CPU = Hardware("cpu")
 BATCH = 8
@@ -182,7 +183,7 @@ def accuracy(data):
 def backgrounds(data):
     """GRIT with no attribute on all training rows, scored on the validation rows."""
     from unshortcut import GRITClassifier
-    from unshortcut.edits import background, make_pairs
+    from unshortcut.pairs.edits import background, make_pairs
 
     rows = waterbirds(data)
     train, val = rows[rows.split == 0], rows[rows.split == 1]

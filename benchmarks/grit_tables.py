@@ -8,11 +8,12 @@ import numpy as np
 from benchmarks import domains, sets
 from benchmarks.measure import print_table
 from benchmarks.runs import Case, arguments, by_environment, mean, under_rule, with_validation
-from unshortcut.data import Roles, read_dataset
-from unshortcut.edits import make_pairs
+from unshortcut.data import read_dataset
 from unshortcut.encoders import make_encoder
 from unshortcut.methods.baselines.shared.learner import LINEAR_ALPHAS
 from unshortcut.methods.options import Options
+from unshortcut.pairs.edits import make_pairs
+from unshortcut.specs import Roles
 
 PAPER_RANKS = (2, 6, 12, 24)
 WITHOUT_PAIRS = ("erm", "erm-upweighted", "irm", "rex", "groupdro", "fish", "swad", "lisa")

@@ -9,11 +9,11 @@ import numpy as np
 
 from benchmarks.measure import RESULTS, parser
 from benchmarks.sets import TEST, TRAIN, VAL, FeatureSet
+from unshortcut.comparison.trials import Split, tell, within_budget
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import make_problem
 from unshortcut.methods.registry import fit_method
 from unshortcut.metrics import SMALLEST_JUDGED_GROUP
-from unshortcut.workflows.trials import Split, tell, within_budget
+from unshortcut.problem import make_problem
 
 
 def arguments(description, seeds=3):

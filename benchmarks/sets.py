@@ -62,7 +62,8 @@ def encode_pixels(images):
     from PIL import Image
 
     from unshortcut.data.images import image_inputs
-    from unshortcut.encoders import Hardware, weak_view
+    from unshortcut.encoders import weak_view
+    from unshortcut.specs import Hardware
 
     return weak_view(Hardware()).encode(image_inputs([Image.fromarray(image) for image in images]))
 

@@ -7,13 +7,13 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that `unshortcut --help` does not wait for scikit-learn.
 _HOMES = {
-    "Datamodels": "methods.fsr.datamodels",
-    "FSRClassifier": "methods.fsr.estimator",
-    "GRITClassifier": "methods.grit.estimators",
-    "GRITProjection": "methods.grit.estimators",
-    "GRITRegressor": "methods.grit.estimators",
-    "KernelGRITClassifier": "methods.grit.kernel_estimator",
-    "RobustClassifier": "methods.robust",
+    "Datamodels": "datamodels.estimator",
+    "FSRClassifier": "estimators.fsr",
+    "GRITClassifier": "estimators.grit",
+    "GRITProjection": "estimators.grit",
+    "GRITRegressor": "estimators.grit",
+    "KernelGRITClassifier": "estimators.kernel_grit",
+    "RobustClassifier": "estimators.robust",
     "UnshortcutError": "_errors",
     "UnshortcutWarning": "_errors",
     "audit": "workflows.audit",

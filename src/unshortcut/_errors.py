@@ -3,7 +3,7 @@
 import difflib
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -52,3 +52,8 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     if close:
         return f"Did you mean {' or '.join(repr(by_folded[item]) for item in close)}?"
     return f"Choose from: {listing(by_folded.values(), 30)}."
+
+
+def check_choice(what: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise UnshortcutError(f"Unknown {what} {value!r}. {suggestion(value, choices)}")

@@ -228,7 +228,8 @@ def test_what_cannot_fit_is_refused_under_a_real_memory_cap(call, way_round):
     code = f"""
 import resource
 import numpy as np
-from unshortcut import Datamodels, KernelGRITClassifier
+from unshortcut import Datamodels
+from unshortcut import KernelGRITClassifier
 resource.setrlimit(resource.RLIMIT_AS, (3 << 30, 3 << 30))
 X, y = np.random.default_rng(0).normal(size=(30_000, 4)), np.arange(30_000) % 2
 {call}

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from unshortcut.data import Roles
+from unshortcut.specs import Roles
 
 ROLES = Roles(attribute=("site",))
 

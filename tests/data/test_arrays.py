@@ -4,7 +4,8 @@ import pytest
 
 from tests.data.samples import labels
 from unshortcut import UnshortcutError
-from unshortcut.data import Roles, arrays, read_dataset
+from unshortcut.data import arrays, read_dataset
+from unshortcut.specs import Roles
 
 X = np.arange(24).reshape(6, 4) % 23
 Y = np.array([0, 0, 1, 1, 0, 1])

@@ -2,7 +2,8 @@ import pytest
 
 from tests.data.samples import labels, said, save_images, write
 from unshortcut import UnshortcutError, UnshortcutWarning
-from unshortcut.data import Roles, find_duplicates, open_image, read_dataset
+from unshortcut.data import find_duplicates, open_image, read_dataset
+from unshortcut.specs import Roles
 
 
 def layout(dataset):

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 from tests.data.samples import ROLES, labels, patients, said, sentences, write
 from unshortcut import UnshortcutError, UnshortcutWarning
-from unshortcut.data import Roles, read_dataset
+from unshortcut.data import read_dataset
+from unshortcut.specs import Roles
 
 FRAME = patients()
 CLEAN = FRAME.to_csv(index=False)

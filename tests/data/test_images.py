@@ -8,7 +8,8 @@ from PIL import Image
 
 from tests.data.samples import said, save_images
 from unshortcut import UnshortcutError
-from unshortcut.data import Roles, image_inputs, open_image, read_dataset, text_inputs
+from unshortcut.data import image_inputs, open_image, read_dataset, text_inputs
+from unshortcut.specs import Roles
 
 
 def png_header(width, height):

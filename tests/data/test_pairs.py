@@ -4,7 +4,8 @@ import pytest
 
 from tests.data.samples import ROLES, patients, save_images, sentences, write
 from unshortcut import UnshortcutError
-from unshortcut.data import Roles, Schema, pair_rows, read_dataset, read_pairs, read_swaps
+from unshortcut.data import Schema, pair_rows, read_dataset, read_pairs, read_swaps
+from unshortcut.specs import Roles
 
 IMAGES = Schema("image", Roles(label=("label",)), ("cat", "dog"))
 TEXTS = Schema("text", Roles(label=("label",), input="text"), ("neg", "pos"))

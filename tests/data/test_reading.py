@@ -10,7 +10,8 @@ import pytest
 
 from tests.data.samples import ROLES, labels, patients, said, sentences, write
 from unshortcut import UnshortcutError, UnshortcutWarning
-from unshortcut.data import Roles, match_labels, read_dataset, schema_from_json, schema_to_json
+from unshortcut.data import match_labels, read_dataset, schema_from_json, schema_to_json
+from unshortcut.specs import Roles
 
 FRAME = patients()
 FITTED = read_dataset(FRAME, ROLES)

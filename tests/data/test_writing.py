@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from unshortcut import UnshortcutError
-from unshortcut.data import Roles, read_dataset, write_table
+from unshortcut.data import read_dataset, write_table
+from unshortcut.specs import Roles
 
 FORMULAS = ["=SUM(A1)", "+cmd|' /C calc'!A0", "-2+SUM(A1)", "@SUM(A1)"]
 PLAIN = ["<=50K", "-1", "-1.5e-3", "+", "<script>", 'café, "au"\nlait']

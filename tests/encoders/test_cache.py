@@ -11,9 +11,10 @@ from tests.encoders.tiny import exact_and_uncached  # noqa: F401
 from unshortcut import UnshortcutError, UnshortcutWarning
 from unshortcut._hashing import mix
 from unshortcut.data.images import image_inputs
-from unshortcut.encoders import Hardware, image_encoder
+from unshortcut.encoders import image_encoder
 from unshortcut.encoders.batches import Job, run_cached
 from unshortcut.encoders.cache import FeatureCache
+from unshortcut.specs import Hardware
 
 N = 300
 EXPECTED = np.arange(N)[:, None] + np.arange(200.0)

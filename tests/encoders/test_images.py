@@ -12,7 +12,8 @@ from tests.encoders import tiny
 from tests.encoders.tiny import exact_and_uncached  # noqa: F401
 from unshortcut import UnshortcutError
 from unshortcut.data.images import image_inputs
-from unshortcut.encoders import EncoderState, Hardware, image_encoder, restore_encoder, weak_view
+from unshortcut.encoders import EncoderState, image_encoder, restore_encoder, weak_view
+from unshortcut.specs import Hardware
 
 torch = pytest.importorskip("torch")
 CPU = Hardware("cpu")

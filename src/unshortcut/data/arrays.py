@@ -14,7 +14,7 @@ from unshortcut._hashing import hash_rows
 from unshortcut.data.cells import Column
 from unshortcut.data.dataset import Inputs
 from unshortcut.data.table import Table, row_names
-from unshortcut.methods.heads import row_blocks
+from unshortcut.heads.head import row_blocks
 
 _ROLE_KEYS = ("y", "attribute", "split", "unit")
 _MAP_FROM_BYTES = 1 << 28

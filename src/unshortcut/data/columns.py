@@ -8,10 +8,11 @@ import numpy as np
 
 from unshortcut._errors import UnshortcutError, listing
 from unshortcut.data.cells import parse_number
-from unshortcut.data.dataset import Roles, Schema
+from unshortcut.data.dataset import Schema
 from unshortcut.data.grid import looks_like_data
 from unshortcut.data.labels import UNKNOWN, split_indices
 from unshortcut.data.table import Table, name_key
+from unshortcut.specs import Roles
 
 _LABEL_NAMES = ("label", "labels", "y", "target", "class")
 _USUAL_HEADINGS = (*_LABEL_NAMES, "text", "sentence", "review", "sentiment", "id")

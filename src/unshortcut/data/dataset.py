@@ -7,27 +7,12 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from unshortcut.specs import Roles
+
 Kind = Literal["image", "text", "table", "array"]
-Task = Literal["classification", "regression"]
 TRAIN, VAL, TEST = 0, 1, 2
 SPLIT_NAMES = ("train", "val", "test")
 UNLABELLED = -1
-
-
-@dataclass(frozen=True)
-class Roles:
-    """What the user said about their data. Anything left out is inferred or remembered."""
-
-    label: tuple[str, ...] = ()  # several only for regression
-    attribute: tuple[str, ...] = ()
-    split: str | None = None
-    unit: str | None = None
-    input: str | None = None
-    pair_id: str | None = None
-    drop: tuple[str, ...] = ()
-    task: Task = "classification"
-    no_header: bool = False
-    skip_bad: bool = False
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,12 @@ import numpy as np
 from unshortcut._errors import UnshortcutError, listing, warn
 from unshortcut.data.cells import Column
 from unshortcut.data.columns import free_columns, role_columns
-from unshortcut.data.dataset import Kind, Roles, Schema
+from unshortcut.data.dataset import Kind, Schema
 from unshortcut.data.dates import holds_dates
 from unshortcut.data.sources import Source
 from unshortcut.data.table import Table
 from unshortcut.data.table_inputs import find_input, holds_numbers, is_id_like, names_files
+from unshortcut.specs import Roles
 
 _KINDS = {
     "image": "images",

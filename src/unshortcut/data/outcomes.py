@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from unshortcut.data.columns import resolve_roles
-from unshortcut.data.dataset import Dataset, Inputs, Roles, Schema
+from unshortcut.data.dataset import Dataset, Inputs, Schema
 from unshortcut.data.role_values import read_attributes, read_ids, read_labels, read_split
 from unshortcut.data.sources import open_source
+from unshortcut.specs import Roles
 
 
 def read_outcomes(source: Any, given: Roles) -> Dataset:

@@ -12,13 +12,14 @@ import pandas as pd
 
 from unshortcut._errors import UnshortcutError, listing
 from unshortcut.data.arrays import ArrayFile, find_key
-from unshortcut.data.dataset import Dataset, Pairs, Roles, Schema
+from unshortcut.data.dataset import Dataset, Pairs, Schema
 from unshortcut.data.folders import list_images
 from unshortcut.data.formats import existing_path, file_format, load_table
 from unshortcut.data.pair_checks import match_keys, refuse_changed_labels, refuse_misaligned
 from unshortcut.data.pair_table import load_pair_table, side_columns, table_sides
 from unshortcut.data.reading import Reading, read_rows, refuse_bad_images
 from unshortcut.data.table import frame_table
+from unshortcut.specs import Roles
 
 _FORMS = (
     "Pairs are two folders with matching file names, two tables, a table with two columns of "

@@ -11,13 +11,14 @@ from unshortcut._errors import UnshortcutError, listing, warn
 from unshortcut.data.arrays import array_inputs
 from unshortcut.data.checks import warn_of_trouble
 from unshortcut.data.columns import free_columns, resolve_roles, role_columns
-from unshortcut.data.dataset import Dataset, Inputs, Roles, Schema
+from unshortcut.data.dataset import Dataset, Inputs, Schema
 from unshortcut.data.images import describe_faults, object_array, scan_images, text_inputs
 from unshortcut.data.inference import input_schema
 from unshortcut.data.role_values import read_attributes, read_ids, read_labels, read_split
 from unshortcut.data.sources import Source, open_source
 from unshortcut.data.table import NO_HEADER_HINT, Table
 from unshortcut.data.table_inputs import image_paths, number_cells, table_inputs
+from unshortcut.specs import Roles
 
 
 @dataclass(frozen=True)

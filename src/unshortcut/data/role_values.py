@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from unshortcut._errors import UnshortcutError, listing, warn
-from unshortcut.data.dataset import TRAIN, UNLABELLED, Roles, Schema
+from unshortcut.data.dataset import TRAIN, UNLABELLED, Schema
 from unshortcut.data.images import object_array
 from unshortcut.data.labels import (
     UNKNOWN,
@@ -17,6 +17,7 @@ from unshortcut.data.labels import (
 )
 from unshortcut.data.table import Table
 from unshortcut.data.table_inputs import number_cells
+from unshortcut.specs import Roles
 
 
 def read_labels(

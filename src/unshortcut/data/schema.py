@@ -4,7 +4,8 @@ from dataclasses import asdict
 from typing import Any
 
 from unshortcut._errors import UnshortcutError
-from unshortcut.data.dataset import Roles, Schema
+from unshortcut.data.dataset import Schema
+from unshortcut.specs import Roles
 
 
 def schema_to_json(schema: Schema) -> dict[str, Any]:

@@ -15,13 +15,14 @@ from unshortcut._errors import UnshortcutError, listing
 from unshortcut.data.arrays import ArrayFile, array_inputs, array_table, find_key
 from unshortcut.data.cells import Column, cell_text, is_null
 from unshortcut.data.columns import align_columns, role_columns
-from unshortcut.data.dataset import Inputs, Roles, Schema
+from unshortcut.data.dataset import Inputs, Schema
 from unshortcut.data.delimited import read_lines
 from unshortcut.data.folders import folder_table
 from unshortcut.data.formats import existing_path, file_format, load_table
 from unshortcut.data.images import IMAGE_SUFFIXES, object_array, text_inputs
 from unshortcut.data.table import Table, frame_table, name_key, records_table, row_names
 from unshortcut.data.table_inputs import holds_paths, image_paths, names_files
+from unshortcut.specs import Roles
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.utils.data import WeightedRandomSampler
 
 from unshortcut._errors import UnshortcutError
-from unshortcut.methods.heads import LinearHead
+from unshortcut.heads.head import LinearHead
 
 
 def pair_penalty(a: Tensor, b: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from unshortcut.data.dataset import UNLABELLED
-from unshortcut.methods.problem import Problem, make_problem
+from unshortcut.problem import Problem, make_problem
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from unshortcut.deep.rescaling import rescale_head
 from unshortcut.deep.semi_supervised import SemiSupervised
 from unshortcut.deep.supervised import IRM, GroupDRO, MatchContrast, Supervised
 from unshortcut.methods.grit.matching import match_rows
-from unshortcut.methods.groups import balanced_weights, group_indices
+from unshortcut.selection.groups import balanced_weights, group_indices
 
 _MATCHING_ROUNDS = 2
 _MOST_VALIDATIONS = 50

@@ -7,14 +7,14 @@ from typing import Any, Literal
 import numpy as np
 from torch import nn
 
-from unshortcut._errors import UnshortcutError
+from unshortcut._errors import UnshortcutError, check_choice
 from unshortcut.deep.examples import Examples
 from unshortcut.deep.loop import Schedule
 from unshortcut.encoders import ImageEncoder
 from unshortcut.encoders.hardware import choose_device
 from unshortcut.methods.grit.matching import match_rows
-from unshortcut.methods.options import check_choice
-from unshortcut.methods.problem import UNKNOWN, Problem
+from unshortcut.problem import Problem
+from unshortcut.units import UNKNOWN
 
 SEMI_SUPERVISED = ("fixmatch", "stylematch", "fixmatch-upcsc", "stylematch-upcsc")
 NEED_ATTRIBUTE = ("irm", "groupdro", "matchdg")

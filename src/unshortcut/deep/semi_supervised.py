@@ -12,8 +12,8 @@ from unshortcut.deep.loop import Objective
 from unshortcut.deep.losses import pseudo_label_loss, upcsc_loss
 from unshortcut.deep.network import Network
 from unshortcut.deep.supervised import shifted
-from unshortcut.edits import pixels
 from unshortcut.encoders.style import swapped_style
+from unshortcut.pairs.edits import pixels
 
 _EMBEDDING = 512
 

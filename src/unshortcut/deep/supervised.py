@@ -14,7 +14,7 @@ from unshortcut.deep.loop import Objective
 from unshortcut.deep.losses import group_means, irm_penalty, match_contrast
 from unshortcut.deep.network import Bottleneck, Network
 from unshortcut.deep.processes import mean_over
-from unshortcut.methods.groups import group_indices
+from unshortcut.selection.groups import group_indices
 
 _IRM_PENALTY, _IRM_STARTS = 100.0, 0.4
 _GROUP_STEP = 0.01

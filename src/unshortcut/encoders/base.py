@@ -9,14 +9,6 @@ from unshortcut.data.dataset import Inputs
 
 
 @dataclass(frozen=True)
-class Hardware:
-    """Where the work runs. It is never stored in a model."""
-
-    device: str = "auto"
-    ray: str | None = None
-
-
-@dataclass(frozen=True)
 class EncoderState:
     """All that a model file keeps of an encoder."""
 

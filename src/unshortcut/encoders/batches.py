@@ -11,10 +11,10 @@ import numpy as np
 
 from unshortcut._errors import UnshortcutError
 from unshortcut._progress import progress
-from unshortcut.encoders.base import Hardware
 from unshortcut.encoders.cache import FeatureCache
 from unshortcut.encoders.hardware import choose_device
 from unshortcut.parallel import run_blocks
+from unshortcut.specs import Hardware
 
 Runner = Callable[[list[Any]], np.ndarray]  # a batch of loaded inputs -> features
 _BATCHES_PER_RAY_BLOCK = 8

@@ -7,7 +7,7 @@ from typing import cast
 
 from unshortcut._errors import UnshortcutError
 from unshortcut.data.dataset import Inputs, Schema
-from unshortcut.encoders.base import Encoder, EncoderState, Hardware
+from unshortcut.encoders.base import Encoder, EncoderState
 from unshortcut.encoders.checkpoint import find_checkpoint
 from unshortcut.encoders.direct import ArrayEncoder, FunctionEncoder
 from unshortcut.encoders.images import (
@@ -18,6 +18,7 @@ from unshortcut.encoders.images import (
 )
 from unshortcut.encoders.table import Scale, TableEncoder
 from unshortcut.encoders.text import DEFAULT_TEXT_ENCODER, TextEncoder
+from unshortcut.specs import Hardware
 
 
 def make_encoder(

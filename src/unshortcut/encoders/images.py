@@ -13,11 +13,12 @@ import numpy as np
 from unshortcut._errors import UnshortcutError, require
 from unshortcut.data.dataset import Inputs
 from unshortcut.data.images import open_image
-from unshortcut.encoders.base import EncoderState, Hardware
+from unshortcut.encoders.base import EncoderState
 from unshortcut.encoders.batches import Job, Runner, run_cached
 from unshortcut.encoders.cache import FeatureCache
 from unshortcut.encoders.checkpoint import Checkpoint, find_checkpoint, read_config, read_json
 from unshortcut.encoders.hardware import choose_device, choose_precision
+from unshortcut.specs import Hardware
 
 if TYPE_CHECKING:
     from unshortcut.encoders.image_network import ImageRunner

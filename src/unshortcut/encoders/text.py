@@ -7,11 +7,12 @@ import numpy as np
 
 from unshortcut._errors import require
 from unshortcut.data.dataset import Inputs
-from unshortcut.encoders.base import EncoderState, Hardware
+from unshortcut.encoders.base import EncoderState
 from unshortcut.encoders.batches import Job, Runner, run_cached
 from unshortcut.encoders.cache import FeatureCache
 from unshortcut.encoders.checkpoint import Checkpoint
 from unshortcut.encoders.hardware import choose_device, choose_precision
+from unshortcut.specs import Hardware
 
 DEFAULT_TEXT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 _TEXTS_PER_BATCH = 64

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from unshortcut._errors import UnshortcutError, listing
-from unshortcut.methods.groups import group_indices
-from unshortcut.methods.problem import Fit, Problem
+from unshortcut.problem import Fit, Problem
+from unshortcut.selection.groups import group_indices
 
 _COSTLY_POINTS = 0.1
 _FEW_ROWS_IN_CLASS = 5

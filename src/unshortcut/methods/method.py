@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import Fit, Problem
+from unshortcut.problem import Fit, Problem
 
 Fitter = Callable[[Problem, Options], Fit]
 Knowledge = Literal["nothing", "attribute", "validation attribute", "pairs"]

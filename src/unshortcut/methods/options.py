@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from unshortcut._errors import UnshortcutError, suggestion
+from unshortcut._errors import UnshortcutError, check_choice
 
 RULES = ("shift", "groups", "in-domain", "oracle")
 ALPHAS = tuple(np.logspace(0, -5, 11).tolist())
@@ -46,11 +46,6 @@ class Options:
 
 def as_list(setting: Any) -> list[Any]:
     return np.atleast_1d(setting).tolist()
-
-
-def check_choice(what: str, value: str, choices: Sequence[str]) -> None:
-    if value not in choices:
-        raise UnshortcutError(f"Unknown {what} {value!r}. {suggestion(value, choices)}")
 
 
 def _check_numbers(name: str, setting: Any, kind: Any, *, zero: bool) -> None:

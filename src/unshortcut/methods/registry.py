@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from unshortcut._errors import UnshortcutError, listing
+from unshortcut._errors import UnshortcutError, check_choice, listing
 from unshortcut.methods.account import check_labels, one_answer_warnings, with_price
 from unshortcut.methods.baselines import BASELINES
 from unshortcut.methods.fsr.method import fit_fsr, fit_paper_fsr
@@ -12,9 +12,10 @@ from unshortcut.methods.grit.matched import fit_attribute, fit_matched
 from unshortcut.methods.grit.method import fit_grit, fit_soft_grit
 from unshortcut.methods.grit.regression import fit_regression, fit_ridge
 from unshortcut.methods.method import Fitter, Method
-from unshortcut.methods.options import Options, check_choice
-from unshortcut.methods.problem import UNKNOWN, Fit, Problem
+from unshortcut.methods.options import Options
 from unshortcut.methods.weighted import fit_balanced, fit_plain
+from unshortcut.problem import Fit, Problem
+from unshortcut.units import UNKNOWN
 
 
 def _choose_classifier(problem: Problem, options: Options) -> Fit:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from unshortcut.methods.groups import balanced_weights, group_warnings, plain_weights
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import Fit, Problem
-from unshortcut.methods.selection import Judge
-from unshortcut.methods.tuning import Choice, Tuner, Weigh
+from unshortcut.problem import Fit, Problem
+from unshortcut.selection.groups import balanced_weights, group_warnings, plain_weights
+from unshortcut.selection.rules import Judge
+from unshortcut.selection.tuning import Choice, Tuner, Weigh
 
 
 def fit_plain(problem: Problem, options: Options) -> Fit:

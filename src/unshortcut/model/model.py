@@ -8,9 +8,10 @@ from scipy.special import softmax
 
 from unshortcut._errors import UnshortcutError
 from unshortcut._files import PathLike
-from unshortcut.data import Dataset, Inputs, Roles, Schema, read_dataset
+from unshortcut.data import Dataset, Inputs, Schema, read_dataset
 from unshortcut.encoders.base import Encoder
-from unshortcut.methods.heads import Head
+from unshortcut.heads.head import Head
+from unshortcut.specs import Roles
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def log_odds(scores: np.ndarray, positive: int) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Parts:
+class ModelContents:
     """Everything that a model file holds."""
 
     schema: Schema
@@ -80,7 +81,7 @@ class Model:
         The method, its settings and diagnostics, the rows that it saw, and its warnings.
     """
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: ModelContents) -> None:
         self._parts = parts
         self.classes_ = np.array(parts.schema.classes)
         self.card = parts.card

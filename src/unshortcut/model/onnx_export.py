@@ -10,13 +10,14 @@ from PIL import Image
 
 from unshortcut._errors import UnshortcutError, listing, require
 from unshortcut.data import Inputs, Schema, open_image
-from unshortcut.encoders import Hardware, ImageEncoder
+from unshortcut.encoders import ImageEncoder
 from unshortcut.encoders.direct import ArrayEncoder
 from unshortcut.encoders.table import TableEncoder
 from unshortcut.encoders.text import TextEncoder
-from unshortcut.methods.heads import Head, KernelHead, MLPHead
-from unshortcut.model.model import Parts, Threshold
+from unshortcut.heads.head import Head, KernelHead, MLPHead
+from unshortcut.model.model import ModelContents, Threshold
 from unshortcut.model.onnx_graph import Graph
+from unshortcut.specs import Hardware
 
 _TRIAL_ROWS = 3
 _TOLERANCE = 0.01  # of the scores' size: a faulty conversion misses by far more
@@ -30,7 +31,7 @@ class Exported:
     metadata: dict[str, Any]
 
 
-def to_onnx(parts: Parts) -> Exported:
+def to_onnx(parts: ModelContents) -> Exported:
     """Convert the model, and make sure that ONNX Runtime scores trial rows as it does."""
     encoder, classes = _exportable(parts), parts.schema.classes
     runtime, graph = require("onnxruntime", "onnx"), Graph()
@@ -67,7 +68,7 @@ def to_onnx(parts: Parts) -> Exported:
     return Exported(content, inputs, outputs, metadata)
 
 
-def _exportable(parts: Parts) -> ImageEncoder | TableEncoder | ArrayEncoder:
+def _exportable(parts: ModelContents) -> ImageEncoder | TableEncoder | ArrayEncoder:
     encoder = parts.robust.encoder
     if isinstance(encoder, TableEncoder) and encoder.categories:
         reason = f"it reads columns of categories ({listing(encoder.categories)})"
@@ -154,7 +155,7 @@ def _label(graph: Graph, scores: str, classes: np.ndarray, threshold: Threshold 
     graph.output("label", graph.op("Gather", classes, index), classes.dtype, ["rows"])
 
 
-def _metadata(parts: Parts) -> dict[str, Any]:
+def _metadata(parts: ModelContents) -> dict[str, Any]:
     schema, encoder, threshold = parts.schema, parts.robust.encoder, parts.robust.threshold
     metadata: dict[str, Any] = {"method": parts.card["method"]}
     if schema.classes:
@@ -171,7 +172,7 @@ def _metadata(parts: Parts) -> dict[str, Any]:
     return metadata
 
 
-def _try_out(session: Any, parts: Parts) -> None:
+def _try_out(session: Any, parts: ModelContents) -> None:
     encoder, rng, (given,) = parts.robust.encoder, np.random.default_rng(0), session.get_inputs()
     rows: np.ndarray
     if isinstance(encoder, ImageEncoder):

@@ -17,10 +17,11 @@ from unshortcut._errors import UnshortcutError
 from unshortcut._files import PathLike, atomic_write
 from unshortcut._json import to_json
 from unshortcut.data import schema_from_json, schema_to_json
-from unshortcut.encoders import Hardware, restore_encoder
+from unshortcut.encoders import restore_encoder
 from unshortcut.encoders.base import Encoder, EncoderState
-from unshortcut.methods.heads import Head, KernelHead, LinearHead, MLPHead
-from unshortcut.model.model import Model, Parts, Predictor, Threshold
+from unshortcut.heads.head import Head, KernelHead, LinearHead, MLPHead
+from unshortcut.model.model import Model, ModelContents, Predictor, Threshold
+from unshortcut.specs import Hardware
 
 FORMAT_VERSION = 1
 _CARD_KEY = "unshortcut"
@@ -28,7 +29,7 @@ _HEADS: dict[str, type[Head]] = {"linear": LinearHead, "mlp": MLPHead, "kernel":
 Arrays = dict[str, np.ndarray]
 
 
-def save(parts: Parts, path: PathLike) -> None:
+def save(parts: ModelContents, path: PathLike) -> None:
     arrays = {"trained_rows": parts.trained_rows, "trained_units": parts.trained_units}
     card = {
         "format_version": FORMAT_VERSION,
@@ -58,15 +59,15 @@ def load(path: PathLike, *, encoder: str | Callable | None = None, device: str =
     device : str, default="auto"
         "cpu", "cuda" or "mps".
     """
-    return Model(open_parts(path, encoder=encoder, hardware=Hardware(device)))
+    return Model(open_contents(path, encoder=encoder, hardware=Hardware(device)))
 
 
-def open_parts(
+def open_contents(
     source: Model | PathLike,
     *,
     encoder: str | Callable | None = None,
     hardware: Hardware = Hardware(),
-) -> Parts:
+) -> ModelContents:
     if isinstance(source, Model):
         return source._parts
     if not isinstance(source, str | os.PathLike):
@@ -93,7 +94,7 @@ def open_parts(
             card.pop("plain_head"),
             _under("plain_head", arrays),
         )
-        return Parts(
+        return ModelContents(
             schema_from_json(card.pop("schema")),
             robust,
             plain,

@@ -8,8 +8,8 @@ from unshortcut._errors import listing
 from unshortcut._json import to_json
 from unshortcut.data import Dataset
 from unshortcut.data.dataset import TEST
-from unshortcut.methods.problem import Fit
-from unshortcut.workflows.thresholds import Goal
+from unshortcut.evaluation.thresholds import Goal
+from unshortcut.problem import Fit
 
 
 def make_card(

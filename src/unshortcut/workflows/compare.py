@@ -5,15 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from unshortcut._errors import UnshortcutError, warn
+from unshortcut._errors import UnshortcutError, check_choice, warn
 from unshortcut._files import PathLike, check_writable
+from unshortcut._result import Result, say
+from unshortcut.comparison.protocol import Division, divide, encode_split
+from unshortcut.comparison.table import check_format, render_comparison, write_comparison
+from unshortcut.comparison.trials import BUDGET, WANT_A_VIEW, Split, Trial, run_trials
 from unshortcut.data import Dataset
-from unshortcut.encoders import Hardware
-from unshortcut.methods.linear.scaling import SCALES
-from unshortcut.methods.options import Options, check_choice
+from unshortcut.data.summary import describe
+from unshortcut.evaluation.scoring import Answers, Scorer
+from unshortcut.methods.options import Options
 from unshortcut.methods.registry import METHODS, find_fitter
-from unshortcut.report.comparison import check_format, render_comparison, write_comparison
-from unshortcut.workflows.pairing import Edits, Swaps, plan_pairs
+from unshortcut.pairs.plan import Edits, Swaps, plan_pairs
+from unshortcut.specs import SCALES, Hardware
 from unshortcut.workflows.prepare import (
     Names,
     check_two_classes,
@@ -21,10 +25,6 @@ from unshortcut.workflows.prepare import (
     make_roles,
     read_training_data,
 )
-from unshortcut.workflows.result import Result, describe, say
-from unshortcut.workflows.scoring import Answers, Scorer
-from unshortcut.workflows.splits import Division, divide, encode_split
-from unshortcut.workflows.trials import BUDGET, WANT_A_VIEW, Split, Trial, run_trials
 
 Run = dict[str, Any]
 _FIGURES = {

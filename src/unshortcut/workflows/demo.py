@@ -11,12 +11,12 @@ from sklearn.datasets import load_digits
 
 from unshortcut._errors import UnshortcutWarning
 from unshortcut._files import PathLike
+from unshortcut._result import Result, quietly
 from unshortcut.datasets import Planted
-from unshortcut.report.demo import render_demo
 from unshortcut.workflows.audit import audit
+from unshortcut.workflows.demo_text import render_demo
 from unshortcut.workflows.evaluate import evaluate
 from unshortcut.workflows.fit import fit
-from unshortcut.workflows.result import Result, quietly
 
 _TINTS = np.array([[1.0, 0.55, 0.4], [0.4, 0.55, 1.0]])
 _TINT_NAMES, _CLASSES = np.array(["red", "blue"]), np.array(["0-4", "5-9"])

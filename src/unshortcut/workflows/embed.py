@@ -8,11 +8,14 @@ import numpy as np
 
 from unshortcut._errors import UnshortcutError, warn
 from unshortcut._files import PathLike, atomic_write, check_writable
+from unshortcut._result import say
 from unshortcut.data import Dataset, read_dataset
 from unshortcut.data.dataset import TRAIN
-from unshortcut.encoders import Hardware, make_encoder
-from unshortcut.workflows.prepare import Names, make_roles, take
-from unshortcut.workflows.result import describe, say
+from unshortcut.data.summary import describe
+from unshortcut.encoders import make_encoder
+from unshortcut.prepared import take
+from unshortcut.specs import Hardware
+from unshortcut.workflows.prepare import Names, make_roles
 
 
 def embed(

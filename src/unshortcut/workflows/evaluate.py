@@ -7,21 +7,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unshortcut._errors import UnshortcutError, suggestion, warn
+from unshortcut._errors import UnshortcutError, check_choice, suggestion, warn
 from unshortcut._files import PathLike
+from unshortcut._result import Result, say
 from unshortcut.data import Dataset, match_labels, read_dataset
 from unshortcut.data.dataset import SPLIT_NAMES, TEST, UNLABELLED, VAL
 from unshortcut.data.outcomes import read_outcomes
-from unshortcut.encoders import Hardware
-from unshortcut.methods.options import check_choice
-from unshortcut.methods.problem import are_coincidences, unit_keys
-from unshortcut.model.model import Model, Parts, Predictor, log_odds
-from unshortcut.model.storage import open_parts
-from unshortcut.report.evaluation import render_evaluation
-from unshortcut.workflows.prepare import Names, make_roles, take
-from unshortcut.workflows.result import Result, describe, say
-from unshortcut.workflows.scoring import Answers, Scorer
-from unshortcut.workflows.thresholds import positive_index
+from unshortcut.data.summary import describe
+from unshortcut.evaluation.report import render_evaluation
+from unshortcut.evaluation.scoring import Answers, Scorer
+from unshortcut.evaluation.thresholds import positive_index
+from unshortcut.model.model import Model, ModelContents, Predictor, log_odds
+from unshortcut.model.storage import open_contents
+from unshortcut.prepared import take
+from unshortcut.specs import Hardware
+from unshortcut.units import are_coincidences, unit_keys
+from unshortcut.workflows.prepare import Names, make_roles
 
 _OWN = "predictions"
 
@@ -73,7 +74,9 @@ def evaluate(
         raise UnshortcutError(
             "Here --threshold is for the scores of --predictions. Set the model's own in fit."
         )
-    parts = None if model is None else open_parts(model, encoder=encoder, hardware=Hardware(device))
+    parts = (
+        None if model is None else open_contents(model, encoder=encoder, hardware=Hardware(device))
+    )
     roles = make_roles(
         label=label, attribute=attribute, split=split, unit=unit, input=input,
         task=parts.schema.roles.task if parts else task, no_header=no_header, skip_bad=skip_bad,
@@ -92,7 +95,7 @@ def evaluate(
 
 
 def evaluation(
-    scorer: Scorer, parts: Parts | None, own: Answers | None, notes: list[str]
+    scorer: Scorer, parts: ModelContents | None, own: Answers | None, notes: list[str]
 ) -> Result:
     content: dict[str, Any] = {"task": scorer.rows.schema.roles.task, "n": len(scorer.rows)}
     if parts is None:
@@ -139,7 +142,7 @@ def answers_of(predictor: Predictor, scores: np.ndarray, scorer: Scorer) -> Answ
 
 
 def choose_rows(
-    dataset: Dataset, parts: Parts | None, which: str | None, keep_seen: bool
+    dataset: Dataset, parts: ModelContents | None, which: str | None, keep_seen: bool
 ) -> tuple[Dataset, list[str]]:
     """The labelled rows of the asked split, less those that the model trained on."""
     if which is None:

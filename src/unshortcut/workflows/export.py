@@ -4,10 +4,10 @@ from typing import Any
 
 from unshortcut._errors import listing
 from unshortcut._files import PathLike, atomic_write, check_writable
+from unshortcut._result import Result, say
 from unshortcut.model.model import Model
 from unshortcut.model.onnx_export import to_onnx
-from unshortcut.model.storage import open_parts
-from unshortcut.workflows.result import Result, say
+from unshortcut.model.storage import open_contents
 
 
 def export(model: Model | PathLike, output: PathLike, *, encoder: str | None = None) -> Result:
@@ -24,7 +24,7 @@ def export(model: Model | PathLike, output: PathLike, *, encoder: str | None = N
         `output`, `bytes`, the graph's `inputs` and `outputs`, and the file's `metadata`.
     """
     check_writable(output, inputs=(model,))
-    parts = open_parts(model, encoder=encoder)
+    parts = open_contents(model, encoder=encoder)
     say(f"Model: {parts.card['method']} on {parts.robust.encoder.describe()}")
     exported = to_onnx(parts)
     with atomic_write(output) as partial:

@@ -7,29 +7,30 @@ from typing import Any
 
 import numpy as np
 
-from unshortcut._errors import UnshortcutError, warn
+from unshortcut._errors import UnshortcutError, check_choice, warn
 from unshortcut._files import PathLike, check_writable
+from unshortcut._result import say
 from unshortcut.data.dataset import TRAIN, VAL
-from unshortcut.encoders import Hardware
+from unshortcut.data.summary import describe
 from unshortcut.encoders.base import Encoder
-from unshortcut.methods.linear.scaling import SCALES
-from unshortcut.methods.options import Options, check_choice
-from unshortcut.methods.problem import Fit, unit_keys
-from unshortcut.model.model import Model, Parts, Predictor
+from unshortcut.evaluation.scoring import Scorer
+from unshortcut.evaluation.thresholds import parse_goal, positive_index, set_threshold
+from unshortcut.methods.options import Options
+from unshortcut.model.model import Model, ModelContents, Predictor
+from unshortcut.pairs.plan import Edits, Swaps, plan_pairs
+from unshortcut.problem import Fit
+from unshortcut.specs import SCALES, Hardware
+from unshortcut.splitting import hold_out
+from unshortcut.units import unit_keys
 from unshortcut.workflows.card import make_card
 from unshortcut.workflows.evaluate import choose_rows, evaluation
-from unshortcut.workflows.pairing import Edits, Swaps, plan_pairs
 from unshortcut.workflows.prepare import (
     Names,
     check_two_classes,
     head_scale,
-    hold_out,
     make_roles,
     read_training_data,
 )
-from unshortcut.workflows.result import describe, say
-from unshortcut.workflows.scoring import Scorer
-from unshortcut.workflows.thresholds import parse_goal, positive_index, set_threshold
 from unshortcut.workflows.training import Fitted, fit_head, learnable_rows, with_all_classes
 
 _NO_HINT = (
@@ -150,7 +151,7 @@ def fit(
             "With --finetune, --threshold is set on validation rows. Mark some in a --split column."
         )
     if finetune:
-        from unshortcut.workflows.finetune import finetune as train_network
+        from unshortcut.deep.finetune import finetune as train_network
 
         tuned = train_network(
             learnable, plan, method=method, encoder=encoder, image_size=image_size, epochs=epochs,
@@ -177,7 +178,7 @@ def fit(
     card = make_card(dataset, fitted.fit, trained, validation_rows, goal, positive_class, seed)
     if method == "auto" and card["method"] == "plain":
         card["notes"].append(_NO_HINT)
-    parts = Parts(
+    parts = ModelContents(
         dataset.schema,
         predictor(fitted.encoder, fitted.fit),
         predictor(fitted.plain_encoder, fitted.plain_fit),

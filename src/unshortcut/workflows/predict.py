@@ -8,12 +8,13 @@ import pandas as pd
 from scipy.special import softmax
 
 from unshortcut._files import PathLike, check_writable
+from unshortcut._result import say
 from unshortcut.data import check_table_path, write_table
-from unshortcut.encoders import Hardware
+from unshortcut.data.summary import describe
 from unshortcut.model.model import Model
-from unshortcut.model.storage import open_parts
+from unshortcut.model.storage import open_contents
+from unshortcut.specs import Hardware
 from unshortcut.workflows.prepare import make_roles
-from unshortcut.workflows.result import describe, say
 
 
 def predict(
@@ -39,7 +40,7 @@ def predict(
     if output is not None:
         check_writable(output, inputs=(model, data))
         check_table_path(output)
-    parts = open_parts(model, encoder=encoder, hardware=Hardware(device, ray))
+    parts = open_contents(model, encoder=encoder, hardware=Hardware(device, ray))
     dataset = parts.read(data, make_roles(input=input, no_header=no_header, skip_bad=skip_bad))
     say(*describe(dataset))
     scores, classes = parts.robust.scores(dataset.inputs), parts.schema.classes

@@ -7,23 +7,20 @@ import numpy as np
 
 from unshortcut._errors import UnshortcutError, warn
 from unshortcut._files import PathLike
+from unshortcut._result import say
 from unshortcut.data import Dataset
 from unshortcut.data.dataset import TEST, TRAIN
-from unshortcut.edits import contact_sheet as write_contact_sheet
-from unshortcut.encoders import Hardware
 from unshortcut.encoders.base import Encoder
-from unshortcut.methods.heads import Head
+from unshortcut.heads.head import Head
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import Fit
 from unshortcut.methods.registry import find_fitter, fit_beside_plain, uses_pairs
-from unshortcut.workflows.object_check import object_warnings
-from unshortcut.workflows.pairing import PairPlan, add_pairs
-from unshortcut.workflows.prepare import (
-    prepare,
-    take,
-    with_weak_view,
-)
-from unshortcut.workflows.result import say
+from unshortcut.pairs.edits import contact_sheet as write_contact_sheet
+from unshortcut.pairs.object_check import object_warnings
+from unshortcut.pairs.plan import PairPlan, add_pairs
+from unshortcut.prepared import take, with_weak_view
+from unshortcut.problem import Fit
+from unshortcut.specs import Hardware
+from unshortcut.workflows.prepare import prepare
 
 _UNLEARNT_CLASS_BIAS = -1e4
 

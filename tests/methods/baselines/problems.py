@@ -3,8 +3,8 @@
 import numpy as np
 
 from unshortcut.methods.baselines.shared.learner import Batch, Rows
-from unshortcut.methods.folds import Fold
-from unshortcut.methods.problem import make_problem
+from unshortcut.problem import make_problem
+from unshortcut.selection.folds import Fold
 
 
 def shortcut_rows(n, agreement, seed=0, n_classes=2):

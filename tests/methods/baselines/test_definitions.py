@@ -9,15 +9,15 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from tests.methods.baselines.problems import learner_of, shortcut_problem, whole_batch
+from unshortcut.heads.linear.scaling import Scaler
 from unshortcut.methods.baselines import craig, dfr, swad, xrm
 from unshortcut.methods.baselines.afr import AFR
 from unshortcut.methods.baselines.lisa import LISA
 from unshortcut.methods.baselines.shared.learner import Learner
-from unshortcut.methods.linear.scaling import Scaler
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import make_problem
 from unshortcut.methods.registry import fit_method
-from unshortcut.methods.tuning import Tuner
+from unshortcut.problem import make_problem
+from unshortcut.selection.tuning import Tuner
 
 PROBLEM = shortcut_problem(pairs=None)
 GROUP = 2 * PROBLEM.y + PROBLEM.attributes[:, 0]

@@ -11,8 +11,9 @@ from unshortcut import RobustClassifier, UnshortcutWarning
 from unshortcut.methods.baselines import BASELINES
 from unshortcut.methods.baselines.shared import learner
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import UNKNOWN, make_problem
 from unshortcut.methods.registry import fit_method
+from unshortcut.problem import make_problem
+from unshortcut.units import UNKNOWN
 
 CLASSIFIERS = [name for name, method in BASELINES.items() if method.classify]
 REGRESSORS = [name for name, method in BASELINES.items() if method.regress]

@@ -7,8 +7,8 @@ from tests.problems import shortcut_arrays
 from unshortcut import FSRClassifier, RobustClassifier, UnshortcutError, UnshortcutWarning
 from unshortcut.methods.fsr.weights import contradiction_weights
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import make_problem
 from unshortcut.methods.registry import fit_method
+from unshortcut.problem import make_problem
 
 X, Y, SITE = shortcut_arrays(1500, signal=1.5)
 TEST = shortcut_arrays(1500, agreement=0.5, seed=4, signal=1.5)[:2]

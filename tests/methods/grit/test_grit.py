@@ -15,10 +15,10 @@ from unshortcut import (
     UnshortcutWarning,
 )
 from unshortcut.datasets import make_synthetic
-from unshortcut.methods import heads
+from unshortcut.heads import head as heads
 from unshortcut.methods.grit.matching import match_rows
 from unshortcut.methods.grit.shift import survival
-from unshortcut.methods.problem import make_problem
+from unshortcut.problem import make_problem
 
 X, Y, SITE = shortcut_arrays(600)
 A, B = shortcut_pairs(X)

@@ -11,11 +11,11 @@ from unshortcut.methods.baselines.shared.learner import Batch, Learner
 from unshortcut.methods.baselines.shared.network import Layers, forward
 from unshortcut.methods.baselines.shared.reweighting import first_model
 from unshortcut.methods.baselines.shared.search import fit_learner
-from unshortcut.methods.folds import deal
-from unshortcut.methods.groups import equalise
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import Fit, Problem
-from unshortcut.methods.tuning import Tuner
+from unshortcut.problem import Fit, Problem
+from unshortcut.selection.folds import deal
+from unshortcut.selection.groups import equalise
+from unshortcut.selection.tuning import Tuner
 
 _FIRST_ALPHA = 1e-4
 

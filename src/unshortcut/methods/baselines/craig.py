@@ -11,10 +11,10 @@ import numpy as np
 from sklearn.metrics import euclidean_distances
 
 from unshortcut._hashing import mix
+from unshortcut.heads.linear.scaling import Scaler
 from unshortcut.methods.baselines.erm import fit_untold
-from unshortcut.methods.linear.scaling import Scaler
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import Fit, Problem
+from unshortcut.problem import Fit, Problem
 
 _ROWS_AT_ONCE = 2000  # a larger class is covered in random parts, to bound the distance matrix
 

@@ -6,14 +6,15 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from unshortcut._hashing import mix
+from unshortcut.heads.linear.logistic import logits
 from unshortcut.methods.baselines.erm_upweighted import equal_groups
 from unshortcut.methods.baselines.shared.judging import make_judge
-from unshortcut.methods.groups import group_indices, group_warnings
-from unshortcut.methods.linear.logistic import logits
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import UNKNOWN, Fit, Problem
-from unshortcut.methods.selection import credit
-from unshortcut.methods.tuning import Tuner
+from unshortcut.problem import Fit, Problem
+from unshortcut.selection.groups import group_indices, group_warnings
+from unshortcut.selection.rules import credit
+from unshortcut.selection.tuning import Tuner
+from unshortcut.units import UNKNOWN
 
 _CS = (0.01, 0.03, 0.07, 0.1, 0.3, 0.7, 1.0)
 _SAMPLES = 10

@@ -2,10 +2,10 @@
 
 from unshortcut.methods.baselines.shared.judging import untold_judge
 from unshortcut.methods.baselines.shared.reweighting import fit_reweighted
-from unshortcut.methods.groups import plain_weights
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import Fit, Problem
-from unshortcut.methods.tuning import Tuner, Weigh
+from unshortcut.problem import Fit, Problem
+from unshortcut.selection.groups import plain_weights
+from unshortcut.selection.tuning import Tuner, Weigh
 
 
 def fit_erm(problem: Problem, options: Options) -> Fit:

@@ -5,10 +5,10 @@ import numpy as np
 from unshortcut.methods.baselines.shared.cells import known_groups
 from unshortcut.methods.baselines.shared.judging import make_judge
 from unshortcut.methods.baselines.shared.reweighting import fit_reweighted
-from unshortcut.methods.groups import equalise
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import Fit, Problem
-from unshortcut.methods.tuning import Tuner
+from unshortcut.problem import Fit, Problem
+from unshortcut.selection.groups import equalise
+from unshortcut.selection.tuning import Tuner
 
 
 def equal_groups(problem: Problem, rows: np.ndarray) -> np.ndarray:

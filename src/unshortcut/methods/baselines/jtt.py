@@ -4,14 +4,14 @@ from functools import partial
 
 import numpy as np
 
+from unshortcut.heads.linear.logistic import logits
 from unshortcut.methods.baselines.shared.judging import mistakes_as_attribute, untold_judge
 from unshortcut.methods.baselines.shared.learner import LINEAR_ALPHAS
 from unshortcut.methods.baselines.shared.reweighting import first_model, fit_reweighted
-from unshortcut.methods.groups import balanced_weights, equalise
-from unshortcut.methods.linear.logistic import logits
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import Fit, Problem
-from unshortcut.methods.tuning import Tuner
+from unshortcut.problem import Fit, Problem
+from unshortcut.selection.groups import balanced_weights, equalise
+from unshortcut.selection.tuning import Tuner
 
 UPWEIGHTS = (2, 6, 20, 50)
 _FIRST_ALPHA = 0.01  # stands in for stopping the first model early

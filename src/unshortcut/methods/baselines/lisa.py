@@ -5,8 +5,8 @@ import numpy as np
 from unshortcut.methods.baselines.shared.cells import normalised
 from unshortcut.methods.baselines.shared.learner import Batch, Learner
 from unshortcut.methods.baselines.shared.network import Layers
-from unshortcut.methods.groups import balanced_weights
-from unshortcut.methods.problem import UNKNOWN
+from unshortcut.selection.groups import balanced_weights
+from unshortcut.units import UNKNOWN
 
 
 class LISA(Learner):

@@ -10,12 +10,12 @@ from unshortcut.methods.baselines.shared.cells import normalised
 from unshortcut.methods.baselines.shared.learner import Batch, Learner
 from unshortcut.methods.baselines.shared.network import Layers, forward
 from unshortcut.methods.baselines.shared.search import fit_learner
-from unshortcut.methods.folds import held_pairs
 from unshortcut.methods.grit.shift import survival
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import Fit, Problem
-from unshortcut.methods.selection import Judge
-from unshortcut.methods.tuning import Tuner
+from unshortcut.problem import Fit, Problem
+from unshortcut.selection.folds import held_pairs
+from unshortcut.selection.rules import Judge
+from unshortcut.selection.tuning import Tuner
 
 _PAIRS_PER_STEP = 64
 

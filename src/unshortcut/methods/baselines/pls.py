@@ -4,8 +4,8 @@ import numpy as np
 
 from unshortcut.methods.baselines.shared.judging import make_judge
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import Fit, Problem
-from unshortcut.methods.tuning import Tuner
+from unshortcut.problem import Fit, Problem
+from unshortcut.selection.tuning import Tuner
 
 _MOST_COMPONENTS = 24
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from unshortcut.methods.baselines.erm import fit_untold
-from unshortcut.methods.folds import deal
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import Fit, Problem
+from unshortcut.problem import Fit, Problem
+from unshortcut.selection.folds import deal
 
 
 def random_half(problem: Problem, rows: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from unshortcut.methods.grit.regression import fit_ridge
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import Fit, Problem
+from unshortcut.problem import Fit, Problem
 
 
 def fit_named_ridge(problem: Problem, options: Options) -> Fit:

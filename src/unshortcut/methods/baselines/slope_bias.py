@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from unshortcut.heads.head import LinearHead
 from unshortcut.methods.grit.regression import fit_ridge
-from unshortcut.methods.heads import LinearHead
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import Fit, Problem
+from unshortcut.problem import Fit, Problem
 
 _FEWEST_FOR_A_SLOPE = 3
 

@@ -7,10 +7,10 @@ from unshortcut.methods.baselines.shared.judging import untold_judge
 from unshortcut.methods.baselines.shared.learner import Learner
 from unshortcut.methods.baselines.shared.network import Layers, forward
 from unshortcut.methods.baselines.shared.search import fit_learner
-from unshortcut.methods.folds import deal
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import Fit, Problem
-from unshortcut.methods.tuning import Tuner
+from unshortcut.problem import Fit, Problem
+from unshortcut.selection.folds import deal
+from unshortcut.selection.tuning import Tuner
 
 _STEPS_PER_CHECK = 10
 _OPTIMUM_PATIENCE, _OVERFIT_PATIENCE, _TOLERANCE = 3, 6, 1.3

@@ -10,11 +10,11 @@ from unshortcut.methods.baselines.shared.cells import Cells
 from unshortcut.methods.baselines.shared.judging import mistakes_as_attribute, untold_judge
 from unshortcut.methods.baselines.shared.network import forward
 from unshortcut.methods.baselines.shared.search import fit_learner
-from unshortcut.methods.folds import deal
-from unshortcut.methods.groups import equalise
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import Fit, Problem
-from unshortcut.methods.tuning import Tuner
+from unshortcut.problem import Fit, Problem
+from unshortcut.selection.folds import deal
+from unshortcut.selection.groups import equalise
+from unshortcut.selection.tuning import Tuner
 
 _TWIN_RATES = (0.5, 2.0, 8.0)
 _TWIN_STEPS = 100

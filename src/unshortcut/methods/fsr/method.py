@@ -11,12 +11,13 @@ from unshortcut.methods.fsr.weights import (
     strongest_feature_margins,
 )
 from unshortcut.methods.grit.method import GritSearch, choice_note
-from unshortcut.methods.groups import balanced_weights
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import UNKNOWN, Fit, Problem
-from unshortcut.methods.selection import Judge
-from unshortcut.methods.tuning import Tuner
 from unshortcut.methods.weighted import choose_alpha, finish_balanced
+from unshortcut.problem import Fit, Problem
+from unshortcut.selection.groups import balanced_weights
+from unshortcut.selection.rules import Judge
+from unshortcut.selection.tuning import Tuner
+from unshortcut.units import UNKNOWN
 
 _MOST_LOST_BY_AGREEING = 0.04
 ASSUMPTION = (

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from unshortcut._hashing import content_salts, hash_rows, mix
-from unshortcut.methods.fsr.datamodels import Datamodels
+from unshortcut.datamodels.estimator import Datamodels
 
 
 def paper_weights(

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from unshortcut.methods.folds import make_folds
-from unshortcut.methods.groups import balanced_weights, equalise
-from unshortcut.methods.heads import row_blocks
-from unshortcut.methods.linear.logistic import logistic_path, logits
-from unshortcut.methods.linear.restriction import Restriction
-from unshortcut.methods.linear.scaling import Scaler
-from unshortcut.methods.problem import Problem
-from unshortcut.methods.selection import margins
+from unshortcut.heads.head import row_blocks
+from unshortcut.heads.linear.logistic import logistic_path, logits
+from unshortcut.heads.linear.restriction import Restriction
+from unshortcut.heads.linear.scaling import Scaler
+from unshortcut.problem import Problem
+from unshortcut.selection.folds import make_folds
+from unshortcut.selection.groups import balanced_weights, equalise
+from unshortcut.selection.rules import margins
 
 STRONG_ALPHA = 0.01  # so strong that a model learns little but the strongest feature
 FEWEST_CONTRADICTING = 10

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from unshortcut.heads.linear.restriction import Restriction
 from unshortcut.methods.grit.subspace import Subspace
-from unshortcut.methods.linear.restriction import Restriction
 from unshortcut.methods.options import Options, as_list
 
 # Per pair, so that the grid suits any number of pairs.

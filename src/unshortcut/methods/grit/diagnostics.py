@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from unshortcut.heads.linear.logistic import logits
+from unshortcut.heads.linear.restriction import Restriction
 from unshortcut.methods.grit.candidates import Setting
 from unshortcut.methods.grit.shift import PairFolds
-from unshortcut.methods.groups import equalise
-from unshortcut.methods.linear.logistic import logits
-from unshortcut.methods.linear.restriction import Restriction
-from unshortcut.methods.tuning import Choice, Tuner
+from unshortcut.selection.groups import equalise
+from unshortcut.selection.tuning import Choice, Tuner
 
 _SPECTRUM_KEPT = 64
 _NEAR_CHANCE = 0.2  # of the way from chance to perfect

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from unshortcut._hashing import hash_rows, mix
-from unshortcut.methods.folds import make_folds, sample_rows
+from unshortcut.heads.head import KernelHead
+from unshortcut.heads.linear.scaling import Scaler
 from unshortcut.methods.grit.diagnostics import signal_warnings
 from unshortcut.methods.grit.kernel_search import KernelSearch, svm_weights
 from unshortcut.methods.grit.kernel_solvers import (
@@ -15,12 +16,11 @@ from unshortcut.methods.grit.kernel_solvers import (
     check_size,
     solve_nystrom,
 )
-from unshortcut.methods.groups import group_indices
-from unshortcut.methods.heads import KernelHead
-from unshortcut.methods.linear.scaling import Scaler
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import Fit, Problem
-from unshortcut.methods.selection import calibrating_factor
+from unshortcut.problem import Fit, Problem
+from unshortcut.selection.folds import make_folds, sample_rows
+from unshortcut.selection.groups import group_indices
+from unshortcut.selection.rules import calibrating_factor
 
 _SELECTION_ROWS = 3000
 _EXACT_ROWS = 8000

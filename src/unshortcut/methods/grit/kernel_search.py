@@ -6,15 +6,15 @@ from typing import cast
 
 import numpy as np
 
-from unshortcut.methods.folds import held_pairs, make_folds
+from unshortcut.heads.head import Kernel
+from unshortcut.heads.linear.scaling import Scaler
 from unshortcut.methods.grit.kernel_solvers import CorrectedGram, Grams, KernelSettings
 from unshortcut.methods.grit.shift import survival
-from unshortcut.methods.groups import balanced_weights, plain_weights
-from unshortcut.methods.heads import Kernel
-from unshortcut.methods.linear.scaling import Scaler
 from unshortcut.methods.options import Options, as_list
-from unshortcut.methods.problem import Problem
-from unshortcut.methods.selection import Judge, credit
+from unshortcut.problem import Problem
+from unshortcut.selection.folds import held_pairs, make_folds
+from unshortcut.selection.groups import balanced_weights, plain_weights
+from unshortcut.selection.rules import Judge, credit
 
 _GAMMAS = (0.1, 0.3, 1.0, 3.0)  # scaled rows lie at a mean squared distance of 2
 # A small gamma shrinks the kernel's variation in proportion, so these two are divided by it.

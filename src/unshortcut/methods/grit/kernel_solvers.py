@@ -7,9 +7,9 @@ from scipy.linalg import cholesky, solve_triangular
 from sklearn.svm import SVC
 
 from unshortcut._memory import check_fits
+from unshortcut.heads.head import Kernel, gram, row_blocks
+from unshortcut.heads.linear.logistic import fit_logistic
 from unshortcut.methods.grit.subspace import Subspace
-from unshortcut.methods.heads import Kernel, gram, row_blocks
-from unshortcut.methods.linear.logistic import fit_logistic
 
 
 @dataclass(frozen=True)

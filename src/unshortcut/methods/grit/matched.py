@@ -8,12 +8,12 @@ from unshortcut._errors import UnshortcutError
 from unshortcut.methods.grit.matching import match_rows
 from unshortcut.methods.grit.method import unscaled_directions
 from unshortcut.methods.grit.subspace import Subspace
-from unshortcut.methods.groups import balanced_weights, group_warnings, plain_weights
 from unshortcut.methods.options import Options, as_list
-from unshortcut.methods.problem import Fit, Problem
-from unshortcut.methods.selection import Judge
-from unshortcut.methods.tuning import Choice, Tuner
 from unshortcut.methods.weighted import balancing_note, choose_alpha, finish_balanced
+from unshortcut.problem import Fit, Problem
+from unshortcut.selection.groups import balanced_weights, group_warnings, plain_weights
+from unshortcut.selection.rules import Judge
+from unshortcut.selection.tuning import Choice, Tuner
 
 _RANKS = (1, 2, 4, 8, 16, 32)
 _CHALLENGER_RANKS = (1, 2, 4, 8, 16)

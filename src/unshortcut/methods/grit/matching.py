@@ -3,9 +3,10 @@
 import numpy as np
 
 from unshortcut._hashing import mix
-from unshortcut.methods.groups import class_indices
-from unshortcut.methods.heads import row_blocks
-from unshortcut.methods.problem import UNKNOWN, Problem
+from unshortcut.heads.head import row_blocks
+from unshortcut.problem import Problem
+from unshortcut.selection.groups import class_indices
+from unshortcut.units import UNKNOWN
 
 N_MATCHED = 1000
 

@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from unshortcut.heads.linear.restriction import Restriction
 from unshortcut.methods.grit.candidates import Setting, list_settings
 from unshortcut.methods.grit.diagnostics import diagnose
 from unshortcut.methods.grit.residue import Rebalanced, rebalance
 from unshortcut.methods.grit.shift import PairFolds
-from unshortcut.methods.groups import balanced_weights, group_warnings, plain_weights
-from unshortcut.methods.linear.restriction import Restriction
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import Fit, Problem
-from unshortcut.methods.selection import Judge
-from unshortcut.methods.tuning import Choice, Tuner
 from unshortcut.methods.weighted import balancing_note, choose_alpha
+from unshortcut.problem import Fit, Problem
+from unshortcut.selection.groups import balanced_weights, group_warnings, plain_weights
+from unshortcut.selection.rules import Judge
+from unshortcut.selection.tuning import Choice, Tuner
 
 
 class GritSearch:

@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from unshortcut.heads.linear.restriction import Restriction
+from unshortcut.heads.linear.ridge import ridge_path
 from unshortcut.methods.grit.candidates import Setting, list_settings
 from unshortcut.methods.grit.diagnostics import coverage_warnings, pair_figures
 from unshortcut.methods.grit.method import choice_note, unscaled_directions
 from unshortcut.methods.grit.shift import PairFolds
-from unshortcut.methods.groups import balanced_weights
-from unshortcut.methods.linear.restriction import Restriction
-from unshortcut.methods.linear.ridge import ridge_path
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import Fit, Problem
-from unshortcut.methods.selection import Judge
-from unshortcut.methods.tuning import Tuner
+from unshortcut.problem import Fit, Problem
+from unshortcut.selection.groups import balanced_weights
+from unshortcut.selection.rules import Judge
+from unshortcut.selection.tuning import Tuner
 
 # Spectra carry their signal in directions of very little variance, so the grid runs far down.
 RIDGE_ALPHAS = tuple(np.logspace(1, -9, 21).tolist())

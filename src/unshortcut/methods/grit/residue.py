@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from unshortcut.heads.head import LinearHead
+from unshortcut.heads.linear.restriction import Restriction
 from unshortcut.methods.fsr.weights import contradiction_weights, strongest_feature_margins
-from unshortcut.methods.groups import equalise
-from unshortcut.methods.heads import LinearHead
-from unshortcut.methods.linear.restriction import Restriction
-from unshortcut.methods.problem import Problem
-from unshortcut.methods.selection import Judge
-from unshortcut.methods.tuning import Choice, Credit, Tuner
+from unshortcut.problem import Problem
+from unshortcut.selection.groups import equalise
+from unshortcut.selection.rules import Judge
+from unshortcut.selection.tuning import Choice, Credit, Tuner
 
 _CLEAR_GAIN = 1.64  # standard errors
 _RANKS = (1, 2, 4, 8, 16, 32)

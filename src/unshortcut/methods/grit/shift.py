@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from unshortcut._hashing import mix
-from unshortcut.methods.folds import Fold, held_pairs
+from unshortcut.heads.head import row_blocks
+from unshortcut.heads.linear.logistic import logits
+from unshortcut.heads.linear.restriction import Restriction
 from unshortcut.methods.grit.subspace import Subspace, rounding_noise
-from unshortcut.methods.heads import row_blocks
-from unshortcut.methods.linear.logistic import logits
-from unshortcut.methods.linear.restriction import Restriction
-from unshortcut.methods.problem import Problem
-from unshortcut.methods.tuning import Credit
+from unshortcut.problem import Problem
+from unshortcut.selection.folds import Fold, held_pairs
+from unshortcut.selection.tuning import Credit
 
 _MOST_SHIFTS = 64
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unshortcut.methods.linear.restriction import Restriction
+from unshortcut.heads.linear.restriction import Restriction
 
 _RANKS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256)
 _ROUNDING = float(np.finfo(np.float32).eps)

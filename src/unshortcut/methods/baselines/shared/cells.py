@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from unshortcut.methods.groups import group_indices
-from unshortcut.methods.problem import UNKNOWN, Problem
+from unshortcut.problem import Problem
+from unshortcut.selection.groups import group_indices
+from unshortcut.units import UNKNOWN
 
 
 def known_groups(problem: Problem) -> np.ndarray:

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import UNKNOWN, Problem
-from unshortcut.methods.selection import Judge
-from unshortcut.methods.tuning import Tuner
+from unshortcut.problem import Problem
+from unshortcut.selection.rules import Judge
+from unshortcut.selection.tuning import Tuner
+from unshortcut.units import UNKNOWN
 
 _FEWEST_MISTAKES = 10
 

@@ -9,10 +9,11 @@ import numpy as np
 from unshortcut._hashing import mix
 from unshortcut.methods.baselines.shared.cells import Cells, environments, normalised
 from unshortcut.methods.baselines.shared.network import Layers, Pass, forward
-from unshortcut.methods.folds import Fold
-from unshortcut.methods.groups import balanced_weights, equalise, group_indices
-from unshortcut.methods.problem import UNKNOWN, Problem
-from unshortcut.methods.selection import credit
+from unshortcut.problem import Problem
+from unshortcut.selection.folds import Fold
+from unshortcut.selection.groups import balanced_weights, equalise, group_indices
+from unshortcut.selection.rules import credit
+from unshortcut.units import UNKNOWN
 
 Setting = dict[str, float]
 STEPS, BATCH_ROWS = 200, 256

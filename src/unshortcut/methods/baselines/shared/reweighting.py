@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from unshortcut.heads.linear.logistic import fit_logistic
 from unshortcut.methods.baselines.shared.learner import Setting
-from unshortcut.methods.linear.logistic import fit_logistic
-from unshortcut.methods.problem import Fit, Problem
-from unshortcut.methods.selection import Judge
-from unshortcut.methods.tuning import Tuner, Weigh
+from unshortcut.problem import Fit, Problem
+from unshortcut.selection.rules import Judge
+from unshortcut.selection.tuning import Tuner, Weigh
 
 
 def fit_reweighted(

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from unshortcut.heads.head import Head, MLPHead, row_blocks
+from unshortcut.heads.linear.scaling import Scaler
 from unshortcut.methods.baselines.shared.cells import environments
 from unshortcut.methods.baselines.shared.judging import make_judge
 from unshortcut.methods.baselines.shared.learner import (
@@ -15,14 +17,13 @@ from unshortcut.methods.baselines.shared.learner import (
     Setting,
 )
 from unshortcut.methods.baselines.shared.network import Layers, forward
-from unshortcut.methods.folds import Fold
-from unshortcut.methods.groups import group_warnings
-from unshortcut.methods.heads import Head, MLPHead, row_blocks
-from unshortcut.methods.linear.scaling import Scaler
 from unshortcut.methods.options import Options
-from unshortcut.methods.problem import UNKNOWN, Fit, Problem
-from unshortcut.methods.selection import Judge, calibrating_factor, credit
-from unshortcut.methods.tuning import Tuner
+from unshortcut.problem import Fit, Problem
+from unshortcut.selection.folds import Fold
+from unshortcut.selection.groups import group_warnings
+from unshortcut.selection.rules import Judge, calibrating_factor, credit
+from unshortcut.selection.tuning import Tuner
+from unshortcut.units import UNKNOWN
 
 _PARAMETERS_AT_ONCE = 2.5e5  # so that the optimiser's state stays in the processor's cache
 _MOST_AXES = 4096

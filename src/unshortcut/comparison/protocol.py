@@ -1,0 +1,101 @@
+"""The divisions of a data set on which methods are compared, as features."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from unshortcut._errors import UnshortcutError, suggestion, warn
+from unshortcut.comparison.trials import Split
+from unshortcut.data import Dataset
+from unshortcut.data.dataset import TEST, TRAIN, VAL
+from unshortcut.pairs.plan import PairPlan, add_pairs
+from unshortcut.prepared import take, unit_of_rows, with_weak_view
+from unshortcut.specs import Hardware
+from unshortcut.splitting import hold_out
+from unshortcut.workflows.prepare import prepare
+
+_USUAL_HOLDOUT = 0.2
+
+
+@dataclass(frozen=True)
+class Division:
+    dataset: Dataset  # with test rows
+    seed: int
+    left_out: str | None = None  # the attribute's value that the test rows have
+
+    def test_rows(self) -> Dataset:
+        return take(self.dataset, self.dataset.labelled & self.dataset.within(TEST))
+
+
+def divide(
+    dataset: Dataset, seeds: range, leave_one_out: str | None, holdout: float | None
+) -> tuple[list[Division], str]:
+    """The divisions, and in words what their test rows are."""
+    if leave_one_out is not None:
+        parts = _leave_each_out(dataset, leave_one_out)
+        divisions = [Division(part, seed, value) for seed in seeds for value, part in parts.items()]
+        return divisions, f"each value of {leave_one_out} in turn, left out of training"
+    tested = int((dataset.labelled & dataset.within(TEST)).sum())
+    if tested and holdout is None:
+        return [Division(dataset, seed) for seed in seeds], f"the {tested:,} test rows"
+    if not tested:
+        dataset = take(dataset, ~dataset.within(TEST))
+    share = _USUAL_HOLDOUT if holdout is None else holdout
+    divisions = [Division(hold_out(dataset, share, seed), seed) for seed in seeds]
+    return divisions, f"{share:.0%} of the training rows, set aside anew for each seed"
+
+
+def _leave_each_out(dataset: Dataset, attribute: str) -> dict[str, Dataset]:
+    alike = (name for name in dataset.attributes if name.casefold() == attribute.casefold())
+    attribute = attribute if attribute in dataset.attributes else next(alike, attribute)
+    if attribute not in dataset.attributes:
+        raise UnshortcutError(
+            f"--leave-one-out {attribute} is not an attribute. "
+            f"{suggestion(attribute, dataset.attributes)}"
+        )
+    assert dataset.split is not None
+    values = dataset.attributes[attribute]
+    names = sorted(set(values[dataset.labelled]) - {None})
+    if len(names) < 2:
+        raise UnshortcutError(
+            f"{attribute} has fewer than two values, so none can be left out. Name another."
+        )
+    parts, units = {}, unit_of_rows(dataset)
+    for name in names:
+        inside = values == name
+        if dataset.unit is not None and np.isin(units[inside], units[~inside]).any():
+            warn(f"Some units have rows with several values of {attribute}: figures may be high.")
+        part = replace(dataset, split=np.where(inside, TEST, dataset.split))
+        parts[name] = take(part, inside | ~dataset.within(TEST))
+        if not (part.labelled & part.within(TRAIN)).any():
+            raise UnshortcutError(
+                f"Without {attribute}={name} no training rows are left. Leave out --split."
+            )
+    return parts
+
+
+def encode_split(
+    division: Division,
+    plan: PairPlan,
+    hardware: Hardware,
+    encoding: dict[str, Any],
+    *,
+    hide_attributes: bool,
+    oracle: bool,
+    view: bool,
+) -> tuple[Split, str]:
+    """The division's features, and a description of them."""
+    dataset, peeked = division.dataset, None
+    if hide_attributes:
+        dataset = replace(dataset, attributes={})
+    if oracle:
+        assert dataset.split is not None
+        is_test = dataset.within(TEST)
+        peeked = is_test[dataset.labelled]
+        dataset = replace(dataset, split=np.where(is_test, VAL, dataset.split))
+    prepared = prepare(dataset, hardware=hardware, seed=division.seed, **encoding)
+    problem = with_weak_view(prepared, hardware) if view else prepared.problem
+    problem, _ = add_pairs(problem, prepared, plan, hardware)
+    test_features = prepared.encoder.encode(division.test_rows().inputs)
+    return Split(problem, test_features, peeked), prepared.encoder.describe()

@@ -1,0 +1,48 @@
+"""What was read, in a few lines."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from unshortcut._errors import listing
+from unshortcut.data import Dataset
+from unshortcut.data.dataset import SPLIT_NAMES
+
+
+def describe(dataset: Dataset) -> list[str]:
+    """Rows, classes, groups, inputs, and what was skipped."""
+    schema, roles = dataset.schema, dataset.schema.roles
+    rows = f"Rows: {len(dataset):,}"
+    if dataset.split is not None and dataset.split.any():
+        rows += f" ({_counts(SPLIT_NAMES, np.bincount(dataset.split, minlength=3), 3)})"
+    if dataset.unit is not None:
+        rows += f", in {len(set(dataset.unit)):,} units ({roles.unit})"
+    lines = [rows]
+    if schema.kind == "table":
+        kinds = (("numeric", schema.numeric), ("categorical", schema.categorical))
+        lines.append(
+            "Inputs: "
+            + "; ".join(
+                f"{len(names):,} {kind} ({listing(names, 15)})" for kind, names in kinds if names
+            )
+        )
+    elif schema.kind != "array":
+        lines.append(f"Inputs: {schema.kind}s" + (f" ({roles.input})" if roles.input else ""))
+    elif schema.width:
+        lines.append(f"Inputs: {schema.width:,} features")
+    if dataset.labelled.any() and schema.classes:
+        sizes = np.bincount(dataset.y[dataset.labelled], minlength=len(schema.classes))
+        lines.append(f"Classes of {listing(roles.label)}: {_counts(schema.classes, sizes, 12)}")
+    elif dataset.labelled.any():
+        lines.append(f"Targets: {listing(roles.label)}")
+    for name, values in dataset.attributes.items():
+        names = np.array(["unknown" if value is None else value for value in values])
+        lines.append(f"Groups by {name}: {_counts(*np.unique(names, return_counts=True), 12)}")
+    return [*lines, *dataset.notes]
+
+
+def _counts(names: Iterable[Any], sizes: np.ndarray, most: int) -> str:
+    return listing(
+        (f"{name}: {size:,}" for name, size in zip(names, sizes, strict=True) if size), most
+    )

@@ -1,0 +1,1 @@
+"""How each training row moves the answer for each other row."""

@@ -1,0 +1,132 @@
+"""Datamodels from models that are really trained, on random halves of the rows."""
+
+import pickle
+import uuid
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass
+
+import joblib
+import numpy as np
+
+from unshortcut import __version__
+from unshortcut._progress import progress
+from unshortcut.datamodels.checkpoints import Checkpoints
+from unshortcut.datamodels.learners import Learner, LinearLearner
+from unshortcut.datamodels.matrices import Dense, Factored, Matrix
+from unshortcut.datamodels.regression import Regression
+from unshortcut.parallel import run_blocks
+
+_CELLS_PER_BLOCK = 1 << 25
+_PROBES = 64
+
+
+@dataclass(frozen=True)
+class Design:
+    """Which rows each subset has. A subset and its complement make a pair."""
+
+    order: np.ndarray  # of the rows, fixed by their content
+    n_pairs: int
+    models_per_block: int
+    seed: int
+
+    @property
+    def pairs_per_block(self) -> int:
+        return max(1, min(self.models_per_block, _CELLS_PER_BLOCK // len(self.order)) // 2)
+
+    @property
+    def n_blocks(self) -> int:
+        return -(-self.n_pairs // self.pairs_per_block)
+
+    def halves(self, block: int) -> np.ndarray:
+        """A mask for the first subset of each of the block's pairs."""
+        n = len(self.order)
+        count = min(self.pairs_per_block, self.n_pairs - block * self.pairs_per_block)
+        rng = np.random.default_rng([self.seed, block])
+        coins = rng.integers(256, size=(count, n // 8 + 1), dtype=np.uint8)
+        masks = np.unpackbits(coins, axis=1, count=n).view(bool)
+        # Turning a few coins over to reach exactly half is faster than a shuffle, and as uniform.
+        for mask in masks:
+            excess = np.count_nonzero(mask) - n // 2
+            turned = rng.choice((mask == (excess > 0)).nonzero()[0], abs(excess), replace=False)
+            mask[turned] = excess < 0
+        return masks.take(np.argsort(self.order), axis=1)
+
+
+@dataclass(frozen=True)
+class _Job:
+    learner: Learner
+    design: Design
+    X: np.ndarray
+    y: np.ndarray
+    own_rows: bool
+
+    def name(self) -> str:
+        try:
+            return joblib.hash((__version__, self), coerce_mmap=True)
+        except (pickle.PicklingError, TypeError, AttributeError):
+            return uuid.uuid4().hex  # a learner that cannot be told from another never resumes
+
+
+def _train_block(job: _Job, block: int) -> np.ndarray:
+    """One margin for each pair and target, as `Regression` takes them."""
+    masks = job.design.halves(block)
+    seed = job.design.seed + (block << 32)
+    margins = job.learner.margins(masks, job.X, job.y, seed)
+    return (
+        np.where(masks, margins[1], margins[0]) if job.own_rows else (margins[0] - margins[1]) / 2
+    )
+
+
+@dataclass
+class Sampler:
+    learner: Learner
+    design: Design
+    lasso: bool
+    ray: str | None
+    penalty: float | None = None  # ridge's: chosen on the training rows, and kept for new ones
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> Matrix:
+        """The datamodels of the training rows, which `X` and `y` must be."""
+        result = self._regress(_Job(self.learner, self.design, X, y, own_rows=True))
+        return Factored.product(*result) if isinstance(result, tuple) else Dense(result)
+
+    def influence(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """The datamodels of new rows. The subset models are trained again, since none is kept."""
+        result = self._regress(_Job(self.learner, self.design, X, y, own_rows=False))
+        return result[0] @ result[1].T if isinstance(result, tuple) else result
+
+    def _regress(self, job: _Job) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
+        n_rows, n_pairs = len(self.design.order), self.design.n_pairs
+        probes = self.design.order[: _PROBES if job.own_rows else 0]
+        regression = Regression(n_rows, len(job.y), n_pairs, job.own_rows, self.penalty, probes)
+        checkpoints = Checkpoints(job.name)
+        result: np.ndarray | tuple[np.ndarray, np.ndarray]
+        with closing(self._blocks(job, checkpoints)) as blocks:
+            if self.lasso:
+                result = regression.lasso(blocks)
+            elif n_pairs < n_rows:
+                result = regression.ridge_factors(blocks)
+            else:
+                result = regression.ridge(blocks)
+        self.penalty = regression.penalty
+        checkpoints.clear()
+        return result
+
+    def _blocks(
+        self, job: _Job, checkpoints: Checkpoints
+    ) -> Generator[tuple[np.ndarray, np.ndarray], None, None]:
+        finished = checkpoints.finished()
+        missing = [block for block in range(self.design.n_blocks) if block not in finished]
+        gpu = isinstance(self.learner, LinearLearner) and "cuda" in str(self.learner.device)
+        with (
+            closing(run_blocks(_train_block, job, missing, ray=self.ray, gpu=gpu)) as trained,
+            progress("Training subset models", 2 * self.design.n_pairs) as advance,
+        ):
+            for block in range(self.design.n_blocks):
+                margins = checkpoints.load(block) if block in finished else None
+                if margins is None:
+                    margins = _train_block(job, block) if block in finished else next(trained)[1]
+                    checkpoints.save(block, margins)
+                advance(2 * len(margins))
+                yield self.design.halves(block) * np.float32(2) - 1, margins

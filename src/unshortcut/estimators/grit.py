@@ -1,0 +1,277 @@
+"""GRIT's linear scikit-learn estimators."""
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, RegressorMixin, TransformerMixin
+from sklearn.utils.multiclass import type_of_target
+
+from unshortcut._errors import warn
+from unshortcut._validation import check_features
+from unshortcut.estimators.base import HeadClassifier, keep_fit
+from unshortcut.estimators.validation import auto_to_none, build_problem, check_pairs
+from unshortcut.methods.account import check_labels
+from unshortcut.methods.grit.candidates import list_settings
+from unshortcut.methods.grit.method import fit_grit
+from unshortcut.methods.grit.regression import fit_regression
+from unshortcut.methods.grit.subspace import Subspace, rounding_noise
+from unshortcut.methods.options import Options
+from unshortcut.methods.weighted import fit_balanced, fit_plain
+from unshortcut.problem import Fit, Problem
+
+NO_PAIRS = "GRIT was given no pairs, so it removes nothing (rank 0). Pass pairs=(A, B) to fit."
+_ENERGY_WITHOUT_LABELS = 0.9
+
+
+def _fit(estimator: Any, problem: Problem, *, balance: bool = True) -> Fit:
+    """Run GRIT with an estimator's parameters, and set the attributes that are GRIT's own."""
+    options = Options(
+        alpha=auto_to_none(estimator.alpha),
+        rank=auto_to_none(estimator.rank),
+        pair_penalty=auto_to_none(estimator.pair_penalty),
+        selection=estimator.selection,
+        scale=estimator.scale,
+        balance=balance,
+    )
+    soft = estimator.pair_penalty is not None
+    warnings = check_labels(problem)
+    if not problem.n_classes:
+        fit = fit_regression(problem, options, soft=soft)
+    elif problem.pairs is not None:
+        fit = fit_grit(problem, options, soft=soft)
+    else:
+        fit = (fit_balanced if balance else fit_plain)(problem, options)
+    if problem.pairs is None:
+        warnings.append(NO_PAIRS)
+    estimator.components_ = (
+        np.empty((0, problem.X.shape[1])) if fit.removed is None else fit.removed
+    )
+    estimator.rank_, estimator.alpha_ = len(estimator.components_), fit.settings["alpha"]
+    return replace(fit, warnings=(*warnings, *fit.warnings))
+
+
+class GRITClassifier(HeadClassifier):
+    """Logistic regression that cannot use the directions in which invariant pairs differ.
+
+    Parameters
+    ----------
+    rank : int, sequence of ints or "auto", default="auto"
+        How many directions to project out, or the candidates for that.
+    pair_penalty : float or "auto", optional
+        Adds `pair_penalty` × Σ (w·δ)² over the pairs to the loss, in place of the projection.
+    alpha : float, sequence of floats or "auto", default="auto"
+        The weight penalty, or the candidates for it.
+    balance : bool, default=True
+        Whether classes, and attribute values within a class, count equally.
+    selection : {"shift", "groups", "in-domain"}, default="shift"
+        The rule that chooses settings. The last two reward the shortcut.
+    scale, cv, random_state
+        As for `RobustClassifier`.
+
+    Attributes
+    ----------
+    rank_ : int
+    alpha_ : float
+    components_ : ndarray of shape (rank_, features)
+        Orthonormal rows that span the removed directions.
+    summary_, settings_, diagnostics_, classes_, coef_, intercept_
+        As for `RobustClassifier`.
+
+    Examples
+    --------
+    >>> from unshortcut.datasets import make_synthetic
+    >>> data = make_synthetic(n_samples=500, n_features=30, n_spurious=10)
+    >>> GRITClassifier().fit(data.X, data.y, pairs=data.pairs).rank_
+    10
+    """
+
+    def __init__(
+        self,
+        *,
+        rank: Any = "auto",
+        pair_penalty: Any = None,
+        alpha: Any = "auto",
+        balance: bool = True,
+        selection: str = "shift",
+        scale: str = "auto",
+        cv: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.rank = rank
+        self.pair_penalty = pair_penalty
+        self.alpha = alpha
+        self.balance = balance
+        self.selection = selection
+        self.scale = scale
+        self.cv = cv
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        pairs: Any = None,
+        attribute: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """Fit to rows and labels. The other arguments are those of `RobustClassifier.fit`."""
+        problem, classes, _ = build_problem(
+            self, X, y, sample_weight, pairs=pairs, attribute=attribute, groups=groups
+        )
+        return self._keep(_fit(self, problem, balance=self.balance), classes)
+
+
+class GRITRegressor(RegressorMixin, BaseEstimator):
+    """Ridge regression, for one target or many, that cannot use what differs within pairs.
+
+    Settings minimise the held-out squared error plus the mean (w·δ)² of held-out pairs. Each
+    target gets its own `alpha_`. Parameters and attributes are those of `GRITClassifier`.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X, drift = rng.normal(size=(100, 5)), np.array([0, 0, 0, 1.0, 1.0])
+    >>> model = GRITRegressor(rank=1).fit(X, X[:, 0], pairs=(X[:5], X[:5] + drift))
+    >>> np.allclose(model.predict(X + 3 * drift), model.predict(X))
+    True
+    """
+
+    head_: Any
+
+    def __init__(
+        self,
+        *,
+        rank: Any = "auto",
+        pair_penalty: Any = None,
+        alpha: Any = "auto",
+        selection: str = "shift",
+        scale: str = "auto",
+        cv: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.rank = rank
+        self.pair_penalty = pair_penalty
+        self.alpha = alpha
+        self.selection = selection
+        self.scale = scale
+        self.cv = cv
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        pairs: Any = None,
+        attribute: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """Fit to rows and targets. The other arguments are those of `RobustClassifier.fit`."""
+        problem, _, _ = build_problem(
+            self,
+            X,
+            y,
+            sample_weight,
+            regression=True,
+            pairs=pairs,
+            attribute=attribute,
+            groups=groups,
+        )
+        keep_fit(self, _fit(self, problem))
+        self.coef_, self.intercept_ = self.head_.weights.T, self.head_.bias
+        if np.asarray(y).ndim == 1:
+            self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The targets of each row, shaped as they were in `fit`."""
+        X = check_features(self, X)
+        predictions = self.head_.scores(X)
+        return predictions[:, 0] if self.coef_.ndim == 1 else predictions
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+class GRITProjection(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Removes the directions in which invariant pairs differ, for any model downstream.
+
+    The projection is orthogonal in the units of X, so scale columns of mixed units first.
+
+    Parameters
+    ----------
+    rank : int or "auto", default="auto"
+        With labels, "auto" is the rank that a linear head would choose under shift. Without, it
+        is the rank of noiseless pairs, and else the least that holds 90% of their energy.
+    cv, random_state
+        As for `RobustClassifier`.
+
+    Attributes
+    ----------
+    rank_ : int
+    components_ : ndarray of shape (rank_, features)
+
+    Examples
+    --------
+    >>> A, B = np.array([[1.0, 2.0]]), np.array([[1.0, 5.0]])
+    >>> GRITProjection(rank=1).fit(A, pairs=(A, B)).transform([[3.0, 4.0]])
+    array([[3., 0.]])
+    """
+
+    def __init__(self, *, rank: Any = "auto", cv: Any = None, random_state: Any = 0) -> None:
+        self.rank = rank
+        self.cv = cv
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, *, pairs: Any = None) -> Self:
+        """Find the directions. `y`, classes or targets, only serves to choose the rank."""
+        width = check_features(self, X, reset=True).shape[1]
+        options = Options(rank=auto_to_none(self.rank), scale="global")
+        sides = check_pairs(self, pairs)
+        directions, warnings = np.empty((0, width)), [NO_PAIRS]
+        if sides is not None and y is not None and not isinstance(options.rank, Integral):
+            regression = type_of_target(y).startswith("continuous")
+            problem, _, _ = build_problem(self, X, y, regression=regression, pairs=sides)
+            check_labels(problem)
+            fit = (fit_regression if regression else fit_grit)(problem, options)
+            assert fit.removed is not None
+            directions, warnings = fit.removed, list(fit.warnings)
+        elif sides is not None:
+            directions, warnings = _directions_without_labels(sides, options)
+        self.components_, self.rank_ = directions, len(directions)
+        for message in warnings:
+            warn(message)
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """X with those directions removed. It keeps its columns."""
+        X = check_features(self, X)
+        X = X.astype(np.promote_types(X.dtype, np.float32), copy=False)
+        directions = self.components_.astype(X.dtype)
+        return X - (X @ directions.T) @ directions
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _directions_without_labels(
+    sides: tuple[np.ndarray, np.ndarray], options: Options
+) -> tuple[np.ndarray, list[str]]:
+    a, b = sides
+    subspace = Subspace.of(a.astype(float) - b, rounding_noise(a))
+    if options.rank is None:
+        shares = np.cumsum(subspace.energies) / subspace.energies.sum()
+        noisy = subspace.rank == min(a.shape)
+        rank = np.searchsorted(shares, _ENERGY_WITHOUT_LABELS) + 1 if noisy else subspace.rank
+        options = replace(options, rank=int(rank))
+    settings, warnings = list_settings(subspace, len(a), options, soft=False)
+    return subspace.directions[: settings[-1].rank], warnings

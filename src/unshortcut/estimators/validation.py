@@ -1,0 +1,139 @@
+"""Turning what an estimator is given into a `Problem`, or saying what is wrong with it."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_array
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from unshortcut._errors import UnshortcutError, listing
+from unshortcut._validation import FLOATS, as_seed, check_finite, check_weights
+from unshortcut.problem import Problem, attribute_codes, make_problem
+from unshortcut.units import unit_keys
+
+
+def check_pairs(estimator: Any, pairs: Any) -> tuple[np.ndarray, np.ndarray] | None:
+    """Both sides as arrays with the columns of X. Call it once X has been validated."""
+    if pairs is None:
+        return None
+    if (
+        isinstance(pairs, pd.DataFrame | str)
+        or np.ndim(pairs[0] if len(pairs) else 0) != 2
+        or len(pairs) != 2
+    ):
+        raise UnshortcutError(
+            "pairs must be a tuple (A, B) of two arrays of shape (pairs, features), in which row "
+            "i of A and row i of B must get the same answer."
+        )
+    sides = []
+    for name, side in zip("AB", pairs, strict=True):
+        columns = getattr(estimator, "feature_names_in_", None)
+        if isinstance(side, pd.DataFrame) and columns is not None:
+            if missing := [column for column in columns if column not in side]:
+                raise UnshortcutError(
+                    f"Side {name} of the pairs lacks the columns {listing(missing)}."
+                )
+            side = side[list(columns)]
+        if not len(side):
+            raise UnshortcutError("There are no pairs in (A, B). Give at least one, or pairs=None.")
+        side = check_array(side, dtype=FLOATS, ensure_all_finite=False)
+        if side.shape[1] != estimator.n_features_in_:
+            raise UnshortcutError(
+                f"Side {name} of the pairs has {side.shape[1]} features, but X has "
+                f"{estimator.n_features_in_}. Put the pairs through the same steps as X; in a "
+                'Pipeline, pass transform_input=["pairs"].'
+            )
+        sides.append(check_finite(side, f"Side {name} of the pairs"))
+    if len(sides[0]) != len(sides[1]):
+        raise UnshortcutError(
+            f"A has {len(sides[0])} rows and B has {len(sides[1])}. Each pair needs a row in both."
+        )
+    return sides[0], sides[1]
+
+
+def auto_to_none(setting: Any) -> Any:
+    return None if isinstance(setting, str) and setting == "auto" else setting
+
+
+def build_problem(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    regression: bool = False,
+    pairs: Any = None,
+    attribute: Any = None,
+    groups: Any = None,
+    view: Any = None,
+) -> tuple[Problem, np.ndarray, np.ndarray]:
+    """The problem, its classes, and a mask of the rows that are in it: those with weight."""
+    X, y = validate_data(
+        estimator,
+        X,
+        y,
+        dtype=FLOATS,
+        ensure_all_finite=False,
+        multi_output=regression,
+        y_numeric=regression,
+    )
+    check_finite(X, "X")
+    if not regression:
+        check_classification_targets(y)
+    weight = check_weights(sample_weight, len(X))
+    kept = weight > 0
+    rows = slice(None) if kept.all() else kept  # a slice does not copy X
+    fields: dict[str, Any] = {}
+    if view is not None:
+        view = check_finite(check_array(view, dtype=FLOATS, ensure_all_finite=False), "view")
+        fields["view"] = _per_row(view, "view", len(X))[rows]
+    if groups is not None:
+        fields["units"] = unit_keys(_per_row(np.asarray(groups), "groups", len(X))[rows])
+    if attribute is not None:
+        frame = pd.DataFrame(_per_row(attribute, "attribute", len(X)))
+        names = [
+            n if isinstance(n, str) else f"attribute {n}" if frame.shape[1] > 1 else "attribute"
+            for n in frame
+        ]
+        fields |= attribute_codes(
+            {name: frame.iloc[:, at].to_numpy()[rows] for at, name in enumerate(names)}
+        )
+    classes, targets = (
+        np.empty(0),
+        np.asarray(y[rows], float).reshape(kept.sum(), -1) if regression else y,
+    )
+    if not regression:
+        classes, targets = np.unique(y[rows], return_inverse=True)
+    problem = make_problem(
+        X[rows],
+        targets,
+        n_classes=len(classes),
+        weight=weight[rows],
+        pairs=check_pairs(estimator, pairs),
+        seed=as_seed(estimator.random_state),
+        cv=_splits(estimator.cv, X, y, groups, kept),
+        class_names=[str(name) for name in classes],
+        **fields,
+    )
+    return problem, classes, kept
+
+
+def _per_row(values: Any, name: str, n_rows: int) -> Any:
+    if np.ndim(values) == 0 or len(values) != n_rows:
+        size = "a single value" if np.ndim(values) == 0 else f"{len(values)} rows"
+        raise UnshortcutError(f"{name} has {size}, but X has {n_rows} rows. Give one for each row.")
+    return values
+
+
+def _splits(cv: Any, X: np.ndarray, y: np.ndarray, groups: Any, kept: np.ndarray) -> Any:
+    """A splitter's folds, as indices into the kept rows."""
+    if cv is None or isinstance(cv, Integral):
+        return cv
+    if isinstance(cv, str):
+        raise UnshortcutError(f"cv must be a number of folds or a splitter, not {cv!r}.")
+    position = np.cumsum(kept) - 1
+    splits = cv.split(X, y, groups) if hasattr(cv, "split") else cv
+    return [tuple(position[part][kept[part]] for part in split) for split in splits]

@@ -1,0 +1,84 @@
+"""Decision thresholds for two classes, set on held-out rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+
+from unshortcut._errors import UnshortcutError, warn
+from unshortcut.data import match_labels
+from unshortcut.metrics import threshold_for
+from unshortcut.model.model import Threshold, log_odds
+from unshortcut.problem import Fit
+
+_GOALS = ("sensitivity", "specificity", "probability")
+_ENOUGH_ROWS = 30
+
+
+@dataclass(frozen=True)
+class Goal:
+    measure: str
+    value: float
+
+    def __str__(self) -> str:
+        return f"{self.measure}={self.value:g}"
+
+
+def positive_index(positive: Any, classes: Sequence[Any]) -> int | None:
+    if positive is None:
+        return None
+    _need_two_classes("--positive", classes)
+    try:
+        index = int(match_labels([positive], classes)[0])
+    except UnshortcutError:
+        index = -1
+    if index < 0:
+        raise UnshortcutError(
+            f"--positive {positive} is not a class. Choose {classes[0]} or {classes[1]}."
+        )
+    return index
+
+
+def parse_goal(threshold: str | float | None, classes: Sequence[Any]) -> Goal | None:
+    if threshold is None:
+        return None
+    _need_two_classes("--threshold", classes)
+    measure, _, number = str(threshold).rpartition("=")
+    try:
+        goal = Goal(measure.strip().lower() or "probability", float(number))
+    except ValueError:
+        goal = Goal("", 0)
+    if goal.measure not in _GOALS or not 0 < goal.value <= 1 or goal == Goal("probability", 1):
+        raise UnshortcutError(
+            f"--threshold {threshold} is not understood. Write sensitivity=0.9, specificity=0.9 "
+            "or a probability such as 0.3, with the number between 0 and 1."
+        )
+    return goal
+
+
+def _need_two_classes(flag: str, classes: Sequence[Any]) -> None:
+    if len(classes) != 2:
+        found = f"there are {len(classes)}" if classes else "this is a regression"
+        raise UnshortcutError(f"{flag} is for two classes, and {found}. Leave it out.")
+
+
+def set_threshold(goal: Goal, fit: Fit, y: np.ndarray, positive: int) -> Threshold:
+    if goal.measure == "probability":
+        return Threshold(positive, float(logit(goal.value)))
+    scores = np.full(len(y), np.nan) if fit.held_out is None else log_odds(fit.held_out, positive)
+    sensitivity = goal.measure == "sensitivity"
+    scores = scores[~np.isnan(scores) & ((y == positive) == sensitivity)].astype(float)
+    kind = "positive" if sensitivity else "negative"
+    if not len(scores):
+        raise UnshortcutError(
+            f"No {kind} row was held out, so no threshold can be set. Add validation rows."
+        )
+    if len(scores) < _ENOUGH_ROWS:
+        warn(f"The threshold rests on only {len(scores)} held-out {kind} rows, so {goal} is rough.")
+    # The n scores cut the line into n + 1 equally likely gaps for a new row.
+    share = min(goal.value * (len(scores) + 1) / len(scores), 1)
+    if sensitivity:
+        return Threshold(positive, threshold_for(scores, share))
+    return Threshold(positive, float(np.nextafter(-threshold_for(-scores, share), np.inf)))

@@ -1,0 +1,1 @@
+"""Predictors on features, and the solvers that fit them."""

@@ -1,0 +1,1 @@
+"""Inputs that must get the same answer: given, or made by edits."""

@@ -1,1 +1,0 @@
-"""Findings as terminal tables, HTML and plots."""

@@ -1,0 +1,225 @@
+"""What a user asks for, grouped by subject. Each field is a flag and a Python keyword.
+
+`with_flags` spreads a spec's fields over a function's signature, so a flag's name, type, default
+and help are written once, here. Nothing slow may be imported: `--help` reads this module.
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import MISSING, Field, dataclass, field, fields
+from functools import wraps
+from typing import Any, TypeVar
+
+from unshortcut._errors import UnshortcutError, check_choice
+
+SCALES = ("auto", "global", "columns")
+Returned = TypeVar("Returned")
+
+
+def flag(default: Any, metavar: str | None, help: str, *, typed: Any = str) -> Any:
+    """A field that is also a flag. `typed` is what the command line parses it as."""
+    return field(default=default, metadata={"metavar": metavar, "help": help, "typed": typed})
+
+
+def switch(help: str) -> Any:
+    return flag(False, None, help, typed=bool)
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the user said about their data. Anything left out is inferred or remembered."""
+
+    label: tuple[str, ...] = flag(
+        (), "COL", "The label; repeat for several regression targets.", typed=list[str]
+    )
+    attribute: tuple[str, ...] = flag(
+        (), "COL", "What must not matter, such as the site. Repeatable.", typed=list[str]
+    )
+    split: str | None = flag(None, "COL", "Holds train/val/test or 0/1/2.")
+    unit: str | None = flag(None, "COL", "Rows that share it, such as a patient, stay together.")
+    input: str | None = flag(None, "COL", "The column of image paths or of text.")
+    pair_id: str | None = None  # its flag is PairSpec's
+    drop: tuple[str, ...] = flag(
+        (), "COL", "A column that is not an input. Repeatable.", typed=list[str]
+    )
+    task: str = flag("classification", "TASK", "classification (default) or regression.")
+    no_header: bool = switch("The table has no header; columns are 0, 1, ...")
+    skip_bad: bool = switch("Go on without unreadable images, and list them.")
+    encoding: str | None = flag(
+        None, "NAME", "A text file's encoding, such as cp1251 (default: Unicode or Windows-1252)."
+    )
+    separator: str | None = flag(
+        None, "CHAR", "What stands between a text table's cells, such as ; or tab (default: found)."
+    )
+
+    def __post_init__(self) -> None:
+        for name in ("label", "attribute", "drop"):
+            object.__setattr__(self, name, _column_names(getattr(self, name)))
+        for name in ("split", "unit", "input", "pair_id"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, str(getattr(self, name)))
+
+
+def _column_names(names: Any) -> tuple[str, ...]:
+    if names is None:
+        return ()
+    # A pandas Index holds names; an array or a Series holds a column's values.
+    if getattr(names, "ndim", 0) and not hasattr(names, "get_loc"):
+        raise UnshortcutError(
+            "A role such as label or attribute takes the name of a column, not its values. For "
+            'arrays, pass the data as {"X": X, "y": y, "attribute": attribute}.'
+        )
+    is_one = isinstance(names, str) or not hasattr(names, "__iter__")
+    return (str(names),) if is_one else tuple(map(str, names))
+
+
+@dataclass(frozen=True)
+class PairSpec:
+    """Where pairs of inputs that must get the same answer come from."""
+
+    pairs: Any = flag(
+        None,
+        "P",
+        "Inputs that must get the same answer: a two-column table, an .npz with A and B, or two "
+        "folders or tables (--pairs A B).",
+        typed=list[str],
+    )
+    pair_id: str | None = flag(
+        None, "COL", "Joins two tables of pairs; alone, pairs the rows of DATA that share it."
+    )
+    ignore: str | Callable | Sequence[str | Callable] | None = flag(
+        None,
+        "KIND,...",
+        "Make pairs by editing images: background, color, lighting, style, fourier, "
+        "tangent-fourier, strong, blur, noise, jpeg.",
+        typed=list[str],
+    )
+    swap: Any = flag(
+        None, "FILE", "Make pairs of texts; each line is a set of interchangeable terms."
+    )
+    like: Any = flag(
+        None,
+        "FOLDER",
+        "Unlabelled images from where the model will run, for --ignore to borrow from.",
+    )
+    n_pairs: int = flag(
+        400, "N", "Pairs to make for each kind of edit (default {default}).", typed=int
+    )
+
+    def __post_init__(self) -> None:
+        if self.n_pairs < 1:
+            raise UnshortcutError(f"--n-pairs must be at least 1, not {self.n_pairs}.")
+
+
+@dataclass(frozen=True)
+class EncoderSpec:
+    """How inputs become features."""
+
+    encoder: str | Callable | None = flag(
+        None, "NAME", "A timm or Hugging Face model, or a local folder."
+    )
+    image_size: int | None = flag(
+        None, "PIXELS", "The side to which whole images are resized.", typed=int
+    )
+    scale: str = flag(
+        "auto", "HOW", "auto (default), global (spectra, embeddings) or columns (mixed units)."
+    )
+
+    def __post_init__(self) -> None:
+        check_choice("scale", self.scale, SCALES)
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """Where the work runs. It is never stored in a model."""
+
+    device: str = flag("auto", "DEVICE", "auto (default), cpu, cuda or mps.")
+    ray: str | None = flag(None, "ADDRESS", "Spread the work over a Ray cluster; local starts one.")
+
+
+@dataclass(frozen=True)
+class MethodSpec:
+    """A method by name, and those of its settings that the user fixed."""
+
+    method: str = flag(
+        "auto",
+        "NAME",
+        "auto (default: by what you gave), plain, balanced, grit, grit-soft, kernel-grit, "
+        "grit-random, grit-nearest, fsr, fsr-paper, or a baseline such as groupdro or dfr.",
+    )
+    finetune: bool = switch("Train the whole image network.")
+    rank: int | None = flag(None, "N", "Directions to project out (default: chosen).", typed=int)
+    alpha: float | None = flag(None, "X", "The weight penalty (default: chosen).", typed=float)
+    pair_penalty: float | None = flag(
+        None, "X", "A soft penalty on pairs, in place of the projection.", typed=float
+    )
+    kernel: str = flag("rbf", "NAME", "For kernel-grit: rbf (default), linear or poly.")
+    n_models: int | None = flag(
+        None, "N", "For fsr-paper: subset models to sample, in place of the closed form.", typed=int
+    )
+    epochs: int | None = flag(None, "N", "With --finetune.", typed=int)
+    batch_size: int | None = flag(None, "N", "With --finetune.", typed=int)
+    learning_rate: float | None = flag(None, "X", "With --finetune.", typed=float)
+
+    def settings(self) -> dict[str, Any]:
+        """The settings that the user gave, by name."""
+        given = changed_flags(self)
+        return {name: given[name] for name in given if name not in ("method", "finetune")}
+
+
+def flag_fields(spec: Any) -> list[Field]:
+    return [each for each in fields(spec) if each.metadata]
+
+
+def changed_flags(spec: Any) -> dict[str, Any]:
+    """The flags of a spec that are not at their defaults."""
+
+    def is_default(value: Any, default: Any) -> bool:
+        return value is default or (isinstance(value, str | int | tuple) and value == default)
+
+    values = {each.name: (getattr(spec, each.name), each.default) for each in flag_fields(spec)}
+    return {name: pair[0] for name, pair in values.items() if not is_default(*pair)}
+
+
+SPECS = (Roles, PairSpec, MethodSpec, EncoderSpec, Hardware)
+
+
+def with_flags(
+    *, without: Sequence[str] = ()
+) -> Callable[[Callable[..., Returned]], Callable[..., Returned]]:
+    """Let callers give each spec that a function takes as that spec's own keywords."""
+
+    def decorate(function: Callable[..., Returned]) -> Callable[..., Returned]:
+        signature, parameters, specs = inspect.signature(function), [], {}
+        for parameter in signature.parameters.values():
+            if parameter.annotation not in SPECS:
+                parameters.append(parameter)
+                continue
+            offered = [f for f in flag_fields(parameter.annotation) if f.name not in without]
+            specs[parameter.name] = parameter.annotation, [each.name for each in offered]
+            parameters += map(_keyword, offered)
+        public = signature.replace(parameters=parameters)
+
+        @wraps(function)
+        def call(*arguments: Any, **keywords: Any) -> Returned:
+            try:
+                public.bind(*arguments, **keywords)
+            except TypeError as error:
+                raise TypeError(f"{function.__name__}() {error}") from None
+            built = {
+                name: spec(**{key: keywords.pop(key) for key in names if key in keywords})
+                for name, (spec, names) in specs.items()
+            }
+            return function(*arguments, **keywords, **built)
+
+        call.__signature__ = public  # type: ignore[attr-defined]
+        return call
+
+    return decorate
+
+
+def _keyword(each: Field) -> inspect.Parameter:
+    default = None if each.default in ((), MISSING) else each.default
+    return inspect.Parameter(
+        each.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=each.type
+    )

@@ -1,0 +1,49 @@
+"""What the rest of the package may ask about a kind of prediction."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Task(ABC):
+    classes: tuple[Any, ...] = ()  # empty where the targets are numbers
+    labels: tuple[str, ...] = ()  # the names of the label columns
+
+    name: ClassVar[str]
+    measure: ClassVar[str]  # the JSON key of the headline figure
+    higher_is_better: ClassVar[bool]
+
+    @abstractmethod
+    def labelled(self, y: np.ndarray) -> np.ndarray:
+        """A mask of the rows that have a label."""
+
+    @abstractmethod
+    def strata(self, y: np.ndarray) -> np.ndarray:
+        """An index for each row: what groups are formed within, and folds spread evenly."""
+
+    @abstractmethod
+    def decide(self, scores: np.ndarray) -> np.ndarray:
+        """A head's scores (rows, outputs) as answers, in the form of `y`."""
+
+    @abstractmethod
+    def merit(self, answers: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """How good each row's answer is. Higher is better, and means of it can be compared."""
+
+    @abstractmethod
+    def figure(self, mean_merit: float) -> float:
+        """A mean merit as the headline figure."""
+
+    @abstractmethod
+    def values(self, answers: np.ndarray) -> np.ndarray:
+        """Answers in the user's own terms."""
+
+    @abstractmethod
+    def columns(self, scores: np.ndarray, answers: np.ndarray) -> dict[str, np.ndarray]:
+        """The columns that `predict` writes."""
+
+    def score(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray | None = None) -> float:
+        """The headline figure of a head's scores."""
+        return self.figure(float(np.average(self.merit(self.decide(scores), y), weights=weight)))

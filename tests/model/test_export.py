@@ -1,0 +1,156 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import unshortcut
+from tests.encoders import tiny
+from tests.encoders.tiny import exact_and_uncached  # noqa: F401
+from unshortcut import UnshortcutError
+from unshortcut.data import Schema, image_inputs, text_inputs
+from unshortcut.encoders import image_encoder, make_encoder
+from unshortcut.encoders.checkpoint import Checkpoint
+from unshortcut.encoders.direct import ArrayEncoder
+from unshortcut.encoders.text import TextEncoder
+from unshortcut.heads.head import KernelHead, LinearHead, MLPHead
+from unshortcut.model import onnx_export
+from unshortcut.model.model import Model, ModelContents, Predictor, Threshold
+from unshortcut.pairs.edits.pixels import noise
+from unshortcut.specs import Hardware, Roles
+
+onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(60, 4)).astype("f4")
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).normal(size=shape)
+
+
+def model_of(head, classes, threshold=None, encoder=None, kind="array"):
+    roles = Roles(task="classification" if classes else "regression")
+    predictor = Predictor(encoder or ArrayEncoder(4), head, threshold)
+    schema = Schema(kind, roles, classes, width=4 * (kind == "array"))
+    card = {"method": "plain", "balanced": False}
+    return Model(ModelContents(schema, predictor, predictor, *np.empty((2, 0), np.uint64), card))
+
+
+def exported(model, tmp_path):
+    """A function from rows to the outputs by name, and the file's metadata."""
+    path = tmp_path / "model.onnx"
+    unshortcut.export(model, path)
+    onnx.checker.check_model(path, full_check=True)
+    session = runtime.InferenceSession(path)
+    names, given = [end.name for end in session.get_outputs()], session.get_inputs()[0].name
+    metadata = {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}
+    return lambda rows: dict(zip(names, session.run(None, {given: rows}), strict=True)), metadata
+
+
+def assert_same(answers, model, data, tolerance=1e-6):
+    np.testing.assert_allclose(answers["probabilities"], model.predict_proba(data), atol=tolerance)
+    assert answers["label"].tolist() == model.predict(data).tolist()
+
+
+KERNEL = KernelHead(normal(4), np.array(1.5), normal(9, 4), normal(9, 3), normal(3), "rbf", 0.3, 3)
+HEADS = [
+    LinearHead(normal(4, 3).astype("f4"), normal(3)),
+    MLPHead(normal(4, 7), normal(7), normal(7, 3), normal(3)),
+    *(replace(KERNEL, kernel=kernel) for kernel in ("linear", "rbf", "poly")),
+]
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_every_head_matches_predict(tmp_path, head):
+    model = model_of(head, ("bär", "cat", "dog"))
+    run, metadata = exported(model, tmp_path)
+    assert_same(run(X), model, X)
+    assert metadata["classes"] == ["bär", "cat", "dog"]
+
+
+@pytest.mark.parametrize("classes", [(False, True), (-1, 7), (0.5, 1.5), ("no", "yes")])
+@pytest.mark.parametrize("positive", [0, 1])
+def test_a_threshold_decides_and_labels_keep_their_type(tmp_path, classes, positive):
+    head = LinearHead(normal(4, 2), normal(2))
+    model = model_of(head, classes, Threshold(positive, 0.7))
+    answers = exported(model, tmp_path)[0](X)
+    assert_same(answers, model, X)
+    assert type(answers["label"].tolist()[0]) is type(classes[0])
+    assert (model.predict(X) != model_of(head, classes).predict(X)).any()
+
+
+def test_regression_matches_predict(tmp_path):
+    model = model_of(HEADS[0], ())
+    answers = exported(model, tmp_path)[0](X)
+    np.testing.assert_allclose(answers["prediction"], model.predict(X), atol=1e-5)
+
+
+def table():
+    frame = pd.DataFrame({"time": 1.7e9 + X[:, 0].astype("f8"), "b": 1e-6 * X[:, 1], "c": X[:, 2]})
+    return frame.assign(c=frame.c.mask(X[:, 3] > 1), y=np.where(X[:, 0] > X[:, 1], "up", "down"))
+
+
+def test_a_table_takes_raw_columns_in_the_file_s_order_with_gaps(tmp_path):
+    model = unshortcut.fit(table(), label="y")
+    run, metadata = exported(model, tmp_path)
+    assert metadata["columns"] == ["time", "b", "c"]
+    assert_same(run(table().drop(columns="y").to_numpy(float)), model, table())
+
+
+def test_the_command_exports_a_saved_table_model_without_torch(tmp_path):
+    unshortcut.fit(table(), label="y").save(tmp_path / "m")
+    script = "import sys; sys.modules['torch'] = None; from unshortcut.cli.app import main; main()"
+    command = [sys.executable, "-c", script, "export", "m", "-o", "m.onnx", "--json"]
+    summary = json.loads(subprocess.check_output(command, cwd=tmp_path))
+    assert summary["bytes"] == (tmp_path / "m.onnx").stat().st_size
+    assert summary["metadata"]["classes"] == ["down", "up"]
+
+
+@pytest.mark.parametrize("kind", ["timm", "clip"])
+def test_images_of_any_size_are_resized_and_normalised_inside(tmp_path, kind):
+    pytest.importorskip("onnxscript")
+    folder = tmp_path / "net"
+    tiny.timm_folder(folder) if kind == "timm" else tiny.transformers_folder(folder, kind)
+    encoder = image_encoder(str(folder), 32, Hardware("cpu"))
+    features = encoder.encode(image_inputs(tiny.pictures(20)))
+    weights = normal(features.shape[1], 2)
+    weights /= (features @ weights).std(axis=0)
+    head = LinearHead(weights, -features.mean(axis=0) @ weights)
+    model = model_of(head, ("a", "b"), encoder=encoder, kind="image")
+    run = exported(model, tmp_path)[0]
+    for n, size, tolerance in ((1, (32, 32), 1e-4), (5, (131, 77), 0.01), (4, (20, 45), 0.01)):
+        images = [noise(image, RNG) for image in tiny.pictures(n, size=size)]
+        assert_same(run(np.stack(images)), model, images, tolerance)
+    assert b"site-packages" not in (tmp_path / "model.onnx").read_bytes()
+
+
+def test_what_cannot_be_exported_is_refused_with_the_reason(tmp_path):
+    texts = text_inputs(["a"])
+    coded = make_encoder(texts, None, encoder=len)
+    text = TextEncoder(Checkpoint("any/model", "0", "0"), Hardware())
+    for model, reason in (
+        (unshortcut.fit(table().assign(site=["u", "v"] * 30), label="y"), r"categories \(site\)"),
+        (model_of(HEADS[0], (1, 2, 3), encoder=coded, kind="text"), "Python code"),
+        (model_of(HEADS[0], (1, 2, 3), encoder=text, kind="text"), "tokenizer"),
+    ):
+        with pytest.raises(UnshortcutError, match=reason):
+            unshortcut.export(model, tmp_path / "m.onnx")
+    assert not (tmp_path / "m.onnx").exists()
+
+
+def test_a_faulty_conversion_leaves_the_earlier_file(tmp_path, monkeypatch):
+    (tmp_path / "m.onnx").write_text("earlier")
+    gram = onnx_export._gram
+    monkeypatch.setattr(onnx_export, "_gram", lambda g, h, X: gram(g, replace(h, gamma=1), X))
+    with pytest.raises(UnshortcutError, match="is off by"):
+        unshortcut.export(model_of(KERNEL, (1, 2, 3)), tmp_path / "m.onnx")
+    assert (tmp_path / "m.onnx").read_text() == "earlier"
+
+
+def test_the_model_file_is_never_overwritten(tmp_path):
+    model_of(HEADS[0], (1, 2, 3)).save(tmp_path / "m")
+    with pytest.raises(UnshortcutError, match="overwrite an input"):
+        unshortcut.export(tmp_path / "m", tmp_path / "m")
