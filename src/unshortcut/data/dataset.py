@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unshortcut.specs import Roles
+from unshortcut.tasks import Task, make_task
 
 Kind = Literal["image", "text", "table", "array"]
 TRAIN, VAL, TEST = 0, 1, 2
@@ -26,6 +27,10 @@ class Schema:
     categorical: tuple[str, ...] = ()
     width: int = 0  # an array's number of columns
     columns: tuple[str, ...] = ()  # all of a table's, in order, to place those of a headerless file
+
+    @property
+    def task(self) -> Task:
+        return make_task(self.roles.task, self.classes, self.roles.label)
 
 
 @dataclass(frozen=True)
@@ -78,9 +83,7 @@ class Dataset:
 
     @property
     def labelled(self) -> np.ndarray:
-        if self.schema.roles.task == "regression":
-            return ~np.isnan(self.y).any(axis=1)
-        return self.y != UNLABELLED
+        return self.schema.task.labelled(self.y)
 
     def within(self, *splits: int) -> np.ndarray:
         """A mask of the rows in these splits. With no split, every row is a training row."""
