@@ -80,10 +80,11 @@ def onnx_file(way):
     if not rounded.exists():
         from onnxruntime.quantization import quantize_dynamic
 
-        from unshortcut.model.onnx_graph import Graph
+        from unshortcut._onnx import Graph
 
         graph, encoder = Graph(), image_encoder(DEFAULT_IMAGE_ENCODER, None, CPU)
-        features = graph.network(encoder, graph.input("x", "f4", ["rows", 3, 224, 224]))
+        pixels = graph.input("x", "f4", ["rows", 3, 224, 224])
+        features = graph.network(encoder.network(), (3, 224, 224), pixels, encoder.describe())
         graph.output("features", features, "f4", ["rows", 384])
         RESULTS.mkdir(exist_ok=True)
         exact.write_bytes(graph.serialised({}))

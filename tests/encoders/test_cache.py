@@ -10,10 +10,10 @@ from tests.encoders import tiny
 from tests.encoders.tiny import exact_and_uncached  # noqa: F401
 from unshortcut import UnshortcutError, UnshortcutWarning
 from unshortcut._hashing import mix
+from unshortcut._store import Store
 from unshortcut.data.images import image_inputs
 from unshortcut.encoders import image_encoder
 from unshortcut.encoders.batches import Job, run_cached
-from unshortcut.encoders.cache import FeatureCache
 from unshortcut.specs import Hardware
 
 N = 300
@@ -30,7 +30,7 @@ def run(features=EXPECTED):
         return features[rows]
 
     job = Job("Testing", mix(np.arange(N)), int, lambda: runner, batch_size=7)
-    return run_cached(job, FeatureCache("test"), Hardware()), len(computed)
+    return run_cached(job, Store("test"), Hardware()), len(computed)
 
 
 def test_a_second_run_computes_nothing():
@@ -41,7 +41,7 @@ def test_a_second_run_computes_nothing():
 
 def test_a_damaged_entry_alone_is_recomputed():
     run()
-    path = FeatureCache("test").path
+    path = Store("test").path
     content = bytearray(path.read_bytes())
     content[content.rindex(EXPECTED[-1].astype("<f4").tobytes()) + 9] ^= 1
     path.write_bytes(content)
@@ -52,7 +52,7 @@ def test_a_damaged_entry_alone_is_recomputed():
 @pytest.mark.parametrize("seed", range(6))
 def test_a_damaged_file_gives_right_results_and_heals(seed):
     run()
-    path, rng = FeatureCache("test").path, np.random.default_rng(seed)
+    path, rng = Store("test").path, np.random.default_rng(seed)
     content = bytearray(path.read_bytes())
     start = [0, 100, 16384][seed % 3]
     content[start : start + 30000] = rng.bytes(30000)
@@ -87,7 +87,7 @@ def test_a_folder_that_cannot_be_made_only_warns(tmp_path, monkeypatch):
 
 def test_a_read_only_cache_is_still_read(monkeypatch):
     run()
-    with closing(sqlite3.connect(FeatureCache("test").path)) as database, database:
+    with closing(sqlite3.connect(Store("test").path)) as database, database:
         database.execute("DELETE FROM rows WHERE key IN (SELECT key FROM rows LIMIT 10)")
     connect = sqlite3.connect  # file modes would not stop root
     monkeypatch.setattr(sqlite3, "connect", lambda p, **_: connect(f"file:{p}?mode=ro", uri=True))

@@ -7,6 +7,7 @@ from unshortcut._hashing import hash_rows
 from unshortcut.data.dataset import Inputs
 from unshortcut.data.images import image_inputs, text_inputs
 from unshortcut.encoders import hardware, make_encoder, restore_encoder
+from unshortcut.specs import EncoderSpec
 
 X = np.ones((3, 4), np.float16)
 ARRAY = Inputs("array", X, hash_rows(X))
@@ -26,19 +27,19 @@ def test_an_array_is_not_copied_and_another_width_is_named():
 
 
 def test_a_function_encodes_and_must_be_given_again_after_saving():
-    encoder = make_encoder(TEXTS, None, encoder=lengths)
+    encoder = make_encoder(TEXTS, None, EncoderSpec(lengths))
     assert encoder.encode(TEXTS)[:, 0].tolist() == list(range(70))
     state = encoder.state()
-    assert restore_encoder(state, encoder=lengths).encode(TEXTS).shape == (70, 2)
+    assert restore_encoder(state).with_source(lengths).encode(TEXTS).shape == (70, 2)
     with pytest.raises(UnshortcutError, match="encoder=lengths"):
         restore_encoder(state).encode(TEXTS)
     with pytest.raises(UnshortcutError, match=r"shape \(32, 2\)"):
-        restore_encoder(state, encoder=lambda texts: np.ones((len(texts), 3))).encode(TEXTS)
+        restore_encoder(state).with_source(lambda texts: np.ones((len(texts), 3))).encode(TEXTS)
 
 
 @pytest.mark.parametrize(("size", "seen"), [(None, [40, 28]), (16, [16, 16])])
 def test_a_function_gets_images_at_their_own_size_unless_one_is_set(size, seen):
-    encoder = make_encoder(IMAGES, None, encoder=lambda b: [x.size for x in b], image_size=size)
+    encoder = make_encoder(IMAGES, None, EncoderSpec(lambda b: [x.size for x in b], size))
     assert encoder.encode(IMAGES).tolist() == [seen, seen]
 
 
@@ -57,7 +58,7 @@ def test_a_function_gets_images_at_their_own_size_unless_one_is_set(size, seen):
 )
 def test_mistakes_are_explained(inputs, options, message):
     with pytest.raises(UnshortcutError, match=message):
-        make_encoder(inputs, None, **options).encode(inputs)
+        make_encoder(inputs, None, EncoderSpec(**options)).encode(inputs)
 
 
 @pytest.mark.parametrize(

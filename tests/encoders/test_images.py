@@ -59,7 +59,7 @@ def test_fine_tuned_weights_travel_in_the_state_and_have_their_own_cache(tmp_pat
         expected = network(tiny.normalised(IMAGES, 48))
     state = through_json(encoder.with_weights(network).state())
     shutil.rmtree(folder)
-    after = restore_encoder(state, hardware=CPU).encode(INPUTS)
+    after = restore_encoder(state).on(CPU).encode(INPUTS)
     np.testing.assert_allclose(after, expected, atol=1e-3, rtol=1e-3)
     assert abs(after - before).max() > 0.01
 
@@ -112,10 +112,13 @@ def test_a_moved_folder_is_accepted_and_other_weights_are_refused(tmp_path, monk
     with pytest.raises(UnshortcutError, match=r"is gone.*--encoder FOLDER"):
         restore_encoder(state).encode(INPUTS)
     other = tiny.timm_folder(tmp_path / "net", seed=1)[0]
-    for place in (None, other):
-        with pytest.raises(UnshortcutError, match="differ from those"):
-            restore_encoder(state, encoder=place).encode(INPUTS)
-    np.testing.assert_array_equal(restore_encoder(state, encoder=moved).encode(INPUTS), expected)
+    with pytest.raises(UnshortcutError, match="differ from those"):
+        restore_encoder(state).encode(INPUTS)
+    with pytest.raises(UnshortcutError, match="differ from those"):
+        restore_encoder(state).with_source(other)
+    np.testing.assert_array_equal(
+        restore_encoder(state).with_source(moved).encode(INPUTS), expected
+    )
 
 
 def test_pickled_weights_are_refused(tmp_path):

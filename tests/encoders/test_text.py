@@ -6,6 +6,7 @@ from tests.encoders.tiny import exact_and_uncached  # noqa: F401
 from unshortcut import UnshortcutError
 from unshortcut.data.images import text_inputs
 from unshortcut.encoders import make_encoder, restore_encoder
+from unshortcut.specs import EncoderSpec
 
 torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
 TEXTS = ["A fine film.", "", "Überraschend gut 🙂", "Dull, slow and far too long for its plot."]
@@ -38,4 +39,4 @@ def test_no_texts_give_no_rows(encoder):
 def test_an_image_model_is_refused_for_text(tmp_path):
     folder, inputs = tiny.transformers_folder(tmp_path, "vit")[0], text_inputs(TEXTS)
     with pytest.raises(UnshortcutError, match="suits these inputs"):
-        make_encoder(inputs, None, encoder=folder).encode(inputs)
+        make_encoder(inputs, None, EncoderSpec(folder)).encode(inputs)

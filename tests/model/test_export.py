@@ -20,7 +20,7 @@ from unshortcut.heads.head import KernelHead, LinearHead, MLPHead
 from unshortcut.model import onnx_export
 from unshortcut.model.model import Model, ModelContents, Predictor, Threshold
 from unshortcut.pairs.edits.pixels import noise
-from unshortcut.specs import Hardware, Roles
+from unshortcut.specs import EncoderSpec, Hardware, Roles
 
 onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 RNG = np.random.default_rng(0)
@@ -129,7 +129,7 @@ def test_images_of_any_size_are_resized_and_normalised_inside(tmp_path, kind):
 
 def test_what_cannot_be_exported_is_refused_with_the_reason(tmp_path):
     texts = text_inputs(["a"])
-    coded = make_encoder(texts, None, encoder=len)
+    coded = make_encoder(texts, None, EncoderSpec(len))
     text = TextEncoder(Checkpoint("any/model", "0", "0"), Hardware())
     for model, reason in (
         (unshortcut.fit(table().assign(site=["u", "v"] * 30), label="y"), r"categories \(site\)"),

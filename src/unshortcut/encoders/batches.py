@@ -11,7 +11,7 @@ import numpy as np
 
 from unshortcut._errors import UnshortcutError
 from unshortcut._progress import progress
-from unshortcut.encoders.cache import FeatureCache
+from unshortcut._store import Store
 from unshortcut.encoders.hardware import choose_device
 from unshortcut.parallel import run_blocks
 from unshortcut.specs import Hardware
@@ -32,7 +32,7 @@ class Job:
     lengths: np.ndarray | None = None  # rows of like length share a batch, and so its padding
 
 
-def run_cached(job: Job, cache: FeatureCache, hardware: Hardware) -> np.ndarray:
+def run_cached(job: Job, cache: Store, hardware: Hardware) -> np.ndarray:
     """A float32 row for each key. Every finished batch is kept, so a rerun resumes."""
     keys, first, inverse = np.unique(job.keys, return_index=True, return_inverse=True)
     result = np.empty((0, 0), np.float32)
@@ -45,11 +45,13 @@ def run_cached(job: Job, cache: FeatureCache, hardware: Hardware) -> np.ndarray:
         result[first[positions]] = features
         missing[positions] = False
 
-    for position, features in cache.read(keys):
-        fill(position, features)
+    position = {key: index for index, key in enumerate(keys.tolist())}
+    for key, content in cache.read(position):
+        fill(position[key], np.frombuffer(content, "<f4"))
     if missing.any():
         for rows, features in _compute(job, np.sort(first[missing]), hardware):
-            cache.write(job.keys[rows], features)
+            contents = map(bytes, features.astype("<f4"))
+            cache.write(dict(zip(job.keys[rows].tolist(), contents, strict=True)))
             fill(inverse[rows], features)
     repeats = np.flatnonzero(first[inverse] != np.arange(len(inverse)))
     result[repeats] = result[first[inverse[repeats]]]

@@ -1,23 +1,27 @@
 """Encoders with no network of ours: arrays as they are, and a user's function."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from unshortcut._errors import UnshortcutError
+from unshortcut._onnx import Graph
 from unshortcut._progress import progress
-from unshortcut.data.dataset import Inputs
+from unshortcut.data.dataset import Inputs, Schema
 from unshortcut.data.images import open_image
-from unshortcut.encoders.base import EncoderState
+from unshortcut.encoders.base import Encoder, EncoderState, GraphFeatures
 
 _BATCH_SIZE = 32
 
 
 @dataclass(frozen=True)
-class ArrayEncoder:
+class ArrayEncoder(Encoder):
     width: int
+
+    type_name = "array"
 
     def encode(self, inputs: Inputs) -> np.ndarray:
         if inputs.values.shape[1] != self.width:
@@ -31,11 +35,19 @@ class ArrayEncoder:
         return f"{self.width:,} features, as given"
 
     def state(self) -> EncoderState:
-        return EncoderState({"type": "array", "width": self.width}, {})
+        return EncoderState({"type": self.type_name, "width": self.width}, {})
+
+    @classmethod
+    def from_state(cls, state: EncoderState) -> "ArrayEncoder":
+        return cls(state.config["width"])
+
+    def to_onnx(self, graph: Graph, schema: Schema) -> GraphFeatures:
+        trial = np.random.default_rng(0).standard_normal((3, self.width), np.float32)
+        return GraphFeatures(graph.input("X", "f4", ["rows", self.width]), trial, trial)
 
 
 @dataclass
-class FunctionEncoder:
+class FunctionEncoder(Encoder):
     """A list of Pillow images or of texts -> an array. It is neither cached nor saved."""
 
     function: Callable[[list[Any]], Any] | None  # None after loading, until the user supplies it
@@ -43,10 +55,21 @@ class FunctionEncoder:
     size: int | None  # images are passed at their own size unless this is set
     width: int | None = None  # learnt from the first batch
 
+    type_name, is_function = "function", True
+
+    @property
+    def image_size(self) -> int | None:
+        return self.size
+
     def encode(self, inputs: Inputs) -> np.ndarray:
         if inputs.kind == "image":
             return self.run(len(inputs), lambda row: open_image(inputs.values[row], self.size))
         return self.run(len(inputs), inputs.values.__getitem__)
+
+    def encode_images(
+        self, description: str, keys: np.ndarray, make: Callable[[int], Image.Image]
+    ) -> np.ndarray:
+        return self.run(len(keys), make)
 
     def run(self, n_rows: int, load: Callable[[int], Any]) -> np.ndarray:
         parts = []
@@ -61,8 +84,19 @@ class FunctionEncoder:
         return f"the function {self.name}"
 
     def state(self) -> EncoderState:
-        config = {"type": "function", "name": self.name, "size": self.size, "width": self.width}
-        return EncoderState(config, {})
+        config = {"name": self.name, "size": self.size, "width": self.width}
+        return EncoderState({"type": self.type_name, **config}, {})
+
+    @classmethod
+    def from_state(cls, state: EncoderState) -> "FunctionEncoder":
+        return cls(None, state.config["name"], state.config["size"], state.config["width"])
+
+    def with_source(self, source: str | Callable) -> "FunctionEncoder":
+        if not callable(source):
+            raise UnshortcutError(
+                f"This model's encoder is the function {self.name}. Pass that, not {source!r}."
+            )
+        return replace(self, function=source)
 
     def _call(self, batch: list[Any], start: int) -> np.ndarray:
         if self.function is None:

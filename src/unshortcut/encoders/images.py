@@ -9,15 +9,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from PIL import Image
 
 from unshortcut._errors import UnshortcutError, require
-from unshortcut.data.dataset import Inputs
+from unshortcut._onnx import Graph
+from unshortcut.data.dataset import Inputs, Schema
 from unshortcut.data.images import open_image
-from unshortcut.encoders.base import EncoderState
+from unshortcut.encoders.base import Encoder, EncoderState, GraphFeatures
 from unshortcut.encoders.batches import Job, Runner, run_cached
-from unshortcut.encoders.cache import FeatureCache
 from unshortcut.encoders.checkpoint import Checkpoint, find_checkpoint, read_config, read_json
 from unshortcut.encoders.hardware import choose_device, choose_precision
+from unshortcut.encoders.network import NetworkEncoder
 from unshortcut.specs import Hardware
 
 if TYPE_CHECKING:
@@ -31,16 +33,24 @@ _PIXELS_PER_BATCH = {"cpu": 8 * 224**2, "gpu": 64 * 224**2}  # a CPU's batch sho
 
 
 @dataclass(frozen=True, eq=False)
-class ImageEncoder:
+class ImageEncoder(NetworkEncoder):
     """Resizes the whole image to `size` × `size`, and pools a network's output."""
 
-    checkpoint: Checkpoint
     config: dict[str, Any]  # the checkpoint's config.json, enough to rebuild the architecture
     size: int
     mean: tuple[float, ...]  # per RGB channel, of pixels scaled to 0..1
     std: tuple[float, ...]
-    hardware: Hardware
     weights: dict[str, np.ndarray] = field(default_factory=dict, repr=False)  # if fine-tuned
+
+    type_name, extra, swaps_styles = "image", "vision", True
+
+    @property
+    def image_size(self) -> int:
+        return self.size
+
+    @property
+    def learnt_from_rows(self) -> bool:
+        return bool(self.weights)
 
     def encode(self, inputs: Inputs) -> np.ndarray:
         def load(row: int) -> Any:
@@ -52,6 +62,28 @@ class ImageEncoder:
         if not len(inputs):
             return self.runner([np.zeros((self.size, self.size, 3), np.uint8)])[:0]
         return self.run(f"Encoding with {self.describe()}", inputs.hashes, load)
+
+    def encode_images(
+        self, description: str, keys: np.ndarray, make: Callable[[int], Image.Image]
+    ) -> np.ndarray:
+        return self.run(description, keys, lambda row: np.asarray(make(row)))
+
+    def encode_restyled(
+        self,
+        description: str,
+        keys: np.ndarray,
+        make: Callable[[int], tuple[Image.Image, Image.Image]],
+    ) -> np.ndarray:
+        def make_runner() -> Runner:
+            plain = self.runner  # first, as it explains a missing torch
+            from unshortcut.encoders.style import StyleRunner
+
+            return StyleRunner(**vars(plain))
+
+        def load(row: int) -> tuple[np.ndarray, ...]:
+            return tuple(map(np.asarray, make(row)))
+
+        return self.run(description, keys, load, variant="style", make_runner=make_runner)
 
     def run(
         self,
@@ -67,8 +99,8 @@ class ImageEncoder:
         batch_size = _PIXELS_PER_BATCH["cpu" if device == "cpu" else "gpu"] // self.size**2
         make_runner = make_runner or (lambda: self.runner)
         job = Job(description, keys, load, make_runner, min(max(batch_size, 1), 256))
-        identity = (self._fingerprint, self.size, self.mean, self.std, choose_precision(device))
-        return run_cached(job, FeatureCache(variant, *identity), self.hardware)
+        cache = self._cache(variant, self._fingerprint, self.size, self.mean, self.std)
+        return run_cached(job, cache, self.hardware)
 
     def describe(self) -> str:
         return f"{'fine-tuned ' if self.weights else ''}{self.checkpoint.name} at {self.size} px"
@@ -101,7 +133,7 @@ class ImageEncoder:
 
     def state(self) -> EncoderState:
         config = {
-            "type": "image",
+            "type": self.type_name,
             **asdict(self.checkpoint),
             "size": self.size,
             "mean": list(self.mean),
@@ -111,11 +143,24 @@ class ImageEncoder:
         return EncoderState(config, self.weights)
 
     @classmethod
-    def from_state(cls, state: EncoderState, hardware: Hardware) -> "ImageEncoder":
+    def from_state(cls, state: EncoderState) -> "ImageEncoder":
         saved = state.config
         checkpoint = Checkpoint(saved["name"], saved["revision"], saved["fingerprint"])
         mean, std = tuple(saved["mean"]), tuple(saved["std"])
-        return cls(checkpoint, saved["network"], saved["size"], mean, std, hardware, state.arrays)
+        return cls(checkpoint, Hardware(), saved["network"], saved["size"], mean, std, state.arrays)
+
+    def to_onnx(self, graph: Graph, schema: Schema) -> GraphFeatures:
+        images = graph.input("images", "u1", ["rows", "height", "width", 3])
+        pixels = graph.op("Transpose", graph.cast(images, "f4"), perm=[0, 3, 1, 2])
+        pixels = _resized_in_onnx(graph, pixels, self.size)
+        mean, std = (255 * np.array(v, "f4").reshape(3, 1, 1) for v in (self.mean, self.std))
+        normalised = graph.op("Div", graph.op("Sub", pixels, mean), std)
+        shape = (3, self.size, self.size)
+        features = graph.network(self.network(), shape, normalised, self.describe())
+        coarse = np.random.default_rng(0).integers(0, 256, (3, 6, 6, 3), np.uint8)
+        trial = np.array([open_image(Image.fromarray(cells), self.size) for cells in coarse])
+        exact = replace(self.on(Hardware("cpu")).runner, precision="float32")
+        return GraphFeatures(features, trial, exact(list(trial)), {"image_size": self.size})
 
     @cached_property
     def runner(self) -> "ImageRunner":
@@ -142,7 +187,7 @@ def image_encoder(name: str, size: int | None, hardware: Hardware) -> ImageEncod
     """A timm or Hugging Face model, or a folder. With no `size`, it takes the model's own."""
     check_size(size)
     if name == _UNTRAINED.name:
-        return ImageEncoder(_UNTRAINED, {"architecture": name}, size or 32, *_IMAGENET, hardware)
+        return ImageEncoder(_UNTRAINED, hardware, {"architecture": name}, size or 32, *_IMAGENET)
     checkpoint, folder = find_checkpoint(name, "vision")
     config = read_config(folder)
     vision = config.get("vision_config", config)
@@ -164,7 +209,7 @@ def image_encoder(name: str, size: int | None, hardware: Hardware) -> ImageEncod
     if isinstance(patch := vision.get("patch_size"), int):
         size = max(1, round(size / patch)) * patch  # a part of a patch would be cropped
     mean, std = (tuple(np.broadcast_to(values, 3).astype(float).tolist()) for values in (mean, std))
-    return ImageEncoder(checkpoint, config, int(size), mean, std, hardware)
+    return ImageEncoder(checkpoint, hardware, config, int(size), mean, std)
 
 
 def weak_view(hardware: Hardware) -> ImageEncoder:
@@ -172,11 +217,56 @@ def weak_view(hardware: Hardware) -> ImageEncoder:
     return image_encoder("timm/resnet18.a1_in1k", 64, hardware)
 
 
+def attention_maps(
+    inputs: Inputs, size: int, encoder: Encoder | None, hardware: Hardware
+) -> np.ndarray:
+    """Where DINOv2-small looks in each image of this size, as (images, patches, patches)."""
+    dino = _dinov2_small(encoder, size, hardware)
+
+    def make_runner() -> Runner:
+        plain = dino.runner  # first, as it explains a missing torch
+        from unshortcut.encoders.attention import AttentionRunner
+
+        return AttentionRunner(**vars(plain))
+
+    maps = dino.run(
+        "Finding the objects",
+        inputs.hashes,
+        lambda row: np.asarray(open_image(inputs.values[row], dino.size)),
+        variant="attention",
+        make_runner=make_runner,
+    )
+    side = round(maps.shape[1] ** 0.5)
+    return maps.reshape(len(inputs), side, side)
+
+
+def _dinov2_small(encoder: Encoder | None, size: int, hardware: Hardware) -> ImageEncoder:
+    """The user's own copy if that is their encoder, so that it works offline."""
+    if isinstance(encoder, ImageEncoder) and not encoder.weights:
+        network = encoder.config.get("model_type"), encoder.config.get("hidden_size")
+        if network == ("dinov2", 384):
+            return replace(encoder, size=size, hardware=hardware)
+    return image_encoder(DEFAULT_IMAGE_ENCODER, size, hardware)
+
+
 def check_size(size: int | None) -> None:
     if size is not None and size not in _SIZES:
         raise UnshortcutError(
             f"--image-size is {size!r}. Give a whole number from {_SIZES[0]} to {_SIZES[-1]}."
         )
+
+
+def _resized_in_onnx(graph: Graph, pixels: str, size: int) -> str:
+    """Pillow's bicubic filter: across and then down, each time rounded to eight bits."""
+    cubic = {"mode": "cubic", "cubic_coeff_a": -0.5, "antialias": 1, "exclude_outside": 1}
+    for axis in (3, 2):
+        before = graph.op("Shape", pixels, end=axis)
+        after = graph.op("Shape", pixels, start=axis + 1)
+        shape = graph.op("Concat", before, np.array([size], np.int64), after, axis=0)
+        resized = graph.op("Resize", pixels, "", "", shape, **cubic)
+        rounded = graph.op("Floor", graph.op("Add", resized, np.float32(0.5)))
+        pixels = graph.op("Clip", rounded, np.float32(0), np.float32(255))
+    return pixels
 
 
 def _preprocessing(processor: dict[str, Any]) -> tuple[Any, Any, int]:

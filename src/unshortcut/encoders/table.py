@@ -2,23 +2,22 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from unshortcut._errors import UnshortcutError
+from unshortcut._errors import listing
 from unshortcut._memory import check_fits
+from unshortcut._onnx import Graph
 from unshortcut.data.dataset import Inputs, Schema
-from unshortcut.encoders.base import EncoderState
+from unshortcut.encoders.base import Encoder, EncoderState, GraphFeatures, not_exportable
 
-Scale = Literal["auto", "columns", "global"]
 MOST_CATEGORIES = 100
 _FEWEST_COLUMNS_OF_A_SIGNAL = 16
 
 
 @dataclass(frozen=True, eq=False)
-class TableEncoder:
+class TableEncoder(Encoder):
     """`(filled − center) / scale` for each numeric column, then each categorical one as one-hot.
 
     Both kinds are in order of name. A missing category is a category, and one that was rare or
@@ -32,11 +31,11 @@ class TableEncoder:
     categories: dict[str, list[str]]  # "" stands for missing
     standardised: bool
 
+    type_name = "table"
+
     @classmethod
-    def fit(cls, inputs: Inputs, schema: Schema, *, scale: Scale = "auto") -> "TableEncoder":
+    def fit(cls, inputs: Inputs, schema: Schema, *, scale: str = "auto") -> "TableEncoder":
         """Learn from these rows, which must all be training rows."""
-        if scale not in ("auto", "columns", "global"):
-            raise UnshortcutError(f"--scale is auto, columns or global, not {scale!r}.")
         numeric = sorted(schema.numeric)
         summaries = [_summary(inputs.values[name].to_numpy(float)) for name in numeric]
         fill, mean, deviation, span = np.array(summaries).reshape(-1, 4).T.copy()
@@ -66,7 +65,7 @@ class TableEncoder:
 
     def state(self) -> EncoderState:
         config = {
-            "type": "table",
+            "type": self.type_name,
             "numeric": self.numeric,
             "categories": self.categories,
             "standardised": self.standardised,
@@ -80,6 +79,16 @@ class TableEncoder:
             for name, values in self.categories.items()
             for value in values
         ]
+
+    @property
+    def learnt_from_rows(self) -> bool:
+        return True
+
+    @property
+    def column_spans(self) -> dict[str, slice]:
+        widths = dict.fromkeys(self.numeric, 1) | {n: len(v) for n, v in self.categories.items()}
+        ends = np.cumsum(list(widths.values())).tolist()
+        return {n: slice(end - widths[n], end) for n, end in zip(widths, ends, strict=True)}
 
     def describe(self) -> str:
         numbers = "standardised by column" if self.standardised else "on one scale"
@@ -106,6 +115,22 @@ class TableEncoder:
             features[rows, start + codes[rows]] = 1
             start += len(values)
         return features
+
+    def to_onnx(self, graph: Graph, schema: Schema) -> GraphFeatures:
+        if self.categories:
+            reason = f"it reads columns of categories ({listing(self.categories)})"
+            raise not_exportable(reason, "Fit without them (--drop)")
+        # The graph takes the columns in the order of the training file.
+        numeric = set(self.numeric)
+        columns = [n for n in dict.fromkeys((*schema.columns, *schema.numeric)) if n in numeric]
+        given = graph.input("X", "f8", ["rows", len(columns)])
+        X = graph.op("Gather", given, pd.Index(columns).get_indexer(self.numeric), axis=1)
+        filled = graph.op("Where", graph.op("IsNaN", X), self.fill, X)
+        features = graph.op("Div", graph.op("Sub", filled, self.center), self.scale)
+        noise = np.random.default_rng(0).standard_normal((3, len(columns)))
+        trial = pd.DataFrame(self.fill + noise * self.scale, columns=self.numeric)
+        expected = self.encode(Inputs("table", trial, np.zeros(len(trial), np.uint64)))
+        return GraphFeatures(features, trial[columns].to_numpy(), expected, {"columns": columns})
 
 
 def _summary(values: np.ndarray) -> tuple[float, float, float, float]:

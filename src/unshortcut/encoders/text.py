@@ -6,12 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from unshortcut._errors import require
-from unshortcut.data.dataset import Inputs
-from unshortcut.encoders.base import EncoderState
+from unshortcut._onnx import Graph
+from unshortcut.data.dataset import Inputs, Schema
+from unshortcut.encoders.base import EncoderState, GraphFeatures, not_exportable
 from unshortcut.encoders.batches import Job, Runner, run_cached
-from unshortcut.encoders.cache import FeatureCache
 from unshortcut.encoders.checkpoint import Checkpoint
 from unshortcut.encoders.hardware import choose_device, choose_precision
+from unshortcut.encoders.network import NetworkEncoder
 from unshortcut.specs import Hardware
 
 DEFAULT_TEXT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -19,9 +20,8 @@ _TEXTS_PER_BATCH = 64
 
 
 @dataclass(frozen=True, eq=False)
-class TextEncoder:
-    checkpoint: Checkpoint
-    hardware: Hardware
+class TextEncoder(NetworkEncoder):
+    type_name, extra = "text", "text"
 
     def encode(self, inputs: Inputs) -> np.ndarray:
         if not len(inputs):
@@ -34,20 +34,21 @@ class TextEncoder:
             _TEXTS_PER_BATCH,
             lengths=np.array([len(text) for text in inputs.values]),
         )
-        precision = choose_precision(choose_device(self.hardware.device))
-        cache = FeatureCache("text", self.checkpoint.fingerprint, precision)
-        return run_cached(job, cache, self.hardware)
+        return run_cached(job, self._cache("text", self.checkpoint.fingerprint), self.hardware)
 
     def describe(self) -> str:
         return self.checkpoint.name
 
     def state(self) -> EncoderState:
-        return EncoderState({"type": "text", **asdict(self.checkpoint)}, {})
+        return EncoderState({"type": self.type_name, **asdict(self.checkpoint)}, {})
 
     @classmethod
-    def from_state(cls, state: EncoderState, hardware: Hardware) -> "TextEncoder":
+    def from_state(cls, state: EncoderState) -> "TextEncoder":
         saved = state.config
-        return cls(Checkpoint(saved["name"], saved["revision"], saved["fingerprint"]), hardware)
+        return cls(Checkpoint(saved["name"], saved["revision"], saved["fingerprint"]), Hardware())
+
+    def to_onnx(self, graph: Graph, schema: Schema) -> GraphFeatures:
+        raise not_exportable("ONNX has no standard operator for its tokenizer")
 
     @cached_property
     def _runner(self) -> Runner:

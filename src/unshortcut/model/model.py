@@ -1,6 +1,7 @@
 """A fitted model that reads the same kinds of data as it was fitted on."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,8 @@ class ModelContents:
     trained_rows: np.ndarray  # sorted content hashes
     trained_units: np.ndarray  # sorted hashes of their names
     card: dict[str, Any]  # JSON: the account of the fit
+    # What `evaluate` needs to recognise the rows that `fit` set aside.
+    row_record: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def both_scores(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
         """The model's scores and the plain model's, from one encoding where they share it."""

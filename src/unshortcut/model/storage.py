@@ -31,6 +31,7 @@ Arrays = dict[str, np.ndarray]
 
 def save(parts: ModelContents, path: PathLike) -> None:
     arrays = {"trained_rows": parts.trained_rows, "trained_units": parts.trained_units}
+    arrays |= {f"rows.{name}": array for name, array in parts.row_record.items()}
     card = {
         "format_version": FORMAT_VERSION,
         "written_by": f"unshortcut {unshortcut.__version__}",
@@ -80,10 +81,8 @@ def open_contents(
         if card.pop("checksum") != _checksum(arrays):
             raise ValueError("its numbers do not match their checksum")
         restored = {
-            name: restore_encoder(
-                EncoderState(card.pop(name), _under(name, arrays)),
-                hardware=hardware,
-                encoder=encoder,
+            name: _restore_encoder(
+                EncoderState(card.pop(name), _under(name, arrays)), hardware, encoder
             )
             for name in ("encoder", "plain_encoder")
             if name in card
@@ -101,6 +100,7 @@ def open_contents(
             arrays["trained_rows"],
             arrays["trained_units"],
             card,
+            _under("rows", arrays),
         )
     except UnshortcutError:
         raise
@@ -147,6 +147,13 @@ def _store_encoder(encoder: Encoder, prefix: str, arrays: Arrays) -> dict[str, A
     state = encoder.state()
     arrays.update({f"{prefix}.{name}": array for name, array in state.arrays.items()})
     return state.config
+
+
+def _restore_encoder(
+    state: EncoderState, hardware: Hardware, source: str | Callable | None
+) -> Encoder:
+    restored = restore_encoder(state).on(hardware)
+    return restored if source is None else restored.with_source(source)
 
 
 def _store_head(predictor: Predictor, prefix: str, arrays: Arrays) -> dict[str, Any]:

@@ -10,7 +10,6 @@ import numpy as np
 
 from unshortcut import __version__
 from unshortcut._errors import UnshortcutError, require
-from unshortcut.encoders import ImageEncoder
 
 _OPSET, _IR_VERSION = 18, 10  # 18 is the first whose Resize can antialias
 _MOST_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the nodes
@@ -47,15 +46,18 @@ class Graph:
         self._graph.node.append(self._onnx.helper.make_node(kind, names, [result], **attributes))
         return result
 
+    def affine(self, value: str, weights: np.ndarray, bias: np.ndarray) -> str:
+        """`value @ weights + bias`, in float64."""
+        return self.op("Add", self.op("MatMul", value, weights.astype("f8")), bias.astype("f8"))
+
     def cast(self, value: str, dtype: Any) -> str:
         return self.op("Cast", value, to=self._type(dtype))
 
-    def network(self, encoder: ImageEncoder, normalised: str) -> str:
-        """Apply the encoder's network, in float32, to a normalised NCHW batch."""
-        module = encoder.network()
+    def network(self, module: Any, row_shape: Sequence[int], value: str, name: str) -> str:
+        """Apply a float32 torch module to a batch of rows. `name` is for messages."""
         self._count(sum(tensor.nbytes for tensor in module.state_dict().values()))
-        traced = self._onnx.compose.add_prefix(_traced(module, encoder), "network/")
-        entry = self._onnx.helper.make_node("Identity", [normalised], [traced.graph.input[0].name])
+        traced = self._onnx.compose.add_prefix(_traced(module, row_shape, name), "network/")
+        entry = self._onnx.helper.make_node("Identity", [value], [traced.graph.input[0].name])
         for node in traced.graph.node:
             del node.metadata_props[:]  # stack traces, with this machine's paths
         self._graph.node.extend([entry, *traced.graph.node])
@@ -89,19 +91,19 @@ class Graph:
         return self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
-def _traced(module: Any, encoder: ImageEncoder) -> Any:
+def _traced(module: Any, row_shape: Sequence[int], name: str) -> Any:
     torch = require("torch", "vision")
     require("onnxscript", "onnx")
     # A batch of one would be taken for a constant.
-    example = torch.zeros(2, 3, encoder.size, encoder.size)
+    batch = torch.zeros(2, *row_shape)
     options = {"opset_version": _OPSET, "dynamic_shapes": ({0: "rows"},), "verbose": False}
     try:
         with _silenced():
-            return torch.onnx.export(module, (example,), dynamo=True, **options).model_proto
+            return torch.onnx.export(module, (batch,), dynamo=True, **options).model_proto
     except Exception as error:  # the exporter's stages raise many types
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise UnshortcutError(
-            f"torch cannot convert the encoder {encoder.describe()} to ONNX ({cause}). "
+            f"torch cannot convert the encoder {name} to ONNX ({cause}). "
             "Fit with another --encoder, or deploy with unshortcut.load."
         ) from error
 

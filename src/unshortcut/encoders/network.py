@@ -1,0 +1,35 @@
+"""What image and text encoders share: a pretrained network's files, and where it runs."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+from unshortcut._store import Store
+from unshortcut.encoders.base import Encoder
+from unshortcut.encoders.checkpoint import Checkpoint
+from unshortcut.encoders.hardware import choose_device, choose_precision
+from unshortcut.specs import Hardware
+
+_FEATURES_VERSION = 1  # raise it when the same input and settings would give other features
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkEncoder(Encoder):
+    checkpoint: Checkpoint
+    hardware: Hardware
+
+    extra: ClassVar[str]  # the optional dependencies that run it
+
+    def on(self, hardware: Hardware) -> Self:
+        return self if hardware == self.hardware else replace(self, hardware=hardware)
+
+    def with_source(self, source: str | Callable) -> Encoder:
+        if callable(source) or self.learnt_from_rows:
+            return super().with_source(source)
+        return replace(self, checkpoint=self.checkpoint.moved_to(os.fspath(source), self.extra))
+
+    def _cache(self, *identity: object) -> Store:
+        """The store of features. `identity` is all but the input that decides them."""
+        precision = choose_precision(choose_device(self.hardware.device))
+        return Store("features", _FEATURES_VERSION, *identity, precision)

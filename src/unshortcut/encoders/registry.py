@@ -1,0 +1,68 @@
+"""Picking the encoder for some inputs, and bringing back the one in a model file."""
+
+import os
+from typing import Any
+
+from unshortcut._errors import UnshortcutError
+from unshortcut.data.dataset import Inputs, Schema
+from unshortcut.encoders.base import Encoder, EncoderState
+from unshortcut.encoders.checkpoint import find_checkpoint
+from unshortcut.encoders.direct import ArrayEncoder, FunctionEncoder
+from unshortcut.encoders.images import (
+    DEFAULT_IMAGE_ENCODER,
+    ImageEncoder,
+    check_size,
+    image_encoder,
+)
+from unshortcut.encoders.table import TableEncoder
+from unshortcut.encoders.text import DEFAULT_TEXT_ENCODER, TextEncoder
+from unshortcut.specs import EncoderSpec, Hardware
+
+ENCODERS: dict[str, type[Encoder]] = {
+    kind.type_name: kind
+    for kind in (ArrayEncoder, FunctionEncoder, ImageEncoder, TableEncoder, TextEncoder)
+}
+
+
+def make_encoder(
+    inputs: Inputs,
+    schema: Schema,
+    spec: EncoderSpec = EncoderSpec(),
+    hardware: Hardware = Hardware(),
+    **keywords: Any,
+) -> Encoder:
+    """The encoder for this kind of input. Only a table's encoder learns from `inputs`."""
+    spec = EncoderSpec(**keywords) if keywords else spec
+    encoder, image_size = spec.encoder, spec.image_size
+    if image_size is not None and inputs.kind != "image":
+        raise UnshortcutError(
+            f"--image-size is for images, but the input is of kind {inputs.kind!r}. Leave it "
+            "out, or name a column of image paths with --input."
+        )
+    if inputs.kind in ("array", "table"):
+        if encoder is not None:
+            raise UnshortcutError(
+                f"--encoder is for images and text, but the input is of kind {inputs.kind!r}. "
+                "Leave it out, or name a column of image paths or of text with --input."
+            )
+        if inputs.kind == "array":
+            return ArrayEncoder(inputs.values.shape[1])
+        return TableEncoder.fit(inputs, schema, scale=spec.scale)
+    if callable(encoder):
+        check_size(image_size)
+        name = getattr(encoder, "__name__", type(encoder).__name__)
+        return FunctionEncoder(encoder, name, image_size)
+    if inputs.kind == "image":
+        return image_encoder(os.fspath(encoder or DEFAULT_IMAGE_ENCODER), image_size, hardware)
+    checkpoint, _ = find_checkpoint(os.fspath(encoder or DEFAULT_TEXT_ENCODER), "text")
+    return TextEncoder(checkpoint, hardware)
+
+
+def restore_encoder(state: EncoderState) -> Encoder:
+    """Rebuild a saved encoder. No network is loaded until it has something new to encode."""
+    name = state.config["type"]
+    if name not in ENCODERS:
+        raise UnshortcutError(
+            f"The model's encoder is of unknown type {name!r}. Upgrade unshortcut."
+        )
+    return ENCODERS[name].from_state(state)
