@@ -13,6 +13,7 @@ from unshortcut.data import Dataset, Inputs, Schema, read_dataset
 from unshortcut.encoders.base import Encoder
 from unshortcut.heads.head import Head
 from unshortcut.specs import Roles
+from unshortcut.tasks import Classification, Task
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,10 @@ class Predictor:
         """Logits, or for regression the predictions."""
         return self.head.scores(self.encoder.encode(inputs))
 
-    def decide(self, scores: np.ndarray) -> np.ndarray:
-        """The class index of each row."""
+    def decide(self, scores: np.ndarray, task: Task = Classification()) -> np.ndarray:  # noqa: B008
+        """Scores as answers in the form of `y`: the task's own rule, or else the threshold's."""
         if self.threshold is None:
-            return scores.argmax(axis=1)
+            return task.decide(scores)
         positive = self.threshold.positive
         return np.where(
             log_odds(scores, positive) >= self.threshold.log_odds, positive, 1 - positive
@@ -91,10 +92,8 @@ class Model:
 
     def predict(self, data: Any) -> np.ndarray:
         """A label for each row; for regression, a value, or one for each target."""
-        scores = self._scores(data)
-        if len(self.classes_):
-            return self.classes_[self._parts.robust.decide(scores)]
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        task = self._parts.schema.task
+        return task.values(self._parts.robust.decide(self._scores(data), task))
 
     def predict_proba(self, data: Any) -> np.ndarray:
         """A probability for each row and class. `card["balanced"]` says what they assume."""
