@@ -1,6 +1,7 @@
 """How the package tells a user about a mistake or a doubt."""
 
 import difflib
+import re
 import sys
 import warnings
 from collections.abc import Iterable, Sequence
@@ -8,9 +9,20 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
+# Control characters but tab and newline, and those that reverse the direction of writing.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """The text with anything that a terminal would obey spelt out, as in \\x1b."""
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
 
 class UnshortcutError(ValueError):
     """A problem that the user can fix. The message gives the cause, the place and the fix."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class UnshortcutWarning(UserWarning):
@@ -23,7 +35,7 @@ def warn(message: str) -> None:
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, UnshortcutWarning, stacklevel=level)
+    warnings.warn(printable(message), UnshortcutWarning, stacklevel=level)
 
 
 def require(module: str, extra: str) -> ModuleType:
@@ -33,8 +45,7 @@ def require(module: str, extra: str) -> ModuleType:
     except ImportError as error:
         raise UnshortcutError(
             f"This needs {module}, which could not be imported ({error}). "
-            f'Install it with: pip install "unshortcut[{extra}]" '
-            f'(in a clone: pip install ".[{extra}]")'
+            f'Install it from your clone of unshortcut with: pip install ".[{extra}]"'
         ) from error
 
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from unshortcut._errors import printable
 from unshortcut._json import to_json
 
 _LOG = logging.getLogger("unshortcut")
@@ -25,7 +26,7 @@ class Result(dict[str, Any]):
         raise AttributeError(name)
 
     def __str__(self) -> str:
-        return self._render(self)
+        return printable(self._render(self))
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
@@ -34,7 +35,7 @@ class Result(dict[str, Any]):
 def say(*lines: str) -> None:
     """The command line shows these at once; Python logs them to "unshortcut" as INFO."""
     for line in () if _QUIET.get() else lines:
-        _LOG.info("%s", line)
+        _LOG.info("%s", printable(line))
 
 
 @contextmanager

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
+from unshortcut._errors import printable
+
 
 def percent(share: float | None, interval: Sequence[float] | None = None) -> str:
     if share is None:
@@ -22,7 +24,7 @@ def number(value: float | None, interval: Sequence[float] | None = None, form: s
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]], *, left: int = 1) -> str:
     """Aligned columns, the first `left` of them to the left. Nothing is cut to fit a width."""
-    cells = [[" ".join(str(cell).split()) for cell in row] for row in (header, *rows)]
+    cells = [[printable(" ".join(str(cell).split())) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
 

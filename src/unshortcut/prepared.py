@@ -56,6 +56,7 @@ class Prepared:
     rows: Dataset  # the labelled training and validation rows, in the problem's order
     encoder: Encoder
     problem: Problem
+    scale: str = "auto"  # how a head scales the features
 
 
 def take(dataset: Dataset, mask: np.ndarray) -> Dataset:

@@ -127,7 +127,7 @@ from unshortcut.cli.app import main
 main()
 """
     done = run_python(code, "fit", "texts.csv", "-o", "m")
-    assert done.returncode == 2 and 'pip install "unshortcut[text]"' in done.stderr
+    assert done.returncode == 2 and 'pip install ".[text]"' in done.stderr
 
 
 @pytest.mark.parametrize(
