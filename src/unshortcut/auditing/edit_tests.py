@@ -9,7 +9,7 @@ import numpy as np
 from unshortcut._text import percent
 from unshortcut.auditing.case import THUMBNAIL, Case, Lead, excerpt, rate
 from unshortcut.data import Inputs, Pairs, image_inputs, open_image, text_inputs
-from unshortcut.pairs.edits import MadePairs
+from unshortcut.pairs import MadePairs
 from unshortcut.units import UNKNOWN, find_keys
 
 IMAGE_TESTS = ("background", "color", "style")
@@ -102,7 +102,7 @@ def _test(
     flipped, examples = before != after, []
     for index in np.argsort(~flipped, kind="stable")[:_EXAMPLES]:
         sides = show(index)
-        if isinstance(sides[0], str) and not images:
+        if isinstance(sides[1], str) and not images:
             differs = next((i for i, (a, b) in enumerate(zip(*sides, strict=False)) if a != b), 0)
             shown = [excerpt(side, differs) for side in sides]
         else:

@@ -1,154 +1,104 @@
-"""Every way that a user can give pairs, brought to one set of features."""
+"""From what the user asked for to the sources of pairs, all checked before any encoding."""
 
 import os
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from unshortcut._errors import UnshortcutError
-from unshortcut._files import PathLike
-from unshortcut.data import Dataset, Inputs, Pairs, pair_rows, read_dataset, read_pairs, read_swaps
-from unshortcut.data.dataset import TEST, TRAIN, VAL
-from unshortcut.pairs.edits import MadePairs, check_edits, make_pairs
-from unshortcut.prepared import Prepared, take
-from unshortcut.problem import PairSet, Problem
-from unshortcut.specs import Hardware, Roles
-from unshortcut.units import UNKNOWN, find_keys, join_units
-
-Edits = str | Callable | Sequence[str | Callable] | None
-Swaps = PathLike | Sequence[Sequence[str]] | None
+from unshortcut.data import Dataset, Inputs, read_dataset, read_swaps
+from unshortcut.data.dataset import TRAIN
+from unshortcut.encoders.base import Encoder
+from unshortcut.pairs.edits import edit_sources
+from unshortcut.pairs.given import given_sources
+from unshortcut.pairs.guards import refuse_changed_labels
+from unshortcut.pairs.source import Materials, PairBatch, PairSource
+from unshortcut.prepared import take
+from unshortcut.specs import Hardware, PairSpec, Roles
 
 
 @dataclass(frozen=True)
 class PairPlan:
-    """Pairs that were read and edits that were checked, all before any encoding."""
+    """The sources that the user asked for. It is false when there are none."""
 
-    given: tuple[Pairs, ...]
-    edits: tuple[str | Callable, ...]
-    swaps: Sequence[Sequence[str]]
-    like: Inputs | None
-    editable: Inputs  # the training rows, labelled or not
-    n_pairs: int
-    notes: tuple[str, ...]
+    sources: tuple[PairSource, ...]
+    materials: Materials  # the training rows, labelled or not
 
     def __bool__(self) -> bool:
-        return bool(self.given or self.edits or self.swaps)
+        return bool(self.sources)
+
+    @property
+    def notes(self) -> list[str]:
+        return [note for source in self.sources for note in source.notes]
+
+    # OLD>
+    given = property(lambda s: [x.pairs for x in s.sources if x.name == "pairs"])
+    swaps = property(lambda s: next((x.swapper.sets for x in s.sources if x.name == "swap"), []))
+    editable = property(lambda s: s.materials.inputs)
+    like = property(lambda s: s.materials.like)
+    n_pairs = property(lambda s: s.materials.n_pairs)
+
+    @property
+    def edits(self):
+        made = [x for x in self.sources if x.flags]
+        return [x.name if hasattr(x, "recipe") else x.function for x in made]
+
+    # <OLD
+    def make(self, encoder: Encoder, seed: int, hardware: Hardware) -> list[PairBatch]:
+        """Each source's pairs, with images edited at the size that this encoder takes."""
+        size = encoder.image_size
+        materials = replace(
+            self.materials, seed=seed, hardware=hardware, encoder=encoder, image_size=size
+        )
+        return [source.make(materials) for source in self.sources]
 
 
-def plan_pairs(
-    dataset: Dataset,
-    *,
-    pairs: Any = None,
-    pair_id: str | None = None,
-    ignore: Edits = None,
-    swap: Swaps = None,
-    like: Any = None,
-    n_pairs: int = 400,
-) -> PairPlan:
-    schema, skip_bad = dataset.schema, dataset.schema.roles.skip_bad
-    if n_pairs < 1:
-        raise UnshortcutError(f"--n-pairs must be at least 1, not {n_pairs}.")
-    given = []
-    if pairs is not None:
-        given.append(read_pairs(pairs, schema, pair_id=pair_id, skip_bad=skip_bad))
-    elif pair_id is not None:
-        rows = take(dataset, ~dataset.within(TEST))
-        first, second = pair_rows(rows)
-        given.append(Pairs(rows.inputs.take(first), rows.inputs.take(second)))
-    given = [_only_training_content(part, dataset) for part in given]
+def plan_pairs(dataset: Dataset, spec: PairSpec | None = None, **old: Any) -> PairPlan:
+    """Read the given pairs, and check that the edits suit the data."""
+    spec = spec or PairSpec(**old)
+    given = given_sources(dataset, spec)
+    swaps = read_swaps(spec.swap) if isinstance(spec.swap, str | os.PathLike) else spec.swap
+    like = _read_like(dataset, spec)
+    editable = take(dataset, dataset.within(TRAIN)).inputs
+    edits = edit_sources(editable.kind, spec.ignore, swaps or (), like)
+    return PairPlan((*given, *edits), Materials(editable, like, spec.n_pairs))
 
-    edits = tuple(edit_list(ignore))
-    swaps = read_swaps(swap) if isinstance(swap, str | os.PathLike) else swap or []
-    if like is not None and not edits:
+
+def _read_like(dataset: Dataset, spec: PairSpec) -> Inputs | None:
+    if spec.like is None:
+        return None
+    if not spec.ignore:
         raise UnshortcutError(
             "--like only serves --ignore. Add, for example, --ignore style,fourier."
         )
-    target = None
-    if like is not None:
-        target = read_dataset(like, Roles(skip_bad=skip_bad), like=schema, need_labels=False).inputs
-    editable = take(dataset, dataset.within(TRAIN)).inputs
-    if edits or swaps:
-        check_edits(editable, edits, swaps, target)
-    notes = [note for part in given for note in (f"Given pairs: {len(part.a):,}", *part.notes)]
-    return PairPlan(tuple(given), edits, swaps, target, editable, n_pairs, tuple(notes))
+    roles = Roles(skip_bad=dataset.schema.roles.skip_bad)
+    return read_dataset(spec.like, roles, like=dataset.schema, need_labels=False).inputs
 
 
-def edit_list(ignore: Edits) -> list[str | Callable]:
-    items = (
-        []
-        if ignore is None
-        else [ignore]
-        if isinstance(ignore, str) or callable(ignore)
-        else ignore
-    )
-    edits: list[str | Callable] = []
-    for item in items:
-        edits += (
-            [name.strip() for name in item.split(",") if name.strip()]
-            if isinstance(item, str)
-            else [item]
-        )
-    return edits
+def pair_images(
+    plan: PairPlan, rows: Dataset, encoder: Encoder, seed: int, hardware: Hardware
+) -> tuple[list[Any], list[Any], list[str]]:
+    """The pairs as images or paths, for training a network: first sides, second sides, notes.
+
+    `rows` are the labelled rows, of which no pair may join two with different labels.
+    """
+    batches = plan.make(encoder, seed, hardware)
+    for batch in batches:
+        refuse_changed_labels(rows, *batch.origins)
+    pairs = [pair for batch in batches for pair in batch.source.pictures(batch)]
+    n_edited = sum(len(batch) for batch in batches if batch.rows is not None)
+    notes = [f"Made {n_edited:,} pairs by editing training images."] if n_edited else []
+    notes += sorted(source.training_note for source in plan.sources if source.training_note)
+    return [first for first, _ in pairs], [second for _, second in pairs], notes
 
 
-def _only_training_content(pairs: Pairs, dataset: Dataset) -> Pairs:
-    hashes = dataset.inputs.hashes
-    off_limits = np.setdiff1d(hashes[dataset.within(VAL, TEST)], hashes[dataset.within(TRAIN)])
-    clean = ~(np.isin(pairs.a.hashes, off_limits) | np.isin(pairs.b.hashes, off_limits))
-    if clean.all():
-        return pairs
-    if not clean.any():
-        raise UnshortcutError(
-            "Every pair holds a validation or test row, and the fit may not learn from those. "
-            "Make pairs from training rows, or from rows outside the data."
-        )
-    note = f"{(~clean).sum():,} more hold a validation or test row, and are left out."
-    return Pairs(pairs.a.take(clean), pairs.b.take(clean), (*pairs.notes, note))
+# OLD>
+Edits = Swaps = Any
 
 
-def add_pairs(
-    problem: Problem, prepared: Prepared, plan: PairPlan, hardware: Hardware = Hardware()
-) -> tuple[Problem, MadePairs | None]:
-    """The problem with the plan's pairs as features, and those of them that were made by edits."""
-    if not plan:
-        return problem, None
-    encoder, made = prepared.encoder, None
-    parts = [
-        (encoder.encode(part.a), encoder.encode(part.b), part.a.hashes, part.b.hashes)
-        for part in plan.given
-    ]
-    if plan.edits or plan.swaps:
-        made = make_pairs(
-            plan.editable,
-            encoder,
-            plan.edits,
-            swaps=plan.swaps,
-            like=plan.like,
-            n_pairs=plan.n_pairs,
-            seed=problem.seed,
-            hardware=hardware,
-        )
-        keys = plan.editable.hashes[made.source]
-        parts.append((made.a, made.b, keys, keys))
-    a, b, a_keys, b_keys = (np.concatenate(column) for column in zip(*parts, strict=True))
-    a_rows, b_rows = (find_keys(keys, prepared.rows.inputs.hashes) for keys in (a_keys, b_keys))
-    both = (a_rows != UNKNOWN) & (b_rows != UNKNOWN)
-    refuse_changed_labels(prepared.rows, a_rows[both], b_rows[both])
-    pairs = PairSet(a, b, np.where(a_rows != UNKNOWN, a_rows, b_rows), a_keys)
-    units = join_units(problem.units, a_rows[both], b_rows[both])
-    return replace(problem, pairs=pairs, units=units), made
+def add_pairs(*arguments):
+    from unshortcut.pairs import features
+
+    return features.add_pairs(*arguments)
 
 
-def refuse_changed_labels(rows: Dataset, first: np.ndarray, second: np.ndarray) -> None:
-    # Equal rows of a table can be different cases, so content does not reveal their labels.
-    if rows.y.ndim > 1 or len(np.unique(rows.inputs.hashes)) < 0.95 * len(rows):
-        return
-    differ = np.flatnonzero(rows.y[first] != rows.y[second])
-    if len(differ):
-        raise UnshortcutError(
-            f"{len(differ):,} pairs join rows with different labels, such as "
-            f"{rows.names[first[differ[0]]]} and {rows.names[second[differ[0]]]}. The two sides "
-            "of a pair must deserve the same answer: remove those pairs, or correct the labels."
-        )
+# <OLD

@@ -1,18 +1,21 @@
 """Cutting the object out of an image, and putting it on another image's background."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageFilter
 from scipy import ndimage
 
+from unshortcut._hashing import hash_bytes, mix
 from unshortcut.data.dataset import Inputs
 from unshortcut.data.images import open_image
+from unshortcut.encoders import attention_maps
 from unshortcut.encoders.base import Encoder
-from unshortcut.encoders.batches import Runner
-from unshortcut.encoders.images import DEFAULT_IMAGE_ENCODER, ImageEncoder, image_encoder
+from unshortcut.pairs.edits.base import CutOutEdit
 from unshortcut.pairs.edits.pixels import GREY
-from unshortcut.specs import Hardware
+from unshortcut.pairs.source import Materials
 
 _MASK_SIZE = 224
 
@@ -59,31 +62,33 @@ class Cutter:
 CUTTER = Cutter()
 
 
-def attention_maps(inputs: Inputs, encoder: Encoder | None, hardware: Hardware) -> np.ndarray:
-    """DINOv2-small's attention for each image, as (images, patches, patches)."""
-    finder = _finder(encoder, hardware)
+class Background(CutOutEdit):
+    def __init__(self) -> None:
+        super().__init__("background", "the background", borrows=True)
 
-    def make_runner() -> Runner:
-        plain = finder.runner
-        from unshortcut.encoders.attention import AttentionRunner
+    def recipe(self) -> tuple[str, Any]:
+        return self.name, CUTTER
 
-        return AttentionRunner(**vars(plain))
+    def editor(
+        self, originals: Inputs, donors: Inputs, keys: np.ndarray, materials: Materials
+    ) -> Callable[[int], Image.Image]:
+        size = materials.image_size
+        own, other = (
+            attention_maps(side, _MASK_SIZE, materials.encoder, materials.hardware)
+            for side in (originals, donors)
+        )
 
-    maps = finder.run(
-        "Finding the objects",
-        inputs.hashes,
-        lambda row: np.asarray(open_image(inputs.values[row], finder.size)),
-        variant="attention",
-        make_runner=make_runner,
-    )
-    side = round(maps.shape[1] ** 0.5)
-    return maps.reshape(len(inputs), side, side)
+        def composite(index: int) -> Image.Image:
+            ground = CUTTER.paint_out(open_image(donors.values[index], size), other[index])
+            return CUTTER.paste(open_image(originals.values[index], size), own[index], ground)
 
+        return composite
 
-def _finder(encoder: Encoder | None, hardware: Hardware) -> ImageEncoder:
-    """The user's own copy of DINOv2-small if that is their encoder, so that it works offline."""
-    if isinstance(encoder, ImageEncoder) and not encoder.weights:
-        network = encoder.config.get("model_type"), encoder.config.get("hidden_size")
-        if network == ("dinov2", 384):
-            return replace(encoder, size=_MASK_SIZE, hardware=hardware)
-    return image_encoder(DEFAULT_IMAGE_ENCODER, _MASK_SIZE, hardware)
+    def encode_objects(self, inputs: Inputs, encoder: Encoder, materials: Materials) -> np.ndarray:
+        maps = attention_maps(inputs, _MASK_SIZE, encoder, materials.hardware)
+        keys = mix(inputs.hashes, hash_bytes(repr(CUTTER).encode()))
+
+        def cut_out(row: int) -> Image.Image:
+            return CUTTER.cut_out(open_image(inputs.values[row], materials.image_size), maps[row])
+
+        return encoder.encode_images("Encoding the cut-out objects", keys, cut_out)

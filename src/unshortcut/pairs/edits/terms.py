@@ -3,10 +3,41 @@
 import re
 from collections.abc import Sequence
 
-from unshortcut._errors import UnshortcutError
+import numpy as np
+
+from unshortcut._errors import UnshortcutError, listing
+from unshortcut._hashing import mix
+from unshortcut.pairs.edits.base import Edit, distinct_results, shuffled
+from unshortcut.pairs.source import Materials, PairBatch
 
 # Chinese and Japanese put no spaces between words, so their characters never continue one.
 _LETTER = r"[^\W\u3040-\u30ff\u3400-\u9fff]"
+
+
+class TermSwap(Edit):
+    """The pairs of `--swap`: each text that holds a listed term, beside one with another term."""
+
+    name, noun = "swap", "the swapped terms"
+
+    def __init__(self, sets: Sequence[Sequence[str]]) -> None:
+        self.swapper = Swapper(sets)
+
+    def make(self, materials: Materials) -> PairBatch:
+        swapper, texts = self.swapper, materials.inputs.values
+        order = shuffled(materials.inputs, materials.seed)
+        rows = np.array([row for row in order if swapper.finds(texts[row])], int)
+        if not len(rows):
+            terms = listing(repr(term) for terms in swapper.sets for term in terms)
+            raise UnshortcutError(
+                f"No text holds any of the --swap terms ({terms}), so there are no pairs. "
+                "Check their spelling: only whole words and phrases match."
+            )
+        first_turn = mix(materials.inputs.hashes, materials.seed + 1) >> np.uint64(32)
+
+        def apply(row: int, turn: int) -> str:
+            return swapper.swap(texts[row], int(first_turn[row]) + turn)
+
+        return distinct_results(self, materials, rows, apply)
 
 
 class Swapper:

@@ -7,39 +7,38 @@ from PIL import Image, ImageDraw, ImageFont
 
 from unshortcut._errors import UnshortcutError
 from unshortcut._files import PathLike, atomic_write, check_writable
-from unshortcut.pairs.edits.pairs import MadePairs
+from unshortcut.data import open_image
+from unshortcut.pairs.source import MadePairs, PairBatch
 
 _COLUMNS, _TILE, _GAP, _HEADING = 8, 144, 6, 30
 _FEWEST_BANDS = 3  # with few kinds, each gets several bands
 
 
-def contact_sheet(pairs: MadePairs, path: PathLike) -> None:
-    """Write an image file with bands of pairs for each kind: originals above, edits below."""
+def contact_sheet(made: MadePairs, path: PathLike) -> None:
+    """Write an image file with bands of pairs for each edit: originals above, edits below."""
     check_writable(path)
     if Path(path).suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
         raise UnshortcutError(f"Cannot write the contact sheet {path}. End its name with .png.")
-    if isinstance(pairs.examples([0])[0][0], str):
+    if made.edited[0].first.kind != "image":
         raise UnshortcutError("A contact sheet shows images, and these pairs are texts. Omit it.")
-    kinds = list(dict.fromkeys(pairs.kind))
-    most = _COLUMNS * max(1, _FEWEST_BANDS // len(kinds))
-    bands = []
-    for kind in kinds:
-        shown = np.flatnonzero(pairs.kind == kind)[:most]
-        bands += [
-            _band(kind, pairs.examples(shown[start : start + _COLUMNS]))
-            for start in range(0, len(shown), _COLUMNS)
-        ]
+    most = _COLUMNS * max(1, _FEWEST_BANDS // len(made.edited))
+    bands = [
+        _band(batch, range(len(batch))[start : start + _COLUMNS])
+        for batch in made.edited
+        for start in range(0, min(most, len(batch)), _COLUMNS)
+    ]
     with atomic_write(path) as partial:
         Image.fromarray(np.vstack([np.asarray(band) for band in bands])).save(partial)
 
 
-def _band(kind: str, examples: list[tuple[Image.Image, Image.Image]]) -> Image.Image:
+def _band(batch: PairBatch, shown: range) -> Image.Image:
     step = _TILE + _GAP
     band = Image.new("RGB", (_GAP + _COLUMNS * step, _HEADING + 2 * step), "white")
-    below = "a likeness of the edit" if kind == "style" else "the edit"
-    title = f"{kind}: the original above, {below} below"
+    below = "a likeness of the edit" if batch.source.likeness else "the edit"
+    title = f"{batch.source.name}: the original above, {below} below"
     ImageDraw.Draw(band).text((_GAP, _GAP), title, "black", ImageFont.load_default(16))
-    for column, pair in enumerate(examples):
-        for row, image in enumerate(pair):
-            band.paste(image.resize((_TILE, _TILE)), (_GAP + column * step, _HEADING + row * step))
+    for column, index in enumerate(shown):
+        for row, side in enumerate(batch.pair(index)):
+            tile = open_image(side, batch.materials.image_size).resize((_TILE, _TILE))
+            band.paste(tile, (_GAP + column * step, _HEADING + row * step))
     return band

@@ -1,0 +1,46 @@
+"""Pairs that the user brings: in files of their own, or as rows of the data that share an id."""
+
+from typing import Any
+
+import numpy as np
+
+from unshortcut.data import Dataset, Pairs, pair_rows, read_pairs
+from unshortcut.data.dataset import TEST
+from unshortcut.encoders.base import Encoder
+from unshortcut.pairs.guards import without_held_out_rows
+from unshortcut.pairs.source import Materials, PairBatch, PairSource
+from unshortcut.prepared import take
+from unshortcut.specs import PairSpec
+
+
+class GivenPairs(PairSource):
+    name, noun = "pairs", "what differs within the pairs"
+
+    def __init__(self, pairs: Pairs) -> None:
+        self.pairs = pairs
+        self.notes = (f"Given pairs: {len(pairs.a):,}", *pairs.notes)
+
+    def make(self, materials: Materials) -> PairBatch:
+        a, b = self.pairs.a, self.pairs.b
+        return PairBatch(self, materials, a, b.values.__getitem__, b.hashes)
+
+    def encode(self, batch: PairBatch, encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
+        return encoder.encode(self.pairs.a), encoder.encode(self.pairs.b)
+
+    def pictures(self, batch: PairBatch) -> list[tuple[Any, Any]]:
+        # In the order of their content, so that training does not depend on the file's order.
+        return [batch.pair(index) for index in np.lexsort(batch.origins[::-1])]
+
+
+def given_sources(dataset: Dataset, spec: PairSpec) -> list[PairSource]:
+    """The pairs of `--pairs`, or else those of `--pair-id`, or none."""
+    if spec.pairs is not None:
+        skip_bad = dataset.schema.roles.skip_bad
+        pairs = read_pairs(spec.pairs, dataset.schema, pair_id=spec.pair_id, skip_bad=skip_bad)
+    elif spec.pair_id is not None:
+        rows = take(dataset, ~dataset.within(TEST))
+        first, second = pair_rows(rows)
+        pairs = Pairs(rows.inputs.take(first), rows.inputs.take(second))
+    else:
+        return []
+    return [GivenPairs(without_held_out_rows(pairs, dataset))]
