@@ -10,7 +10,7 @@ from benchmarks.measure import print_table
 from benchmarks.runs import Case, arguments, by_environment, mean, under_rule, with_validation
 from unshortcut.data import read_dataset
 from unshortcut.encoders import make_encoder
-from unshortcut.methods.baselines.shared.learner import LINEAR_ALPHAS
+from unshortcut.methods.baselines.trainer import LINEAR_ALPHAS
 from unshortcut.methods.options import Options
 from unshortcut.pairs.edits import make_pairs
 from unshortcut.specs import Roles

@@ -16,7 +16,7 @@ from unshortcut._errors import UnshortcutError, warn
 from unshortcut._files import atomic_write, cache_folder
 from unshortcut._json import to_json
 from unshortcut._progress import progress
-from unshortcut.methods.baselines.shared.learner import LINEAR_ALPHAS
+from unshortcut.methods.baselines.trainer import LINEAR_ALPHAS
 from unshortcut.methods.options import Options
 from unshortcut.methods.registry import METHODS, fit_method
 from unshortcut.parallel import run_blocks

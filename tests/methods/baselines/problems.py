@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unshortcut.methods.baselines.shared.learner import Batch, Rows
+from unshortcut.methods.baselines.trainer import Batch, RotatedRows
 from unshortcut.problem import make_problem
 from unshortcut.selection.folds import Fold
 
@@ -30,7 +30,7 @@ def accuracy_against_the_shortcut(fit, n_classes=2):
     return (fit.head.scores(X).argmax(axis=1) == y).mean()
 
 
-def learner_of(kind, problem, *, balance=False, **setting):
+def trainer_of(kind, problem, *, balance=False, **setting):
     """One model that trains on the problem's own columns, in double precision."""
 
     def with_ones(X):
@@ -38,13 +38,13 @@ def learner_of(kind, problem, *, balance=False, **setting):
 
     sides = () if problem.pairs is None else (problem.pairs.a, problem.pairs.b)
     axes, variances = np.eye(problem.X.shape[1]), np.square(problem.X).mean(axis=0)
-    rows = Rows(problem, with_ones(problem.X), variances, axes, tuple(map(with_ones, sides)))
+    rows = RotatedRows(problem, with_ones(problem.X), variances, axes, tuple(map(with_ones, sides)))
     return kind(
         rows, [{"alpha": 1e-3, **setting}], [Fold(problem.trains, ~problem.trains)], balance=balance
     )
 
 
-def whole_batch(learner):
-    problem = learner.problem
+def whole_batch(trainer):
+    problem = trainer.problem
     targets, weight = np.eye(problem.n_classes)[problem.y].T, problem.weight / problem.weight.sum()
-    return Batch(np.arange(len(problem)), learner.rows.Z, targets, weight[None], progress=0.9)
+    return Batch(np.arange(len(problem)), trainer.rows.Z, targets, weight[None], progress=0.9)

@@ -8,12 +8,12 @@ from scipy.spatial.distance import cdist
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from tests.methods.baselines.problems import learner_of, shortcut_problem, whole_batch
+from tests.methods.baselines.problems import shortcut_problem, trainer_of, whole_batch
 from unshortcut.heads.linear.scaling import Scaler
-from unshortcut.methods.baselines import craig, dfr, swad, xrm
-from unshortcut.methods.baselines.afr import AFR
-from unshortcut.methods.baselines.lisa import LISA
-from unshortcut.methods.baselines.shared.learner import Learner
+from unshortcut.methods.baselines import erm, group_robust, two_stage
+from unshortcut.methods.baselines.group_robust import LISA
+from unshortcut.methods.baselines.trainer import Trainer
+from unshortcut.methods.baselines.two_stage import AFR
 from unshortcut.methods.options import Options
 from unshortcut.methods.registry import fit_method
 from unshortcut.problem import make_problem
@@ -42,7 +42,7 @@ def test_erm_is_logistic_regression(name, weight):
 
 def test_the_trainer_reaches_the_weighted_optimum():
     weight = np.where(MINORITY, 5.0, 1.0)
-    ((coef,),) = learner_of(Learner, replace(SCALED, weight=weight)).train()
+    ((coef,),) = trainer_of(Trainer, replace(SCALED, weight=weight)).train()
     expected = reference(1e-3, weight)
     np.testing.assert_allclose(
         coef[1] - coef[0], np.c_[expected.coef_, expected.intercept_][0], atol=0.25
@@ -64,14 +64,14 @@ def test_craig_is_greedy_facility_location():
     for _ in range(8):
         costs = [distances[[*expected, row]].min(axis=0) @ weight for row in range(40)]
         expected.append(int(np.argmin(costs)))
-    assert craig.medoids(distances, weight, 8) == expected
+    assert erm.medoids(distances, weight, 8) == expected
 
 
 def test_craigs_gradient_is_nearer_the_full_one_than_a_random_halfs():
     rng = np.random.default_rng(0)
-    chances = 1 / (1 + np.exp(-SCALED.X @ rng.standard_normal(6)))
-    gradients = (chances - PROBLEM.y)[:, None] * SCALED.X
-    weight = craig.coreset(SCALER, PROBLEM, PROBLEM.trains)
+    probabilities = 1 / (1 + np.exp(-SCALED.X @ rng.standard_normal(6)))
+    gradients = (probabilities - PROBLEM.y)[:, None] * SCALED.X
+    weight = erm.coreset(SCALER, PROBLEM, PROBLEM.trains)
     assert np.count_nonzero(weight) == 300
     halves = 2 * rng.permuted(np.tile(np.arange(600) % 2, (20, 1)), axis=1)
     random_errors = np.linalg.norm((halves - 1) @ gradients, axis=1)
@@ -85,23 +85,23 @@ def test_jtt_weights_up_the_first_models_mistakes():
 
 
 def test_afr_retrains_on_a_fifth_with_the_doubted_rows_first_and_stays_near_erm():
-    learner = learner_of(AFR, SCALED, emphasis=4, alpha=1e3)
-    (weight,) = learner.row_weights()
+    trainer = trainer_of(AFR, SCALED, emphasis=4, alpha=1e3)
+    (weight,) = trainer.row_weights()
     assert np.count_nonzero(weight) == 120
     assert weight[MINORITY & (weight > 0)].mean() > 4 * weight[~MINORITY & (weight > 0)].mean()
-    ((coef,),) = learner.train()
+    ((coef,),) = trainer.train()
     first = reference(1e-4, (weight == 0) * 1.0)
     np.testing.assert_allclose((coef[1] - coef[0])[:-1], first.coef_[0], atol=0.02)
 
 
 def test_xrms_twins_find_the_minority_without_the_attribute():
-    found = xrm.cross_mistakes(Tuner(PROBLEM.without_attributes(), "auto"))
+    found = two_stage.cross_mistakes(Tuner(PROBLEM.without_attributes(), "auto"))
     assert found[MINORITY].mean() > 0.9
     assert found[~MINORITY].mean() < 0.02
 
 
 def test_dfr_draws_groups_evenly():
-    drawn = dfr.balanced_sample(PROBLEM, PROBLEM.trains, 0)
+    drawn = group_robust.balanced_sample(PROBLEM, PROBLEM.trains, 0)
     assert np.ptp(np.bincount(GROUP[drawn])) <= max(20 - np.bincount(GROUP).min(), 0)
     assert drawn.sum() < 120
 
@@ -122,8 +122,8 @@ def test_dfr_trains_on_the_validation_rows_unless_they_are_test_rows(rule):
 def test_lisa_mixes_across_either_the_label_or_the_environment(same_label):
     site = PROBLEM.attributes[:, 0]
     problem = replace(PROBLEM, X=np.c_[PROBLEM.y, site].astype(float))
-    learner = learner_of(LISA, problem, same_label=same_label)
-    batch = learner.mixed(whole_batch(learner))
+    trainer = trainer_of(LISA, problem, same_label=same_label)
+    batch = trainer.mixed(whole_batch(trainer))
     mixed = batch.Z[batch.weight[0] > 0, :2] % 1 > 1e-9
     assert mixed[:, same_label].all()
     assert not mixed[:, 1 - same_label].any()
@@ -132,14 +132,14 @@ def test_lisa_mixes_across_either_the_label_or_the_environment(same_label):
 
 def test_swad_averages_from_the_optimum_until_the_loss_stays_high():
     losses = np.array([5, 3, 3.1, 1, 1.1, 1.2, 2, 1.3, 2, 2, 2, 2, 2, 2, 2])
-    assert swad.valley(losses) == slice(3, 8)
-    assert swad.valley(np.array([3.0, 2, 1])) == slice(2, None)
+    assert erm.valley(losses) == slice(3, 8)
+    assert erm.valley(np.array([3.0, 2, 1])) == slice(2, None)
 
 
 def test_swad_is_the_mean_of_every_step_in_the_valley(monkeypatch):
-    monkeypatch.setattr(swad, "valley", lambda losses: slice(2, 5))
-    steps = [w.copy() for (w,) in learner_of(swad.SWAD, SCALED, rate=1).descend()]
-    (averaged,) = learner_of(swad.SWAD, SCALED, rate=1).train()
+    monkeypatch.setattr(erm, "valley", lambda losses: slice(2, 5))
+    steps = [w.copy() for (w,) in trainer_of(erm.SWAD, SCALED, rate=1).steps()]
+    (averaged,) = trainer_of(erm.SWAD, SCALED, rate=1).train()
     np.testing.assert_allclose(averaged, np.mean(steps[20:50], axis=0), atol=1e-5)
 
 

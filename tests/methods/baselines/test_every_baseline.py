@@ -8,8 +8,7 @@ import pytest
 
 from tests.methods.baselines.problems import accuracy_against_the_shortcut, shortcut_problem
 from unshortcut import RobustClassifier, UnshortcutWarning
-from unshortcut.methods.baselines import BASELINES
-from unshortcut.methods.baselines.shared import learner
+from unshortcut.methods.baselines import BASELINES, trainer
 from unshortcut.methods.options import Options
 from unshortcut.methods.registry import fit_method
 from unshortcut.problem import make_problem
@@ -22,8 +21,8 @@ FIXED = Options(alpha=1e-3, C=0.3)
 
 @pytest.fixture
 def briefly(monkeypatch):
-    monkeypatch.setattr(learner, "STEPS", 30)
-    monkeypatch.setattr(learner, "BATCH_ROWS", 64)
+    monkeypatch.setattr(trainer, "STEPS", 30)
+    monkeypatch.setattr(trainer, "BATCH_ROWS", 64)
 
 
 def answers(name, problem, options=FIXED):

@@ -4,14 +4,9 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax
 
-from tests.methods.baselines.problems import learner_of, shortcut_problem, whole_batch
-from unshortcut.methods.baselines.coral import CORAL
-from unshortcut.methods.baselines.fish import Fish
-from unshortcut.methods.baselines.groupdro import GroupDRO
-from unshortcut.methods.baselines.ib_irm import IBIRM
-from unshortcut.methods.baselines.irm import IRM
-from unshortcut.methods.baselines.matchdg import MatchDG
-from unshortcut.methods.baselines.rex import REx
+from tests.methods.baselines.problems import shortcut_problem, trainer_of, whole_batch
+from unshortcut.methods.baselines.group_robust import GroupDRO
+from unshortcut.methods.baselines.invariance import CORAL, IBIRM, IRM, Fish, MatchDG, REx
 
 WEIGHT = np.random.default_rng(0).uniform(0.5, 2, 90)
 PROBLEM = shortcut_problem(90, n_classes=3, agreement=0.6, weight=WEIGHT)
@@ -70,9 +65,9 @@ def matchdg(layers):
     return risk(layers) + 3 * np.square(apart).sum(axis=1).mean()
 
 
-def random_layers(learner):
+def random_layers(trainer):
     rng = np.random.default_rng(1)
-    return [0.1 * rng.standard_normal(layer.shape) for layer in learner.start()]
+    return [0.1 * rng.standard_normal(layer.shape) for layer in trainer.start()]
 
 
 def numerical_gradient(objective, layers):
@@ -86,8 +81,8 @@ def numerical_gradient(objective, layers):
     return np.concatenate([gradient.ravel() for gradient in gradients])
 
 
-def own_gradient(learner, layers):
-    return np.concatenate([part.ravel() for part in learner.gradient(layers, whole_batch(learner))])
+def own_gradient(trainer, layers):
+    return np.concatenate([part.ravel() for part in trainer.gradient(layers, whole_batch(trainer))])
 
 
 @pytest.mark.parametrize(
@@ -95,33 +90,33 @@ def own_gradient(learner, layers):
     [(IRM, irm), (IBIRM, ib_irm), (REx, rex), (CORAL, coral), (MatchDG, matchdg)],
 )
 def test_gradient_is_that_of_the_objective(kind, objective):
-    learner = learner_of(kind, PROBLEM, penalty=3, bottleneck=2)
-    layers = random_layers(learner)
+    trainer = trainer_of(kind, PROBLEM, penalty=3, bottleneck=2)
+    layers = random_layers(trainer)
     expected = numerical_gradient(objective, layers)
-    np.testing.assert_allclose(own_gradient(learner, layers), expected, atol=1e-4, rtol=1e-4)
+    np.testing.assert_allclose(own_gradient(trainer, layers), expected, atol=1e-4, rtol=1e-4)
 
 
 def test_groupdro_with_a_large_step_follows_the_worst_group_alone():
-    learner = learner_of(GroupDRO, PROBLEM, step=1e4, adjustment=0)
-    layers = random_layers(learner)
+    trainer = trainer_of(GroupDRO, PROBLEM, step=1e4, adjustment=0)
+    layers = random_layers(trainer)
     groups = [site & (PROBLEM.y == label) for site in SITES for label in range(3)]
     expected = numerical_gradient(lambda w: max(risk(w, group) for group in groups), layers)
-    np.testing.assert_allclose(own_gradient(learner, layers), expected, atol=1e-4)
+    np.testing.assert_allclose(own_gradient(trainer, layers), expected, atol=1e-4)
 
 
 def test_fish_raises_the_inner_products_of_the_environments_gradients():
     """To first order in the inner rate, and on average over the order of the environments."""
     rate = 1e-4
-    learner = learner_of(Fish, PROBLEM, inner_rate=rate)
-    layers = random_layers(learner)
+    trainer = trainer_of(Fish, PROBLEM, inner_rate=rate)
+    layers = random_layers(trainer)
 
     def agreement(layers):
         scores = affine(layers[0], PROBLEM.X)
         errors = (np.exp(log_softmax(scores, axis=1)) - np.eye(3)[PROBLEM.y]) * WEIGHT[:, None]
-        each = [errors[s].T @ learner.rows.Z[s] / WEIGHT[s].sum() for s in SITES]
+        each = [errors[s].T @ trainer.rows.Z[s] / WEIGHT[s].sum() for s in SITES]
         return sum((each[i] * each[j]).sum() for i in range(3) for j in range(i))
 
-    orders = np.unique([own_gradient(learner, layers).round(10) for _ in range(60)], axis=0)
+    orders = np.unique([own_gradient(trainer, layers).round(10) for _ in range(60)], axis=0)
     assert len(orders) == 6
     extra = (orders.mean(axis=0) - numerical_gradient(mean_risk, layers)) / rate
     np.testing.assert_allclose(extra, -numerical_gradient(agreement, layers) / 6, atol=0.02)

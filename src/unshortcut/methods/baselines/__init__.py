@@ -2,27 +2,12 @@
 
 from functools import partial
 
-from unshortcut.methods.baselines.afr import fit_afr
-from unshortcut.methods.baselines.coral import CORAL
-from unshortcut.methods.baselines.craig import fit_craig
-from unshortcut.methods.baselines.dfr import fit_dfr
-from unshortcut.methods.baselines.erm import fit_erm
-from unshortcut.methods.baselines.erm_upweighted import fit_upweighted
-from unshortcut.methods.baselines.fish import Fish
-from unshortcut.methods.baselines.groupdro import GroupDRO
-from unshortcut.methods.baselines.ib_irm import IBIRM
-from unshortcut.methods.baselines.irm import IRM
-from unshortcut.methods.baselines.jtt import fit_jtt
-from unshortcut.methods.baselines.lisa import LISA
-from unshortcut.methods.baselines.matchdg import fit_matchdg
-from unshortcut.methods.baselines.pls import fit_pls
-from unshortcut.methods.baselines.random_subset import fit_random_subset
-from unshortcut.methods.baselines.rex import REx
-from unshortcut.methods.baselines.ridge import fit_named_ridge
-from unshortcut.methods.baselines.shared.search import fit_on_environments
-from unshortcut.methods.baselines.slope_bias import fit_slope_bias
-from unshortcut.methods.baselines.swad import fit_swad
-from unshortcut.methods.baselines.xrm import fit_xrm
+from unshortcut.methods.baselines.erm import fit_craig, fit_erm, fit_random_subset, fit_swad
+from unshortcut.methods.baselines.group_robust import LISA, GroupDRO, fit_dfr, fit_upweighted
+from unshortcut.methods.baselines.invariance import CORAL, IBIRM, IRM, Fish, REx, fit_matchdg
+from unshortcut.methods.baselines.regression import fit_named_ridge, fit_pls, fit_slope_bias
+from unshortcut.methods.baselines.tuning import fit_on_environments
+from unshortcut.methods.baselines.two_stage import fit_afr, fit_jtt, fit_xrm
 from unshortcut.methods.method import Method
 
 BASELINES: dict[str, Method] = {

@@ -1,44 +1,88 @@
-"""Cross-fitting a learner over its settings, on the product's folds, and then the final fit."""
+"""Choosing a baseline's settings on the product's own folds, and then its final fit."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from unshortcut.heads.head import Head, MLPHead, row_blocks
 from unshortcut.heads.linear.scaling import Scaler
-from unshortcut.methods.baselines.shared.cells import environments
-from unshortcut.methods.baselines.shared.judging import make_judge
-from unshortcut.methods.baselines.shared.learner import (
+from unshortcut.methods.baselines.stacked import Layers, forward
+from unshortcut.methods.baselines.trainer import (
     HIDDEN_UNITS,
     LINEAR_ALPHAS,
     NETWORK_ALPHAS,
-    Learner,
-    Rows,
-    Setting,
+    Candidate,
+    RotatedRows,
+    Trainer,
+    environments,
 )
-from unshortcut.methods.baselines.shared.network import Layers, forward
 from unshortcut.methods.options import Options
 from unshortcut.problem import Fit, Problem
 from unshortcut.selection.folds import Fold
 from unshortcut.selection.groups import group_warnings
 from unshortcut.selection.rules import Judge, calibrating_factor, credit
-from unshortcut.selection.tuning import Tuner
+from unshortcut.selection.tuning import Tuner, Weigh
 from unshortcut.units import UNKNOWN
 
 _PARAMETERS_AT_ONCE = 2.5e5  # so that the optimiser's state stays in the processor's cache
 _MOST_AXES = 4096
 
 
-def fit_on_environments(kind: type[Learner], problem: Problem, options: Options) -> Fit:
+def _rule(options: Options, default: str) -> str:
+    """The rule that was asked for. Without pairs there is no shift, so that one falls back."""
+    return default if options.selection in (None, "shift") else str(options.selection)
+
+
+def make_scorer(tuner: Tuner, options: Options, default: str) -> Judge:
+    return Judge(tuner.sample, _rule(options, default), tuner.held)
+
+
+def scorer_without_attribute(
+    tuner: Tuner, given: Problem, options: Options, default: str, inferred: np.ndarray | None = None
+) -> Judge:
+    """The scorer for a method that may not train on the attribute.
+
+    It uses the true groups of the validation rows if those have any, and else the `inferred` ones.
+    """
+    sample, attributes, rule = tuner.sample, given.attributes[tuner.rows], _rule(options, default)
+    labelled = tuner.held & ~sample.trains & (attributes != UNKNOWN).any(axis=1)
+    if np.isin(sample.y[tuner.held], sample.y[labelled]).all():
+        return Judge(replace(sample, attributes=attributes), rule, labelled)
+    known = attributes[:, :0] if inferred is None or rule == "oracle" else inferred[tuner.rows]
+    return Judge(replace(sample, attributes=known), rule, tuner.held)
+
+
+def fit_reweighted(
+    name: str,
+    note: str,
+    tuner: Tuner,
+    judge: Judge,
+    alphas: Sequence[float],
+    weightings: Sequence[tuple[Candidate, Weigh]],
+    *,
+    balanced: bool = False,
+) -> Fit:
+    """Choose a weighting of the rows and a penalty out of fold, then fit on all training rows."""
+    choices = [tuner.choose(weigh, alphas, judge) for _, weigh in weightings]
+    best = int(np.argmax([choice.best_scores[0] for choice in choices]))
+    setting, weigh = weightings[best]
+    weight = weigh(tuner.problem, tuner.problem.trains)
+    head, held_out = tuner.finish(choices[best], weight)
+    settings = {**setting, "alpha": choices[best].alpha, "selection": judge.rule}
+    return Fit(head, name, balanced, settings, notes=(note,), held_out=held_out, row_weights=weight)
+
+
+def fit_on_environments(kind: type[Trainer], problem: Problem, options: Options) -> Fit:
     tuner = Tuner(problem, options.scale)
     warnings = group_warnings(problem, has_pairs=False)
     if len(np.setdiff1d(environments(problem)[problem.trains], UNKNOWN)) < 2:
         warnings.append(f"{kind.NAME} compares environments, and the training rows have only one.")
-    return fit_learner(kind, tuner, options, make_judge(tuner, options, "groups"), warnings)
+    return fit_trainer(kind, tuner, options, make_scorer(tuner, options, "groups"), warnings)
 
 
-def fit_learner(
-    kind: type[Learner], tuner: Tuner, options: Options, judge: Judge, warnings: Sequence[str] = ()
+def fit_trainer(
+    kind: type[Trainer], tuner: Tuner, options: Options, judge: Judge, warnings: Sequence[str] = ()
 ) -> Fit:
     problem = tuner.problem
     alphas = options.alphas(NETWORK_ALPHAS if kind.HIDDEN else LINEAR_ALPHAS)
@@ -79,7 +123,7 @@ def _principal_axes(Z: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.n
     return variances[kept], axes
 
 
-def _rows(problem: Problem, scaler: Scaler, variances: np.ndarray, axes: np.ndarray) -> Rows:
+def _rows(problem: Problem, scaler: Scaler, variances: np.ndarray, axes: np.ndarray) -> RotatedRows:
     def rotated(X: np.ndarray) -> np.ndarray:
         Z = np.ones((len(X), axes.shape[1] + 1), np.float32)
         for block in row_blocks(*X.shape):
@@ -87,11 +131,16 @@ def _rows(problem: Problem, scaler: Scaler, variances: np.ndarray, axes: np.ndar
         return Z
 
     sides = () if problem.pairs is None else (problem.pairs.a, problem.pairs.b)
-    return Rows(problem, rotated(problem.X), variances, axes, tuple(map(rotated, sides)))
+    return RotatedRows(problem, rotated(problem.X), variances, axes, tuple(map(rotated, sides)))
 
 
 def _cross_fit(
-    kind: type[Learner], rows: Rows, tuner: Tuner, settings: list[Setting], rule: str, balance: bool
+    kind: type[Trainer],
+    rows: RotatedRows,
+    tuner: Tuner,
+    settings: list[Candidate],
+    rule: str,
+    balance: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Held-out scores (settings, rows, classes) and credits (settings, rows)."""
     y, n_classes, folds = rows.problem.y, rows.problem.n_classes, tuner.folds
@@ -104,14 +153,14 @@ def _cross_fit(
     scores = np.zeros((len(settings), len(y), n_classes), np.float32)
     credits = np.zeros(scores.shape[:2])
     for start in range(0, len(settings), at_once):
-        learner = kind(rows, settings[start : start + at_once], folds, balance=balance)
-        stacked = learner.train()
-        for model in range(len(learner.masks)):
+        trainer = kind(rows, settings[start : start + at_once], folds, balance=balance)
+        stacked = trainer.train()
+        for model in range(len(trainer.masks)):
             at, held = start + model // len(folds), folds[model % len(folds)].held
             layers = [layer[model, None] for layer in stacked]
             scores[at, held] = found = forward(layers, rows.Z[held]).scores[0].T
             credits[at, held] = (
-                learner.earn(layers, model, found, y[held])
+                trainer.shift_scores(layers, model, found, y[held])
                 if rule == "shift"
                 else credit(found, y[held])
             )

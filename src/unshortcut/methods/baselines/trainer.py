@@ -1,21 +1,20 @@
 """Minibatch training of many models at once. A baseline changes the gradient or the schedule."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
 from unshortcut._hashing import mix
-from unshortcut.methods.baselines.shared.cells import Cells, environments, normalised
-from unshortcut.methods.baselines.shared.network import Layers, Pass, forward
+from unshortcut.methods.baselines.stacked import ForwardPass, Layers, Partition, forward, normalised
 from unshortcut.problem import Problem
 from unshortcut.selection.folds import Fold
 from unshortcut.selection.groups import balanced_weights, equalise, group_indices
 from unshortcut.selection.rules import credit
 from unshortcut.units import UNKNOWN
 
-Setting = dict[str, float]
+Candidate = dict[str, float]
 STEPS, BATCH_ROWS = 200, 256
 HIDDEN_UNITS = 16
 LINEAR_ALPHAS = tuple(np.logspace(-1, -5, 6).tolist())
@@ -24,8 +23,19 @@ NETWORK_ALPHAS = tuple(np.logspace(-1.5, -4, 6).tolist())
 _RATE, _MOMENTUM, _SCALE_MOMENTUM = 0.1, 0.8, 0.95
 
 
+def known_groups(problem: Problem) -> np.ndarray:
+    """An index for each combination of label and attribute values; UNKNOWN if one is missing."""
+    missing = problem.attributes == UNKNOWN
+    return np.where(missing[:, ~missing.all(axis=0)].any(axis=1), UNKNOWN, group_indices(problem))
+
+
+def environments(problem: Problem) -> np.ndarray:
+    """An index for each combination of attribute values; UNKNOWN if one is missing."""
+    return known_groups(replace(problem, n_classes=0))
+
+
 @dataclass(frozen=True)
-class Rows:
+class RotatedRows:
     """A problem's rows along their principal axes, where Adam's scaling suits them."""
 
     problem: Problem
@@ -44,17 +54,20 @@ class Batch:
     progress: float  # the share of training that is done
 
 
-class Learner:
-    """Minimises the weighted loss plus alpha·‖W‖²/2, for one model to each setting and fold."""
+class Trainer:
+    """Minimises the weighted loss plus alpha·‖W‖²/2, with one model for each candidate and fold.
+
+    A subclass overrides `slopes` to change the objective, or `gradient` to change the step.
+    """
 
     NAME: ClassVar[str]
     NOTE: ClassVar[str]
-    SETTINGS: ClassVar[Sequence[Setting]] = ({},)  # the candidates besides alpha, mildest first
+    SETTINGS: ClassVar[Sequence[Candidate]] = ({},)  # the candidates besides alpha, mildest first
     HIDDEN: ClassVar[bool] = False
     BATCH_MULTIPLE: ClassVar[int] = 1
 
     def __init__(
-        self, rows: Rows, settings: Sequence[Setting], folds: list[Fold], *, balance: bool
+        self, rows: RotatedRows, settings: Sequence[Candidate], folds: list[Fold], *, balance: bool
     ) -> None:
         self.rows, self.problem = rows, rows.problem
         self.rng = np.random.default_rng(self.problem.seed)
@@ -72,7 +85,7 @@ class Learner:
     def prepare(self) -> None:
         """Set up whatever lasts through training."""
 
-    def slopes(self, out: Pass, batch: Batch) -> tuple[np.ndarray, np.ndarray | float]:
+    def slopes(self, out: ForwardPass, batch: Batch) -> tuple[np.ndarray, np.ndarray | float]:
         """The objective's derivatives in the scores and in the hidden units."""
         return out.losses(batch.targets)[1] * batch.weight[:, None], 0.0
 
@@ -84,24 +97,26 @@ class Learner:
         return 1 - progress
 
     def train(self) -> Layers:
-        *_, layers = self.descend()
+        *_, layers = self.steps()
         return layers
 
-    def earn(self, layers: Layers, model: int, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """The credit of held-out rows under the `shift` rule."""
+    def shift_scores(
+        self, layers: Layers, model: int, scores: np.ndarray, y: np.ndarray
+    ) -> np.ndarray:
+        """Each held-out row's score under the `shift` rule, which moves it by held-out pairs."""
         return credit(scores, y)
 
-    def by_environment(self, batch: Batch) -> Cells:
-        return Cells(batch.weight, self.environment[batch.rows], self.n_environments)
+    def by_environment(self, batch: Batch) -> Partition:
+        return Partition(batch.weight, self.environment[batch.rows], self.n_environments)
 
-    def by_half(self, batch: Batch) -> Cells:
+    def by_half(self, batch: Batch) -> Partition:
         """Each environment's even rows, then each one's odd rows.
 
         A product of the two halves' means estimates a square without the bias that noise adds.
         """
         environment, count = self.environment[batch.rows], self.n_environments
         half = environment + count * (np.arange(len(environment)) % 2)
-        return Cells(batch.weight, np.where(environment == UNKNOWN, UNKNOWN, half), 2 * count)
+        return Partition(batch.weight, np.where(environment == UNKNOWN, UNKNOWN, half), 2 * count)
 
     def row_weights(self) -> np.ndarray:
         """What each row counts for in each model's loss."""
@@ -110,8 +125,8 @@ class Learner:
             return np.array([equalise(self.problem.y, None, weight) for weight in weights])
         return weights
 
-    def chances(self, weights: np.ndarray) -> np.ndarray:
-        """How often each row is drawn: groups evenly, so that every batch holds the rare ones."""
+    def probabilities(self, weights: np.ndarray) -> np.ndarray:
+        """Each row's chance of being drawn: groups evenly, so that a batch holds the rare ones."""
         return balanced_weights(self.problem, weights.sum(axis=0) > 0)
 
     def start(self) -> Layers:
@@ -125,7 +140,7 @@ class Learner:
         layers = (first, np.zeros((classes, units + 1)))
         return [np.tile(layer.astype(np.float32), (models, 1, 1)) for layer in layers]
 
-    def descend(self) -> Iterator[Layers]:
+    def steps(self) -> Iterator[Layers]:
         """Adam. Yields the same layers after every step, changed in place."""
         layers, alpha = self.start(), self.setting["alpha"][..., None]
         if self.problem.n_classes == 2 and not self.HIDDEN:
@@ -155,18 +170,18 @@ class Learner:
             yield layers
 
     def batches(self) -> Iterator[Batch]:
-        """Evenly spaced draws from rows sorted by content: order and repeats change nothing."""
+        """Systematic samples of the rows sorted by content, so that row order changes nothing."""
         weights = self.row_weights()
-        chances = self.chances(weights)
+        probabilities = self.probabilities(weights)
         order = self._content_order()
-        order = order[chances[order] > 0]
-        reached = np.cumsum(chances[order]) / chances.sum()
+        order = order[probabilities[order] > 0]
+        reached = np.cumsum(probabilities[order]) / probabilities.sum()
         classes = np.arange(self.problem.n_classes)[:, None]
         size = BATCH_ROWS * self.BATCH_MULTIPLE
         for step in range(STEPS):
             draws = (np.arange(size) + self.rng.random(size)) / size
             rows = order[np.searchsorted(reached[:-1], draws)]
-            weight = normalised(weights[:, rows] / chances[rows]).astype(np.float32)
+            weight = normalised(weights[:, rows] / probabilities[rows]).astype(np.float32)
             targets = (self.problem.y[rows] == classes).astype(np.float32)
             yield Batch(rows, self.rows.Z[rows], targets, weight, step / STEPS)
 

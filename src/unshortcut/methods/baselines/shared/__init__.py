@@ -1,1 +1,0 @@
-"""What several baselines share: stacked networks, their training, and their tuning."""

@@ -1,0 +1,184 @@
+"""Baselines that need no attribute: a first model's mistakes stand in for the rare groups."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy.special import softmax
+
+from unshortcut._hashing import mix
+from unshortcut.heads.linear.logistic import fit_logistic, logits
+from unshortcut.methods.baselines.group_robust import GroupDRO
+from unshortcut.methods.baselines.stacked import Layers, Partition, forward
+from unshortcut.methods.baselines.trainer import LINEAR_ALPHAS, Batch, Trainer
+from unshortcut.methods.baselines.tuning import (
+    fit_reweighted,
+    fit_trainer,
+    scorer_without_attribute,
+)
+from unshortcut.methods.options import Options
+from unshortcut.problem import Fit, Problem
+from unshortcut.selection.folds import deal
+from unshortcut.selection.groups import balanced_weights, equalise
+from unshortcut.selection.tuning import Tuner
+
+_FEWEST_MISTAKES = 10
+UPWEIGHTS = (2, 6, 20, 50)
+_JTT_FIRST_ALPHA = 0.01  # stands in for stopping the first model early
+_AFR_FIRST_ALPHA = 1e-4
+_TWIN_RATES = (0.5, 2.0, 8.0)
+_TWIN_STEPS = 100
+
+
+def mistakes_as_attribute(problem: Problem, mistakes: np.ndarray) -> np.ndarray:
+    """Whether a first model got each row wrong, in the classes where it often did."""
+    counts = np.bincount(problem.y, problem.weight * (mistakes & problem.trains))
+    return (mistakes & (counts >= _FEWEST_MISTAKES)[problem.y]).astype(int)[:, None]
+
+
+def first_stage(problem: Problem, Z: np.ndarray, weight: np.ndarray, alpha: float) -> np.ndarray:
+    """The coefficients of a first stage, with one row a class."""
+    used = weight > 0
+    coef = fit_logistic(Z[used], problem.y[used], problem.n_classes, weight[used], alpha)
+    return coef * [[-0.5], [0.5]] if len(coef) == 1 else coef
+
+
+def early_mistakes(tuner: Tuner, problem: Problem, rows: np.ndarray) -> np.ndarray:
+    """Where a first model, trained on the masked rows with the classes balanced, is wrong."""
+    Z = tuner.scaled(problem.X, "selection")
+    coef = first_stage(problem, Z, balanced_weights(problem, rows), _JTT_FIRST_ALPHA)
+    return logits(Z, coef).argmax(axis=1) != problem.y
+
+
+def fit_jtt(given: Problem, options: Options) -> Fit:
+    """Just Train Twice (Liu et al., 2021): retrain with a first model's mistakes upweighted."""
+    problem = given.without_attributes()
+    tuner = Tuner(problem, options.scale)
+    found: dict[bytes, np.ndarray] = {}
+
+    def mistakes(part: Problem, rows: np.ndarray) -> np.ndarray:
+        if (key := rows.tobytes()) not in found:
+            found[key] = early_mistakes(tuner, part, rows)
+        return found[key]
+
+    def weigh(upweight: float, part: Problem, rows: np.ndarray) -> np.ndarray:
+        weight = part.weight * rows * np.where(mistakes(part, rows), upweight, 1)
+        return equalise(part.y, None, weight) if options.balance else weight
+
+    inferred = mistakes_as_attribute(problem, mistakes(problem, problem.trains))
+    return fit_reweighted(
+        "jtt",
+        "JTT weights up the rows that a strongly regularised first model gets wrong.",
+        tuner,
+        scorer_without_attribute(tuner, given, options, "groups", inferred),
+        options.alphas(LINEAR_ALPHAS),
+        [({"upweight": upweight}, partial(weigh, upweight)) for upweight in UPWEIGHTS],
+        balanced=options.balance,
+    )
+
+
+class AFR(Trainer):
+    """Automatic feature reweighting (Qiu et al., 2023): retrain on rows that ERM finds unlikely.
+
+    ERM trains on four fifths of the rows. On the rest, the loss is weighted by
+    exp(-emphasis × ERM's probability of the label), with alpha·‖W - ERM's W‖²/2 added.
+    """
+
+    NAME = "afr"
+    NOTE = "AFR retrains ERM's model on a fifth of the rows, weighted by how much it doubts them."
+    SETTINGS = tuple({"emphasis": emphasis} for emphasis in (1.0, 2.0, 4.0, 10.0))
+
+    def prepare(self) -> None:
+        problem, Z = self.problem, self.rows.Z
+        fifth = deal(problem.units, problem.y, problem.seed + 3) % 5 == 0
+        masks, mask_of = np.unique(self.masks, axis=0, return_inverse=True)
+        firsts, seconds = [], []
+        for mask in masks:
+            first, second = (self._with_every_class(mask & part, mask) for part in (~fifth, fifth))
+            firsts.append(first_stage(problem, Z[:, :-1], problem.weight * first, _AFR_FIRST_ALPHA))
+            seconds.append(problem.weight * second)
+        self.first = np.array(firsts, np.float32)[mask_of.ravel()]
+        probabilities = softmax(forward([self.first], Z).scores, axis=1)[
+            :, problem.y, np.arange(len(Z))
+        ]
+        doubt = np.exp(-self.setting["emphasis"] * probabilities)
+        weights = np.array(seconds)[mask_of.ravel()] * doubt
+        # Balanced last: a linear ERM doubts a rare class throughout, which would then dominate.
+        self.weights = np.array([equalise(problem.y, None, weight) for weight in weights])
+
+    def _with_every_class(self, part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+        return part | (whole & ~np.isin(self.problem.y, self.problem.y[part]))
+
+    def row_weights(self) -> np.ndarray:
+        return self.weights
+
+    def probabilities(self, weights: np.ndarray) -> np.ndarray:
+        return weights.mean(axis=0)
+
+    def gradient(self, layers: Layers, batch: Batch) -> Layers:
+        # The layers hold the change from ERM's weights, so that decay pulls towards those.
+        return super().gradient([self.first + layers[0]], batch)
+
+    def train(self) -> Layers:
+        return [self.first + super().train()[0]]
+
+
+def fit_afr(given: Problem, options: Options) -> Fit:
+    problem = given.without_attributes()
+    tuner = Tuner(problem, options.scale)
+    inferred = mistakes_as_attribute(problem, early_mistakes(tuner, problem, problem.trains))
+    judge = scorer_without_attribute(tuner, given, options, "groups", inferred)
+    return replace(fit_trainer(AFR, tuner, options, judge), balanced=True)
+
+
+class XRM(GroupDRO):
+    """XRM (Pezeshki et al., 2024): twin models find the environments, for GroupDRO to train on."""
+
+    NAME = "xrm"
+    NOTE = "XRM runs GroupDRO on two environments: rows that its twins get right, and the rest."
+    SETTINGS = GroupDRO.SETTINGS[:3]
+
+
+def train_twins(problem: Problem, Z: np.ndarray, rate: float) -> tuple[np.ndarray, float]:
+    """Two linear models, and the share of labels that they left flipped.
+
+    Each learns from its own half of the rows. After every step a row's label becomes the other
+    twin's answer, with a chance that grows with that twin's confidence.
+    """
+    classes, each = problem.n_classes, np.arange(len(Z))
+    holder = deal(problem.units, problem.y, problem.seed + 3) % 2
+    own = (problem.weight * (holder == np.arange(2)[:, None])).astype(np.float32)
+    twins, labels = np.zeros((2, classes, Z.shape[1]), np.float32), problem.y
+    for step in range(_TWIN_STEPS):
+        out = forward([twins], Z)
+        targets = (labels == np.arange(classes)[:, None]).astype(np.float32)
+        residuals = out.losses(targets)[1]
+        by_class = Partition(own, labels, classes)
+        twins -= (
+            rate * out.backward(residuals * by_class.row_weights(by_class.equal_shares)[:, None])[0]
+        )
+        held_out = (residuals + targets)[1 - holder, :, each]
+        confidence = (held_out.max(axis=1) * classes - 1) / (classes - 1)
+        flips = mix(problem.units, problem.seed + 4 + step) / 2.0**64 < confidence
+        labels = np.where(flips, held_out.argmax(axis=1), labels)
+    return twins, float(equalise(problem.y, None, problem.weight) @ (labels != problem.y))
+
+
+def cross_mistakes(tuner: Tuner) -> np.ndarray:
+    """Where either twin is wrong. As published, the twins that flip the most labels are used."""
+    problem, train = tuner.problem, np.flatnonzero(tuner.sample.trains)
+    # A small constant keeps the bias from limiting the rate.
+    Z = np.pad(tuner.scaler.transform(problem.X), ((0, 0), (0, 1)), constant_values=0.5)
+    rows, inputs = tuner.sample.take(train), Z[tuner.rows[train]]
+    twins, _ = max((train_twins(rows, inputs, rate) for rate in _TWIN_RATES), key=lambda t: t[1])
+    return (forward([twins], Z).scores.argmax(axis=1) != problem.y).any(axis=0)
+
+
+def fit_xrm(given: Problem, options: Options) -> Fit:
+    problem = given.without_attributes()
+    inferred = mistakes_as_attribute(problem, cross_mistakes(Tuner(problem, options.scale)))
+    tuner = Tuner(replace(problem, attributes=inferred), options.scale)
+    fit = fit_trainer(
+        XRM, tuner, options, scorer_without_attribute(tuner, given, options, "groups", inferred)
+    )
+    return replace(fit, diagnostics={"cross_mistakes": int(inferred[problem.trains].sum())})
