@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from benchmarks import measure
-from benchmarks.deep_results import kept, percent, summary
+from benchmarks.measure import kept, percent, summary
 from unshortcut.data.dataset import UNLABELLED
 from unshortcut.deep.finetune import Run
 from unshortcut.deep.recipes import SEMI_SUPERVISED, Recipe

@@ -7,7 +7,7 @@ import numpy as np
 from torch import nn
 
 from benchmarks import measure
-from benchmarks.deep_results import kept, percent, summary
+from benchmarks.measure import kept, percent, summary
 from unshortcut import FSRClassifier, GRITProjection
 from unshortcut.datasets import make_colored_mnist
 from unshortcut.deep import projection_layer
@@ -98,7 +98,7 @@ METHODS = {
     ("GroupDRO", "colour"): partial(end_to_end, method="groupdro", attribute="attribute"),
     ("IRM", "domain"): partial(end_to_end, method="irm", attribute="domain"),
     ("MatchDG", "domain"): partial(end_to_end, method="matchdg", attribute="domain"),
-    ("FSR as printed", "nothing"): paper_fsr,
+    ("FSR as in its paper", "nothing"): paper_fsr,
 }
 
 

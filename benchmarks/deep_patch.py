@@ -6,7 +6,7 @@ import numpy as np
 import timm
 
 from benchmarks import measure
-from benchmarks.deep_results import kept, percent, summary
+from benchmarks.measure import kept, percent, summary
 from unshortcut import FSRClassifier
 from unshortcut.deep.examples import Examples
 from unshortcut.deep.learners import ResNet9Learner

@@ -1,9 +1,16 @@
-"""Timing, peak memory and Markdown tables for the benchmark scripts."""
+"""Timing, peak memory, kept results and Markdown tables for the benchmark scripts."""
 
 import argparse
+import json
+import sys
 import time
 import tracemalloc
 from pathlib import Path
+
+import numpy as np
+
+from unshortcut._source import source_hash
+from unshortcut._store import Store
 
 RESULTS = Path(__file__).parent / "results"
 
@@ -30,6 +37,32 @@ def traced(function, *args, **kwargs):
         return result, seconds, tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def code_hash():
+    """Changes with any source file of the package or of the benchmarks."""
+    return source_hash() ^ source_hash(Path(__file__).parent)
+
+
+def kept(name, settings, compute, *args, redo=False):
+    """`compute(*args)` as JSON, or what this very code found before with these settings."""
+    store = Store("benchmarks", code_hash(), name, repr(settings))
+    content = None if redo else dict(store.read([0])).get(0)
+    if content is None:
+        content = json.dumps(compute(*args)).encode()
+        store.write({0: content})
+        print(name, content.decode(), file=sys.stderr, flush=True)
+    return json.loads(content)
+
+
+def percent(right):
+    return 100 * float(np.mean(right))
+
+
+def summary(values):
+    """The mean, with the standard deviation over seeds if there are several."""
+    spread = f" ± {np.std(values, ddof=1):.1f}" if len(values) > 1 else ""
+    return f"{np.mean(values):.1f}{spread}"
 
 
 def print_table(header, rows):

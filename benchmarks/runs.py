@@ -1,13 +1,12 @@
 """Running a method by name on features, under `compare`'s protocol, with each result kept."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from benchmarks.measure import RESULTS, parser
+from benchmarks.measure import kept, parser
 from benchmarks.sets import TEST, TRAIN, VAL, FeatureSet
 from unshortcut.comparison.trials import Split, tell, within_budget
 from unshortcut.methods.options import Options
@@ -56,12 +55,8 @@ class Case:
         return self.load()
 
     def kept(self, label, compute, variant=""):
-        path = RESULTS / "methods" / self.name / f"{label} {variant} {self.seed}.json"
-        if not path.exists() or label in self.redo.split(","):
-            result = compute()
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(json.dumps(result))
-        return json.loads(path.read_text())
+        settings, redo = (variant, self.seed), label in self.redo.split(",")
+        return kept(f"{self.name}: {label}", settings, compute, redo=redo)
 
     def split(self, *, pairs=True, attribute=True):
         rows, seen = self.rows, self.rows.split != TEST
@@ -87,13 +82,13 @@ class Case:
 def under_rule(rows, seed, oracle):
     """The papers' protocol: one validation set, or under the oracle rule the test rows."""
     rows = with_validation(rows, seed)
-    kept = rows.split != (VAL if oracle else TEST)
-    trains = rows.split[kept] == TRAIN
+    used = rows.split != (VAL if oracle else TEST)
+    trains = rows.split[used] == TRAIN
     problem = make_problem(
-        rows.X[kept],
-        rows.y[kept],
+        rows.X[used],
+        rows.y[used],
         trains=trains,
-        attributes=rows.attribute[kept],
+        attributes=rows.attribute[used],
         pairs=rows.pairs,
         seed=seed,
         cv="validation",

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from unshortcut import Datamodels, UnshortcutError, UnshortcutWarning
-from unshortcut.datamodels import checkpoints
+from unshortcut.datamodels import sampling
 
 X = np.random.default_rng(0).normal(size=(30, 4))
 Y = np.arange(30) % 3
@@ -37,8 +37,8 @@ def interrupt(**options):
 @pytest.fixture
 def saved(tmp_path, monkeypatch):
     monkeypatch.setenv("UNSHORTCUT_CACHE", str(tmp_path))
-    monkeypatch.setattr(checkpoints, "SECONDS_BEFORE_SAVING", 0)
-    return lambda: sorted(tmp_path.rglob("*.npz"))
+    monkeypatch.setattr(sampling, "SECONDS_BEFORE_SAVING", 0)
+    return lambda: sorted(tmp_path.rglob("*.sqlite"))
 
 
 def test_a_batch_learner_with_known_influences():
@@ -52,20 +52,20 @@ def test_a_batch_learner_with_known_influences():
 def test_a_rerun_resumes_with_the_same_result_and_cleans_up(saved):
     whole = run()
     interrupt()
-    assert len(saved()) == 4
     np.testing.assert_array_equal(run(), whole)
     assert Votes.calls == BLOCKS - 4
     assert not saved()
 
 
-def test_damaged_blocks_are_trained_again(saved):
+def test_a_damaged_block_is_trained_again(saved):
     whole = run()
     interrupt()
-    cut, flipped = saved()[:2]
-    cut.write_bytes(cut.read_bytes()[:500])
-    flipped.write_bytes(flipped.read_bytes()[:900] + b"oops" + flipped.read_bytes()[904:])
+    (path,) = saved()
+    content = bytearray(path.read_bytes())
+    content[-100] ^= 1
+    path.write_bytes(content)
     np.testing.assert_array_equal(run(), whole)
-    assert Votes.calls == BLOCKS - 2
+    assert Votes.calls == BLOCKS - 3
 
 
 @pytest.mark.parametrize("change", [{"seed": 1}, {"X": X + 1}])
@@ -73,30 +73,30 @@ def test_another_run_takes_nothing_from_these_blocks(saved, change):
     interrupt()
     run(**change)
     assert Votes.calls == BLOCKS
-    assert len(saved()) == 4
+    run()
+    assert Votes.calls == BLOCKS - 4
 
 
 def test_a_short_run_writes_nothing(saved, monkeypatch):
-    monkeypatch.setattr(checkpoints, "SECONDS_BEFORE_SAVING", 3600)
+    monkeypatch.setattr(sampling, "SECONDS_BEFORE_SAVING", 3600)
     interrupt()
     assert not saved()
 
 
 def test_disk_use_is_bounded_and_old_runs_go_first(saved, monkeypatch):
     interrupt(seed=1)
-    old = saved()
-    monkeypatch.setattr(checkpoints, "MOST_BYTES", 3 * old[0].stat().st_size)
-    with pytest.warns(UnshortcutWarning, match="No more finished subset models"):
+    (old,) = saved()
+    monkeypatch.setattr(sampling, "MOST_BYTES", old.stat().st_size)
+    with pytest.warns(UnshortcutWarning, match="would take over"):
         interrupt()
-    assert len(saved()) == 3
-    assert not set(old) & set(saved())
+    assert len(saved()) == 1 and not old.exists()
 
 
 def test_an_unwritable_cache_does_not_stop_the_run(saved, tmp_path):
     whole = run()
     (tmp_path / "datamodels").rmdir()
     (tmp_path / "datamodels").write_text("a file where the folder should be")
-    with pytest.warns(UnshortcutWarning, match="The run goes on"):
+    with pytest.warns(UnshortcutWarning, match="not being kept"):
         np.testing.assert_array_equal(run(), whole)
 
 

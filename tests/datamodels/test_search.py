@@ -24,20 +24,20 @@ def random_matrix(n, seed):
 @pytest.mark.parametrize(("size", "seed"), [(1, 0), (2, 1), (4, 2), (6, 3), (9, 4), (11, 5)])
 def test_the_best_peak_is_the_brute_force_optimum(size, seed):
     W = random_matrix(12, seed)
-    peaks = search.Search(Dense(W), np.arange(12), seed).peaks(size)
-    best = max(peaks, key=lambda peak: peak.value)
+    optima = search.Search(Dense(W), np.arange(12), seed).optima(size)
+    best = max(optima, key=lambda optimum: optimum.value)
     truth = max(combinations(range(12), size), key=lambda rows: objective(W, rows))
     assert tuple(best.rows) == truth
     assert best.value == pytest.approx(objective(W, truth), abs=1e-4)
-    assert sum(peak.restarts for peak in peaks) == search.RESTARTS
+    assert sum(optimum.restarts for optimum in optima) == search.RESTARTS
 
 
 def test_no_single_swap_improves_a_peak():
     W = random_matrix(24, 0)
-    for peak in search.Search(Dense(W), np.arange(24), 0).peaks(10):
-        outside = np.setdiff1d(np.arange(24), peak.rows)
-        swapped = ([*np.delete(peak.rows, at), new] for at in range(10) for new in outside)
-        assert max(objective(W, rows) for rows in swapped) <= peak.value + 1e-3
+    for optimum in search.Search(Dense(W), np.arange(24), 0).optima(10):
+        outside = np.setdiff1d(np.arange(24), optimum.rows)
+        swapped = ([*np.delete(optimum.rows, at), new] for at in range(10) for new in outside)
+        assert max(objective(W, rows) for rows in swapped) <= optimum.value + 1e-3
 
 
 def test_a_planted_block_gets_the_top_scores():
@@ -54,8 +54,8 @@ def test_a_block_planted_in_factors_is_found_however_small_the_pool(monkeypatch,
     left, right = np.random.default_rng(0).standard_normal((2, 500, 8), np.float32)
     block = np.arange(0, 500, 20)
     left[block, 0] = right[block, 0] = 5
-    peaks = search.Search(Factored.product(left, right), np.arange(500), 0).peaks(25)
-    np.testing.assert_array_equal(max(peaks, key=lambda peak: peak.value).rows, block)
+    optima = search.Search(Factored.product(left, right), np.arange(500), 0).optima(25)
+    np.testing.assert_array_equal(max(optima, key=lambda optimum: optimum.value).rows, block)
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])

@@ -1,3 +1,4 @@
+import doctest
 import subprocess
 import sys
 
@@ -20,10 +21,15 @@ def test_four_things_are_public():
     assert deep.__all__ == ["fold_head", "fsr_sampler", "pair_penalty", "projection_layer"]
 
 
+def test_the_docstring_examples_run():
+    failed, attempted = doctest.testmod(deep.blocks)
+    assert attempted and not failed
+
+
 def test_without_torch_the_import_names_the_extra():
     code = "import sys; sys.modules['torch'] = None; import unshortcut.deep"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert 'pip install "unshortcut[vision]"' in result.stderr
+    assert 'pip install ".[vision]"' in result.stderr
 
 
 def test_pair_penalty_is_the_mean_square_and_pulls_both_sides():

@@ -15,7 +15,7 @@ from unshortcut._memory import check_fits
 from unshortcut._validation import as_seed, check_finite, check_weights
 from unshortcut.datamodels import search
 from unshortcut.datamodels.closed_form import Basis, ClosedForm, fit_full
-from unshortcut.datamodels.learners import EstimatorLearner, Learner, LinearLearner
+from unshortcut.datamodels.learners import EstimatorLearner, LinearLearner, SubsetLearner
 from unshortcut.datamodels.matrices import Dense, Matrix
 from unshortcut.datamodels.sampling import Design, Sampler
 from unshortcut.datamodels.subsets import check_device
@@ -109,7 +109,7 @@ class Datamodels(BaseEstimator):
         self._source: ClosedForm | Sampler
         if self.estimator is None:
             self._basis, full = fit_full(X, y, len(classes), weight, self.alpha)
-            learner: Learner = LinearLearner(full, self.device)
+            learner: SubsetLearner = LinearLearner(full, self.device)
             X = full.Z
         else:
             self._basis = None
@@ -174,8 +174,8 @@ class Datamodels(BaseEstimator):
             raise UnshortcutError(
                 f"size is {size!r}. Give a whole number from 1 to {len(self._matrix) - 1:,}."
             )
-        peaks = search.Search(self._matrix, self._order, self._seed).peaks(int(size))
-        return max(peaks, key=lambda peak: peak.value).rows
+        optima = search.Search(self._matrix, self._order, self._seed).optima(int(size))
+        return max(optima, key=lambda optimum: optimum.value).rows
 
     def search_scores(self) -> np.ndarray:
         """How often each training row is among the strongest rows, with small sets counting most.

@@ -119,4 +119,4 @@ def _seeded(estimator: Any, seed: int) -> Any:
     return model
 
 
-Learner = LinearLearner | EstimatorLearner
+SubsetLearner = LinearLearner | EstimatorLearner

@@ -1,22 +1,27 @@
 """Datamodels from models that are really trained, on random halves of the rows."""
 
 import pickle
+import time
 import uuid
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 
 import joblib
 import numpy as np
 
-from unshortcut import __version__
+from unshortcut._files import cache_folder
 from unshortcut._progress import progress
-from unshortcut.datamodels.checkpoints import Checkpoints
-from unshortcut.datamodels.learners import Learner, LinearLearner
+from unshortcut._source import source_hash
+from unshortcut._store import Store
+from unshortcut.datamodels.learners import LinearLearner, SubsetLearner
 from unshortcut.datamodels.matrices import Dense, Factored, Matrix
 from unshortcut.datamodels.regression import Regression
 from unshortcut.parallel import run_blocks
 
+SECONDS_BEFORE_SAVING = 5.0
+MOST_BYTES = 4 << 30
 _CELLS_PER_BLOCK = 1 << 25
 _PROBES = 64
 
@@ -55,17 +60,44 @@ class Design:
 
 @dataclass(frozen=True)
 class _Job:
-    learner: Learner
+    learner: SubsetLearner
     design: Design
     X: np.ndarray
     y: np.ndarray
     own_rows: bool
 
-    def name(self) -> str:
+
+class _Checkpoints:
+    """A job's finished blocks, kept until it ends so that a rerun resumes.
+
+    Hashing a job is slow, so a short run with nothing to resume never opens the store.
+    """
+
+    def __init__(self, job: _Job) -> None:
+        self._job, self._started = job, time.monotonic()
+        self._on_disk = any(cache_folder("datamodels").glob("*"))
+
+    @cached_property
+    def _store(self) -> Store:
         try:
-            return joblib.hash((__version__, self), coerce_mmap=True)
+            name = joblib.hash(self._job, coerce_mmap=True)
         except (pickle.PicklingError, TypeError, AttributeError):
-            return uuid.uuid4().hex  # a learner that cannot be told from another never resumes
+            name = uuid.uuid4().hex  # a learner that cannot be told from another never resumes
+        return Store("datamodels", source_hash(), name, most_bytes=MOST_BYTES)
+
+    def load(self, block: int) -> np.ndarray | None:
+        for _, content in self._store.read([block]) if self._on_disk else ():
+            return np.frombuffer(content, np.float32).reshape(-1, len(self._job.y)).copy()
+        return None
+
+    def save(self, block: int, margins: np.ndarray) -> None:
+        if time.monotonic() - self._started >= SECONDS_BEFORE_SAVING:
+            self._on_disk = True
+            self._store.write({block: margins.tobytes()})
+
+    def clear(self) -> None:
+        if self._on_disk:
+            self._store.clear()
 
 
 def _train_block(job: _Job, block: int) -> np.ndarray:
@@ -80,7 +112,7 @@ def _train_block(job: _Job, block: int) -> np.ndarray:
 
 @dataclass
 class Sampler:
-    learner: Learner
+    learner: SubsetLearner
     design: Design
     lasso: bool
     ray: str | None
@@ -100,7 +132,7 @@ class Sampler:
         n_rows, n_pairs = len(self.design.order), self.design.n_pairs
         probes = self.design.order[: _PROBES if job.own_rows else 0]
         regression = Regression(n_rows, len(job.y), n_pairs, job.own_rows, self.penalty, probes)
-        checkpoints = Checkpoints(job.name)
+        checkpoints = _Checkpoints(job)
         result: np.ndarray | tuple[np.ndarray, np.ndarray]
         with closing(self._blocks(job, checkpoints)) as blocks:
             if self.lasso:
@@ -114,10 +146,10 @@ class Sampler:
         return result
 
     def _blocks(
-        self, job: _Job, checkpoints: Checkpoints
+        self, job: _Job, checkpoints: _Checkpoints
     ) -> Generator[tuple[np.ndarray, np.ndarray], None, None]:
-        finished = checkpoints.finished()
-        missing = [block for block in range(self.design.n_blocks) if block not in finished]
+        missing = [b for b in range(self.design.n_blocks) if checkpoints.load(b) is None]
+        finished = set(range(self.design.n_blocks)).difference(missing)
         gpu = isinstance(self.learner, LinearLearner) and "cuda" in str(self.learner.device)
         with (
             closing(run_blocks(_train_block, job, missing, ray=self.ray, gpu=gpu)) as trained,

@@ -1,6 +1,7 @@
 """The search for the sets of rows that support one another most: the strongest features.
 
-For a set v of p rows it maximises v·Wv - (p/n) v·W1, by swapping rows in and out.
+This is the FSR paper's local search. With W the influence matrix and v marking p of its n rows,
+it maximises v·Wv - (p/n) v·W1, by swapping rows in and out from random starts.
 """
 
 from dataclasses import dataclass
@@ -13,14 +14,14 @@ from unshortcut.datamodels.matrices import Factored, Matrix
 SIZES = tuple(10 * 2**doublings for doublings in range(10))
 RESTARTS = 100
 _POOL = 2 * SIZES[-1]
-_PEAKS_REFINED = 8
+_OPTIMA_REFINED = 8
 _SHORTLIST = 16
 _MOST_ROUNDS = 1000
 
 
 @dataclass
-class Climber:
-    """One set of rows on its way up, standing for all the restarts that have reached it."""
+class RowSet:
+    """A set of rows in the search, with the number of restarts that have arrived at it."""
 
     rows: np.ndarray  # sorted
     restarts: int = 1
@@ -42,8 +43,8 @@ def search_scores(matrix: Matrix, order: np.ndarray, seed: int) -> np.ndarray:
     search, scores = Search(matrix, order, seed), np.zeros(len(matrix))
     with progress("Searching for the strongest features", len(sizes)) as advance:
         for size in sizes:
-            for peak in search.peaks(size):
-                scores[peak.rows] += peak.restarts / size
+            for optimum in search.optima(size):
+                scores[optimum.rows] += optimum.restarts / size
             advance(1)
     return scores
 
@@ -51,8 +52,8 @@ def search_scores(matrix: Matrix, order: np.ndarray, seed: int) -> np.ndarray:
 class Search:
     """Restarts are drawn through `order`, an order of the rows that their content fixes.
 
-    With many rows, restarts climb within a pool of those that influence themselves most. The best
-    peak there and the most visited ones then go on over all rows.
+    With many rows, restarts search within a pool of those that influence themselves most. The best
+    local optimum there and the most visited ones then go on over all rows.
     """
 
     def __init__(self, matrix: Matrix, order: np.ndarray, seed: int) -> None:
@@ -68,90 +69,92 @@ class Search:
             if len(matrix) < 2 * matrix.metric.diagonal.size:  # the factors' rank saves nothing
                 self.pooled = matrix.dense()
 
-    def peaks(self, size: int) -> list[Climber]:
-        """The sets in which the restarts end."""
+    def optima(self, size: int) -> list[RowSet]:
+        """The local optima in which the restarts end."""
         rng = np.random.default_rng([self.seed, size])
-        pull = size * self.mean_incoming
+        offset = size * self.mean_incoming
         if len(self.pool) <= size:
-            return _climb(self.matrix, pull, _starts(self.order, size, rng))
+            return _local_search(self.matrix, offset, _starts(self.order, size, rng))
         candidates = np.searchsorted(self.pool, self.order[np.isin(self.order, self.pool)])
-        peaks = _climb(self.pooled, pull[self.pool], _starts(candidates, size, rng))
-        for peak in peaks:
-            peak.rows = self.pool[peak.rows]
+        optima = _local_search(self.pooled, offset[self.pool], _starts(candidates, size, rng))
+        for optimum in optima:
+            optimum.rows = self.pool[optimum.rows]
         if isinstance(self.matrix, Factored) and len(self.pool) < len(self.matrix):
-            best = max(peak.value for peak in peaks)
-            peaks.sort(key=lambda peak: (peak.value == best, peak.restarts, peak.value))
-            peaks[-_PEAKS_REFINED:] = _refine(self.matrix, pull, peaks[-_PEAKS_REFINED:])
-        return peaks
+            best = max(optimum.value for optimum in optima)
+            optima.sort(
+                key=lambda optimum: (optimum.value == best, optimum.restarts, optimum.value)
+            )
+            optima[-_OPTIMA_REFINED:] = _refine(self.matrix, offset, optima[-_OPTIMA_REFINED:])
+        return optima
 
 
-def _starts(candidates: np.ndarray, size: int, rng: np.random.Generator) -> list[Climber]:
-    return [Climber(np.sort(rng.choice(candidates, size, replace=False))) for _ in range(RESTARTS)]
+def _starts(candidates: np.ndarray, size: int, rng: np.random.Generator) -> list[RowSet]:
+    return [RowSet(np.sort(rng.choice(candidates, size, replace=False))) for _ in range(RESTARTS)]
 
 
-def _refine(matrix: Factored, pull: np.ndarray, climbers: list[Climber]) -> list[Climber]:
-    """Climb with few passes over all rows: each only picks the rows worth climbing among."""
-    peaks: list[Climber] = []
+def _refine(matrix: Factored, offset: np.ndarray, sets: list[RowSet]) -> list[RowSet]:
+    """Improve the sets over all rows, in few passes: each picks a pool to search within."""
+    optima: list[RowSet] = []
     for _ in range(_MOST_ROUNDS):
-        if not climbers:
+        if not sets:
             break
-        gains = _gains(matrix, pull, climbers)
-        tempting = [_smallest(-gain, 2 * len(climbers[0].rows) + _SHORTLIST) for gain in gains]
-        pool = np.unique(np.concatenate(tempting + [climber.rows for climber in climbers]))
-        earlier = {climber.rows.tobytes() for climber in climbers}
-        starts = [Climber(np.searchsorted(pool, c.rows), c.restarts) for c in climbers]
-        climbers = []
-        for climber in _climb(matrix.take(pool), pull[pool], starts):
-            climber.rows = pool[climber.rows]
-            (peaks if climber.rows.tobytes() in earlier else climbers).append(climber)
-    return peaks + climbers
+        gains = _gains(matrix, offset, sets)
+        promising = [_smallest(-gain, 2 * len(sets[0].rows) + _SHORTLIST) for gain in gains]
+        pool = np.unique(np.concatenate(promising + [row_set.rows for row_set in sets]))
+        earlier = {row_set.rows.tobytes() for row_set in sets}
+        starts = [RowSet(np.searchsorted(pool, c.rows), c.restarts) for c in sets]
+        sets = []
+        for row_set in _local_search(matrix.take(pool), offset[pool], starts):
+            row_set.rows = pool[row_set.rows]
+            (optima if row_set.rows.tobytes() in earlier else sets).append(row_set)
+    return optima + sets
 
 
-def _climb(matrix: Matrix, pull: np.ndarray, climbers: list[Climber]) -> list[Climber]:
-    """Swap rows until no swap helps. All climbers share one matrix product a round.
+def _local_search(matrix: Matrix, offset: np.ndarray, sets: list[RowSet]) -> list[RowSet]:
+    """Swap rows until no swap helps. All sets share one matrix product a round.
 
-    A climber tries many swaps at once. It keeps them if their exact gain is positive, and
+    Each set tries many swaps at once. It keeps them if their exact gain is positive, and
     otherwise tries half as many.
     """
-    gains = _gains(matrix, pull, climbers)
-    reach = [len(climber.rows) for climber in climbers]
-    visited: dict[bytes, Climber] = {}
-    active = list(range(len(climbers)))
+    gains = _gains(matrix, offset, sets)
+    max_swaps = [len(row_set.rows) for row_set in sets]
+    visited: dict[bytes, RowSet] = {}
+    active = list(range(len(sets)))
     for _ in range(_MOST_ROUNDS):
-        swaps = {at: _propose(matrix, climbers[at].rows, gains[at], reach[at]) for at in active}
+        swaps = {at: _propose(matrix, sets[at].rows, gains[at], max_swaps[at]) for at in active}
         active = [at for at in active if len(swaps[at][0])]
         if not active:
             break
         for at, change in zip(active, _changes(matrix, [swaps[at] for at in active]), strict=True):
-            climber, (leave, enter) = climbers[at], swaps[at]
+            row_set, (leave, enter) = sets[at], swaps[at]
             midway = [gains[at, rows] + change[rows] / 2 for rows in (leave, enter)]
             if (midway[1] - midway[0]).sum() <= 0:
-                reach[at] = len(leave) // 2
+                max_swaps[at] = len(leave) // 2
                 continue
             gains[at] += change
-            reach[at] *= 2 if reach[at] < len(climber.rows) else 1
-            visited.pop(climber.rows.tobytes(), None)
-            stay = np.delete(climber.rows, np.searchsorted(climber.rows, leave))
-            climber.rows = np.sort(np.concatenate([stay, enter]))
-            if (first := visited.setdefault(climber.rows.tobytes(), climber)) is not climber:
-                first.restarts += climber.restarts
-                climber.restarts = 0
-        active = [at for at in active if climbers[at].restarts and reach[at]]
-    for climber, gain in zip(climbers, gains, strict=True):
-        climber.value = float((gain[climber.rows] - pull[climber.rows]).sum(dtype=float)) / 2
-    return [climber for climber in climbers if climber.restarts]
+            max_swaps[at] *= 2 if max_swaps[at] < len(row_set.rows) else 1
+            visited.pop(row_set.rows.tobytes(), None)
+            stay = np.delete(row_set.rows, np.searchsorted(row_set.rows, leave))
+            row_set.rows = np.sort(np.concatenate([stay, enter]))
+            if (first := visited.setdefault(row_set.rows.tobytes(), row_set)) is not row_set:
+                first.restarts += row_set.restarts
+                row_set.restarts = 0
+        active = [at for at in active if sets[at].restarts and max_swaps[at]]
+    for row_set, gain in zip(sets, gains, strict=True):
+        row_set.value = float((gain[row_set.rows] - offset[row_set.rows]).sum(dtype=float)) / 2
+    return [row_set for row_set in sets if row_set.restarts]
 
 
 def _propose(
-    matrix: Matrix, rows: np.ndarray, gain: np.ndarray, reach: int
+    matrix: Matrix, rows: np.ndarray, gain: np.ndarray, max_swaps: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `reach` rows to leave, and as many to enter. None at a peak."""
-    most = max(reach, _SHORTLIST)
+    """Up to `max_swaps` rows to leave, and as many to enter. None at a local optimum."""
+    most = max(max_swaps, _SHORTLIST)
     leave = rows[_smallest(gain[rows], most)]
     loss = -gain
     loss[rows] = np.inf
     enter = _smallest(loss, min(most, len(gain) - len(rows)))
-    count = min(reach, len(leave), len(enter))
+    count = min(max_swaps, len(leave), len(enter))
     count = int((gain[enter[:count]] > gain[leave[:count]]).sum())
     if count > 1:
         return leave[:count], enter[:count]
@@ -163,9 +166,9 @@ def _propose(
     return leave[out : out + count], enter[into : into + count]
 
 
-def _gains(matrix: Matrix, pull: np.ndarray, climbers: list[Climber]) -> np.ndarray:
-    """What each row adds to each climber's set, or would add."""
-    return _changes(matrix, [(np.empty(0, int), climber.rows) for climber in climbers]) - pull
+def _gains(matrix: Matrix, offset: np.ndarray, sets: list[RowSet]) -> np.ndarray:
+    """What each row adds to each set, or would add."""
+    return _changes(matrix, [(np.empty(0, int), row_set.rows) for row_set in sets]) - offset
 
 
 def _changes(matrix: Matrix, swaps: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:

@@ -12,11 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from unshortcut import __version__
 from unshortcut._errors import UnshortcutError
 from unshortcut._files import cache_folder
 from unshortcut._hashing import hash_bytes
 from unshortcut._progress import progress
+from unshortcut._source import source_hash
 from unshortcut.deep.checkpoints import RunState, read_checkpoint, write_checkpoint
 from unshortcut.deep.draws import Step
 from unshortcut.deep.network import Network, reseed, seeded
@@ -147,5 +147,5 @@ def _restore(run: RunState, content: bytes, processes: Processes) -> None:
 
 def _checkpoint_path(job: Job, run: RunState, schedule: Schedule, processes: Processes) -> Path:
     hardware = processes.count, processes.device.type, run.module.network.dtype
-    recipe = repr((__version__, job.identity, schedule, hardware, hash_bytes(run.pack())))
+    recipe = repr((source_hash(), job.identity, schedule, hardware, hash_bytes(run.pack())))
     return cache_folder("training") / f"{hash_bytes(recipe.encode()):016x}.safetensors"

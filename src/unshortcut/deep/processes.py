@@ -1,6 +1,5 @@
 """Training in several processes through Accelerate, when a launcher has started them."""
 
-import os
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from unshortcut._errors import require
+from unshortcut._launcher import is_launched
 
 
 class Processes:
@@ -16,7 +16,7 @@ class Processes:
     def __init__(self, device: torch.device) -> None:
         self.rank, self.count, self.device = 0, 1, device
         self._accelerator: Any = None
-        if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+        if is_launched():
             accelerate = require("accelerate", "vision")
             unused = accelerate.DistributedDataParallelKwargs(find_unused_parameters=True)
             self._accelerator = accelerate.Accelerator(
