@@ -9,7 +9,8 @@ import pandas as pd
 
 from unshortcut._errors import UnshortcutError
 from unshortcut._hashing import content_salts, hash_rows
-from unshortcut.heads.head import Head
+from unshortcut.heads import Head
+from unshortcut.tasks import Classification, Regression, Task
 from unshortcut.units import (
     UNKNOWN,
     content_units,
@@ -47,11 +48,12 @@ class Problem:
 
     X: np.ndarray  # unscaled, of any float type, perhaps memory-mapped; never changed
     y: np.ndarray  # class indices; for regression, floats of shape (rows, targets)
-    n_classes: int  # 0 for regression
     weight: np.ndarray  # positive
     trains: np.ndarray  # False for a validation row, which may only choose settings
     attributes: np.ndarray  # (rows, attributes) of value indices, UNKNOWN where missing
     units: np.ndarray  # uint64 keys from content or names; equal keys stay in one fold
+    task: Task = None  # type: ignore[assignment]  # OLD default
+    n_classes: int = -1  # OLD
     pairs: PairSet | None = None
     view: np.ndarray | None = None  # weak features of the same rows, for FSR
     seed: int = 0
@@ -63,11 +65,26 @@ class Problem:
     attribute_names: Sequence[str] = ()
     value_names: Sequence[Sequence[str]] = ()
 
+    def __post_init__(self) -> None:  # OLD
+        if self.task is None or (
+            self.n_classes not in (-1, len(self.task.classes))
+            and self.n_classes * len(self.task.classes)
+        ):
+            n = self.n_classes
+            object.__setattr__(self, "task", Classification(tuple(range(n))) if n else Regression())
+        elif self.n_classes == 0 and self.y.ndim == 1:
+            object.__setattr__(self, "task", Regression())
+        object.__setattr__(self, "n_classes", len(self.task.classes))
+
     def __len__(self) -> int:
         return len(self.y)
 
+    @property
+    def has_attribute(self) -> bool:
+        return bool((self.attributes != UNKNOWN).any())
+
     def class_name(self, index: int) -> str:
-        return self.class_names[index] if self.class_names else str(index)
+        return self.class_names[index] if self.class_names else str(self.task.classes[index])
 
     def attribute_name(self, index: int) -> str:
         return self.attribute_names[index] if self.attribute_names else "attribute"
@@ -103,7 +120,8 @@ def make_problem(
     X: np.ndarray,
     y: np.ndarray,
     *,
-    n_classes: int | None = None,
+    task: Task | None = None,
+    n_classes: int | None = None,  # OLD
     weight: np.ndarray | None = None,
     trains: np.ndarray | None = None,
     attributes: np.ndarray | None = None,
@@ -113,7 +131,10 @@ def make_problem(
 ) -> Problem:
     """Fill in the defaults of a `Problem`. Pairs are tied to the rows that they repeat."""
     n = len(y)
-    n_classes = (int(y.max()) + 1 if y.ndim == 1 else 0) if n_classes is None else n_classes
+    if n_classes is not None:  # OLD
+        task = Classification(tuple(range(n_classes))) if n_classes else Regression()
+    if task is None:
+        task = Classification(tuple(range(y.max() + 1))) if y.ndim == 1 else Regression()
     weight = np.ones(n) if weight is None else weight
     salts = content_salts(X, weight)
     keys = hash_rows(X, salts)
@@ -128,12 +149,12 @@ def make_problem(
     return Problem(
         X,
         y,
-        n_classes,
         weight,
         np.ones(n, bool) if trains is None else trains,
         np.empty((n, 0), int) if attributes is None else attributes.reshape(n, -1),
         units,
-        pair_set,
+        task,
+        pairs=pair_set,
         **fields,
     )
 
@@ -162,8 +183,8 @@ def attribute_codes(columns: Mapping[str, np.ndarray]) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Fit:
-    """A fitted head, and the account that the user gets of it."""
+class FitResult:
+    """A fitted head, with what the user is told about it."""
 
     head: Head
     method: str
@@ -177,3 +198,6 @@ class Fit:
     row_weights: np.ndarray | None = None  # of the final fit; 0 for validation rows
     removed: np.ndarray | None = None  # orthonormal rows: the directions that the head ignores
     margins: np.ndarray | None = None  # FSR: held out, under the strongest feature alone
+
+
+Fit = FitResult  # OLD

@@ -8,11 +8,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from unshortcut._errors import warn
 from unshortcut._validation import check_features
-from unshortcut.heads.head import LinearHead
-from unshortcut.problem import Fit
+from unshortcut.heads import LinearHead
+from unshortcut.problem import FitResult
 
 
-def keep_fit(estimator: Any, fit: Fit) -> None:
+def keep_fit(estimator: Any, fit: FitResult) -> None:
     """Set the fitted attributes that every estimator has, and raise the fit's warnings."""
     for name in [name for name in ("coef_", "intercept_") if hasattr(estimator, name)]:
         delattr(estimator, name)
@@ -26,7 +26,7 @@ def keep_fit(estimator: Any, fit: Fit) -> None:
 class HeadClassifier(ClassifierMixin, BaseEstimator):
     head_: Any
 
-    def _keep(self, fit: Fit, classes: np.ndarray) -> Self:
+    def _keep(self, fit: FitResult, classes: np.ndarray) -> Self:
         keep_fit(self, fit)
         self.classes_ = classes
         if isinstance(fit.head, LinearHead):

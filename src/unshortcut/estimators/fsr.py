@@ -9,15 +9,15 @@ from sklearn.utils.validation import has_fit_parameter
 from unshortcut._errors import UnshortcutError, check_choice, warn
 from unshortcut._validation import check_features
 from unshortcut.estimators.base import HeadClassifier
-from unshortcut.estimators.validation import auto_to_none, build_problem
-from unshortcut.methods.account import check_labels
+from unshortcut.estimators.validation import build_problem, fixed_settings
+from unshortcut.methods.contradiction import contradiction_weights
 from unshortcut.methods.fsr.method import ASSUMPTION, describe_contradictions
-from unshortcut.methods.fsr.weights import contradiction_weights
-from unshortcut.methods.options import Options
-from unshortcut.methods.registry import fit_method
+from unshortcut.methods.fsr.paper import PaperSettings, paper_weights
+from unshortcut.methods.notes import check_labels
+from unshortcut.methods.registry import configure_for
 from unshortcut.problem import Problem
 from unshortcut.selection.folds import make_folds
-from unshortcut.selection.rules import margins
+from unshortcut.selection.scorer import margins
 
 
 class FSRClassifier(HeadClassifier):
@@ -85,12 +85,14 @@ class FSRClassifier(HeadClassifier):
         check_choice("weighting", self.weighting, ("default", "paper"))
         if self.n_models is not None and self.weighting != "paper":
             warn('The default weights need no subset models; n_models is for weighting="paper".')
-        options = Options(alpha=auto_to_none(self.alpha), scale=self.scale, n_models=self.n_models)
+        given = fixed_settings(self, "alpha", "scale")
+        PaperSettings(**given, n_models=self.n_models)  # refuses bad values
         problem, self.classes_, kept = build_problem(
             self, X, y, sample_weight, view=view, groups=groups
         )
         if self.estimator is None:
-            fit = fit_method("fsr-paper" if self.weighting == "paper" else "fsr", problem, options)
+            name = "fsr-paper" if self.weighting == "paper" else "fsr"
+            fit = configure_for(name, problem, given, n_models=self.n_models).fit(problem)
             self._keep(fit, self.classes_)
             weights = fit.row_weights
         else:
@@ -101,8 +103,6 @@ class FSRClassifier(HeadClassifier):
         return self
 
     def _fit_learner(self, problem: Problem) -> np.ndarray:
-        from unshortcut.methods.fsr.paper import paper_weights
-
         if not has_fit_parameter(self.estimator, "sample_weight"):
             raise UnshortcutError(
                 f"FSR works by weighting rows, but {type(self.estimator).__name__}.fit takes no "

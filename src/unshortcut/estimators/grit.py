@@ -11,38 +11,29 @@ from sklearn.utils.multiclass import type_of_target
 from unshortcut._errors import warn
 from unshortcut._validation import check_features
 from unshortcut.estimators.base import HeadClassifier, keep_fit
-from unshortcut.estimators.validation import auto_to_none, build_problem, check_pairs
-from unshortcut.methods.account import check_labels
-from unshortcut.methods.grit.candidates import list_settings
-from unshortcut.methods.grit.method import fit_grit
-from unshortcut.methods.grit.regression import fit_regression
+from unshortcut.estimators.validation import build_problem, check_pairs, fixed_settings
+from unshortcut.methods.grit.method import GRIT
+from unshortcut.methods.grit.settings import GritSettings, PairSettings, SoftGritSettings
 from unshortcut.methods.grit.subspace import Subspace, rounding_noise
-from unshortcut.methods.options import Options
-from unshortcut.methods.weighted import fit_balanced, fit_plain
-from unshortcut.problem import Fit, Problem
+from unshortcut.methods.notes import check_labels
+from unshortcut.methods.weighted import BALANCED, PLAIN
+from unshortcut.problem import FitResult, Problem
 
 NO_PAIRS = "GRIT was given no pairs, so it removes nothing (rank 0). Pass pairs=(A, B) to fit."
 _ENERGY_WITHOUT_LABELS = 0.9
 
 
-def _fit(estimator: Any, problem: Problem, *, balance: bool = True) -> Fit:
+def _fit(estimator: Any, problem: Problem, *, balance: bool = True) -> FitResult:
     """Run GRIT with an estimator's parameters, and set the attributes that are GRIT's own."""
-    options = Options(
-        alpha=auto_to_none(estimator.alpha),
-        rank=auto_to_none(estimator.rank),
-        pair_penalty=auto_to_none(estimator.pair_penalty),
-        selection=estimator.selection,
-        scale=estimator.scale,
-        balance=balance,
-    )
-    soft = estimator.pair_penalty is not None
+    given = fixed_settings(estimator, "alpha", "rank", "pair_penalty", "selection", "scale")
+    settings: PairSettings = GritSettings(**given, balance=balance)
+    if estimator.pair_penalty is not None:
+        if given.pop("rank", None) is not None:
+            warn("rank is ignored: pair_penalty takes the place of the projection.")
+        settings = SoftGritSettings(**given, balance=balance)
     warnings = check_labels(problem)
-    if not problem.n_classes:
-        fit = fit_regression(problem, options, soft=soft)
-    elif problem.pairs is not None:
-        fit = fit_grit(problem, options, soft=soft)
-    else:
-        fit = (fit_balanced if balance else fit_plain)(problem, options)
+    method = GRIT if problem.pairs is not None else BALANCED if balance else PLAIN
+    fit = method.fitters[problem.task.name](problem, settings)
     if problem.pairs is None:
         warnings.append(NO_PAIRS)
     estimator.components_ = (
@@ -233,18 +224,18 @@ class GRITProjection(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None, *, pairs: Any = None) -> Self:
         """Find the directions. `y`, classes or targets, only serves to choose the rank."""
         width = check_features(self, X, reset=True).shape[1]
-        options = Options(rank=auto_to_none(self.rank), scale="global")
+        settings = GritSettings(**fixed_settings(self, "rank"), scale="global")
         sides = check_pairs(self, pairs)
         directions, warnings = np.empty((0, width)), [NO_PAIRS]
-        if sides is not None and y is not None and not isinstance(options.rank, Integral):
+        if sides is not None and y is not None and not isinstance(settings.rank, Integral):
             regression = type_of_target(y).startswith("continuous")
             problem, _, _ = build_problem(self, X, y, regression=regression, pairs=sides)
             check_labels(problem)
-            fit = (fit_regression if regression else fit_grit)(problem, options)
+            fit = GRIT.fitters[problem.task.name](problem, settings)
             assert fit.removed is not None
             directions, warnings = fit.removed, list(fit.warnings)
         elif sides is not None:
-            directions, warnings = _directions_without_labels(sides, options)
+            directions, warnings = _directions_without_labels(sides, settings)
         self.components_, self.rank_ = directions, len(directions)
         for message in warnings:
             warn(message)
@@ -264,14 +255,14 @@ class GRITProjection(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
 
 def _directions_without_labels(
-    sides: tuple[np.ndarray, np.ndarray], options: Options
+    sides: tuple[np.ndarray, np.ndarray], settings: GritSettings
 ) -> tuple[np.ndarray, list[str]]:
     a, b = sides
     subspace = Subspace.of(a.astype(float) - b, rounding_noise(a))
-    if options.rank is None:
+    if settings.rank is None:
         shares = np.cumsum(subspace.energies) / subspace.energies.sum()
         noisy = subspace.rank == min(a.shape)
         rank = np.searchsorted(shares, _ENERGY_WITHOUT_LABELS) + 1 if noisy else subspace.rank
-        options = replace(options, rank=int(rank))
-    settings, warnings = list_settings(subspace, len(a), options, soft=False)
-    return subspace.directions[: settings[-1].rank], warnings
+        settings = replace(settings, rank=int(rank))
+    removals, warnings = settings.removals(subspace, len(a))
+    return subspace.directions[: removals[-1].rank], warnings

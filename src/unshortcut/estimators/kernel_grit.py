@@ -3,12 +3,13 @@
 from dataclasses import replace
 from typing import Any, Self
 
+from unshortcut._errors import warn
 from unshortcut.estimators.base import HeadClassifier
 from unshortcut.estimators.grit import NO_PAIRS
-from unshortcut.estimators.validation import auto_to_none, build_problem
-from unshortcut.methods.account import check_labels
+from unshortcut.estimators.validation import build_problem, fixed_settings
 from unshortcut.methods.grit.kernel import fit_kernel_grit
-from unshortcut.methods.options import Options
+from unshortcut.methods.grit.kernel_search import KernelSettings
+from unshortcut.methods.notes import check_labels
 
 
 class KernelGRITClassifier(HeadClassifier):
@@ -84,16 +85,12 @@ class KernelGRITClassifier(HeadClassifier):
         problem, classes, _ = build_problem(
             self, X, y, sample_weight, pairs=pairs, attribute=attribute, groups=groups
         )
-        options = Options(
-            kernel=self.kernel,
-            gamma=auto_to_none(self.gamma),
-            C=auto_to_none(self.C),
-            pair_penalty=auto_to_none(self.pair_penalty),
-            degree=self.degree,
-            n_components=self.n_components,
-            balance=self.balance,
-            scale=self.scale,
-        )
+        names = "kernel", "gamma", "C", "pair_penalty", "degree", "n_components", "balance", "scale"
+        settings = KernelSettings(**fixed_settings(self, *names))
+        if settings.kernel != "poly" and settings.degree != KernelSettings.degree:
+            warn('degree is ignored: only kernel="poly" has one.')
+        if settings.kernel == "linear" and settings.gamma is not None:
+            warn("gamma is no part of the linear kernel.")
         warnings = check_labels(problem) + [NO_PAIRS] * (pairs is None)
-        fit = fit_kernel_grit(problem, options)
+        fit = fit_kernel_grit(problem, settings)
         return self._keep(replace(fit, warnings=(*warnings, *fit.warnings)), classes)

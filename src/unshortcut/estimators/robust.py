@@ -2,10 +2,10 @@
 
 from typing import Any, Self
 
+from unshortcut._errors import warn
 from unshortcut.estimators.base import HeadClassifier
-from unshortcut.estimators.validation import auto_to_none, build_problem
-from unshortcut.methods.options import Options
-from unshortcut.methods.registry import fit_beside_plain
+from unshortcut.estimators.validation import build_problem, fixed_settings
+from unshortcut.methods.registry import configure_for
 
 
 class RobustClassifier(HeadClassifier):
@@ -88,5 +88,7 @@ class RobustClassifier(HeadClassifier):
         problem, classes, _ = build_problem(
             self, X, y, sample_weight, pairs=pairs, attribute=attribute, view=view, groups=groups
         )
-        options = Options(alpha=auto_to_none(self.alpha), scale=self.scale)
-        return self._keep(fit_beside_plain(self.method, problem, options)[0], classes)
+        method = configure_for(self.method, problem, fixed_settings(self, "alpha", "scale"))
+        if view is not None and not (method.method.uses("weak view") and pairs is None):
+            warn('view is ignored: only the methods "fsr" and "fsr-paper" use it, without pairs.')
+        return self._keep(method.fit_beside_plain(problem)[0], classes)

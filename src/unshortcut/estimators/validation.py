@@ -12,6 +12,7 @@ from sklearn.utils.validation import validate_data
 from unshortcut._errors import UnshortcutError, listing
 from unshortcut._validation import FLOATS, as_seed, check_finite, check_weights
 from unshortcut.problem import Problem, attribute_codes, make_problem
+from unshortcut.tasks import Classification, Regression
 from unshortcut.units import unit_keys
 
 
@@ -54,8 +55,14 @@ def check_pairs(estimator: Any, pairs: Any) -> tuple[np.ndarray, np.ndarray] | N
     return sides[0], sides[1]
 
 
-def auto_to_none(setting: Any) -> Any:
-    return None if isinstance(setting, str) and setting == "auto" else setting
+def fixed_settings(estimator: Any, *names: str) -> dict[str, Any]:
+    """Those of these parameters that the user has not left to the method, as "auto" or None."""
+    values = {name: getattr(estimator, name) for name in names}
+    return {
+        name: value
+        for name, value in values.items()
+        if value is not None and not (isinstance(value, str) and value == "auto")
+    }
 
 
 def build_problem(
@@ -110,12 +117,11 @@ def build_problem(
     problem = make_problem(
         X[rows],
         targets,
-        n_classes=len(classes),
+        task=Regression() if regression else Classification(tuple(classes)),
         weight=weight[rows],
         pairs=check_pairs(estimator, pairs),
         seed=as_seed(estimator.random_state),
         cv=_splits(estimator.cv, X, y, groups, kept),
-        class_names=[str(name) for name in classes],
         **fields,
     )
     return problem, classes, kept

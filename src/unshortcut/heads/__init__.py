@@ -1,1 +1,26 @@
-"""Predictors on features, and the solvers that fit them."""
+"""Predictors on features, and the learners that fit them.
+
+A new kind is one file here, with a line in `HEADS` to be stored and one in `LEARNERS` to be fitted.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from unshortcut.heads.head import Head
+from unshortcut.heads.kernel import KernelHead
+from unshortcut.heads.learner import Learner
+from unshortcut.heads.linear.head import LinearHead
+from unshortcut.heads.linear.logistic import LogisticLearner
+from unshortcut.heads.mlp import MLPHead
+
+__all__ = ["HEADS", "LEARNERS", "Head", "KernelHead", "LinearHead", "MLPHead", "restore_head"]
+
+HEADS: dict[str, type[Head]] = {head.name: head for head in (LinearHead, KernelHead, MLPHead)}
+LEARNERS: dict[str, Learner] = {"linear": LogisticLearner()}
+
+
+def restore_head(config: dict[str, Any], arrays: dict[str, np.ndarray]) -> Head:
+    """The head whose `state` this is."""
+    values = dict(config)
+    return HEADS[values.pop("type")](**values, **arrays)

@@ -1,12 +1,15 @@
-"""Fitted predictors as plain arrays: what every method returns and a model file stores."""
+"""A head is a fitted predictor on features: what every method returns and a model file stores."""
 
-from dataclasses import dataclass
-from typing import Literal
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-Kernel = Literal["linear", "rbf", "poly"]
+from unshortcut._onnx import Graph
+
 _CELLS_PER_BLOCK = 1 << 22
+_NEVER_PREDICTED = -1e4  # a score whose probability is 0
 
 
 def row_blocks(n_rows: int, width: int) -> list[slice]:
@@ -15,65 +18,53 @@ def row_blocks(n_rows: int, width: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, max(n_rows, 1), step)]
 
 
-@dataclass(frozen=True)
-class LinearHead:
-    """`X @ weights + bias`, on unscaled features: a logit for each class, or each target."""
+class Head(ABC):
+    """A subclass is a frozen dataclass of arrays and JSON values, listed in `HEADS`."""
 
-    weights: np.ndarray  # (features, outputs)
+    name: ClassVar[str]  # its "type" in a model file
+
+    @property
+    @abstractmethod
+    def n_outputs(self) -> int: ...
+
+    @abstractmethod
+    def scores(self, X: np.ndarray) -> np.ndarray:
+        """For unscaled features: (rows, outputs) of a logit for each class, or of each target."""
+
+    @abstractmethod
+    def to_onnx(self, graph: Graph, X: str) -> str:
+        """Add `scores` to the graph, from float64 features to float64 scores."""
+
+    @abstractmethod
+    def with_classes(self, learnt: np.ndarray) -> Self:
+        """With an output for each entry of this mask. A class outside it is never predicted."""
+
+    def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """The JSON values and the arrays from which `restore_head` rebuilds it."""
+        arrays = {name: part for name, part in vars(self).items() if isinstance(part, np.ndarray)}
+        values = {name: part for name, part in vars(self).items() if name not in arrays}
+        return {"type": self.name, **values}, arrays
+
+
+class AffineHead(Head):
+    """A head whose last step is `@ weights + bias`."""
+
+    weights: np.ndarray
     bias: np.ndarray
 
-    def scores(self, X: np.ndarray) -> np.ndarray:
-        parts = [X[rows] @ self.weights for rows in row_blocks(*X.shape)]
-        return np.concatenate(parts) + self.bias
+    @property
+    def n_outputs(self) -> int:
+        return len(self.bias)
+
+    def with_classes(self, learnt: np.ndarray) -> Self:
+        if learnt.all():
+            return self
+        weights = np.zeros((len(self.weights), len(learnt)))
+        bias = np.full(len(learnt), _NEVER_PREDICTED)
+        weights[:, learnt], bias[learnt] = self.weights, self.bias
+        return replace(self, weights=weights, bias=bias)  # type: ignore[type-var]
 
 
-@dataclass(frozen=True)
-class MLPHead:
-    """One hidden layer with ReLU, on unscaled features."""
-
-    hidden_weights: np.ndarray  # (features, hidden)
-    hidden_bias: np.ndarray
-    weights: np.ndarray  # (hidden, outputs)
-    bias: np.ndarray
-
-    def scores(self, X: np.ndarray) -> np.ndarray:
-        hidden = LinearHead(self.hidden_weights, self.hidden_bias).scores(X)
-        return np.maximum(hidden, 0) @ self.weights + self.bias
-
-
-@dataclass(frozen=True)
-class KernelHead:
-    """A weighted sum of kernel values between a scaled row and stored landmarks."""
-
-    center: np.ndarray
-    scale: np.ndarray
-    landmarks: np.ndarray  # (landmarks, features), already scaled
-    weights: np.ndarray  # (landmarks, outputs)
-    bias: np.ndarray
-    kernel: Kernel
-    gamma: float
-    degree: int
-
-    def scores(self, X: np.ndarray) -> np.ndarray:
-        def block(rows: slice) -> np.ndarray:
-            scaled = (X[rows] - self.center) / self.scale
-            return gram(scaled, self.landmarks, self.kernel, self.gamma, self.degree) @ self.weights
-
-        blocks = row_blocks(len(X), max(self.landmarks.shape))
-        return np.concatenate([block(rows) for rows in blocks]) + self.bias
-
-
-Head = LinearHead | MLPHead | KernelHead
-
-
-def gram(A: np.ndarray, B: np.ndarray, kernel: Kernel, gamma: float, degree: int) -> np.ndarray:
-    products = A @ B.T
-    if kernel == "linear":
-        return products
-    if kernel == "poly":
-        return (gamma * products + 1) ** degree
-    products *= 2
-    products -= np.einsum("ij,ij->i", A, A)[:, None]
-    products -= np.einsum("ij,ij->i", B, B)
-    products *= gamma
-    return np.exp(np.minimum(products, 0, out=products), out=products)
+from unshortcut.heads.kernel import KernelHead  # noqa  OLD
+from unshortcut.heads.linear.head import LinearHead  # noqa  OLD
+from unshortcut.heads.mlp import MLPHead  # noqa  OLD

@@ -2,40 +2,42 @@
 
 import numpy as np
 
-from unshortcut.methods.options import Options
-from unshortcut.problem import Fit, Problem
+from unshortcut.methods.base import Method
+from unshortcut.methods.ridge import fit_balanced_ridge, fit_ridge
+from unshortcut.methods.settings import LearnerSettings
+from unshortcut.problem import FitResult, Problem
 from unshortcut.selection.groups import balanced_weights, group_warnings, plain_weights
-from unshortcut.selection.rules import Judge
-from unshortcut.selection.tuning import Choice, Tuner, Weigh
+from unshortcut.selection.search import Choice, GridSearch, Weighting
 
 
-def fit_plain(problem: Problem, options: Options) -> Fit:
+def fit_plain(problem: Problem, settings: LearnerSettings) -> FitResult:
     """The ordinary model: unweighted, and tuned by ordinary validation."""
-    if options.selection != "oracle":
+    if settings.selection != "oracle":
         problem = problem.without_attributes()
-    tuner = Tuner(problem, options.scale)
-    choice = choose_alpha(tuner, plain_weights, options, "in-domain")
+    search = GridSearch(problem, settings.scale, settings.learner)
+    choice = choose_alpha(search, plain_weights, settings, "in-domain")
     weight = plain_weights(problem, problem.trains)
-    head, held_out = tuner.finish(choice, weight)
-    return Fit(head, "plain", settings={"alpha": choice.alpha}, held_out=held_out)
+    head, held_out = search.refit(choice, weight)
+    return FitResult(head, "plain", settings={"alpha": choice.alpha}, held_out=held_out)
 
 
-def fit_balanced(problem: Problem, options: Options) -> Fit:
+def fit_balanced(problem: Problem, settings: LearnerSettings) -> FitResult:
     """Classes count equally, and so do the attribute's values within each class."""
-    tuner = Tuner(problem, options.scale)
-    return finish_balanced(tuner, choose_alpha(tuner, balanced_weights, options, "groups"))
+    search = GridSearch(problem, settings.scale, settings.learner)
+    return finish_balanced(search, choose_alpha(search, balanced_weights, settings, "groups"))
 
 
-def choose_alpha(tuner: Tuner, weigh: Weigh, options: Options, rule: str) -> Choice:
-    chosen = rule if options.selection in (None, "shift") else str(options.selection)
-    return tuner.choose(weigh, options.alphas(), Judge(tuner.sample, chosen, tuner.held))
+def choose_alpha(
+    search: GridSearch, weighting: Weighting, settings: LearnerSettings, rule: str
+) -> Choice:
+    return search.choose(weighting, settings.alphas(), search.scorer(settings.rule(rule)))
 
 
-def finish_balanced(tuner: Tuner, choice: Choice, *notes: str) -> Fit:
-    problem = tuner.problem
+def finish_balanced(search: GridSearch, choice: Choice, *notes: str) -> FitResult:
+    problem = search.problem
     weight = balanced_weights(problem, problem.trains)
-    head, held_out = tuner.finish(choice, weight)
-    return Fit(
+    head, held_out = search.refit(choice, weight)
+    return FitResult(
         head,
         "balanced",
         balanced=True,
@@ -53,3 +55,14 @@ def balancing_note(problem: Problem) -> str:
         return "Every class counts equally in training."
     names = " and of ".join(problem.attribute_name(index) for index in known.tolist())
     return f"Every class counts equally in training, and within a class every value of {names}."
+
+
+PLAIN = Method(
+    "plain", {"classification": fit_plain, "regression": fit_ridge}, settings=LearnerSettings
+)
+BALANCED = Method(
+    "balanced",
+    {"classification": fit_balanced, "regression": fit_balanced_ridge},
+    settings=LearnerSettings,
+    compared_with=("attribute",),
+)

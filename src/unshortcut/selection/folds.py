@@ -1,8 +1,9 @@
-"""Folds that depend on the rows' content, never on their order, and keep each unit whole."""
+"""Cross-validation. Folds follow the rows' content, not their order, and keep each unit whole."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -13,16 +14,50 @@ from unshortcut.selection.groups import class_indices, group_indices
 from unshortcut.units import UNKNOWN
 
 N_FOLDS = 5
+Model = TypeVar("Model")
 
 
 @dataclass(frozen=True)
 class Fold:
     train: np.ndarray  # masks over rows
     held: np.ndarray
+    index: int = 0  # its place in the list of folds
 
 
-def deal(units: np.ndarray, strata: np.ndarray, seed: int) -> np.ndarray:
-    """A place in a shuffled deck for each row's unit, with each stratum's units together.
+@dataclass(frozen=True)
+class CrossFit(Generic[Model]):
+    """A model for each fold. A solver that fits all folds at once builds this directly."""
+
+    folds: Sequence[Fold]
+    models: Sequence[Model]
+
+    def __iter__(self) -> Iterator[tuple[Model, Fold]]:
+        return zip(self.models, self.folds, strict=True)
+
+    def held_out(
+        self, predict: Callable[[Model, Fold], np.ndarray], fill: float = 0.0
+    ) -> np.ndarray:
+        """An array (rows, ...) in which each row has what the model that never saw it gave.
+
+        `predict` answers for its fold's held rows. A row that no fold holds out gets `fill`.
+        """
+        values = None
+        for model, fold in self:
+            found = predict(model, fold)
+            if values is None:
+                values = np.full((len(fold.held), *found.shape[1:]), fill, float)
+            values[fold.held] = found
+        assert values is not None
+        return values
+
+
+def cross_fit(folds: Sequence[Fold], fit: Callable[[Fold], Model]) -> CrossFit[Model]:
+    """Fit a model to the training rows of each fold."""
+    return CrossFit(folds, [fit(fold) for fold in folds])
+
+
+def unit_order(units: np.ndarray, strata: np.ndarray, seed: int) -> np.ndarray:
+    """For each row, its unit's place in a random order that keeps each stratum's units together.
 
     Taking places modulo k therefore spreads every stratum evenly over k folds.
     """
@@ -47,7 +82,7 @@ def make_folds(problem: Problem) -> list[Fold]:
     if isinstance(cv, Integral):
         if int(cv) < 2:
             raise UnshortcutError(f"cv must be a splitter, or at least 2 folds, not {cv}.")
-        place = deal(problem.units, 2 * group_indices(problem) + problem.trains, problem.seed)
+        place = unit_order(problem.units, 2 * group_indices(problem) + problem.trains, problem.seed)
         helds = [place % int(cv) == fold for fold in range(int(cv))]
         folds = [Fold(problem.trains & ~held, held) for held in helds]
     else:
@@ -61,20 +96,20 @@ def make_folds(problem: Problem) -> list[Fold]:
             "Settings cannot be chosen from 1 sample or unit: nothing is left to hold out. Give "
             "more rows, or name a finer unit."
         )
-    return usable
+    return [replace(fold, index=index) for index, fold in enumerate(usable)]
 
 
 def held_pairs(problem: Problem, folds: list[Fold]) -> list[np.ndarray]:
     """For each fold, a mask of the pairs that it holds out. A pair follows its source row."""
     assert problem.pairs is not None
     source = problem.pairs.source
-    place = deal(problem.pairs.keys, np.zeros(len(source), int), problem.seed)
-    dealt = [place % max(len(folds), N_FOLDS) == index for index in range(len(folds))]
+    place = unit_order(problem.pairs.keys, np.zeros(len(source), int), problem.seed)
+    by_key = [place % max(len(folds), N_FOLDS) == index for index in range(len(folds))]
     if len(folds) == 1:
-        return dealt
+        return by_key
     return [
         np.where(source == UNKNOWN, held, ~fold.train[source])
-        for fold, held in zip(folds, dealt, strict=True)
+        for fold, held in zip(folds, by_key, strict=True)
     ]
 
 
@@ -97,3 +132,6 @@ def sample_rows(problem: Problem, most: int) -> tuple[np.ndarray, Problem]:
     return rows, replace(
         sample, weight=sample.weight * (sizes[groups[rows]] / np.ceil(quota[groups[rows]]))
     )
+
+
+deal = unit_order  # OLD

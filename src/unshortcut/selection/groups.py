@@ -12,7 +12,7 @@ _FEW_ROWS = 5
 
 def class_indices(problem: Problem) -> np.ndarray:
     """The labels; for regression, one class that holds every row."""
-    return problem.y if problem.n_classes else np.zeros(len(problem), int)
+    return problem.task.strata(problem.y)
 
 
 def group_indices(problem: Problem) -> np.ndarray:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
-from unshortcut._errors import UnshortcutError, suggestion
-from unshortcut.heads.head import LinearHead, row_blocks
+from unshortcut._errors import check_choice
+from unshortcut.heads.head import row_blocks
+from unshortcut.heads.linear.head import LinearHead
 from unshortcut.specs import SCALES
 
 # Ranges further than this from the median column's are taken to be in other units.
@@ -23,8 +24,7 @@ class Scaler:
     @classmethod
     def fit(cls, X: np.ndarray, weight: np.ndarray | None = None, mode: str = "auto") -> "Scaler":
         """`global` uses one scale, `columns` one each, `auto` one but for columns far off it."""
-        if mode not in SCALES:
-            raise UnshortcutError(f"Unknown scale {mode!r}. {suggestion(mode, SCALES)}")
+        check_choice("scale", mode, SCALES)
         weight = np.ones(len(X)) if weight is None else weight
         center, variance, spread = _moments(X, weight / weight.sum())
         varies = spread > 0

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from unshortcut.heads.linear.logistic import logits
 from unshortcut.heads.linear.restriction import Restriction
-from unshortcut.methods.grit.candidates import Setting
+from unshortcut.methods.grit.settings import Removal
 from unshortcut.methods.grit.shift import PairFolds
+from unshortcut.problem import Problem
 from unshortcut.selection.groups import equalise
-from unshortcut.selection.tuning import Choice, Tuner
+from unshortcut.selection.search import Choice, GridSearch
 
 _SPECTRUM_KEPT = 64
 _NEAR_CHANCE = 0.2  # of the way from chance to perfect
@@ -27,13 +27,13 @@ class Diagnosis:
 
 
 def diagnose(
-    tuner: Tuner, pairs: PairFolds, choice: Choice, setting: Setting, restriction: Restriction
+    search: GridSearch, pairs: PairFolds, choice: Choice, removal: Removal, restriction: Restriction
 ) -> Diagnosis:
-    flips = _flip_rate(tuner, pairs, choice.coefs)
-    figures = {**pair_figures(pairs, setting), "held_out_pairs_flipped": flips}
+    flips = _flip_rate(search, pairs, choice)
+    figures = {**pair_figures(pairs, removal), "held_out_pairs_flipped": flips}
     notes = [f"{flips:.1%} of held-out pairs still get different answers."] * (pairs.n_pairs > 1)
-    if setting.rank:
-        figures["class_difference_removed"] = _class_difference_removed(tuner, restriction)
+    if removal.rank:
+        figures["class_difference_removed"] = _class_difference_removed(search, restriction)
         notes.insert(
             0,
             f"That removes {figures['pair_energy_removed']:.0%} of the pairs' energy, and "
@@ -43,21 +43,21 @@ def diagnose(
     warnings = []
     if pairs.whole.rank and (flips > _MANY_FLIPS or pairs.n_pairs < _PAIRS_TO_CHECK):
         warnings += coverage_warnings(pairs)
-    if not setting.is_nothing():
-        sample = tuner.sample
-        warnings += signal_warnings(choice.held_out, sample.y, sample.weight * tuner.held)
+    if not removal.is_nothing():
+        sample = search.sample
+        warnings += signal_warnings(sample, choice.held_out, search.held)
     return Diagnosis(figures, notes, warnings)
 
 
-def pair_figures(pairs: PairFolds, setting: Setting) -> dict[str, Any]:
+def pair_figures(pairs: PairFolds, removal: Removal) -> dict[str, Any]:
     energies = pairs.whole.energies
     figures = {
         "n_pairs": pairs.n_pairs,
         "spectrum": (energies[:_SPECTRUM_KEPT] / (energies.sum() or 1)).tolist(),
         "pair_coverage": pairs.coverage(),
     }
-    if setting.rank is not None:
-        figures["pair_energy_removed"] = pairs.whole.share_removed(setting.rank)
+    if removal.rank is not None:
+        figures["pair_energy_removed"] = pairs.whole.share_removed(removal.rank)
     return figures
 
 
@@ -73,10 +73,11 @@ def coverage_warnings(pairs: PairFolds) -> list[str]:
     return [f"The pairs may be too few to cover the shift: {evidence}. Add more pairs."]
 
 
-def signal_warnings(scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> list[str]:
+def signal_warnings(problem: Problem, scores: np.ndarray, held: np.ndarray) -> list[str]:
     """Warn if held-out scores do little better than guessing."""
+    y, task = problem.y, problem.task
     chance = 1 / len(np.unique(y))
-    accuracy = equalise(y, None, weight) @ (scores.argmax(axis=1) == y)
+    accuracy = equalise(y, None, problem.weight * held) @ task.merit(task.decide(scores), y)
     if accuracy >= chance + _NEAR_CHANCE * (1 - chance):
         return []
     return [
@@ -87,20 +88,32 @@ def signal_warnings(scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> li
     ]
 
 
-def _flip_rate(tuner: Tuner, pairs: PairFolds, coefs: np.ndarray) -> float:
-    given = tuner.sample.pairs
+def _flip_rate(search: GridSearch, pairs: PairFolds, choice: Choice) -> float:
+    """The share of held-out pairs whose two sides get different answers."""
+    given = search.sample.pairs
     assert given is not None
     flipped = []
-    for held, coef in zip(pairs.held, coefs, strict=True):
-        a, b = (
-            logits(tuner.scaled(side[held]), coef).argmax(axis=1) for side in (given.a, given.b)
-        )
+    for model, fold in choice.models:
+        sides = (search.scaled(side[pairs.held[fold.index]]) for side in (given.a, given.b))
+        a, b = (search.sample.task.decide(model.scores(side)) for side in sides)
         flipped.append(a != b)
     return float(np.concatenate(flipped).mean())
 
 
-def _class_difference_removed(tuner: Tuner, restriction: Restriction) -> float:
-    y = tuner.sample.y
-    means = np.array([tuner.Z[y == label].mean(axis=0, dtype=float) for label in np.unique(y)])
+def _class_difference_removed(search: GridSearch, restriction: Restriction) -> float:
+    y = search.sample.y
+    means = np.array([search.Z[y == label].mean(axis=0, dtype=float) for label in np.unique(y)])
     means -= means.mean(axis=0)
     return float(np.square(means @ restriction.directions.T).sum() / (np.square(means).sum() or 1))
+
+
+def choice_note(removal: Removal, n_pairs: int, rule: str, was_chosen: bool) -> str:
+    how = "by validation under shift" if rule == "shift" else f"by the {rule} rule"
+    reason = f", chosen {how}" if was_chosen else ""
+    pairs = f"{n_pairs:,} pairs" if n_pairs > 1 else "one pair"
+    if removal.is_nothing():
+        return f"GRIT removes nothing (rank 0{reason}): the model is tuned as without the {pairs}."
+    if removal.rank is None:
+        penalty = f"penalty {removal.pair_penalty:.3g}{reason}"
+        return f"GRIT penalises the differences of {pairs} ({penalty})."
+    return f"GRIT projects out what differs within {pairs} (rank {removal.rank}{reason})."

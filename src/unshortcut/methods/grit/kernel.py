@@ -5,22 +5,22 @@ from dataclasses import replace
 import numpy as np
 
 from unshortcut._hashing import hash_rows, mix
-from unshortcut.heads.head import KernelHead
+from unshortcut.heads import KernelHead
 from unshortcut.heads.linear.scaling import Scaler
+from unshortcut.methods.base import Method
 from unshortcut.methods.grit.diagnostics import signal_warnings
-from unshortcut.methods.grit.kernel_search import KernelSearch, svm_weights
+from unshortcut.methods.grit.kernel_search import KernelSearch, KernelSettings, svm_weights
 from unshortcut.methods.grit.kernel_solvers import (
     CorrectedGram,
     Grams,
-    KernelSettings,
+    SVMParameters,
     check_size,
     solve_nystrom,
 )
-from unshortcut.methods.options import Options
-from unshortcut.problem import Fit, Problem
+from unshortcut.problem import FitResult, Problem
 from unshortcut.selection.folds import make_folds, sample_rows
 from unshortcut.selection.groups import group_indices
-from unshortcut.selection.rules import calibrating_factor
+from unshortcut.selection.scorer import calibrating_factor
 
 _SELECTION_ROWS = 3000
 _EXACT_ROWS = 8000
@@ -28,12 +28,12 @@ _LANDMARKS = 2048
 _MOST_PAIRS = 4096  # their Gram matrix is factorised for every setting and fold
 
 
-def fit_kernel_grit(given: Problem, options: Options) -> Fit:
+def fit_kernel_grit(given: Problem, settings: KernelSettings) -> FitResult:
     problem, copy_of = _without_repeats(given)
     n_rows = int(problem.trains.sum())
-    n_landmarks = options.n_components or (n_rows if n_rows <= _EXACT_ROWS else _LANDMARKS)
+    n_landmarks = settings.n_components or (n_rows if n_rows <= _EXACT_ROWS else _LANDMARKS)
     check_size(n_rows, n_landmarks, min(len(problem.pairs or ()), _MOST_PAIRS))
-    scaler = Scaler.fit(problem.X, problem.weight * problem.trains, options.scale)
+    scaler = Scaler.fit(problem.X, problem.weight * problem.trains, settings.scale)
     rows, sample = sample_rows(problem, _SELECTION_ROWS)
     if sample.pairs is not None and len(sample.pairs) > _MOST_PAIRS:
         sample = replace(
@@ -41,22 +41,22 @@ def fit_kernel_grit(given: Problem, options: Options) -> Fit:
         )
     # A sample's weights stand for all the rows; undo that, so that C means what it says.
     sample = replace(sample, weight=sample.weight * (len(sample) / len(problem)))
-    search = KernelSearch(sample, scaler, options)
+    search = KernelSearch(sample, scaler, settings)
     best = search.best()
-    settings, scores, flips = best.settings, best.held_out, best.flips
-    if options.C is None:  # keep the balance of mean loss and penalty that was validated
+    parameters, scores, flips = best.parameters, best.held_out, best.flips
+    if settings.C is None:  # keep the balance of mean loss and penalty that was validated
         trained = np.mean([sample.weight[fold.train].sum() for fold in search.folds])
-        settings = replace(
-            settings, C=float(settings.C * trained / problem.weight[problem.trains].sum())
+        parameters = replace(
+            parameters, C=float(parameters.C * trained / problem.weight[problem.trains].sum())
         )
 
-    landmarks, weights, bias, solver = _fit_all(problem, scaler, settings, n_landmarks, search)
+    landmarks, weights, bias, solver = _fit_all(problem, scaler, parameters, n_landmarks, search)
     factor = 1.0
     if len(search.trials) > 1:
-        factor = calibrating_factor(scores, sample.y, search.judge.shares, len(sample))
+        factor = calibrating_factor(scores, sample.y, search.scorer.shares, len(sample))
     head = KernelHead(
         scaler.center, scaler.scale, landmarks, factor * weights, factor * bias,
-        settings.kernel, settings.gamma, settings.degree,
+        parameters.kernel, parameters.gamma, parameters.degree,
     )  # fmt: skip
     held_out = np.full((len(problem), problem.n_classes), np.nan)
     held_out[rows[search.held]] = factor * scores[search.held]
@@ -65,15 +65,15 @@ def fit_kernel_grit(given: Problem, options: Options) -> Fit:
     warnings = []
     if len(search.A):
         notes.append(f"{flips:.1%} of held-out pairs still get different answers.")
-        if settings.pair_penalty:
-            warnings = signal_warnings(scores, sample.y, sample.weight * search.held)
+        if parameters.pair_penalty:
+            warnings = signal_warnings(sample, scores, search.held)
         else:
             notes.append("No pair penalty did best, so the pairs remove nothing.")
-    return Fit(
+    return FitResult(
         head,
         "kernel-grit",
-        balanced=options.balance,
-        settings={**vars(settings), "solver": solver},
+        balanced=settings.balance,
+        settings={**vars(parameters), "solver": solver},
         diagnostics={"held_out_pairs_flipped": flips} if len(search.A) else {},
         notes=tuple(notes),
         warnings=tuple(warnings),
@@ -103,17 +103,17 @@ def _without_repeats(problem: Problem) -> tuple[Problem, np.ndarray]:
 def _fit_all(
     problem: Problem,
     scaler: Scaler,
-    settings: KernelSettings,
+    parameters: SVMParameters,
     n_landmarks: int,
     search: KernelSearch,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, str]:
     """Landmarks, their weights, the bias, and which solver found them."""
     rows, A, B = np.flatnonzero(problem.trains), search.A, search.B
-    y, weight = problem.y[rows], svm_weights(problem, problem.trains, search.options)
+    y, weight = problem.y[rows], svm_weights(problem, problem.trains, search.settings)
     if n_landmarks >= len(rows):
         Z = scaler.transform(problem.X[rows], float)
-        corrected = CorrectedGram(Grams.of(Z, A, B, settings), settings.pair_penalty)
-        on_rows, on_pairs, bias = corrected.solve(y, problem.n_classes, weight, settings.C)
+        corrected = CorrectedGram(Grams.of(Z, A, B, parameters), parameters.pair_penalty)
+        on_rows, on_pairs, bias = corrected.solve(y, problem.n_classes, weight, parameters.C)
         landmarks, weights = np.r_[Z, A, B], np.r_[on_rows, on_pairs, -on_pairs]
         used = weights.any(axis=1)
         return landmarks[used], weights[used], bias, "exact"
@@ -122,5 +122,10 @@ def _fit_all(
     # The far ends of pairs may lie where no training row does, so some become landmarks too.
     ends = B[: n_landmarks // 4]
     landmarks = np.r_[Z[chosen[len(ends) :]], ends].astype(float)
-    weights, bias = solve_nystrom(Z, (A, B), landmarks, y, problem.n_classes, weight, settings)
+    weights, bias = solve_nystrom(Z, (A, B), landmarks, y, problem.n_classes, weight, parameters)
     return landmarks, weights, bias, f"Nyström, {len(landmarks):,} landmarks"
+
+
+KERNEL_GRIT = Method(
+    "kernel-grit", {"classification": fit_kernel_grit}, settings=KernelSettings, needs="pairs"
+)

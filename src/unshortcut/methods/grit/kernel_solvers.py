@@ -7,13 +7,14 @@ from scipy.linalg import cholesky, solve_triangular
 from sklearn.svm import SVC
 
 from unshortcut._memory import check_fits
-from unshortcut.heads.head import Kernel, gram, row_blocks
+from unshortcut.heads.head import row_blocks
+from unshortcut.heads.kernel import Kernel, gram
 from unshortcut.heads.linear.logistic import fit_logistic
 from unshortcut.methods.grit.subspace import Subspace
 
 
 @dataclass(frozen=True)
-class KernelSettings:
+class SVMParameters:
     kernel: Kernel
     gamma: float
     degree: int
@@ -33,8 +34,8 @@ class Grams:
     pairs: np.ndarray  # (pairs, pairs)
 
     @classmethod
-    def of(cls, Z: np.ndarray, A: np.ndarray, B: np.ndarray, settings: KernelSettings) -> "Grams":
-        k = settings.gram
+    def of(cls, Z: np.ndarray, A: np.ndarray, B: np.ndarray, parameters: SVMParameters) -> "Grams":
+        k = parameters.gram
         return cls(k(Z, Z), k(A, Z) - k(B, Z), k(A, A) - k(A, B) - k(B, A) + k(B, B))
 
     def take(self, rows: np.ndarray, pairs: np.ndarray) -> "Grams":
@@ -102,23 +103,23 @@ def solve_nystrom(
     y: np.ndarray,
     n_classes: int,
     weight: np.ndarray,
-    settings: KernelSettings,
+    parameters: SVMParameters,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The logistic head on Nyström features: weights on the landmarks, and the bias."""
-    values, vectors = np.linalg.eigh(settings.gram(landmarks, landmarks))
+    values, vectors = np.linalg.eigh(parameters.gram(landmarks, landmarks))
     kept = values > 1e-6 * values[-1]
     embedding = vectors[:, kept] / np.sqrt(values[kept])
-    center = settings.gram(landmarks, landmarks).mean(axis=0)
+    center = parameters.gram(landmarks, landmarks).mean(axis=0)
     features = np.empty((len(Z), kept.sum()), np.float32)
     fast_landmarks, fast_embedding = landmarks.astype(Z.dtype), embedding.astype(Z.dtype)
     for rows in row_blocks(len(Z), len(landmarks)):
-        centred = settings.gram(Z[rows], fast_landmarks) - center.astype(Z.dtype)
+        centred = parameters.gram(Z[rows], fast_landmarks) - center.astype(Z.dtype)
         features[rows] = centred @ fast_embedding
     differences = (
-        settings.gram(pairs[0], landmarks) - settings.gram(pairs[1], landmarks)
+        parameters.gram(pairs[0], landmarks) - parameters.gram(pairs[1], landmarks)
     ) @ embedding
-    alpha = 1 / (settings.C * weight.sum())
-    restriction = Subspace.of(differences).soft(settings.pair_penalty * alpha)
+    alpha = 1 / (parameters.C * weight.sum())
+    restriction = Subspace.of(differences).soft(parameters.pair_penalty * alpha)
     coef = fit_logistic(features, y, n_classes, weight, alpha, restriction)
     weights = embedding @ coef[:, :-1].T
     bias = coef[:, -1] - center @ weights

@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unshortcut.heads.head import LinearHead
-from unshortcut.heads.linear.restriction import Restriction
-from unshortcut.methods.fsr.weights import contradiction_weights, strongest_feature_margins
+from unshortcut.heads import LinearHead
+from unshortcut.methods.contradiction import contradiction_weights, strongest_feature_margins
+from unshortcut.methods.grit.settings import Removal
+from unshortcut.methods.grit.shift import PairFolds
 from unshortcut.problem import Problem
 from unshortcut.selection.groups import equalise
-from unshortcut.selection.rules import Judge
-from unshortcut.selection.tuning import Choice, Credit, Tuner
+from unshortcut.selection.scorer import Scorer
+from unshortcut.selection.search import Choice, GridSearch
 
 _CLEAR_GAIN = 1.64  # standard errors
 _RANKS = (1, 2, 4, 8, 16, 32)
@@ -31,35 +32,41 @@ class Rebalanced:
 
 
 def rebalance(
-    tuner: Tuner,
+    search: GridSearch,
     first: Choice,
-    directions: np.ndarray,
-    by_fold: list[Restriction],
-    earn: Credit,
+    pairs: PairFolds,
+    removal: Removal,
     alphas: list[float],
 ) -> Rebalanced | None:
     """The fit with those weights, if the disagreeing rows lag out of fold and then catch up."""
-    disagrees = _disagreeing_rows(tuner, directions)
+    disagrees = _disagreeing_rows(search, removal.restrict(pairs.whole).directions)
     if disagrees is None:
         return None
-    problem, sample, sampled = tuner.problem, tuner.sample, disagrees[tuner.rows]
-    before = (first.held_out.argmax(axis=1) == sample.y) * 1.0
-    if not (sampled & tuner.held).any() or not (~sampled & tuner.held).any():
+    problem, sample, sampled = search.problem, search.sample, disagrees[search.rows]
+    before = (sample.task.decide(first.held_out) == sample.y) * 1.0
+    if not (sampled & search.held).any() or not (~sampled & search.held).any():
         return None
     few, many = (
-        Judge(sample.without_attributes(), "groups", tuner.held & kind)
+        Scorer(sample.without_attributes(), "groups", search.held & kind)
         for kind in (sampled, ~sampled)
     )
-    if many.score(before) - few.score(before) < 2 * np.hypot(many.error(before), few.error(before)):
+    if many.score(before) - few.score(before) < 2 * np.hypot(
+        many.standard_error(before), few.standard_error(before)
+    ):
         return None
 
-    def weigh(_: Problem, rows: np.ndarray) -> np.ndarray:
+    def weighting(_: Problem, rows: np.ndarray) -> np.ndarray:
         return contradiction_weights(sample.y, sampled, sample.n_classes, sample.weight * rows)
 
-    second = tuner.choose(weigh, alphas, first.judge, [by_fold], earn)
-    gain = (second.held_out.argmax(axis=1) == sample.y) - before
-    net, net_error = few.score(gain) + many.score(gain), np.hypot(few.error(gain), many.error(gain))
-    if few.score(gain) <= _CLEAR_GAIN * few.error(gain) or net < -net_error:
+    second = search.choose(
+        weighting, alphas, first.scorer, [pairs.restrictions(removal)], pairs.survival
+    )
+    gain = (sample.task.decide(second.held_out) == sample.y) - before
+    net, net_error = (
+        few.score(gain) + many.score(gain),
+        np.hypot(few.standard_error(gain), many.standard_error(gain)),
+    )
+    if few.score(gain) <= _CLEAR_GAIN * few.standard_error(gain) or net < -net_error:
         return None
     note = (
         "Some of the shortcut outlived the projection, so the "
@@ -72,12 +79,12 @@ def rebalance(
     return Rebalanced(second, weight, note)
 
 
-def _disagreeing_rows(tuner: Tuner, directions: np.ndarray) -> np.ndarray | None:
+def _disagreeing_rows(search: GridSearch, directions: np.ndarray) -> np.ndarray | None:
     """By the fewest removed directions that predict the label: later ones hold real signal too."""
-    problem, directions = tuner.problem, directions[: _RANKS[-1]]
-    coordinates = LinearHead((directions / tuner.scaler.scale).T, np.zeros(len(directions))).scores(
-        problem.X
-    )
+    problem, directions = search.problem, directions[: _RANKS[-1]]
+    coordinates = LinearHead(
+        (directions / search.scaler.scale).T, np.zeros(len(directions))
+    ).scores(problem.X)
     shares, chance = equalise(problem.y, None, problem.weight), 1 / problem.n_classes
     wrong = [
         strongest_feature_margins(replace(problem, view=coordinates[:, :rank]), "global") < 0

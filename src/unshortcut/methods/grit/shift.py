@@ -1,17 +1,19 @@
-"""Validation under shift. Ordinary validation rewards the shortcut, so it cannot choose a rank."""
+"""Validation under shift: a held-out row counts only if it stays right when moved as pairs are.
 
-from collections.abc import Callable
+Ordinary validation rewards a model for using the shortcut, so it cannot say how much to remove.
+"""
 
 import numpy as np
 
 from unshortcut._hashing import mix
 from unshortcut.heads.head import row_blocks
-from unshortcut.heads.linear.logistic import logits
+from unshortcut.heads.learner import ScaledModel
 from unshortcut.heads.linear.restriction import Restriction
+from unshortcut.heads.linear.scaling import Scaler
+from unshortcut.methods.grit.settings import Removal
 from unshortcut.methods.grit.subspace import Subspace, rounding_noise
 from unshortcut.problem import Problem
 from unshortcut.selection.folds import Fold, held_pairs
-from unshortcut.selection.tuning import Credit
 
 _MOST_SHIFTS = 64
 
@@ -40,8 +42,8 @@ def survival(scores: np.ndarray, y: np.ndarray, shifts: np.ndarray) -> np.ndarra
 class PairFolds:
     """Scaled pair differences, split so that each fold is judged by pairs that it did not see."""
 
-    def __init__(self, problem: Problem, folds: list[Fold], scale: np.ndarray) -> None:
-        pairs = problem.pairs
+    def __init__(self, problem: Problem, folds: list[Fold], scaler: Scaler) -> None:
+        pairs, scale = problem.pairs, scaler.scale
         assert pairs is not None
         differences = pairs.differences() / scale
         floor = rounding_noise(pairs.a / scale)
@@ -54,31 +56,26 @@ class PairFolds:
             self.held.append(order[held[order]] if held.any() else order)
             self.kept.append(order[~held[order]] if not held.all() else order)
         self.subspaces = [Subspace.of(differences[kept], floor) for kept in self.kept]
-        self.shifts = [differences[held] for held in self.held]
+        self.differences = [differences[held] for held in self.held]
+        self._first_sides = [scaler.transform(pairs.a[held]) for held in self.held]
+        self._y = problem.y
 
-    def earn(self, y: np.ndarray, folds: list[Fold]) -> Credit:
-        """The credit of held-out rows under each fold's held-out pairs."""
-
-        def earned(fold: int, coef: np.ndarray, scores: np.ndarray) -> np.ndarray:
-            return survival(scores, y[folds[fold].held], self.swings(fold, coef))
-
-        return earned
-
-    def swings(self, fold: int, coef: np.ndarray) -> np.ndarray:
-        """How far each held-out pair moves each class's logit."""
-        return logits(self.shifts[fold], np.c_[coef[:, :-1], np.zeros(len(coef))])
+    def survival(self, model: ScaledModel, fold: Fold, scores: np.ndarray) -> np.ndarray:
+        """The row scores of a fold's held-out rows, under its held-out pairs."""
+        shifts = model.shifts(self._first_sides[fold.index], self.differences[fold.index])
+        return survival(scores, self._y[fold.held], shifts)
 
     def coverage(self) -> float:
         """The share of held-out pairs' energy that lies in the span of the other pairs."""
         inside = sum(
             np.square(shifts @ subspace.directions.T).sum()
-            for shifts, subspace in zip(self.shifts, self.subspaces, strict=True)
+            for shifts, subspace in zip(self.differences, self.subspaces, strict=True)
         )
-        return float(inside / (sum(np.square(shifts).sum() for shifts in self.shifts) or 1))
+        return float(inside / (sum(np.square(shifts).sum() for shifts in self.differences) or 1))
 
-    def restrictions(self, restrict: Callable[[Subspace, float], Restriction]) -> list[Restriction]:
+    def restrictions(self, removal: Removal) -> list[Restriction]:
         """One for each fold, given that fold's subspace and its share of the pairs."""
         return [
-            restrict(subspace, len(kept) / self.n_pairs)
+            removal.restrict(subspace, len(kept) / self.n_pairs)
             for subspace, kept in zip(self.subspaces, self.kept, strict=True)
         ]

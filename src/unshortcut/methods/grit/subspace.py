@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.linalg
 
 from unshortcut.heads.linear.restriction import Restriction
 
@@ -22,7 +23,7 @@ class Subspace:
             return cls(differences, np.empty(0))
         if len(differences) > 2 * differences.shape[1]:
             differences = np.asarray(np.linalg.qr(differences, mode="r"))
-        _, values, directions = np.linalg.svd(differences, full_matrices=False)
+        _, values, directions = svd(differences)
         # Features are often rounded to float32 on the way here, which is not a direction.
         kept = values > max(10 * _ROUNDING * values.max(initial=0), noise_floor)
         return cls(directions[kept], values[kept] ** 2)
@@ -55,7 +56,22 @@ class Subspace:
         return float(self.energies[:rank].sum() / (self.energies.sum() or 1))
 
 
+def svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The thin SVD. The fast driver can fail where singular values repeat, as in one-hot tables."""
+    try:
+        return np.linalg.svd(matrix, full_matrices=False)
+    except np.linalg.LinAlgError:
+        return scipy.linalg.svd(matrix, full_matrices=False, lapack_driver="gesvd")
+
+
 def rounding_noise(rows: np.ndarray) -> float:
     """The largest singular value that rounding these rows to float32 could produce."""
     size = np.sqrt(np.mean(np.square(rows, dtype=float)))
     return float(_ROUNDING * size * (np.sqrt(len(rows)) + np.sqrt(rows.shape[1])))
+
+
+def unscaled_directions(restriction: Restriction, scale: np.ndarray) -> np.ndarray | None:
+    """Orthonormal rows that span the removed directions, in the user's own units."""
+    if restriction.stiffness is not None:
+        return None
+    return np.linalg.qr((restriction.directions * scale).T)[0].T

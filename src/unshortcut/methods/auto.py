@@ -1,0 +1,33 @@
+"""The default method: what the user knows picks another. FSR can do harm, so it is never picked."""
+
+from unshortcut.methods.base import Method
+from unshortcut.methods.finetuning import FINETUNED_AUTO
+from unshortcut.methods.grit.matched import fit_attribute
+from unshortcut.methods.grit.method import fit_grit
+from unshortcut.methods.grit.regression import fit_grit_regression
+from unshortcut.methods.grit.settings import GritSettings
+from unshortcut.methods.ridge import fit_balanced_ridge, fit_ridge
+from unshortcut.methods.weighted import fit_plain
+from unshortcut.problem import FitResult, Problem
+
+
+def _classify(problem: Problem, settings: GritSettings) -> FitResult:
+    if problem.pairs is not None:
+        return fit_grit(problem, settings)
+    return (fit_attribute if problem.has_attribute else fit_plain)(problem, settings)
+
+
+def _regress(problem: Problem, settings: GritSettings) -> FitResult:
+    if problem.pairs is not None:
+        return fit_grit_regression(problem, settings)
+    return (fit_balanced_ridge if problem.has_attribute else fit_ridge)(problem, settings)
+
+
+AUTO = Method(
+    "auto",
+    {"classification": _classify, "regression": _regress},
+    settings=GritSettings,
+    may_use=("pairs",),
+    compared_with=("pairs", "attribute"),
+    finetuning=FINETUNED_AUTO,
+)

@@ -1,0 +1,70 @@
+"""Rows that contradict the strongest feature, and weights that make them count as much as the rest.
+
+FSR trains with these weights. GRIT uses them for what its projection leaves of a shortcut.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from unshortcut.heads.head import row_blocks
+from unshortcut.heads.linear.logistic import logistic_path, logits
+from unshortcut.heads.linear.restriction import Restriction
+from unshortcut.heads.linear.scaling import Scaler
+from unshortcut.problem import Problem
+from unshortcut.selection.folds import CrossFit, Fold, make_folds
+from unshortcut.selection.groups import balanced_weights, equalise
+from unshortcut.selection.scorer import margins
+
+STRONG_ALPHA = 0.01  # so strong that a model learns little but the strongest feature
+FEWEST_CONTRADICTING = 10
+_LARGEST_RATIO = 100.0
+_LARGEST_EMPHASIS = 4.0
+
+
+def strongest_feature_margins(
+    problem: Problem, scale: str = "auto", restriction: Restriction | None = None
+) -> np.ndarray:
+    """Each row's margin under a strongly regularised model that never saw it.
+
+    A negative margin contradicts the strongest feature: of the weak view, if there is one.
+    """
+    problem = replace(
+        problem.without_attributes(), cv=None if problem.cv == "validation" else problem.cv
+    )
+    X, y = problem.X if problem.view is None else problem.view, problem.y
+    Z = Scaler.fit(X, problem.weight * problem.trains, scale).transform(
+        X, float if X.size < 1e5 else np.float32
+    )
+    folds = make_folds(problem)
+    weights = np.array([balanced_weights(problem, fold.train) for fold in folds])
+    restrictions = [restriction] * len(folds)
+    (coefs,) = logistic_path(Z, y, problem.n_classes, weights, restrictions, [STRONG_ALPHA])
+
+    def held_margins(coef: np.ndarray, fold: Fold) -> np.ndarray:
+        held = np.flatnonzero(fold.held)
+        parts = (held[part] for part in row_blocks(len(held), Z.shape[1]))
+        return np.concatenate([margins(logits(Z[rows], coef), y[rows]) for rows in parts])
+
+    return CrossFit(folds, list(coefs)).held_out(held_margins, fill=np.nan)
+
+
+def contradiction_weights(
+    y: np.ndarray, margin: np.ndarray, n_classes: int, weight: np.ndarray | None = None
+) -> np.ndarray:
+    """Weights with mean 1 and the classes balanced, from held-out margins.
+
+    Contradicting rows share half of their class's weight in proportion to how far they miss:
+    a near miss is often just a hard row. A class with too few of them stays flat. A mask of the
+    contradicting rows may stand in for the margins.
+    """
+    weight = np.ones(len(y)) if weight is None else weight
+    miss = margin.astype(float) if margin.dtype == bool else np.where(margin < 0, -margin, 0)
+    against = np.bincount(y, weight * (miss > 0), n_classes)
+    agreeing = np.bincount(y, weight * (miss == 0), n_classes)
+    enough = against >= FEWEST_CONTRADICTING
+    against[~enough] = 1
+    mean_miss = np.where(enough, np.bincount(y, weight * miss, n_classes) / against, 1)
+    emphasis = np.minimum(miss / mean_miss[y], _LARGEST_EMPHASIS)
+    factor = np.maximum(np.minimum(agreeing / against, _LARGEST_RATIO)[y] * emphasis, 1)
+    return len(y) * equalise(y, None, weight * np.where(enough[y], factor, 1))

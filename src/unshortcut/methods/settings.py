@@ -1,0 +1,112 @@
+"""What a caller may fix about a method. Whatever is left as None, the method chooses.
+
+A number fixes a setting, and a sequence gives the candidates. Each method has a settings type with
+just the fields that it uses; these are the shared ones.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+
+from unshortcut._errors import UnshortcutError, check_choice
+from unshortcut.heads import LEARNERS
+from unshortcut.heads.learner import Learner
+from unshortcut.heads.linear.logistic import ALPHAS
+from unshortcut.selection.groups import balanced_weights, plain_weights
+from unshortcut.selection.scorer import RULES
+from unshortcut.selection.search import Weighting
+
+# `compare` allows 24 candidates: these six, by task, for four values of a method's own setting.
+BUDGET_ALPHAS = {
+    "classification": tuple(np.logspace(-1, -5, 6).tolist()),
+    "regression": tuple(np.logspace(-2, -9, 6).tolist()),
+}
+LINEAR_ONLY = dict.fromkeys(("rank", "alpha"), "a linear head on frozen features")
+
+
+def number(default: float | None = None, *, whole: bool = False, zero: bool = False) -> Any:
+    """A field whose values must be above 0 or, if `zero` is set, 0 or more."""
+    return field(default=default, metadata={"whole": whole, "zero": zero})
+
+
+def as_list(setting: Any) -> list[Any]:
+    return np.atleast_1d(setting).tolist()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    selection: str | None = None  # one of RULES
+
+    # A flag that the type lacks gets a warning, or an error if this says what it belongs with.
+    ONLY_WITH: ClassVar[Mapping[str, str]] = {
+        **dict.fromkeys(("epochs", "batch_size", "learning_rate"), "--finetune"),
+        "kernel": "--method kernel-grit",
+        "n_models": "--method fsr-paper",
+    }
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            if each.metadata and getattr(self, each.name) is not None:
+                _check_numbers(each.name, getattr(self, each.name), **each.metadata)
+        if self.selection is not None:
+            check_choice("selection rule", self.selection, RULES)
+
+    @classmethod
+    def names(cls) -> set[str]:
+        return {each.name for each in fields(cls)}
+
+    def rule(self, usual: str) -> str:
+        """The selection rule of a fit without pairs, where `shift` cannot apply."""
+        return usual if self.selection in (None, "shift") else str(self.selection)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlphaSettings(Settings):
+    """For a model of scaled features whose weights are penalised by `alpha`."""
+
+    scale: str = "auto"
+    alpha: float | Sequence[float] | None = number()
+
+    def alphas(self, default: Sequence[float] = ALPHAS) -> list[float]:
+        """The candidates, strongest first."""
+        return sorted(as_list(default if self.alpha is None else self.alpha), reverse=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnerSettings(AlphaSettings):
+    """For a method that only weights rows or projects features, and so suits any learner."""
+
+    head: str | Learner = "linear"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.head, str):
+            check_choice("head", self.head, list(LEARNERS))
+
+    @property
+    def learner(self) -> Learner:
+        return LEARNERS[self.head] if isinstance(self.head, str) else self.head
+
+    def alphas(self, default: Sequence[float] = ()) -> list[float]:
+        return super().alphas(default or self.learner.alphas)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BalanceSettings(LearnerSettings):
+    balance: bool = True  # whether classes, and attribute values within a class, count equally
+
+    @property
+    def weighting(self) -> Weighting:
+        return balanced_weights if self.balance else plain_weights
+
+
+def _check_numbers(name: str, setting: Any, *, whole: bool, zero: bool) -> None:
+    values = as_list(setting)
+    kind: Any = Integral if whole else Real
+    valid = (isinstance(v, kind) and v < np.inf and (v >= 0 if zero else v > 0) for v in values)
+    if not values or not all(valid):
+        noun, bound = "a whole number" if whole else "a number", "0 or more" if zero else "above 0"
+        raise UnshortcutError(f"{name} must be {noun}, {bound}, not {setting!r}.")

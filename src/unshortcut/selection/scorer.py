@@ -1,0 +1,120 @@
+"""Scoring held-out predictions, to choose among settings.
+
+Each held-out row gets a *row score*: about 1 if it was answered rightly and 0 if not. A rule turns
+the row scores into one figure:
+
+`groups`     The mean accuracy over groups; the strongest setting within one standard error.
+`shift`      The same, but a row counts only if it stays right when moved by held-out pairs.
+`in-domain`  The best ordinary accuracy over all held-out rows.
+`oracle`     The best worst-group accuracy on the validation rows, where a caller has put test rows.
+"""
+
+import numpy as np
+from scipy.special import log_softmax
+
+from unshortcut._errors import UnshortcutError
+from unshortcut.problem import Problem
+from unshortcut.selection.groups import class_indices, equalise, group_indices
+from unshortcut.units import UNKNOWN
+
+RULES = ("shift", "groups", "in-domain", "oracle")
+_SMALLEST_ORACLE_GROUP = 20
+_TEMPERATURES = 2.0 ** np.arange(-3, 12.1, 0.25)
+
+
+def margins(scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The true class's score minus the largest other, for scores (rows, classes)."""
+    own = np.arange(len(y)), y
+    others = scores.copy()
+    others[own] = -np.inf
+    return scores[own] - others.max(axis=1)
+
+
+def correctness(scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Row scores: 1 if right and 0 if wrong, and a trace of the margin to break ties."""
+    margin = margins(scores, y)
+    return (margin > 0) + 1e-5 * np.tanh(margin / 4)
+
+
+class Scorer:
+    """One rule, applied to the masked rows. `shares` is how much each row counts."""
+
+    def __init__(self, problem: Problem, rule: str, held: np.ndarray) -> None:
+        self.rule, self.units = rule, np.unique(problem.units, return_inverse=True)[1]
+        validation = held & ~problem.trains
+        if rule == "oracle" and not validation.any():
+            raise UnshortcutError("The oracle rule needs rows to look at: give validation rows.")
+        if rule == "oracle":
+            held = validation
+        weight = problem.weight * held
+        if rule == "in-domain":
+            self.shares, self.groups = weight / weight.sum(), np.zeros(len(problem), int)
+        else:
+            self.shares = _group_shares(problem, weight)
+            one_attribute = problem.attributes.shape[1] == 1
+            self.groups = group_indices(problem) if one_attribute else class_indices(problem)
+
+    def score(self, row_scores: np.ndarray) -> np.ndarray:
+        """One figure for each set of row scores, over the last axis."""
+        if self.rule != "oracle":
+            return np.einsum("...i,i->...", row_scores, self.shares)
+        sizes = np.bincount(self.groups, self.shares > 0)
+        judged = np.flatnonzero(sizes >= min(_SMALLEST_ORACLE_GROUP, sizes.max()))
+        members = (self.groups[:, None] == judged) * self.shares[:, None]
+        return (row_scores @ (members / members.sum(axis=0))).min(axis=-1)
+
+    def standard_error(self, row_scores: np.ndarray) -> float:
+        """The standard error of one score, or of a difference, with units as the draws."""
+        totals = np.bincount(self.groups, self.shares)
+        means = np.bincount(self.groups, self.shares * row_scores) / np.where(totals > 0, totals, 1)
+        by_unit = np.bincount(self.units, self.shares * (row_scores - means[self.groups]))
+        return float(np.linalg.norm(by_unit))
+
+    def choose(self, row_scores: np.ndarray) -> tuple[int, int]:
+        """The best of (candidates, strengths, rows), which list the simplest first."""
+        scores = self.score(row_scores)
+        candidate, strength = np.unravel_index(np.argmax(scores.round(9)), scores.shape)
+        if self.rule in ("groups", "shift"):
+            enough = (
+                scores[candidate, strength]
+                - self.standard_error(row_scores[candidate, strength])
+                - 1e-4
+            )
+            strength = np.argmax(scores[candidate] >= enough)
+        return int(candidate), int(strength)
+
+
+def _group_shares(problem: Problem, weight: np.ndarray) -> np.ndarray:
+    y = class_indices(problem)
+    shares = []
+    for values in problem.attributes.T:
+        known = (values != UNKNOWN) & (weight > 0)
+        # A class with no known value at all still has to count.
+        class_is_known = np.bincount(y, known)[y] > 0
+        shares.append(equalise(y, values, weight * (known | ~class_is_known)))
+    return np.mean(shares, axis=0) if shares else equalise(y, None, weight)
+
+
+def calibrating_factor(
+    scores: np.ndarray, y: np.ndarray, shares: np.ndarray, n_units: int
+) -> float:
+    """The multiple of held-out scores whose probabilities are best. It changes no prediction.
+
+    A strong penalty, chosen for robustness, would otherwise leave every probability near chance.
+    """
+    used = shares > 0
+    scores, y, shares = scores[used], y[used], shares[used]
+    doubt = 1 / (n_units + 2)  # keeps the factor finite when every answer is right
+
+    def loss(factor: float) -> float:
+        logs = log_softmax(factor * scores, axis=1)
+        return -shares @ ((1 - doubt) * logs[np.arange(len(y)), y] + doubt * logs.mean(axis=1))
+
+    low, high = 0, len(_TEMPERATURES) - 1
+    while low < high:  # the loss is convex in the factor
+        middle = (low + high) // 2
+        if loss(_TEMPERATURES[middle]) <= loss(_TEMPERATURES[middle + 1]) + 1e-12:
+            high = middle
+        else:
+            low = middle + 1
+    return float(_TEMPERATURES[low])
