@@ -48,7 +48,7 @@ def test_a_folder_gives_its_own_features_at_its_own_size_and_runs_at_another(tmp
     assert image_encoder(folder, 48, CPU).encode(INPUTS).shape == expected.shape
 
 
-@pytest.mark.parametrize("kind", ["test_resnet", "test_vit", "clip", "vit"])
+@pytest.mark.parametrize("kind", ["test_resnet", "test_vit", "clip", "vit", "resnet"])
 def test_fine_tuned_weights_travel_in_the_state_and_have_their_own_cache(tmp_path, kind):
     folder = reference(tmp_path, kind)[0]
     encoder = image_encoder(folder, 48, CPU)
@@ -62,6 +62,17 @@ def test_fine_tuned_weights_travel_in_the_state_and_have_their_own_cache(tmp_pat
     after = restore_encoder(state).on(CPU).encode(INPUTS)
     np.testing.assert_allclose(after, expected, atol=1e-3, rtol=1e-3)
     assert abs(after - before).max() > 0.01
+
+
+def test_fine_tuned_weights_keep_the_names_of_their_checkpoint(tmp_path):
+    from safetensors.numpy import load_file
+
+    encoder = image_encoder(tiny.transformers_folder(tmp_path, "vit")[0], None, CPU)
+    stored = encoder.with_weights(encoder.network()).state().arrays
+    saved = load_file(tmp_path / "model.safetensors")
+    assert len(stored) == len(saved) - 2  # all but the classifier
+    for name, weight in stored.items():
+        np.testing.assert_array_equal(weight, saved[name.replace("model.", "vit.", 1)])
 
 
 def test_the_default_encoder_matches_the_published_features(shared, monkeypatch):
@@ -162,10 +173,12 @@ def test_with_no_network_a_kept_encoder_works_and_another_is_explained(tmp_path,
         weak_view(CPU)
 
 
-def test_a_name_that_was_found_once_is_not_looked_up_again(monkeypatch):
-    first = weak_view(CPU).state().config
-    monkeypatch.delattr("unshortcut.encoders.checkpoint._download")
-    assert weak_view(CPU).state().config == first
+def test_a_name_keeps_its_first_revision(tmp_path, monkeypatch):
+    first = tiny.in_hub_cache(tiny.timm_folder(tmp_path / "a")[0], tmp_path, monkeypatch, "a")
+    expected = image_encoder("some/model", 32, CPU).state().config
+    tiny.in_hub_cache(tiny.timm_folder(tmp_path / "b", seed=1)[0], tmp_path, monkeypatch, "b")
+    assert image_encoder("some/model", 32, CPU).state().config == expected
+    assert expected["revision"] == first.name
 
 
 def test_ray_gives_the_local_features(tmp_path, monkeypatch):

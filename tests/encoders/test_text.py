@@ -38,5 +38,5 @@ def test_no_texts_give_no_rows(encoder):
 
 def test_an_image_model_is_refused_for_text(tmp_path):
     folder, inputs = tiny.transformers_folder(tmp_path, "vit")[0], text_inputs(TEXTS)
-    with pytest.raises(UnshortcutError, match="suits these inputs"):
+    with pytest.raises(UnshortcutError, match="not a model for text"):
         make_encoder(inputs, None, EncoderSpec(folder)).encode(inputs)

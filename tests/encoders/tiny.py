@@ -1,6 +1,7 @@
 """Small real networks with random weights, saved as a user's folder would be."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -65,6 +66,36 @@ def transformers_folder(folder, kind):
     processor = {"image_mean": MEAN, "image_std": STD, "size": {"height": 32, "width": 32}}
     (folder / "preprocessor_config.json").write_text(json.dumps(processor))
     return str(folder), model
+
+
+def text_folder(folder):
+    """A BERT over single letters, laid out as sentence-transformers does, pooled by its start."""
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"abcdefgh"]
+    torch.manual_seed(0)
+    sizes = {"vocab_size": len(words), "max_position_embeddings": 16, "initializer_range": 0.5}
+    config = transformers.BertConfig(**LAYERS, **sizes, num_attention_heads=2)
+    transformers.BertModel(config).save_pretrained(folder)
+    transformers.BertTokenizer({word: i for i, word in enumerate(words)}).save_pretrained(folder)
+    (folder / "vocab.txt").write_text("\n".join(words))
+    (folder / "1_Pooling").mkdir()
+    for name, content in {
+        "modules.json": [{"path": "1_Pooling", "type": "sentence_transformers.models.Pooling"}],
+        "1_Pooling/config.json": {"pooling_mode_cls_token": True},
+        "sentence_bert_config.json": {"max_seq_length": 12},
+    }.items():
+        (folder / name).write_text(json.dumps(content))
+    return folder
+
+
+def in_hub_cache(folder, root, monkeypatch, digit="0"):
+    """Go offline, with the folder in a new hub cache as "some/model". Returns its copy there."""
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(root / "hub"))
+    repository = root / "hub" / "models--some--model"
+    (repository / "refs").mkdir(parents=True, exist_ok=True)
+    (repository / "refs" / "main").write_text(digit * 40)
+    return shutil.copytree(folder, repository / "snapshots" / (digit * 40))
 
 
 def count_encoded(monkeypatch):

@@ -16,8 +16,7 @@ from unshortcut.encoders import image_encoder, make_encoder
 from unshortcut.encoders.checkpoint import Checkpoint
 from unshortcut.encoders.direct import ArrayEncoder
 from unshortcut.encoders.text import TextEncoder
-from unshortcut.heads.head import KernelHead, LinearHead, MLPHead
-from unshortcut.model import onnx_export
+from unshortcut.heads import KernelHead, LinearHead, MLPHead
 from unshortcut.model.model import Model, ModelContents, Predictor, Threshold
 from unshortcut.pairs.edits.pixels import noise
 from unshortcut.specs import EncoderSpec, Hardware, Roles
@@ -141,12 +140,15 @@ def test_what_cannot_be_exported_is_refused_with_the_reason(tmp_path):
     assert not (tmp_path / "m.onnx").exists()
 
 
-def test_a_faulty_conversion_leaves_the_earlier_file(tmp_path, monkeypatch):
+def test_a_faulty_conversion_leaves_the_earlier_file(tmp_path):
     (tmp_path / "m.onnx").write_text("earlier")
-    gram = onnx_export._gram
-    monkeypatch.setattr(onnx_export, "_gram", lambda g, h, X: gram(g, replace(h, gamma=1), X))
+
+    class Faulty(LinearHead):
+        def to_onnx(self, graph, X):
+            return graph.affine(X, -self.weights, self.bias)
+
     with pytest.raises(UnshortcutError, match="is off by"):
-        unshortcut.export(model_of(KERNEL, (1, 2, 3)), tmp_path / "m.onnx")
+        unshortcut.export(model_of(Faulty(normal(4, 3), normal(3)), (1, 2, 3)), tmp_path / "m.onnx")
     assert (tmp_path / "m.onnx").read_text() == "earlier"
 
 

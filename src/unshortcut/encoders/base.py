@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -14,8 +14,7 @@ from unshortcut.data.dataset import Inputs, Schema
 from unshortcut.specs import Hardware
 
 
-@dataclass(frozen=True)
-class EncoderState:
+class EncoderState(NamedTuple):
     """All that a model file keeps of an encoder."""
 
     config: dict[str, Any]  # JSON; its "type" is the encoder's `type_name`
@@ -37,6 +36,7 @@ class Encoder(ABC):
 
     type_name: ClassVar[str]  # in model files
     is_function: ClassVar[bool] = False  # the user's own code, in place of our networks
+    uses_hardware: ClassVar[bool] = False  # whether --device and --ray apply
     swaps_styles: ClassVar[bool] = False  # whether it has `encode_restyled`
 
     @abstractmethod

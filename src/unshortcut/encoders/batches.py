@@ -1,4 +1,4 @@
-"""Running a network over the inputs that the cache lacks, here or on Ray."""
+"""The one cache of features: a runner is called, here or on Ray, on the rows that it lacks."""
 
 import os
 from collections import deque
@@ -18,6 +18,10 @@ from unshortcut.specs import Hardware
 
 Runner = Callable[[list[Any]], np.ndarray]  # a batch of loaded inputs -> features
 _BATCHES_PER_RAY_BLOCK = 8
+_FEATURES_VERSION = 1  # raise it when the same input and settings would give other features
+_OVERFLOW_ADVICE = (
+    "Set UNSHORTCUT_PRECISION=float32 in case a number overflowed, or choose another --encoder."
+)
 
 
 @dataclass(frozen=True)
@@ -30,9 +34,15 @@ class Job:
     make_runner: Callable[[], Runner]
     batch_size: int
     lengths: np.ndarray | None = None  # rows of like length share a batch, and so its padding
+    advice: str = _OVERFLOW_ADVICE  # for features that are not finite
 
 
-def run_cached(job: Job, cache: Store, hardware: Hardware) -> np.ndarray:
+def feature_cache(*identity: object) -> Store:
+    """`identity` is everything but the input that decides the features."""
+    return Store("features", _FEATURES_VERSION, *identity)
+
+
+def run_cached(job: Job, cache: Store | None, hardware: Hardware) -> np.ndarray:
     """A float32 row for each key. Every finished batch is kept, so a rerun resumes."""
     keys, first, inverse = np.unique(job.keys, return_index=True, return_inverse=True)
     result = np.empty((0, 0), np.float32)
@@ -46,12 +56,13 @@ def run_cached(job: Job, cache: Store, hardware: Hardware) -> np.ndarray:
         missing[positions] = False
 
     position = {key: index for index, key in enumerate(keys.tolist())}
-    for key, content in cache.read(position):
+    for key, content in cache.read(position) if cache else ():
         fill(position[key], np.frombuffer(content, "<f4"))
     if missing.any():
         for rows, features in _compute(job, np.sort(first[missing]), hardware):
-            contents = map(bytes, features.astype("<f4"))
-            cache.write(dict(zip(job.keys[rows].tolist(), contents, strict=True)))
+            if cache:
+                contents = map(bytes, features.astype("<f4"))
+                cache.write(dict(zip(job.keys[rows].tolist(), contents, strict=True)))
             fill(inverse[rows], features)
     repeats = np.flatnonzero(first[inverse] != np.arange(len(inverse)))
     result[repeats] = result[first[inverse[repeats]]]
@@ -63,7 +74,7 @@ def _compute(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     if job.lengths is not None:
         rows = rows[np.argsort(-job.lengths[rows], kind="stable")]
-    batches = _cut(rows, job.batch_size)
+    batches = _in_pieces(rows, job.batch_size)
     runner = job.make_runner()
     if hardware.ray:
         finished = _on_ray(runner, job.load, batches, hardware)
@@ -71,10 +82,10 @@ def _compute(
         finished = zip(batches, map(runner, _load_ahead(job.load, batches)), strict=True)
     with progress(job.description, len(rows)) as advance:
         for batch, features in finished:
-            if not np.isfinite(features).all():
+            if len(bad := batch[~np.isfinite(features).all(axis=1)]):
                 raise UnshortcutError(
-                    "The encoder gave NaN or infinite features. Set UNSHORTCUT_PRECISION=float32 "
-                    "in case a number overflowed, or choose another --encoder."
+                    f"The encoder returned NaN or infinity for input {bad[0]} (counting from 0). "
+                    + job.advice
                 )
             yield batch, features
             advance(len(batch))
@@ -97,7 +108,7 @@ def _load_ahead(load: Callable[[int], Any], batches: Sequence[np.ndarray]) -> It
 def _on_ray(
     runner: Runner, load: Callable[[int], Any], batches: Sequence[np.ndarray], hardware: Hardware
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    blocks = _cut(batches, _BATCHES_PER_RAY_BLOCK)
+    blocks = _in_pieces(batches, _BATCHES_PER_RAY_BLOCK)
     loaded = (list(_load_ahead(load, block)) for block in blocks)
     gpu = choose_device(hardware.device) == "cuda"
     for index, results in run_blocks(_run_block, runner, loaded, ray=hardware.ray, gpu=gpu):
@@ -108,5 +119,5 @@ def _run_block(runner: Runner, block: list[list[Any]]) -> list[np.ndarray]:
     return [runner(batch) for batch in block]
 
 
-def _cut(items: Any, size: int) -> list[Any]:
+def _in_pieces(items: Any, size: int) -> list[Any]:
     return [items[start : start + size] for start in range(0, len(items), size)]

@@ -10,6 +10,7 @@ from typing import Any
 
 from unshortcut._errors import UnshortcutError, require
 from unshortcut._files import atomic_write, cache_folder
+from unshortcut.encoders.files import check_declared_files, check_download, offline_advice
 
 _WEIGHTS = "model*.safetensors"
 _DOWNLOADED = ["*.json", "*.txt", "*.model", _WEIGHTS]  # never code, never a pickle
@@ -52,7 +53,9 @@ class Checkpoint:
         return folder
 
     def moved_to(self, name: str, extra: str) -> "Checkpoint":
-        moved, _ = find_checkpoint(name, extra)
+        # A folder that lacks files may still be the very one that the model was fitted with.
+        is_folder = Path(name).expanduser().is_dir()
+        moved, _ = _in_folder(name) if is_folder else find_checkpoint(name, extra)
         self._check(moved.fingerprint, name)
         return moved
 
@@ -70,7 +73,9 @@ def find_checkpoint(name: str, extra: str) -> tuple[Checkpoint, Path]:
     """Look up a folder, a Hugging Face repository or a timm model name."""
     path = Path(name).expanduser()
     if path.is_dir():
-        return _identified(str(path.resolve()), None, path), path.resolve()
+        checkpoint, folder = _in_folder(name)
+        check_declared_files(name, folder, extra)
+        return checkpoint, folder
     if path.is_file() or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):
         raise UnshortcutError(
             f"The encoder {name!r} is neither a folder nor a model's name. Give a folder with "
@@ -80,15 +85,24 @@ def find_checkpoint(name: str, extra: str) -> tuple[Checkpoint, Path]:
     record = cache_folder("encoders") / f"{name.replace('/', '--')}.json"
     with suppress(OSError, TypeError, ValueError):
         checkpoint = Checkpoint(**json.loads(record.read_bytes()))
-        return checkpoint, checkpoint.folder(extra)
+        folder = checkpoint.folder(extra)
+        check_declared_files(name, folder, extra)
+        return checkpoint, folder
     name = _timm_repository(name) if "/" not in name and extra == "vision" else name
     folder = _download(name, None, extra)
     checkpoint = _identified(name, folder.name, folder)
+    check_declared_files(name, folder, extra)
+    check_download(name, folder, extra)
     with suppress(OSError, UnshortcutError):
         record.parent.mkdir(parents=True, exist_ok=True)
         with atomic_write(record) as partial:
             partial.write_text(json.dumps(asdict(checkpoint)))
     return checkpoint, folder
+
+
+def _in_folder(name: str) -> tuple[Checkpoint, Path]:
+    folder = Path(name).expanduser().resolve()
+    return _identified(str(folder), None, folder), folder
 
 
 def _identified(name: str, revision: str | None, folder: Path) -> Checkpoint:
@@ -99,24 +113,6 @@ def _identified(name: str, revision: str | None, folder: Path) -> Checkpoint:
             "and pass --encoder FOLDER."
         )
     return Checkpoint(name, revision, _fingerprint(folder))
-
-
-def read_json(path: Path) -> Any:
-    """One of a checkpoint's settings files; empty if it has none."""
-    try:
-        return json.loads(path.read_bytes()) if path.is_file() else {}
-    except ValueError as error:
-        raise UnshortcutError(f"{path} is damaged ({error}). Fetch the encoder again.") from error
-
-
-def read_config(folder: Path) -> dict[str, Any]:
-    config = read_json(folder / "config.json")
-    if "model_type" not in config and "architecture" not in config:
-        raise UnshortcutError(
-            f"{folder / 'config.json'} describes neither a transformers nor a timm model. "
-            "Choose another --encoder or, in Python, pass a function."
-        )
-    return {key: value for key, value in config.items() if key not in ("id2label", "label2id")}
 
 
 def _timm_repository(name: str) -> str:
@@ -145,9 +141,8 @@ def _download(name: str, revision: str | None, extra: str) -> Path:
             return Path(hub.snapshot_download(name, local_files_only=True, **options))
         cause = str(error).strip().partition("\n")[0]
         raise UnshortcutError(
-            f"The encoder {name} is not on this machine and could not be downloaded ({cause}). "
-            f"Check its name and the network. To work offline, run `hf download {name} "
-            "--local-dir FOLDER` on another machine, copy the folder, and pass --encoder FOLDER."
+            f"The encoder {name} is not on this machine, or not all of it, and could not be "
+            f"downloaded ({cause}). Check its name and the network. {offline_advice(name)}"
         ) from error
 
 

@@ -8,11 +8,13 @@ import numpy as np
 from PIL import Image
 
 from unshortcut._errors import UnshortcutError
+from unshortcut._hashing import hash_bytes
 from unshortcut._onnx import Graph
-from unshortcut._progress import progress
 from unshortcut.data.dataset import Inputs, Schema
 from unshortcut.data.images import open_image
 from unshortcut.encoders.base import Encoder, EncoderState, GraphFeatures
+from unshortcut.encoders.batches import Job, feature_cache, run_cached
+from unshortcut.specs import Hardware
 
 _BATCH_SIZE = 32
 
@@ -48,7 +50,11 @@ class ArrayEncoder(Encoder):
 
 @dataclass
 class FunctionEncoder(Encoder):
-    """A list of Pillow images or of texts -> an array. It is neither cached nor saved."""
+    """A user's function from a list of Pillow images or of texts to an array. It is not saved.
+
+    Nothing here can tell when a function's weights have changed, so its features are cached
+    only if the user vouches for it with an attribute `cache_key`.
+    """
 
     function: Callable[[list[Any]], Any] | None  # None after loading, until the user supplies it
     name: str
@@ -62,23 +68,17 @@ class FunctionEncoder(Encoder):
         return self.size
 
     def encode(self, inputs: Inputs) -> np.ndarray:
+        description, values = f"Encoding with {self.describe()}", inputs.values
         if inputs.kind == "image":
-            return self.run(len(inputs), lambda row: open_image(inputs.values[row], self.size))
-        return self.run(len(inputs), inputs.values.__getitem__)
+            return self._run(description, inputs.hashes, lambda i: open_image(values[i], self.size))
+        # The inputs' own hashes ignore spacing, which a function may read.
+        keys = [hash_bytes(text.encode(errors="surrogatepass")) for text in values]
+        return self._run(description, np.array(keys, np.uint64), values.__getitem__)
 
     def encode_images(
         self, description: str, keys: np.ndarray, make: Callable[[int], Image.Image]
     ) -> np.ndarray:
-        return self.run(len(keys), make)
-
-    def run(self, n_rows: int, load: Callable[[int], Any]) -> np.ndarray:
-        parts = []
-        with progress(f"Encoding with {self.describe()}", n_rows) as advance:
-            for start in range(0, n_rows, _BATCH_SIZE):
-                rows = range(start, min(start + _BATCH_SIZE, n_rows))
-                parts.append(self._call([load(row) for row in rows], start))
-                advance(len(rows))
-        return np.concatenate(parts) if parts else np.empty((0, self.width or 0), np.float32)
+        return self._run(description, keys, make)
 
     def describe(self) -> str:
         return f"the function {self.name}"
@@ -98,7 +98,20 @@ class FunctionEncoder(Encoder):
             )
         return replace(self, function=source)
 
-    def _call(self, batch: list[Any], start: int) -> np.ndarray:
+    def _run(self, description: str, keys: np.ndarray, load: Callable[[int], Any]) -> np.ndarray:
+        if not len(keys):
+            return np.empty((0, self.width or 0), np.float32)
+        if (cache_key := getattr(self.function, "cache_key", None)) is None:
+            cache, keys = None, np.arange(len(keys), dtype=np.uint64)
+        else:
+            cache = feature_cache(self.type_name, self.name, str(cache_key), self.size)
+        advice = f"Make {self.name} return finite numbers."
+        job = Job(description, keys, load, lambda: self._call, _BATCH_SIZE, advice=advice)
+        features = run_cached(job, cache, Hardware())
+        self._check_shape(features, len(keys), type(features))  # cached rows skip `_call`
+        return features
+
+    def _call(self, batch: list[Any]) -> np.ndarray:
         if self.function is None:
             raise UnshortcutError(
                 f"This model's encoder is the function {self.name}, and a model file holds no "
@@ -111,17 +124,15 @@ class FunctionEncoder(Encoder):
             features = np.asarray(output.toarray() if hasattr(output, "toarray") else output, "f4")
         except (TypeError, ValueError):
             features = np.empty(0)
+        self._check_shape(features, len(batch), type(output))
+        return features
+
+    def _check_shape(self, features: np.ndarray, n_rows: int, returned: type) -> None:
         if features.ndim == 2 and self.width is None:
             self.width = features.shape[1]
-        if features.shape != (len(batch), self.width) or not self.width:
+        if features.shape != (n_rows, self.width) or not self.width:
             raise UnshortcutError(
-                f"The encoder {self.name} must return numbers of shape ({len(batch)}, "
-                f"{self.width or 'features'}) for {len(batch)} inputs, but it returned "
-                f"{type(output).__name__} of shape {features.shape}."
+                f"The encoder {self.name} must return numbers of shape ({n_rows}, "
+                f"{self.width or 'features'}) for {n_rows} inputs, but it returned "
+                f"{returned.__name__} of shape {features.shape}."
             )
-        if len(bad := np.flatnonzero(~np.isfinite(features).all(axis=1))):
-            raise UnshortcutError(
-                f"The encoder {self.name} returned NaN or infinity for input {start + bad[0]} "
-                "(counting from 0). Make it return finite numbers."
-            )
-        return features

@@ -11,7 +11,14 @@ from torch import nn
 
 from unshortcut._errors import require
 from unshortcut.data.images import open_image
-from unshortcut.encoders.loading import inference, projected, transformers_model
+from unshortcut.encoders.loading import (
+    Tensors,
+    checkpoint_weights,
+    inference,
+    projected,
+    transformers_model,
+)
+from unshortcut.encoders.resnet9 import ResNet9
 
 
 class PooledModel(nn.Module):
@@ -41,17 +48,32 @@ class PooledModel(nn.Module):
         return hidden.mean((2, 3)) if hidden.ndim == 4 else hidden[:, 0]
 
 
-def build_network(config: dict[str, Any], size: int, folder: Path | None) -> nn.Module:
-    """The network for images of this size, with the weights in `folder` if one is given."""
+def build_network(
+    config: dict[str, Any], size: int, folder: Path | None, weights: dict[str, np.ndarray]
+) -> nn.Module:
+    """The network for this size of image: pretrained from `folder`, or with `stored_weights`."""
+    tensors = {name: torch.tensor(array) for name, array in weights.items()}
     # Initialising layers draws random numbers, which the caller's seed must not feel.
     with torch.random.fork_rng(devices=[]):
-        if config.get("architecture") == "resnet9":
-            from unshortcut.encoders.resnet9 import ResNet9
+        if "architecture" not in config:
+            inner = {name.removeprefix("model."): tensor for name, tensor in tensors.items()}
+            return PooledModel(transformers_model(config, folder or inner), size).eval()
+        is_resnet9 = config["architecture"] == "resnet9"
+        network = ResNet9() if is_resnet9 else _timm_model(config, size, folder)
+    if tensors:
+        network.load_state_dict(tensors)
+    return network.eval()
 
-            return ResNet9().eval()
-        if "architecture" in config:
-            return _timm_model(config, size, folder).eval()
-        return PooledModel(transformers_model(config, folder), size).eval()
+
+def stored_weights(network: nn.Module) -> dict[str, np.ndarray]:
+    """A trained network's weights, under names that a later version of its library can read."""
+    tensors: Tensors = network.state_dict()
+    if isinstance(network, PooledModel):
+        tensors = {f"model.{name}": t for name, t in checkpoint_weights(network.model).items()}
+    return {
+        name: (tensor.float() if tensor.is_floating_point() else tensor).cpu().numpy().copy()
+        for name, tensor in tensors.items()
+    }
 
 
 def _timm_model(config: dict[str, Any], size: int, folder: Path | None) -> nn.Module:
@@ -100,3 +122,15 @@ class ImageRunner:
         pixels = torch.from_numpy(np.array(arrays)).to(self.device).float()
         mean, std = (255 * pixels.new_tensor(values) for values in (self.mean, self.std))
         return pixels.sub_(mean).div_(std).permute(0, 3, 1, 2)  # already channels-last in memory
+
+
+@dataclass(frozen=True)
+class AttentionRunner(ImageRunner):
+    """A batch of images -> the attention that DINOv2's last layer pays to each patch."""
+
+    def __post_init__(self) -> None:
+        self.network.model.set_attn_implementation("eager")  # fast kernels hide the attention
+
+    def forward(self, batch: list[Any]) -> torch.Tensor:
+        output = self.network.model(self.normalised(batch), output_attentions=True)
+        return output.attentions[-1][:, :, 0, 1:].float().mean(1)  # the class token's, over heads

@@ -17,7 +17,8 @@ from unshortcut.data.dataset import Inputs, Schema
 from unshortcut.data.images import open_image
 from unshortcut.encoders.base import Encoder, EncoderState, GraphFeatures
 from unshortcut.encoders.batches import Job, Runner, run_cached
-from unshortcut.encoders.checkpoint import Checkpoint, find_checkpoint, read_config, read_json
+from unshortcut.encoders.checkpoint import Checkpoint, find_checkpoint
+from unshortcut.encoders.files import read_config, read_json
 from unshortcut.encoders.hardware import choose_device, choose_precision
 from unshortcut.encoders.network import NetworkEncoder
 from unshortcut.specs import Hardware
@@ -117,19 +118,15 @@ class ImageEncoder(NetworkEncoder):
         pretrained = not self.weights and self.checkpoint != _UNTRAINED
         folder = self.checkpoint.folder("vision") if pretrained else None
         with explained(self.describe()), torch.no_grad():
-            network = build_network(self.config, self.size, folder)
-            if self.weights:
-                network.load_state_dict({k: torch.tensor(v) for k, v in self.weights.items()})
+            network = build_network(self.config, self.size, folder, self.weights)
             network(torch.zeros(1, 3, self.size, self.size))
         return network
 
     def with_weights(self, network: Any) -> "ImageEncoder":
         """This encoder with the weights of a trained `network()`, which its state then carries."""
-        weights = {
-            name: (tensor.float() if tensor.is_floating_point() else tensor).cpu().numpy().copy()
-            for name, tensor in network.state_dict().items()
-        }
-        return replace(self, weights=weights)
+        from unshortcut.encoders.image_network import stored_weights
+
+        return replace(self, weights=stored_weights(network))
 
     def state(self) -> EncoderState:
         config = {
@@ -213,7 +210,10 @@ def image_encoder(name: str, size: int | None, hardware: Hardware) -> ImageEncod
 
 
 def weak_view(hardware: Hardware) -> ImageEncoder:
-    """A small network on small images: what it finds strongest is usually the shortcut."""
+    """A small network on small images, which sees easy features such as colour and texture.
+
+    Whatever predicts the label best in this "weak view" of the data is usually the shortcut.
+    """
     return image_encoder("timm/resnet18.a1_in1k", 64, hardware)
 
 
@@ -225,7 +225,7 @@ def attention_maps(
 
     def make_runner() -> Runner:
         plain = dino.runner  # first, as it explains a missing torch
-        from unshortcut.encoders.attention import AttentionRunner
+        from unshortcut.encoders.image_network import AttentionRunner
 
         return AttentionRunner(**vars(plain))
 

@@ -12,6 +12,8 @@ from unshortcut._errors import UnshortcutError, listing, require
 # These can name code on the hub, which transformers would fetch and run.
 _CODE_SETTINGS = ("auto_map", "_implementation", "_implementation_internal", "quantization_config")
 
+Tensors = dict[str, torch.Tensor]
+
 
 @contextmanager
 def explained(name: str) -> Iterator[None]:
@@ -29,21 +31,37 @@ def explained(name: str) -> Iterator[None]:
         ) from error
 
 
-def transformers_model(config: dict[str, Any], folder: Path | None, **options: Any) -> Any:
-    """The headless network in float32: pretrained from `folder`, or else randomly initialised."""
+def transformers_model(config: dict[str, Any], weights: Path | Tensors) -> Any:
+    """The headless network in float32, with the weights in a folder or from `checkpoint_weights`.
+
+    Either way transformers does the loading, and so translates names that it has since changed.
+    """
     transformers = require("transformers", "text")
     settings = transformers.AutoConfig.for_model(**_without_code(config))
-    options |= {"trust_remote_code": False, "dtype": torch.float32}
-    if folder is None:
-        return transformers.AutoModel.from_config(settings, **options)
+    options = {"config": settings, "dtype": torch.float32, "output_loading_info": True}
+    unused = ["pooler.dense", "mask_token", "decoder.", "num_batches_tracked"]
     with _quiet(transformers.logging):
-        model, loaded = transformers.AutoModel.from_pretrained(
-            folder, config=settings, use_safetensors=True, output_loading_info=True, **options
-        )
-    unused = ("pooler.dense", "mask_token", "decoder.", "num_batches_tracked")
+        if isinstance(weights, Path):
+            model, loaded = transformers.AutoModel.from_pretrained(
+                weights, use_safetensors=True, trust_remote_code=False, **options
+            )
+        else:
+            architecture = transformers.MODEL_MAPPING[type(settings)]
+            model, loaded = architecture.from_pretrained(None, state_dict=weights, **options)
+            unused.append("text_model.")  # a CLIP-like model is fine-tuned without it
     if missing := [key for key in loaded["missing_keys"] if not any(u in key for u in unused)]:
         raise ValueError(f"its weights lack {listing(sorted(missing), 3)}")
     return model
+
+
+def checkpoint_weights(model: Any) -> Tensors:
+    """A transformers model's weights as `save_pretrained` would name and shape them.
+
+    That call itself writes nothing in any process of a distributed run but the first.
+    """
+    from transformers.core_model_loading import revert_weight_conversion
+
+    return revert_weight_conversion(model, model.state_dict())
 
 
 def projected(output: Any) -> torch.Tensor:

@@ -7,11 +7,10 @@ from typing import ClassVar, Self
 
 from unshortcut._store import Store
 from unshortcut.encoders.base import Encoder
+from unshortcut.encoders.batches import feature_cache
 from unshortcut.encoders.checkpoint import Checkpoint
 from unshortcut.encoders.hardware import choose_device, choose_precision
 from unshortcut.specs import Hardware
-
-_FEATURES_VERSION = 1  # raise it when the same input and settings would give other features
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +19,7 @@ class NetworkEncoder(Encoder):
     hardware: Hardware
 
     extra: ClassVar[str]  # the optional dependencies that run it
+    uses_hardware = True
 
     def on(self, hardware: Hardware) -> Self:
         return self if hardware == self.hardware else replace(self, hardware=hardware)
@@ -32,4 +32,4 @@ class NetworkEncoder(Encoder):
     def _cache(self, *identity: object) -> Store:
         """The store of features. `identity` is all but the input that decides them."""
         precision = choose_precision(choose_device(self.hardware.device))
-        return Store("features", _FEATURES_VERSION, *identity, precision)
+        return feature_cache(*identity, precision)

@@ -1,12 +1,14 @@
 """A table's numbers and categories as features."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from unshortcut._errors import listing
+from unshortcut._hashing import hash_bytes
 from unshortcut._memory import check_fits
 from unshortcut._onnx import Graph
 from unshortcut.data.dataset import Inputs, Schema
@@ -30,6 +32,8 @@ class TableEncoder(Encoder):
     scale: np.ndarray
     categories: dict[str, list[str]]  # "" stands for missing
     standardised: bool
+    # Keys of the training categories that were too rare for a feature. Format 1 kept none.
+    rare: np.ndarray | None
 
     type_name = "table"
 
@@ -42,13 +46,17 @@ class TableEncoder(Encoder):
         standardised = scale == "columns" or (
             scale == "auto" and (bool(schema.categorical) or not _share_a_unit(span))
         )
+        counts = {n: Counter(_filled(inputs.values[n])) for n in sorted(schema.categorical)}
+        categories = {name: _common_categories(count) for name, count in counts.items()}
+        rare = [_key(n, value) for n in counts for value in counts[n].keys() - categories[n]]
         return cls(
             numeric,
             fill,
             mean if standardised else np.zeros(len(numeric)),
             deviation if standardised else np.ones(len(numeric)),
-            {name: _common_categories(inputs.values[name]) for name in sorted(schema.categorical)},
+            categories,
             standardised,
+            np.unique(np.array(rare, np.uint64)),
         )
 
     @classmethod
@@ -61,6 +69,7 @@ class TableEncoder(Encoder):
             arrays["scale"],
             dict(sorted(config["categories"].items())),
             config["standardised"],
+            arrays.get("rare"),
         )
 
     def state(self) -> EncoderState:
@@ -70,7 +79,8 @@ class TableEncoder(Encoder):
             "categories": self.categories,
             "standardised": self.standardised,
         }
-        return EncoderState(config, {"fill": self.fill, "center": self.center, "scale": self.scale})
+        arrays = {"fill": self.fill, "center": self.center, "scale": self.scale}
+        return EncoderState(config, arrays | ({} if self.rare is None else {"rare": self.rare}))
 
     @property
     def feature_names(self) -> list[str]:
@@ -116,6 +126,28 @@ class TableEncoder(Encoder):
             start += len(values)
         return features
 
+    def input_warnings(self, inputs: Inputs) -> list[str]:
+        messages = []
+        for name, known in self.categories.items():
+            if new := self._new_categories(name, inputs.values[name]):
+                messages.append(
+                    f"In {new.total():,} of {len(inputs):,} rows ({new.total() / len(inputs):.1%}),"
+                    f" column {name!r} holds a value that the model did not learn: "
+                    f"{_quoted(value for value, _ in new.most_common())}. It knows "
+                    f"{_quoted(known)}, and answers those rows as if they were none of these. "
+                    "If only the spelling differs, change it to match."
+                )
+        return messages
+
+    def _new_categories(self, name: str, column: pd.Series) -> Counter[str]:
+        """How often each value occurs that the training rows never held."""
+        known = self.categories[name]
+        if self.rare is None and len(known) >= MOST_CATEGORIES:
+            return Counter()  # a new value cannot be told from a rare one
+        counts = Counter(_filled(column)[_category_codes(column, known) < 0])
+        rare = set() if self.rare is None else set(self.rare.tolist())
+        return Counter({value: n for value, n in counts.items() if _key(name, value) not in rare})
+
     def to_onnx(self, graph: Graph, schema: Schema) -> GraphFeatures:
         if self.categories:
             reason = f"it reads columns of categories ({listing(self.categories)})"
@@ -153,12 +185,19 @@ def _share_a_unit(spans: np.ndarray) -> bool:
     return bool(least >= 0.01 and low >= 0.1 and most <= 10)
 
 
-def _common_categories(column: pd.Series) -> list[str]:
-    counts = Counter(_filled(column))
+def _common_categories(counts: Counter[str]) -> list[str]:
     ranked = sorted(counts, key=lambda value: (-counts[value], value))
     if len(ranked) > MOST_CATEGORIES:
         ranked = [value for value in ranked[:MOST_CATEGORIES] if counts[value] > 1] or ranked[:1]
     return sorted(ranked)
+
+
+def _key(column: str, value: str) -> int:
+    return hash_bytes(ascii((column, value.casefold())).encode())
+
+
+def _quoted(values: Iterable[str]) -> str:
+    return listing((repr(value) if value else "an empty cell" for value in values), 5)
 
 
 def _category_codes(column: pd.Series, known: list[str]) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from unshortcut._errors import require
-from unshortcut.encoders.checkpoint import read_config, read_json
+from unshortcut.encoders.files import read_config, read_json
 from unshortcut.encoders.loading import inference, projected, transformers_model
 
 _LONGEST_WINDOW = 512
@@ -24,7 +24,7 @@ class TextRunner:
         self.model = model.get_encoder() if model.config.is_encoder_decoder else model
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         if len(self.tokenizer) <= len(self.tokenizer.all_special_tokens):
-            raise ValueError("it has no tokenizer")
+            raise ValueError("it lacks its tokenizer's files, such as tokenizer.json or vocab.txt")
         self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
         self.tokenizer.padding_side = "right"
         text_config = getattr(model.config, "text_config", model.config)

@@ -1,19 +1,31 @@
 """A fitted model that reads the same kinds of data as it was fitted on."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
-from unshortcut._errors import UnshortcutError
+from unshortcut._errors import UnshortcutError, printable, warn
 from unshortcut._files import PathLike
-from unshortcut.data import Dataset, Inputs, Schema, read_dataset
-from unshortcut.encoders.base import Encoder
-from unshortcut.heads.head import Head
+from unshortcut.data import Dataset, Inputs, Schema, read_dataset, schema_from_json, schema_to_json
+from unshortcut.encoders import Encoder, EncoderState, restore_encoder
+from unshortcut.heads import Head, restore_head
+from unshortcut.model.file import (
+    Arrays,
+    Card,
+    damaged,
+    prefixed,
+    read_model_file,
+    under,
+    write_model_file,
+)
 from unshortcut.specs import Roles
 from unshortcut.tasks import Classification, Task
+
+_CARD_KEYS = ("method", "task", "classes", "balanced", "settings", "rows", "notes", "warnings")
 
 
 @dataclass(frozen=True)
@@ -26,6 +38,8 @@ class Threshold:
 
 @dataclass(frozen=True)
 class Predictor:
+    """The whole way from inputs to answers."""
+
     encoder: Encoder
     head: Head
     threshold: Threshold | None = None
@@ -42,6 +56,16 @@ class Predictor:
         return np.where(
             log_odds(scores, positive) >= self.threshold.log_odds, positive, 1 - positive
         )
+
+    def head_state(self) -> tuple[Card, Arrays]:
+        """The head and its threshold, as a model file keeps them."""
+        config, arrays = self.head.state()
+        return config | {"threshold": self.threshold and asdict(self.threshold)}, arrays
+
+    @classmethod
+    def from_head_state(cls, encoder: Encoder, config: Card, arrays: Arrays) -> "Predictor":
+        threshold = config.pop("threshold")
+        return cls(encoder, restore_head(config, arrays), threshold and Threshold(**threshold))
 
 
 def log_odds(scores: np.ndarray, positive: int) -> np.ndarray:
@@ -68,8 +92,80 @@ class ModelContents:
         plain = self.plain.head.scores(features) if shared else self.plain.scores(inputs)
         return self.robust.head.scores(features), plain
 
-    def read(self, data: Any, roles: Roles = Roles()) -> Dataset:
-        return read_dataset(data, roles, like=self.schema, need_labels=False)
+    def read(self, data: Any, roles: Roles = Roles(), *, need_labels: bool = False) -> Dataset:
+        """Read new rows as the training rows were read, and warn of what the model cannot use."""
+        dataset = read_dataset(data, roles, like=self.schema, need_labels=need_labels)
+        for message in self.robust.encoder.input_warnings(dataset.inputs):
+            warn(message)
+        return dataset
+
+    def with_encoders(self, change: Callable[[Encoder], Encoder]) -> "ModelContents":
+        """A copy with `change` applied to each encoder. A shared one stays shared."""
+        encoder = change(self.robust.encoder)
+        shared = self.plain.encoder is self.robust.encoder
+        plain = replace(self.plain, encoder=encoder if shared else change(self.plain.encoder))
+        return replace(self, robust=replace(self.robust, encoder=encoder), plain=plain)
+
+    def save(self, path: PathLike) -> None:
+        card = {**self.card, "schema": schema_to_json(self.schema)}
+        arrays = {"trained_rows": self.trained_rows, "trained_units": self.trained_units}
+        arrays |= prefixed("rows", dict(self.row_record))
+        states = {
+            "encoder": self.robust.encoder.state(),
+            "head": self.robust.head_state(),
+            "plain_head": self.plain.head_state(),
+        }
+        if self.plain.encoder is not self.robust.encoder:
+            states["plain_encoder"] = self.plain.encoder.state()
+        for name, (config, own_arrays) in states.items():
+            card[name] = config
+            arrays |= prefixed(name, own_arrays)
+        write_model_file(path, card, arrays)
+
+    @classmethod
+    def load(cls, path: Path) -> "ModelContents":
+        card, arrays = read_model_file(path)
+        try:
+            return cls._from_file(card, arrays)
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            # Format 1 has no checksum over its card. A later one is whole, so it is from a later
+            # release, and an UnshortcutError then says so.
+            if card["format_version"] > 1 and isinstance(error, UnshortcutError):
+                raise
+            raise damaged(path, f"its card cannot be read: {error!r}") from error
+
+    @classmethod
+    def _from_file(cls, card: Card, arrays: Arrays) -> "ModelContents":
+        def take(name: str) -> tuple[Card, Arrays]:
+            return card.pop(name), under(name, arrays)
+
+        encoder = plain_encoder = restore_encoder(EncoderState(*take("encoder")))
+        if "plain_encoder" in card or under("plain_encoder", arrays):
+            plain_encoder = restore_encoder(EncoderState(*take("plain_encoder")))
+        contents = cls(
+            schema_from_json(card.pop("schema")),
+            Predictor.from_head_state(encoder, *take("head")),
+            Predictor.from_head_state(plain_encoder, *take("plain_head")),
+            arrays["trained_rows"],
+            arrays["trained_units"],
+            card,
+            under("rows", arrays),
+        )
+        if card["format_version"] == 1:
+            _check_format_1(contents)
+        return contents
+
+
+def _check_format_1(contents: ModelContents) -> None:
+    """Its card has no checksum, so compare what it says twice."""
+    card, schema = contents.card, contents.schema
+    if missing := [key for key in _CARD_KEYS if key not in card]:
+        raise KeyError(missing[0])
+    columns = {*schema.numeric, *schema.categorical} if schema.kind == "table" else set()
+    if tuple(card["classes"]) != schema.classes or card["task"] != schema.task.name:
+        raise ValueError("it disagrees with itself about the labels")
+    if set(contents.robust.encoder.column_spans) != columns:
+        raise ValueError("it disagrees with itself about the columns")
 
 
 class Model:
@@ -85,15 +181,15 @@ class Model:
         The method, its settings and diagnostics, the rows that it saw, and its warnings.
     """
 
-    def __init__(self, parts: ModelContents) -> None:
-        self._parts = parts
-        self.classes_ = np.array(parts.schema.classes)
-        self.card = parts.card
+    def __init__(self, contents: ModelContents) -> None:
+        self._contents = contents
+        self.classes_ = np.array(contents.schema.classes)
+        self.card = contents.card
 
     def predict(self, data: Any) -> np.ndarray:
         """A label for each row; for regression, a value, or one for each target."""
-        task = self._parts.schema.task
-        return task.values(self._parts.robust.decide(self._scores(data), task))
+        task = self._contents.schema.task
+        return task.values(self._contents.robust.decide(self._scores(data), task))
 
     def predict_proba(self, data: Any) -> np.ndarray:
         """A probability for each row and class. `card["balanced"]` says what they assume."""
@@ -103,23 +199,21 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write one safetensors file. An earlier file stays intact until this one is whole."""
-        from unshortcut.model.storage import save
-
-        save(self._parts, path)
+        self._contents.save(path)
 
     def _scores(self, data: Any) -> np.ndarray:
-        return self._parts.robust.scores(self._parts.read(data).inputs)
+        return self._contents.robust.scores(self._contents.read(data).inputs)
 
     def __str__(self) -> str:
         settings = ", ".join(
             f"{name}={_short(value)}" for name, value in self.card["settings"].items()
         )
-        return "\n".join([f"Method: {self.card['method']} ({settings})", *self.card["notes"]])
+        lines = [f"Method: {self.card['method']} ({settings})", *self.card["notes"]]
+        return printable("\n".join(lines))
 
     def __repr__(self) -> str:
-        return (
-            f"<unshortcut model: {self.card['method']} on {self._parts.robust.encoder.describe()}>"
-        )
+        encoder = self._contents.robust.encoder
+        return f"<unshortcut model: {self.card['method']} on {encoder.describe()}>"
 
 
 def _short(value: Any) -> str:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from tests.encoders import tiny
+from tests.encoders.tiny import exact_and_uncached  # noqa: F401
 from unshortcut import UnshortcutError
 from unshortcut._hashing import hash_rows
 from unshortcut.data.dataset import Inputs
@@ -35,6 +36,26 @@ def test_a_function_encodes_and_must_be_given_again_after_saving():
         restore_encoder(state).encode(TEXTS)
     with pytest.raises(UnshortcutError, match=r"shape \(32, 2\)"):
         restore_encoder(state).with_source(lambda texts: np.ones((len(texts), 3))).encode(TEXTS)
+
+
+def test_a_function_is_cached_only_under_a_key_that_its_author_gives():
+    seen, texts = [], text_inputs(["a b", "a  b", "a b"])
+
+    def counted(batch):
+        seen.extend(batch)
+        return lengths(batch)
+
+    def n_computed():
+        seen.clear()
+        features = make_encoder(texts, None, EncoderSpec(counted)).encode(texts)
+        assert features[:, 0].tolist() == [3, 4, 3]
+        return len(seen)
+
+    assert [n_computed(), n_computed()] == [3, 3]
+    counted.cache_key = "first weights"
+    assert [n_computed(), n_computed()] == [2, 0]
+    counted.cache_key = "second weights"
+    assert n_computed() == 2
 
 
 @pytest.mark.parametrize(("size", "seen"), [(None, [40, 28]), (16, [16, 16])])
