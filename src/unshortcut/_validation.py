@@ -4,10 +4,12 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from unshortcut._errors import UnshortcutError, listing
+from unshortcut._alignment import align_rows
+from unshortcut._errors import UnshortcutError, listing, warn
 from unshortcut.heads.head import row_blocks
 
 FLOATS = [np.float64, np.float32, np.float16]
@@ -40,6 +42,27 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     if not weight.any():
         raise UnshortcutError("Every sample_weight is zero. At least one weight must be positive.")
     return weight
+
+
+def in_order_of(values: Any, X: Any, name: str) -> Any:
+    """Per-row values in the row order of X, where a pandas index says that they are in another.
+
+    scikit-learn matches rows by position, so values whose index only counts from 0 stay put.
+    """
+    if isinstance(values, pd.Series | pd.DataFrame) and isinstance(X, pd.DataFrame):
+        counting = pd.RangeIndex(len(values))
+        if values.index.equals(counting):
+            if (
+                len(X) == len(values)
+                and counting.isin(X.index).all()
+                and not counting.equals(X.index)
+            ):
+                warn(
+                    f"The index of X is shuffled and that of {name} is not, so rows were matched "
+                    f"by position. To match them by index, pass {name}.loc[X.index]."
+                )
+            return values
+    return align_rows(values, X, name)
 
 
 def as_seed(random_state: Any) -> int:

@@ -16,7 +16,7 @@ from unshortcut.methods.fsr.paper import PaperSettings, paper_weights
 from unshortcut.methods.notes import check_labels
 from unshortcut.methods.registry import configure_for
 from unshortcut.problem import Problem
-from unshortcut.selection.folds import make_folds
+from unshortcut.selection.folds import Fold, cross_fit, make_folds
 from unshortcut.selection.scorer import margins
 
 
@@ -96,6 +96,8 @@ class FSRClassifier(HeadClassifier):
             self._keep(fit, self.classes_)
             weights = fit.row_weights
         else:
+            for name in given:
+                warn(f"{name} is ignored: it is for the linear head, not for your estimator.")
             weights = self._fit_learner(problem)
         assert weights is not None
         self.sample_weight_ = np.zeros(len(kept))
@@ -116,21 +118,7 @@ class FSRClassifier(HeadClassifier):
                 estimator=self.estimator, seed=problem.seed,
             )  # fmt: skip
         else:
-            margin = np.full(len(y), np.nan)
-            for fold in make_folds(problem):
-                weight = contradiction_weights(
-                    y, np.ones(len(y)), problem.n_classes, problem.weight * fold.train
-                )
-                learner = _fitted(
-                    self.estimator,
-                    X[fold.train],
-                    y[fold.train],
-                    weight[fold.train],
-                    problem.weight[fold.train],
-                )
-                margin[fold.held] = margins(
-                    _learner_scores(learner, X[fold.held], problem.n_classes), y[fold.held]
-                )
+            margin = self._held_out_margins(problem, X)
             weights = contradiction_weights(y, margin, problem.n_classes, problem.weight)
             self.diagnostics_["contradicting"], note, few = describe_contradictions(problem, margin)
             warnings, notes = [*warnings, *few], [note, *notes]
@@ -141,6 +129,19 @@ class FSRClassifier(HeadClassifier):
         for message in warnings:
             warn(message)
         return weights
+
+    def _held_out_margins(self, problem: Problem, X: np.ndarray) -> np.ndarray:
+        y, n_classes = problem.y, problem.n_classes
+
+        def fit(fold: Fold) -> Any:
+            rows, given = fold.train, problem.weight * fold.train
+            balanced = contradiction_weights(y, np.ones(len(y)), n_classes, given)
+            return _fitted(self.estimator, X[rows], y[rows], balanced[rows], given[rows])
+
+        def held_margins(learner: Any, fold: Fold) -> np.ndarray:
+            return margins(_learner_scores(learner, X[fold.held], n_classes), y[fold.held])
+
+        return cross_fit(make_folds(problem), fit).held_out(held_margins, fill=np.nan)
 
     def _scores(self, X: Any) -> np.ndarray:
         if self.estimator is None:

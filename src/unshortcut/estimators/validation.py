@@ -9,10 +9,11 @@ from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
+from unshortcut._alignment import align_rows, as_pandas
 from unshortcut._errors import UnshortcutError, listing
-from unshortcut._validation import FLOATS, as_seed, check_finite, check_weights
+from unshortcut._validation import FLOATS, as_seed, check_finite, check_weights, in_order_of
 from unshortcut.problem import Problem, attribute_codes, make_problem
-from unshortcut.tasks import Classification, Regression
+from unshortcut.tasks import Classification, Regression, Task
 from unshortcut.units import unit_keys
 
 
@@ -21,7 +22,7 @@ def check_pairs(estimator: Any, pairs: Any) -> tuple[np.ndarray, np.ndarray] | N
     if pairs is None:
         return None
     if (
-        isinstance(pairs, pd.DataFrame | str)
+        isinstance(as_pandas(pairs), pd.DataFrame | str)
         or np.ndim(pairs[0] if len(pairs) else 0) != 2
         or len(pairs) != 2
     ):
@@ -30,7 +31,8 @@ def check_pairs(estimator: Any, pairs: Any) -> tuple[np.ndarray, np.ndarray] | N
             "i of A and row i of B must get the same answer."
         )
     sides = []
-    for name, side in zip("AB", pairs, strict=True):
+    first, second = map(as_pandas, pairs)
+    for name, side in (("A", first), ("B", align_rows(second, first, "Side B of the pairs"))):
         columns = getattr(estimator, "feature_names_in_", None)
         if isinstance(side, pd.DataFrame) and columns is not None:
             if missing := [column for column in columns if column not in side]:
@@ -78,6 +80,13 @@ def build_problem(
     view: Any = None,
 ) -> tuple[Problem, np.ndarray, np.ndarray]:
     """The problem, its classes, and a mask of the rows that are in it: those with weight."""
+    per_row = {
+        "y": y, "sample_weight": sample_weight, "attribute": as_pandas(attribute), "groups": groups,
+        "view": view,
+    }  # fmt: skip
+    y, sample_weight, attribute, groups, view = (
+        in_order_of(values, X, name) for name, values in per_row.items()
+    )
     X, y = validate_data(
         estimator,
         X,
@@ -100,24 +109,18 @@ def build_problem(
     if groups is not None:
         fields["units"] = unit_keys(_per_row(np.asarray(groups), "groups", len(X))[rows])
     if attribute is not None:
-        frame = pd.DataFrame(_per_row(attribute, "attribute", len(X)))
-        names = [
-            n if isinstance(n, str) else f"attribute {n}" if frame.shape[1] > 1 else "attribute"
-            for n in frame
-        ]
-        fields |= attribute_codes(
-            {name: frame.iloc[:, at].to_numpy()[rows] for at, name in enumerate(names)}
-        )
-    classes, targets = (
-        np.empty(0),
-        np.asarray(y[rows], float).reshape(kept.sum(), -1) if regression else y,
-    )
-    if not regression:
+        fields |= _attribute_fields(_per_row(attribute, "attribute", len(X)), rows)
+    task: Task
+    if regression:
+        classes, targets = np.empty(0), np.asarray(y[rows], float).reshape(kept.sum(), -1)
+        task = Regression()
+    else:
         classes, targets = np.unique(y[rows], return_inverse=True)
+        task = Classification(tuple(classes))
     problem = make_problem(
         X[rows],
         targets,
-        task=Regression() if regression else Classification(tuple(classes)),
+        task=task,
         weight=weight[rows],
         pairs=check_pairs(estimator, pairs),
         seed=as_seed(estimator.random_state),
@@ -125,6 +128,13 @@ def build_problem(
         **fields,
     )
     return problem, classes, kept
+
+
+def _attribute_fields(attribute: Any, rows: slice | np.ndarray) -> dict[str, Any]:
+    frame = pd.DataFrame(attribute)
+    unnamed = "attribute {}" if frame.shape[1] > 1 else "attribute"
+    names = [name if isinstance(name, str) else unnamed.format(name) for name in frame]
+    return attribute_codes({n: frame.iloc[:, at].to_numpy()[rows] for at, n in enumerate(names)})
 
 
 def _per_row(values: Any, name: str, n_rows: int) -> Any:

@@ -11,13 +11,15 @@ from unshortcut.heads.head import Head
 from unshortcut.heads.kernel import KernelHead
 from unshortcut.heads.learner import Learner
 from unshortcut.heads.linear.head import LinearHead
-from unshortcut.heads.linear.logistic import LogisticLearner
+from unshortcut.heads.linear.learner import LogisticLearner, RidgeLearner
 from unshortcut.heads.mlp import MLPHead
 
 __all__ = ["HEADS", "LEARNERS", "Head", "KernelHead", "LinearHead", "MLPHead", "restore_head"]
 
 HEADS: dict[str, type[Head]] = {head.name: head for head in (LinearHead, KernelHead, MLPHead)}
-LEARNERS: dict[str, Learner] = {"linear": LogisticLearner()}
+LEARNERS: dict[str, dict[str, Learner]] = {  # by head, then by task
+    "linear": {"classification": LogisticLearner(), "regression": RidgeLearner()},
+}
 
 
 def restore_head(config: dict[str, Any], arrays: dict[str, np.ndarray]) -> Head:

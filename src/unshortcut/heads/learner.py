@@ -11,6 +11,8 @@ from unshortcut.heads.linear.restriction import Restriction
 from unshortcut.heads.linear.scaling import Scaler
 from unshortcut.tasks import Task
 
+Candidates = Sequence[Sequence[Restriction | None]]  # a restriction for each candidate and fold
+
 
 @dataclass(frozen=True)
 class ScaledRows:
@@ -46,22 +48,21 @@ class Learner(ABC):
         self,
         rows: ScaledRows,
         weight: np.ndarray,
-        alpha: float,
+        alpha: float | Sequence[float],
         restriction: Restriction | None = None,
         similar: Sequence[ScaledModel] = (),
     ) -> ScaledModel:
-        """A model of the rows that have weight. It may start from the folds' `similar` models."""
+        """A model of the rows that have weight, which does not use the restricted directions.
+
+        Regression may get an alpha for each target. A solver may start from the `similar` models.
+        """
 
     def path(
-        self,
-        rows: ScaledRows,
-        weights: np.ndarray,
-        candidates: Sequence[Sequence[Restriction | None]],
-        alphas: Sequence[float],
+        self, rows: ScaledRows, weights: np.ndarray, candidates: Candidates, alphas: Sequence[float]
     ) -> Iterator[list[list[ScaledModel]]]:
         """For each alpha in turn, a model for each candidate and fold. Override it to be faster.
 
-        `weights` is (folds, rows), and each candidate has a restriction for each fold.
+        `weights` is (folds, rows).
         """
         for alpha in alphas:
             yield [

@@ -6,7 +6,7 @@ from unshortcut.methods.grit.matched import fit_attribute
 from unshortcut.methods.grit.method import fit_grit
 from unshortcut.methods.grit.regression import fit_grit_regression
 from unshortcut.methods.grit.settings import GritSettings
-from unshortcut.methods.ridge import fit_balanced_ridge, fit_ridge
+from unshortcut.methods.regression import fit_balanced_regression, fit_plain_regression
 from unshortcut.methods.weighted import fit_plain
 from unshortcut.problem import FitResult, Problem
 
@@ -20,7 +20,9 @@ def _classify(problem: Problem, settings: GritSettings) -> FitResult:
 def _regress(problem: Problem, settings: GritSettings) -> FitResult:
     if problem.pairs is not None:
         return fit_grit_regression(problem, settings)
-    return (fit_balanced_ridge if problem.has_attribute else fit_ridge)(problem, settings)
+    return (fit_balanced_regression if problem.has_attribute else fit_plain_regression)(
+        problem, settings
+    )
 
 
 AUTO = Method(

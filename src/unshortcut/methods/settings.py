@@ -79,19 +79,12 @@ class AlphaSettings(Settings):
 class LearnerSettings(AlphaSettings):
     """For a method that only weights rows or projects features, and so suits any learner."""
 
-    head: str | Learner = "linear"
+    head: str | Learner = "linear"  # a name in LEARNERS, or a learner itself
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if isinstance(self.head, str):
             check_choice("head", self.head, list(LEARNERS))
-
-    @property
-    def learner(self) -> Learner:
-        return LEARNERS[self.head] if isinstance(self.head, str) else self.head
-
-    def alphas(self, default: Sequence[float] = ()) -> list[float]:
-        return super().alphas(default or self.learner.alphas)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from unshortcut.methods.base import Method
-from unshortcut.methods.ridge import fit_balanced_ridge, fit_ridge
+from unshortcut.methods.regression import fit_balanced_regression, fit_plain_regression
 from unshortcut.methods.settings import LearnerSettings
 from unshortcut.problem import FitResult, Problem
 from unshortcut.selection.groups import balanced_weights, group_warnings, plain_weights
@@ -14,7 +14,7 @@ def fit_plain(problem: Problem, settings: LearnerSettings) -> FitResult:
     """The ordinary model: unweighted, and tuned by ordinary validation."""
     if settings.selection != "oracle":
         problem = problem.without_attributes()
-    search = GridSearch(problem, settings.scale, settings.learner)
+    search = GridSearch(problem, settings.scale, settings.head)
     choice = choose_alpha(search, plain_weights, settings, "in-domain")
     weight = plain_weights(problem, problem.trains)
     head, held_out = search.refit(choice, weight)
@@ -23,14 +23,16 @@ def fit_plain(problem: Problem, settings: LearnerSettings) -> FitResult:
 
 def fit_balanced(problem: Problem, settings: LearnerSettings) -> FitResult:
     """Classes count equally, and so do the attribute's values within each class."""
-    search = GridSearch(problem, settings.scale, settings.learner)
+    search = GridSearch(problem, settings.scale, settings.head)
     return finish_balanced(search, choose_alpha(search, balanced_weights, settings, "groups"))
 
 
 def choose_alpha(
     search: GridSearch, weighting: Weighting, settings: LearnerSettings, rule: str
 ) -> Choice:
-    return search.choose(weighting, settings.alphas(), search.scorer(settings.rule(rule)))
+    return search.choose(
+        weighting, settings.alphas(search.learner.alphas), search.scorer(settings.rule(rule))
+    )
 
 
 def finish_balanced(search: GridSearch, choice: Choice, *notes: str) -> FitResult:
@@ -58,11 +60,13 @@ def balancing_note(problem: Problem) -> str:
 
 
 PLAIN = Method(
-    "plain", {"classification": fit_plain, "regression": fit_ridge}, settings=LearnerSettings
+    "plain",
+    {"classification": fit_plain, "regression": fit_plain_regression},
+    settings=LearnerSettings,
 )
 BALANCED = Method(
     "balanced",
-    {"classification": fit_balanced, "regression": fit_balanced_ridge},
+    {"classification": fit_balanced, "regression": fit_balanced_regression},
     settings=LearnerSettings,
     compared_with=("attribute",),
 )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unshortcut.heads import LEARNERS, Head
-from unshortcut.heads.learner import Learner, ScaledModel, ScaledRows
+from unshortcut.heads.learner import Candidates, Learner, ScaledModel, ScaledRows
 from unshortcut.heads.linear.restriction import Restriction
 from unshortcut.problem import Problem
 from unshortcut.selection.folds import CrossFit, Fold, make_folds, sample_rows
@@ -15,7 +15,6 @@ from unshortcut.selection.scorer import Scorer, calibrating_factor, correctness
 Weighting = Callable[[Problem, np.ndarray], np.ndarray]  # from a mask of training rows to weights
 # From a fold's model, the fold and the model's scores there, to a row score for each held row.
 RowScorer = Callable[[ScaledModel, Fold, np.ndarray], np.ndarray]
-Candidates = Sequence[Sequence[Restriction | None]]  # a restriction for each candidate and fold
 
 SELECTION_ROWS = 20_000
 _SELECTION_CELLS = 2e7
@@ -46,9 +45,10 @@ class Choice:
 class GridSearch:
     """What all candidates for one problem share: a sample of its rows, scaled, and their folds."""
 
-    def __init__(self, problem: Problem, scale: str, learner: Learner = LEARNERS["linear"]) -> None:
-        self.problem, self.learner = problem, learner
-        self.scaler = learner.scaler(problem.X, problem.weight * problem.trains, scale)
+    def __init__(self, problem: Problem, scale: str, head: str | Learner = "linear") -> None:
+        self.problem = problem
+        self.learner = LEARNERS[head][problem.task.name] if isinstance(head, str) else head
+        self.scaler = self.learner.scaler(problem.X, problem.weight * problem.trains, scale)
         most = int(np.clip(_SELECTION_CELLS / problem.X.shape[1], 5000, SELECTION_ROWS))
         self.rows, self.sample = sample_rows(problem, most)
         self.Z = self.scaled(self.sample.X, "selection")
@@ -57,6 +57,9 @@ class GridSearch:
 
     def scaled(self, X: np.ndarray, purpose: str = "final") -> np.ndarray:
         return self.scaler.transform(X, float if X.size <= _FLOAT64_CELLS[purpose] else np.float32)
+
+    def fold_weights(self, weighting: Weighting) -> np.ndarray:
+        return np.array([weighting(self.sample, fold.train) for fold in self.folds])
 
     def scorer(self, rule: str) -> Scorer:
         return Scorer(self.sample, rule, self.held)
@@ -69,9 +72,9 @@ class GridSearch:
         candidates: Candidates | None = None,
         row_scorer: RowScorer | None = None,
     ) -> Choice:
-        """Cross-fit every candidate at every alpha, and let the scorer pick."""
+        """Cross-fit a classifier for every candidate at every alpha, and let the scorer pick."""
         candidates = candidates or [[None] * len(self.folds)]
-        weights = np.array([weighting(self.sample, fold.train) for fold in self.folds])
+        weights = self.fold_weights(weighting)
         outputs = 1 if self.problem.n_classes == 2 else self.problem.n_classes
         work = self.Z.size * outputs * len(weights) * len(candidates)
         if len(candidates) > 1 and len(alphas) > 1 and work > _FULL_GRID_WORK:

@@ -5,79 +5,18 @@ Two classes share one output.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from unshortcut._errors import warn
 from unshortcut.heads.head import row_blocks
-from unshortcut.heads.learner import Learner, ScaledModel, ScaledRows
-from unshortcut.heads.linear.head import LinearHead
 from unshortcut.heads.linear.lbfgs import minimise
 from unshortcut.heads.linear.restriction import Restriction
-from unshortcut.heads.linear.scaling import Scaler
 
 ALPHAS = tuple(np.logspace(0, -5, 11).tolist())
-_PARAMETERS_AT_ONCE = 1e6
 _SPECTRUM_ROWS = 4096
 _SPECTRUM_RANK = 192
 _SELECTION_TOLERANCE = 2e-5
-
-
-@dataclass(frozen=True)
-class LogisticModel(ScaledModel):
-    coef: np.ndarray
-
-    def scores(self, Z: np.ndarray) -> np.ndarray:
-        return logits(Z, self.coef)
-
-    def shifts(self, Z: np.ndarray, differences: np.ndarray) -> np.ndarray:
-        return logits(differences, np.c_[self.coef[:, :-1], np.zeros(len(self.coef))])
-
-    def head(self, scaler: Scaler, factor: float = 1.0) -> LinearHead:
-        return scaler.head(factor * self.coef, max(2, len(self.coef)))
-
-
-class LogisticLearner(Learner):
-    alphas = ALPHAS
-
-    def fit(
-        self,
-        rows: ScaledRows,
-        weight: np.ndarray,
-        alpha: float,
-        restriction: Restriction | None = None,
-        similar: Sequence[ScaledModel] = (),
-    ) -> LogisticModel:
-        n_classes, start = len(rows.task.classes), None
-        coefs = [model.coef for model in similar if isinstance(model, LogisticModel)]
-        if coefs and np.bincount(rows.y, weight, n_classes).all():
-            start = np.array(coefs, float).mean(axis=0)
-        return LogisticModel(
-            fit_logistic(rows.Z, rows.y, n_classes, weight, alpha, restriction, start)
-        )
-
-    def path(
-        self,
-        rows: ScaledRows,
-        weights: np.ndarray,
-        candidates: Sequence[Sequence[Restriction | None]],
-        alphas: Sequence[float],
-    ) -> Iterator[list[list[ScaledModel]]]:
-        """All folds and many candidates are solved at once, each alpha starting from the last."""
-        Z, n_classes, n_folds = rows.Z, len(rows.task.classes), len(weights)
-        spectrum = Spectrum(Z, weights.mean(axis=0))
-        size = n_folds * (1 if n_classes == 2 else n_classes) * Z.shape[1]
-        at_once = max(1, int(_PARAMETERS_AT_ONCE / size))
-        paths = []
-        for start in range(0, len(candidates), at_once):
-            some = candidates[start : start + at_once]
-            tiled, flat = np.tile(weights, (len(some), 1)), [r for each in some for r in each]
-            paths.append(logistic_path(Z, rows.y, n_classes, tiled, flat, alphas, spectrum))
-        for batches in zip(*paths, strict=True):
-            coefs = np.concatenate(batches, dtype=Z.dtype)
-            by_candidate = coefs.reshape(len(candidates), n_folds, *coefs.shape[1:])
-            yield [[LogisticModel(coef) for coef in by_fold] for by_fold in by_candidate]
 
 
 def logits(Z: np.ndarray, coef: np.ndarray) -> np.ndarray:

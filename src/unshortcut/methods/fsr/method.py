@@ -39,7 +39,7 @@ def fit_fsr(given: Problem, settings: GritSettings) -> FitResult:
         problem, restriction = replace(problem, view=None), grit.restriction
         candidates, chosen = [grit.pairs.restrictions(grit.removal)], grit.removal.as_json()
         notes.append(choice_note(grit.removal, grit.pairs.n_pairs, grit.rule, True))
-    search = grit.search if grit else GridSearch(problem, settings.scale, settings.learner)
+    search = grit.search if grit else GridSearch(problem, settings.scale, settings.head)
     margins = strongest_feature_margins(problem, settings.scale, restriction)
     sampled = margins[search.rows]
 
@@ -47,9 +47,10 @@ def fit_fsr(given: Problem, settings: GritSettings) -> FitResult:
         return contradiction_weights(sample.y, sampled, sample.n_classes, sample.weight * rows)
 
     scorer, has_groups = _scorer(search, given, sampled, settings)
-    choice = search.choose(weighting, settings.alphas(), scorer, candidates)
+    alphas = settings.alphas(search.learner.alphas)
+    choice = search.choose(weighting, alphas, scorer, candidates)
     if has_groups and not grit:
-        rival = search.choose(balanced_weights, settings.alphas(), scorer)
+        rival = search.choose(balanced_weights, alphas, scorer)
         ours, theirs = scorer.score(choice.row_scores), scorer.score(rival.row_scores)
         figures = f"({ours:.1%} against {theirs:.1%} for balanced classes alone)"
         if ours < theirs:

@@ -35,7 +35,7 @@ def fit_paper_fsr(given: Problem, settings: PaperSettings) -> FitResult:
         seed=problem.seed,
         ray=settings.ray,
     )
-    search = GridSearch(problem, settings.scale, settings.learner)
+    search = GridSearch(problem, settings.scale, settings.head)
     choice = choose_alpha(
         search,
         lambda sample, rows: sample.weight * rows * decay[search.rows],

@@ -34,10 +34,10 @@ class _Matching:
 
 def fit_matched(problem: Problem, settings: MatchedSettings, *, kind: str) -> FitResult:
     """Project out what differs between matched rows, whatever balancing alone would score."""
-    search = GridSearch(problem, settings.scale, settings.learner)
+    search = GridSearch(problem, settings.scale, settings.head)
     ranks = _RANKS if settings.rank is None else as_list(settings.rank)
     matchings = [_Matching(kind, rank) for rank in sorted(ranks)]
-    choice = _challenge(search, settings, matchings, settings.alphas())
+    choice = _challenge(search, settings, matchings, settings.alphas(search.learner.alphas))
     if choice is None:
         raise UnshortcutError(
             "No rows can be matched: no class occurs with two values of the attribute. Give pairs "
@@ -48,7 +48,7 @@ def fit_matched(problem: Problem, settings: MatchedSettings, *, kind: str) -> Fi
 
 def fit_attribute(problem: Problem, settings: BalanceSettings) -> FitResult:
     """Balance the groups, and add matched pairs if they clearly do better out of fold."""
-    search = GridSearch(problem, settings.scale, settings.learner)
+    search = GridSearch(problem, settings.scale, settings.head)
     balancing = choose_alpha(search, balanced_weights, settings, "groups")
     spanned = max(1, int(problem.attributes.max(axis=0).sum()))  # what the values' means can span
     ranks = sorted({*_CHALLENGER_RANKS, min(spanned, _RANKS[-1])})

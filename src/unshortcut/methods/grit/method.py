@@ -25,12 +25,13 @@ class GritSearch:
 
     def __init__(self, problem: Problem, settings: PairSettings) -> None:
         self.settings, self.rule = settings, settings.selection or "shift"
-        self.search = search = GridSearch(problem, settings.scale, settings.learner)
+        self.search = search = GridSearch(problem, settings.scale, settings.head)
         self.pairs = pairs = PairFolds(search.sample, search.folds, search.scaler)
         self.removals, self.warnings = settings.removals(pairs.whole, pairs.n_pairs)
+        self.alphas = settings.alphas(search.learner.alphas)
         self.choice = search.choose(
             settings.weighting,
-            settings.alphas(),
+            self.alphas,
             search.scorer(self.rule),
             [pairs.restrictions(removal) for removal in self.removals],
             pairs.survival if self.rule == "shift" else None,
@@ -43,7 +44,7 @@ class GritSearch:
         problem, settings = self.search.problem, self.settings
         is_default = settings.balance and self.rule == "shift" and len(self.removals) > 1
         if is_default and self.removal.rank and (problem.attributes[problem.trains] < 0).all():
-            return rebalance(self.search, self.choice, self.pairs, self.removal, settings.alphas())
+            return rebalance(self.search, self.choice, self.pairs, self.removal, self.alphas)
         return None
 
 

@@ -8,7 +8,8 @@ from unshortcut.methods.grit.diagnostics import choice_note, coverage_warnings, 
 from unshortcut.methods.grit.settings import PairSettings
 from unshortcut.methods.grit.shift import PairFolds
 from unshortcut.methods.grit.subspace import unscaled_directions
-from unshortcut.methods.ridge import RidgeGrid, fit_ridge  # noqa OLD
+from unshortcut.methods.regression import RegressionGrid
+from unshortcut.methods.ridge import fit_ridge  # noqa OLD
 from unshortcut.problem import FitResult, Problem
 from unshortcut.selection.search import GridSearch
 
@@ -17,13 +18,13 @@ _NEAR_CHANCE_R2 = 0.1
 
 def fit_grit_regression(problem: Problem, settings: PairSettings) -> FitResult:
     """Under shift, the loss is the squared error plus the squared gap within held-out pairs."""
-    search, rule = GridSearch(problem, settings.scale), settings.selection or "shift"
+    search = GridSearch(problem, settings.scale, settings.head)
+    rule = settings.selection or "shift"
     pairs = PairFolds(search.sample, search.folds, search.scaler)
     removals, warnings = settings.removals(pairs.whole, pairs.n_pairs)
-    grid = RidgeGrid(search, settings, rule, [pairs.restrictions(each) for each in removals])
-    gaps = sum(
-        np.square(coefs[..., :-1] @ pairs.differences[fold.index].T).sum(axis=-1)
-        for coefs, fold in grid.coefs
+    grid = RegressionGrid(search, settings, rule, [pairs.restrictions(each) for each in removals])
+    gaps = grid.total(
+        lambda models, fold: [np.square(pairs.shifts(model, fold)).sum(axis=0) for model in models]
     ) / sum(map(len, pairs.held))
     best, strengths = grid.choose(grid.errors + gaps if rule == "shift" else grid.errors)
     removal = removals[best]
@@ -31,7 +32,7 @@ def fit_grit_regression(problem: Problem, settings: PairSettings) -> FitResult:
     fit = grid.refit(best, strengths, restriction)
 
     chosen = best, strengths, np.arange(len(strengths))
-    error, gap = grid.errors[chosen], np.asarray(gaps)[chosen]
+    error, gap = grid.errors[chosen], gaps[chosen]
     if pairs.whole.rank and (gap > error).any():
         warnings += coverage_warnings(pairs)
     if not removal.is_nothing() and (error > (1 - _NEAR_CHANCE_R2) * grid.variance).all():

@@ -60,10 +60,13 @@ class PairFolds:
         self._first_sides = [scaler.transform(pairs.a[held]) for held in self.held]
         self._y = problem.y
 
+    def shifts(self, model: ScaledModel, fold: Fold) -> np.ndarray:
+        """How far each of a fold's held-out pairs moves each score."""
+        return model.shifts(self._first_sides[fold.index], self.differences[fold.index])
+
     def survival(self, model: ScaledModel, fold: Fold, scores: np.ndarray) -> np.ndarray:
         """The row scores of a fold's held-out rows, under its held-out pairs."""
-        shifts = model.shifts(self._first_sides[fold.index], self.differences[fold.index])
-        return survival(scores, self._y[fold.held], shifts)
+        return survival(scores, self._y[fold.held], self.shifts(model, fold))
 
     def coverage(self) -> float:
         """The share of held-out pairs' energy that lies in the span of the other pairs."""
