@@ -15,7 +15,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from unshortcut.data.images import object_array
+from unshortcut.data.dataset import object_array
 
 MISSING = frozenset({"", "?", "nan", "null", "n/a", "#n/a", "<na>", "nat", "\\n"})
 # These may be real categories, so they mean "missing" only among numbers.

@@ -1,12 +1,13 @@
-"""What every reader returns."""
+"""What every reader returns, and what a model remembers of it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from unshortcut._errors import UnshortcutError
 from unshortcut.specs import Roles
 from unshortcut.tasks import Task, make_task
 
@@ -106,3 +107,33 @@ class Dataset:
             pair_id=cut(self.pair_id),
             other_columns=None if self.other_columns is None else self.other_columns.iloc[rows],
         )
+
+
+def schema_to_json(schema: Schema) -> dict[str, Any]:
+    return _retyped(asdict(schema), tuple, list)
+
+
+def schema_from_json(stored: dict[str, Any]) -> Schema:
+    try:
+        fields = _retyped(stored, list, tuple)
+        fields["roles"] = Roles(**fields["roles"])
+        return Schema(**fields)
+    except (AttributeError, KeyError, TypeError) as error:
+        raise UnshortcutError(
+            f"The model's description of its data cannot be read ({error}). "
+            "Upgrade unshortcut, or fit the model again."
+        ) from error
+
+
+def object_array(items: Iterable[Any]) -> np.ndarray:
+    """One entry an item: `np.array` would unpack Pillow images into pixels."""
+    return np.fromiter(items, dtype=object)
+
+
+def _retyped(fields: dict[str, Any], old: type, new: type) -> dict[str, Any]:
+    def convert(value: Any) -> Any:
+        if isinstance(value, dict):
+            return _retyped(value, old, new)
+        return new(value) if isinstance(value, old) else value
+
+    return {name: convert(value) for name, value in fields.items()}

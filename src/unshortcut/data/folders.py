@@ -9,8 +9,8 @@ from pathlib import Path
 
 from unshortcut._errors import UnshortcutError, listing, warn
 from unshortcut.data.cells import Column
-from unshortcut.data.dataset import SPLIT_NAMES, TRAIN
-from unshortcut.data.images import IMAGE_SUFFIXES, object_array
+from unshortcut.data.dataset import SPLIT_NAMES, TRAIN, object_array
+from unshortcut.data.images import IMAGE_SUFFIXES
 from unshortcut.data.labels import SPLIT_WORDS, label_key
 from unshortcut.data.table import Table
 

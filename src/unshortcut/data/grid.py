@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 
 from unshortcut._errors import UnshortcutError, listing, warn
 from unshortcut.data.cells import Column, decimal_mark, is_missing, parse_number
-from unshortcut.data.delimited import Row
-from unshortcut.data.images import IMAGE_SUFFIXES, object_array
+from unshortcut.data.dataset import object_array
+from unshortcut.data.images import IMAGE_SUFFIXES
 from unshortcut.data.table import Table, unique_names
 
+Row = tuple[int, list[str]]  # the line where it starts, and its cells
 _SAMPLE_ROWS = 200
 _CELLS_PER_BLOCK = 1 << 20
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)

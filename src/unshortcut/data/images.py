@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +16,7 @@ from unshortcut._errors import UnshortcutError, listing
 from unshortcut._files import PathLike
 from unshortcut._hashing import hash_bytes
 from unshortcut._progress import progress
-from unshortcut.data.dataset import Inputs
+from unshortcut.data.dataset import Inputs, object_array
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"),
@@ -86,9 +87,22 @@ def describe_faults(faults: dict[int, str], names: Sequence[Any] | np.ndarray) -
     return f"{len(faults):,} of {len(names):,} images cannot be read: {bad}"
 
 
-def object_array(items: Iterable[Any]) -> np.ndarray:
-    """One entry an item: `np.array` would unpack Pillow images into pixels."""
-    return np.fromiter(items, dtype=object)
+def image_paths(cells: Sequence[str] | np.ndarray, folder: Path) -> list[str | None]:
+    """Where each image is: beside the table, or else under the working folder."""
+    roots = (str(folder.absolute()), str(Path.cwd()))
+
+    def locate(cell: str) -> str:
+        if re.match(r"(https?|s3|gs)://", cell):
+            raise UnshortcutError(
+                f"{cell} is an address. Download the images, and give their paths."
+            )
+        plain = os.path.expanduser(cell.replace("\\", "/"))  # noqa: PTH111  (Path is 5× slower)
+        forms = (cell, plain, *(unicodedata.normalize(form, plain) for form in ("NFC", "NFD")))
+        forms += (os.fsdecode(plain.encode()),)  # a UTF-8 name, where the locale is not
+        places = [os.path.join(root, form) for root in roots for form in forms]  # noqa: PTH118
+        return next(filter(os.path.exists, places), places[1])
+
+    return [locate(cell) if cell else None for cell in cells]
 
 
 def _key_or_fault(item: Any) -> int | str:

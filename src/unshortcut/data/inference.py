@@ -1,18 +1,20 @@
 """What kind of input a source holds, and in which columns."""
 
+import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from unshortcut._errors import UnshortcutError, listing, warn
-from unshortcut.data.cells import Column
-from unshortcut.data.columns import free_columns, role_columns
+from unshortcut.data.cells import Column, is_missing
+from unshortcut.data.column_formats import MOST_STRAY_CELLS, holds_dates
 from unshortcut.data.dataset import Kind, Schema
-from unshortcut.data.dates import holds_dates
-from unshortcut.data.sources import Source
-from unshortcut.data.table import Table
-from unshortcut.data.table_inputs import find_input, holds_numbers, is_id_like, names_files
+from unshortcut.data.images import IMAGE_SUFFIXES, image_paths
+from unshortcut.data.roles import free_columns, role_columns
+from unshortcut.data.table import Source, Table
 from unshortcut.specs import Roles
 
 _KINDS = {
@@ -21,6 +23,11 @@ _KINDS = {
     "table": "a table of numbers and categories",
     "array": "an array of features",
 }
+_WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]{1,2}|\S+")  # some scripts have no spaces
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|idx|index|uuid|key|no|nr|number|row)$|^id[\W_])|[a-z]I[dD]$"
+)
+_SAMPLE_VALUES = 500
 
 
 def input_schema(opened: Source, roles: Roles, named: str | None, like: Schema | None) -> Schema:
@@ -43,6 +50,24 @@ def input_schema(opened: Source, roles: Roles, named: str | None, like: Schema |
     return replace(like, roles=roles) if like else Schema(kind, roles, width=width)
 
 
+def holds_paths(column: Column) -> bool:
+    texts = _sample(column)
+    return 2 * sum(text.lower().endswith(IMAGE_SUFFIXES) for text in texts) > len(texts)
+
+
+def names_files(column: Column, folder: Path) -> bool:
+    """Like `holds_paths`, for a column known to be the input: a file needs no suffix then."""
+    texts = [text for text in _sample(column)[:5] if "://" not in text]
+    exist = bool(texts) and all(os.path.isfile(path or "") for path in image_paths(texts, folder))  # noqa: PTH113
+    return exist or holds_paths(column)
+
+
+def mean_words(column: Column) -> float:
+    texts = _sample(column)
+    words = sum(len(_WORD.findall(text)) for text in texts if any(map(str.isalpha, text)))
+    return words / max(1, len(texts))
+
+
 def _inferred_schema(table: Table, roles: Roles, named: str | None) -> Schema:
     if named is not None:
         if not table.columns[named].numbers[1].any():
@@ -53,13 +78,13 @@ def _inferred_schema(table: Table, roles: Roles, named: str | None) -> Schema:
         kind: Kind = "image" if names_files(table.columns[named], table.folder) else "text"
         return Schema(kind, replace(roles, input=named))
     free = free_columns(table, roles)
-    kind, named = find_input(table, free)
+    kind, named = _find_input(table, free)
     if named is None:
         return _feature_schema(table, roles, free)
     unused = [name for name in free if name != named]
     rest = f", and not {listing(unused)}" if unused else ""
     table.notes.append(f"Took {named!r} ({_KINDS[kind]}) as the only input{rest}.")
-    if kind == "text" and sum(holds_numbers(table.columns[name]) for name in unused) > 3:
+    if kind == "text" and sum(_holds_numbers(table.columns[name]) for name in unused) > 3:
         warn(
             f"Only the text in {named!r} is an input. Pass --input {named} to confirm that, or "
             f"--drop {named} to use the other {len(unused):,} columns instead."
@@ -71,8 +96,8 @@ def _feature_schema(table: Table, roles: Roles, free: list[str]) -> Schema:
     columns = table.columns
     empty = [name for name in free if _is_empty(columns[name])]
     index = [name for name in free if _is_unnamed_index(name, columns[name])]
-    ids = [name for name in free if name not in index and is_id_like(name, columns[name])]
-    text_ids = [name for name in ids if not holds_numbers(columns[name])]
+    ids = [name for name in free if name not in index and _is_id_like(name, columns[name])]
+    text_ids = [name for name in ids if not _holds_numbers(columns[name])]
     for why, names in (("empty columns", empty), ("an unnamed index", index)):
         if names:
             table.notes.append(f"Left out {why}: {listing(names)}.")
@@ -92,7 +117,7 @@ def _feature_schema(table: Table, roles: Roles, free: list[str]) -> Schema:
             f"has no input columns: {listing(columns)} all have a role, or are empty or ids.",
             "Add columns to learn from, or name one of image paths or text with --input.",
         )
-    numeric = {name for name in kept if holds_numbers(columns[name]) or holds_dates(columns[name])}
+    numeric = {name for name in kept if _holds_numbers(columns[name]) or holds_dates(columns[name])}
     return Schema("table", roles, (), tuple(sorted(numeric)), tuple(sorted(set(kept) - numeric)))
 
 
@@ -111,13 +136,13 @@ def _remembered_schema(table: Table, roles: Roles, named: str | None, like: Sche
     free = free_columns(table, roles)
     if like.kind == "table":
         if not {*like.numeric, *like.categorical} & {*table.columns}:
-            kind = find_input(table, free)[0]
+            kind = _find_input(table, free)[0]
             if kind != "table":
                 raise _wrong_kind(table, kind, like)
         return replace(like, roles=roles)
     if like.kind == "array":
-        if not all(holds_numbers(table.columns[name]) for name in free):
-            raise _wrong_kind(table, find_input(table, free)[0], like)
+        if not all(_holds_numbers(table.columns[name]) for name in free):
+            raise _wrong_kind(table, _find_input(table, free)[0], like)
         if len(free) != like.width:
             raise _wrong_width(table, len(free), like)
         table.notes.append("Matched the table's columns to the model's features by position.")
@@ -125,7 +150,7 @@ def _remembered_schema(table: Table, roles: Roles, named: str | None, like: Sche
     if named is None and like.roles.input in table.columns:
         named = like.roles.input
     if named is None:
-        kind, named = find_input(table, free)
+        kind, named = _find_input(table, free)
         if (
             kind == "table"
             and like.kind == "text"
@@ -153,3 +178,64 @@ def _wrong_width(table: Table, width: int, like: Schema) -> UnshortcutError:
         f"has {width:,} features a row, but the model's data has {like.width:,}.",
         "Make both with the same encoder.",
     )
+
+
+def _find_input(table: Table, free: Sequence[str]) -> tuple[Kind, str | None]:
+    """The kind of input among the columns without a role, and its column if there is just one."""
+    kind: Kind = "image"
+    found = [name for name in free if holds_paths(table.columns[name])]
+    if not found:
+        kind, found = "text", [name for name in free if _holds_prose(table.columns[name])]
+    if not found:
+        useful = [name for name in free if not _is_id_like(name, table.columns[name])]
+        phrases = [name for name in free if mean_words(table.columns[name]) >= 2]
+        if len(phrases) == 1 and set(useful) <= set(phrases):
+            found = phrases if not useful or mean_words(table.columns[phrases[0]]) >= 3 else []
+        elif len(free) == 1 and not useful:  # single words, unless their digits show ids
+            words = _sample(table.columns[free[0]])
+            found = list(free) if 2 * sum(map(str.isalpha, words)) > len(words) else []
+    if len(found) > 1:
+        raise table.error(
+            f"has several columns of {'image paths' if kind == 'image' else 'text'}: "
+            f"{listing(found)}.",
+            "Choose one with --input, or leave some out with --drop.",
+        )
+    return (kind, found[0]) if found else ("table", None)
+
+
+def _is_id_like(name: str, column: Column) -> bool:
+    """Whether nearly every row has a value of its own, and that value is no measurement."""
+    values, unreadable = column.numbers
+    rows = len(values)
+    if unreadable.mean() > MOST_STRAY_CELLS:
+        return rows >= 10 and len(column.distinct[1]) > 0.95 * rows
+    if rows < 5 or not np.isfinite(values).all() or (values % 1).any():
+        return False
+    is_counter = rows >= 10 and np.ptp(values) == rows - 1
+    return bool(is_counter or _ID_NAME.search(name)) and len(np.unique(values)) == rows
+
+
+def _holds_numbers(column: Column) -> bool:
+    """Numbers throughout, or measurements with a few stray cells. 1, 2, 3+ are categories."""
+    values, unreadable = column.numbers
+    values = values[np.isfinite(values)]
+    if not unreadable.any():
+        return bool(len(values)) or bool(np.isinf(column.numbers[0]).any())
+    are_measured = (values % 1).any() or len(np.unique(values)) > 10
+    return bool(are_measured and unreadable.mean() <= MOST_STRAY_CELLS)
+
+
+def _holds_prose(column: Column) -> bool:
+    if mean_words(column) < 5:
+        return False
+    rows = len(column.cells)
+    is_varied = len(column.distinct[1]) > min(20, rows / 2)
+    return is_varied and column.cells.null_count <= rows / 2
+
+
+def _sample(column: Column) -> list[str]:
+    """Distinct texts, chosen without regard to the order of the rows."""
+    if not column.is_text or not column.numbers[1].any():
+        return []
+    texts = sorted(text for text in column.distinct[1] if not is_missing(text))
+    return texts[:: 1 + len(texts) // _SAMPLE_VALUES]

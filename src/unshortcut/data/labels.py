@@ -1,4 +1,4 @@
-"""Labels, attributes and splits: values that are matched by name, however they are spelt."""
+"""Labels, attributes, splits and ids: values that are matched by name, however they are spelt."""
 
 import math
 import re
@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from unshortcut._errors import UnshortcutError, listing
+from unshortcut._errors import UnshortcutError, listing, warn
 from unshortcut.data.cells import Column, canonical, cell_text, is_missing, parse_number
-from unshortcut.data.dataset import TEST, TRAIN, UNLABELLED, VAL
-from unshortcut.data.images import object_array
+from unshortcut.data.column_formats import number_cells
+from unshortcut.data.dataset import TEST, TRAIN, UNLABELLED, VAL, Schema, object_array
+from unshortcut.data.table import Table
+from unshortcut.specs import Roles
 
-UNKNOWN = -2
+UNRECOGNISED = -2  # a cell that names no class or split; UNLABELLED is an empty one
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training", "trn", "trainset"), TRAIN),
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev", "valset", "crossval"), VAL),
@@ -21,12 +23,81 @@ SPLIT_WORDS = {
 }
 
 
+def read_labels(
+    table: Table, roles: Roles, like: Schema | None, needed: bool
+) -> tuple[tuple[Any, ...], np.ndarray]:
+    """The classes and `y`. Labels that are not needed are read where they can be."""
+    classes = like.classes if like else ()
+    if roles.task == "regression":
+        y = _targets(table, roles.label, len(like.roles.label if like else roles.label), needed)
+        unlabelled = np.isnan(y).any(axis=1)
+    else:
+        y = np.full(len(table), UNLABELLED)
+        if len(roles.label) == 1:
+            classes, y = _classes(table, roles.label[0], like, needed)
+        unlabelled = y == UNLABELLED
+    if needed and unlabelled.all():
+        raise UnshortcutError(
+            f"{table.source} has no labelled row: {listing(roles.label)} is empty throughout. "
+            "Fill it in, or name another column with --label."
+        )
+    if needed and unlabelled.any():
+        table.notes.append(f"No label at {_some(table, unlabelled)}.")
+    return classes, y
+
+
+def read_split(
+    table: Table, name: str | None, y: np.ndarray, needed: bool
+) -> tuple[np.ndarray | None, np.ndarray]:
+    """Each row's split, and which rows to keep: one with no split may be meant for testing."""
+    keep = np.ones(len(table), bool)
+    if name is None:
+        return None, keep
+    split = split_indices(table.columns[name])
+    if not needed:
+        return (None if (split < 0).any() else split), keep
+    if (split == UNRECOGNISED).any() or (split < 0).all():
+        raise UnshortcutError(
+            f"{table.source}: {name!r} is not a split at "
+            f"{table.point_at(split == split.min(), name)}. Use train, val and test, or 0, 1 and "
+            f"2; or pass --drop {name} in place of --split."
+        )
+    if set(split) == {0, 1} and not table.columns[name].numbers[1].any():
+        table.notes.append(f"Read 1 in {name!r} as validation; test rows are marked 2.")
+    keep = (split >= 0) | (np.isnan(y).any(axis=1) if y.ndim == 2 else y == UNLABELLED)
+    if not keep.all():
+        warn(f"{table.source}: left out {_some(table, ~keep)}, where {name!r} is empty.")
+    return np.where(split < 0, TRAIN, split), keep
+
+
+def read_attributes(table: Table, names: tuple[str, ...]) -> dict[str, np.ndarray]:
+    attributes = {name: attribute_values(table.columns[name]) for name in names}
+    for name, values in attributes.items():
+        if merged := _merges(table.columns[name], values):
+            table.notes.append(f"In {name!r}, read {listing(merged)}.")
+        if (missing := np.array([value is None for value in values])).any():
+            table.notes.append(f"{name!r} is unknown at {_some(table, missing)}.")
+    return attributes
+
+
+def read_ids(table: Table, name: str | None, keys: np.ndarray | None = None) -> np.ndarray | None:
+    """Ids as text. A missing one is None, or with `keys` an id made from the row's content."""
+    if name is None:
+        return None
+    ids = table.columns[name].categories()
+    missing = np.array([value in (None, "NA") for value in ids])
+    ids[missing] = None if keys is None else [f"(row {key:016x})" for key in keys[missing]]
+    if missing.any():
+        table.notes.append(f"{name!r} is missing at {_some(table, missing)}.")
+    return ids
+
+
 def match_labels(values: Any, classes: Sequence[Any]) -> np.ndarray:
     """The class index of each value, matched by name; UNLABELLED where it is missing."""
     column = Column.of(values)
-    indices = class_indices(column, classes)
-    if (indices == UNKNOWN).any():
-        unknown = map(repr, dict.fromkeys(column.texts()[indices == UNKNOWN]))
+    indices = _class_indices(column, classes)
+    if (indices == UNRECOGNISED).any():
+        unknown = map(repr, dict.fromkeys(column.texts()[indices == UNRECOGNISED]))
         raise UnshortcutError(
             f"These values are not classes: {listing(unknown)}. "
             f"Use the names of the classes: {listing(map(repr, classes), 30)}."
@@ -40,7 +111,80 @@ def label_key(text: str) -> str:
     return re.sub(r"^\+(?=\d+$)", "", text).casefold()
 
 
-def find_classes(column: Column) -> tuple[Any, ...]:
+def attribute_values(column: Column) -> np.ndarray:
+    """Text in one spelling a value, or None where missing."""
+    codes, texts = column.distinct
+    spelling = _common_spellings(column)
+    return object_array(spelling.get(label_key(text)) for text in texts)[codes]
+
+
+def split_indices(column: Column) -> np.ndarray:
+    """TRAIN, VAL or TEST for each row; UNLABELLED where missing, or else UNRECOGNISED."""
+    codes, texts = column.distinct
+    known = SPLIT_WORDS | {"0": TRAIN, "1": VAL, "2": TEST, "na": UNLABELLED}
+    keys = [re.sub(r"[ _-]?(set|data|split)$|-(?=out)", "", label_key(text)) for text in texts]
+    splits = [UNLABELLED if is_missing(key) else known.get(key, UNRECOGNISED) for key in keys]
+    return np.array(splits)[codes]
+
+
+def _classes(
+    table: Table, name: str, like: Schema | None, needed: bool
+) -> tuple[tuple[Any, ...], np.ndarray]:
+    column = table.columns[name]
+    classes = like.classes if like else _find_classes(column)
+    if not like and needed:
+        _refuse_measurements(table, name, len(classes))
+    y = _class_indices(column, classes)
+    if needed and (unknown := y == UNRECOGNISED).any():
+        labels, firsts = np.unique(column.texts()[unknown], return_index=True)
+        found = (
+            f"{x!r} ({at})" for x, at in zip(labels, table.names[unknown][firsts], strict=True)
+        )
+        raise UnshortcutError(
+            f"{table.source} has labels that the model does not know: {listing(found)}. "
+            f"Its classes are {listing(map(repr, classes), 30)}. Rename those, or remove the rows."
+        )
+    y[y == UNRECOGNISED] = UNLABELLED
+    if merged := _merges(column, object_array([*classes, None])[y]):
+        table.notes.append(f"Merged labels: read {listing(merged)}.")
+    return classes, y
+
+
+def _refuse_measurements(table: Table, name: str, count: int) -> None:
+    column = table.columns[name]
+    values, unreadable = column.numbers
+    if column.literal or unreadable.mean() > 0.2:
+        return
+    if np.isinf(values).any():
+        number_cells(table, name)
+    values = values[~np.isnan(values)]
+    if (values % 1).any():
+        is_continuous = count > min(20, max(2, len(values) / 2))
+    else:
+        is_continuous = count > max(20, len(values) / 3)
+    if is_continuous:
+        raise UnshortcutError(
+            f"{table.source}: the label {name!r} has {count:,} different numbers in "
+            f"{len(values):,} rows, so it looks like a measurement and not a class. "
+            "Pass --task regression (which audit does not do), or group the values into classes."
+        )
+
+
+def _targets(table: Table, names: tuple[str, ...], count: int, needed: bool) -> np.ndarray:
+    if needed:
+        return np.column_stack([number_cells(table, name) for name in names])
+    if not names or len(names) != count:
+        return np.full((len(table), max(1, count)), np.nan)
+    y = np.column_stack([table.columns[name].numbers[0] for name in names])
+    return np.where(np.isfinite(y), y, np.nan)
+
+
+def _some(table: Table, rows: np.ndarray) -> str:
+    count = int(rows.sum())
+    return f"{count:,} {'row' if count == 1 else 'rows'} ({listing(table.names[rows], 3)})"
+
+
+def _find_classes(column: Column) -> tuple[Any, ...]:
     """The sorted classes of a column, in their natural type."""
     names = list(_common_spellings(column).values())
     if column.is_text and column.typed:
@@ -57,8 +201,8 @@ def find_classes(column: Column) -> tuple[Any, ...]:
     return tuple(sorted(names))
 
 
-def class_indices(column: Column, classes: Sequence[Any]) -> np.ndarray:
-    """An index for each row; UNLABELLED where it is missing, and UNKNOWN for any other label."""
+def _class_indices(column: Column, classes: Sequence[Any]) -> np.ndarray:
+    """A class index for each row; UNLABELLED where missing, or else UNRECOGNISED."""
     codes, texts = column.distinct
     names = [cell_text(name) for name in classes]
     by_key = {label_key(name): index for index, name in enumerate(names)}
@@ -71,32 +215,17 @@ def class_indices(column: Column, classes: Sequence[Any]) -> np.ndarray:
     def index(text: str) -> int:
         if text and label_key(text) in by_key:
             return by_key[label_key(text)]
-        return UNLABELLED if text in missing else by_number.get(parse_number(text), UNKNOWN)
+        return UNLABELLED if text in missing else by_number.get(parse_number(text), UNRECOGNISED)
 
     return np.array([index(text) for text in texts], np.int64)[codes]
 
 
-def attribute_values(column: Column) -> np.ndarray:
-    """Text in one spelling a value, or None where missing."""
-    codes, texts = column.distinct
-    spelling = _common_spellings(column)
-    return object_array(spelling.get(label_key(text)) for text in texts)[codes]
-
-
-def merges(column: Column, names: np.ndarray) -> list[str]:
+def _merges(column: Column, names: np.ndarray) -> list[str]:
     """The cells that were read as another spelling, given the name that each row got."""
     codes, texts = column.distinct
     firsts = np.unique(codes, return_index=True)[1]
     read_as = ((texts[codes[row]], names[row]) for row in firsts if names[row] is not None)
     return sorted(f"{text!r} as {name!r}" for text, name in read_as if text != cell_text(name))
-
-
-def split_indices(column: Column) -> np.ndarray:
-    """TRAIN, VAL or TEST for each row; UNLABELLED where missing, and UNKNOWN for anything else."""
-    codes, texts = column.distinct
-    known = SPLIT_WORDS | {"0": TRAIN, "1": VAL, "2": TEST, "na": UNLABELLED}
-    keys = [re.sub(r"[ _-]?(set|data|split)$|-(?=out)", "", label_key(text)) for text in texts]
-    return np.array([UNLABELLED if is_missing(k) else known.get(k, UNKNOWN) for k in keys])[codes]
 
 
 def _common_spellings(column: Column) -> dict[str, str]:

@@ -2,7 +2,8 @@
 
 import os
 import unicodedata
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,9 @@ import pandas as pd
 from unshortcut._errors import UnshortcutError, listing
 from unshortcut.data.arrays import ArrayFile, find_key
 from unshortcut.data.dataset import Dataset, Pairs, Schema
+from unshortcut.data.files import existing_path, file_format, load_table
 from unshortcut.data.folders import list_images
-from unshortcut.data.formats import existing_path, file_format, load_table
-from unshortcut.data.pair_checks import match_keys, refuse_changed_labels, refuse_misaligned
-from unshortcut.data.pair_table import load_pair_table, side_columns, table_sides
+from unshortcut.data.pair_files import load_pair_table, refuse_changes, side_columns, table_sides
 from unshortcut.data.reading import Reading, read_rows, refuse_bad_images
 from unshortcut.data.table import frame_table
 from unshortcut.specs import Roles
@@ -71,7 +71,7 @@ def pair_rows(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
             f"No two rows share a value of {dataset.schema.roles.pair_id!r}, so there are no "
             "pairs. Give the rows of a pair the same id."
         )
-    refuse_changed_labels(dataset, first, dataset, second)
+    _refuse_changed_labels(dataset, first, dataset, second)
     return first, second
 
 
@@ -89,7 +89,7 @@ def _two_sides(
         _side(second, f"{name}, side B", like, roles),
     )
     rows_a, rows_b = _line_up(a.dataset, b.dataset, roles.pair_id)
-    refuse_changed_labels(a.dataset, rows_a, b.dataset, rows_b)
+    _refuse_changed_labels(a.dataset, rows_a, b.dataset, rows_b)
     how = f"on {roles.pair_id!r}" if roles.pair_id else "row by row"
     notes = [f"Paired the two files {how}."] if paths else []
     notes += [f"Pairs, side A: {note}" for note in a.dataset.notes]
@@ -113,14 +113,14 @@ def _side(source: Any, name: str, like: Schema, roles: Roles) -> Reading:
 
 def _line_up(a: Dataset, b: Dataset, pair_id: str | None) -> list[np.ndarray]:
     if pair_id is None or a.pair_id is None or b.pair_id is None:
-        refuse_misaligned(a, b)
+        _refuse_misaligned(a, b)
         return [np.arange(len(a))] * 2
 
     def keyed(ids: np.ndarray, names: np.ndarray) -> list[tuple[str | None, str]]:
         return [(key, key or name) for key, name in zip(ids, names, strict=True)]
 
     sides = {"side A": keyed(a.pair_id, a.names), "side B": keyed(b.pair_id, b.names)}
-    return match_keys(f"values of {pair_id!r}", sides)
+    return _match_keys(f"values of {pair_id!r}", sides)
 
 
 def _sub_folders(root: Path) -> list[Path]:
@@ -143,7 +143,7 @@ def _two_folders(folders: list[Path], like: Schema, roles: Roles) -> Pairs:
         f"side A, {folders[0]}": list(zip(keys[0], a, strict=True)),
         f"side B, {folders[1]}": list(zip(keys[1], b, strict=True)),
     }
-    rows_a, rows_b = match_keys("file names", sides)
+    rows_a, rows_b = _match_keys("file names", sides)
     first, second = [folders[0] / a[row] for row in rows_a], [folders[1] / b[row] for row in rows_b]
     pairs = _two_sides(first, second, like, replace(roles, pair_id=None))
     return replace(pairs, notes=(*notes_a, *notes_b, *pairs.notes))
@@ -172,3 +172,60 @@ def _one_table(source: Path | pd.DataFrame, like: Schema, roles: Roles) -> Pairs
 def _has_one_side(source: Path | pd.DataFrame, like: Schema) -> bool:
     table = frame_table(source) if isinstance(source, pd.DataFrame) else load_table(source)
     return like.roles.input in table.columns or len(side_columns(table, like)) == 1
+
+
+def _match_keys(
+    what: str, sides: Mapping[str, Sequence[tuple[str | None, str]]]
+) -> list[np.ndarray]:
+    """Each side's rows in the order of their keys, which must match one to one.
+
+    A side lists, for each row, its key and how a message shows it.
+    """
+    counts = [Counter(key for key, _ in rows) for rows in sides.values()]
+    problems = []
+    for (side, rows), own, other in zip(sides.items(), counts, counts[::-1], strict=True):
+        faults = {
+            "missing in": [shown for key, shown in rows if key is None],
+            "repeated in": [key for key, count in own.items() if key and count > 1],
+            "only in": [shown for key, shown in rows if key and key not in other],
+        }
+        problems += [
+            f"{how} {side}: {listing(which, 20)}" for how, which in faults.items() if which
+        ]
+    if problems:
+        raise UnshortcutError(
+            f"The {what} of the pairs do not match ({'; '.join(problems)}). "
+            "Each must be on both sides, once: rename or remove these."
+        )
+    return [np.argsort(np.array([key for key, _ in rows])) for rows in sides.values()]
+
+
+def _refuse_misaligned(a: Dataset, b: Dataset) -> None:
+    if len(a) != len(b):
+        raise UnshortcutError(
+            f"The sides of the pairs have {len(a):,} and {len(b):,} rows. Give both the same rows "
+            "in the same order, or join two tables with --pair-id."
+        )
+    frames = [side.other_columns for side in (a, b) if side.other_columns is not None]
+    for name in sorted(set.intersection(*(set(frame) for frame in frames))):
+        left, right = (frame[name].dropna().tolist() for frame in frames)
+        if left != right and len(set(left)) == len(a) > 2 and set(left) == set(right):
+            raise UnshortcutError(
+                f"The two sides of the pairs list {name!r} in different orders, so their rows do "
+                f"not line up. Pass --pair-id {name}, or remove that column."
+            )
+
+
+def _refuse_changed_labels(a: Dataset, rows_a: np.ndarray, b: Dataset, rows_b: np.ndarray) -> None:
+    y_a, y_b = a.y[rows_a], b.y[rows_b]
+    same = np.isclose(y_a, y_b, rtol=1e-4, atol=0).all(axis=1) if y_a.ndim == 2 else y_a == y_b
+    changed = np.flatnonzero(~same & a.labelled[rows_a] & b.labelled[rows_b])
+
+    def describe(side: Dataset, row: int) -> str:
+        y = side.y[row]
+        return f"{side.names[row]} [{listing(y) if y.ndim else side.schema.classes[y]}]"
+
+    changed = changed[np.argsort(rows_a[changed])]
+    refuse_changes(
+        [f"{describe(a, rows_a[i])} with {describe(b, rows_b[i])}" for i in changed], len(rows_a)
+    )

@@ -1,23 +1,25 @@
 """Any source to a Dataset."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from unshortcut._errors import UnshortcutError, listing, warn
+from unshortcut._errors import UnshortcutError, listing, suggestion, warn
+from unshortcut._hashing import hash_bytes, hash_rows, mix
 from unshortcut.data.arrays import array_inputs
 from unshortcut.data.checks import warn_of_trouble
-from unshortcut.data.columns import free_columns, resolve_roles, role_columns
-from unshortcut.data.dataset import Dataset, Inputs, Schema
-from unshortcut.data.images import describe_faults, object_array, scan_images, text_inputs
+from unshortcut.data.column_formats import MOST_STRAY_CELLS, day_numbers, number_cells
+from unshortcut.data.dataset import Dataset, Inputs, Schema, object_array
+from unshortcut.data.images import describe_faults, image_paths, scan_images, text_inputs
 from unshortcut.data.inference import input_schema
-from unshortcut.data.role_values import read_attributes, read_ids, read_labels, read_split
-from unshortcut.data.sources import Source, open_source
-from unshortcut.data.table import NO_HEADER_HINT, Table
-from unshortcut.data.table_inputs import image_paths, number_cells, table_inputs
+from unshortcut.data.labels import read_attributes, read_ids, read_labels, read_split
+from unshortcut.data.roles import free_columns, resolve_roles, role_columns
+from unshortcut.data.sources import open_source
+from unshortcut.data.table import NO_HEADER_HINT, Source, Table
 from unshortcut.specs import Roles
 
 
@@ -86,6 +88,28 @@ def refuse_bad_images(
     return [f"{describe_faults(faults, places)}. They were skipped."]
 
 
+def read_outcomes(source: Any, given: Roles) -> Dataset:
+    """Rows with their roles and every column, but no inputs: no image is opened."""
+    opened = open_source(source, given, None, True)
+    table = opened.table
+    roles = resolve_roles(table, given, None, need_labels=True, supplied=opened.supplied)
+    classes, y = read_labels(table, roles, None, True)
+    split, keep = read_split(table, roles.split, y, True)
+    row_numbers = np.arange(len(table), dtype=np.uint64)
+    columns = {name: column.natural() for name, column in table.columns.items()}
+    return Dataset(
+        Schema("array", roles, classes),
+        Inputs("array", np.empty((len(table), 0)), row_numbers),
+        table.names,
+        y,
+        read_attributes(table, roles.attribute),
+        split,
+        read_ids(table, roles.unit, row_numbers),
+        other_columns=pd.DataFrame(columns, pd.RangeIndex(len(table))),
+        notes=tuple(table.notes),
+    ).take(keep)
+
+
 def _row_names(opened: Source, schema: Schema) -> tuple[np.ndarray, np.ndarray]:
     lines = opened.table.names
     if schema.kind != "image" or opened.images is not None:
@@ -104,7 +128,7 @@ def _read_inputs(opened: Source, schema: Schema) -> tuple[Inputs, dict[int, str]
     if opened.images is not None:
         return scan_images(opened.images)
     if schema.kind == "table":
-        return table_inputs(table, schema.numeric, schema.categorical), {}
+        return _table_inputs(table, schema.numeric, schema.categorical), {}
     if schema.kind == "array":
         columns = [number_cells(table, name) for name in free_columns(table, schema.roles)]
         return array_inputs(np.column_stack(columns), table.source), {}
@@ -142,3 +166,33 @@ def _warn_of_layout(table: Table, need_labels: bool) -> None:
         warn(
             f"{table.source} has rows without data, which get no result: {listing(table.gaps, 5)}."
         )
+
+
+def _table_inputs(table: Table, numeric: Sequence[str], categorical: Sequence[str]) -> Inputs:
+    if absent := [name for name in (*numeric, *categorical) if name not in table.columns]:
+        spare = set(table.columns).difference(numeric, categorical)
+        hint = suggestion(absent[0], sorted(spare))
+        fix = f"{hint} Rename or add them." if hint.startswith("Did") else "Add them."
+        raise table.error(f"lacks the input columns {listing(map(repr, absent), 30)}.", fix)
+    numbers = np.empty((len(table), len(numeric)), order="F")
+    for position, name in enumerate(numeric):
+        days = day_numbers(table.columns[name], name)
+        if days is None:
+            numbers[:, position] = number_cells(table, name, stray=MOST_STRAY_CELLS)
+        else:
+            numbers[:, position] = days
+            table.notes.append(f"Read the dates in {name!r} as numbers of days.")
+    numbers[np.isnan(numbers)] = np.nan  # one bit pattern, for the hash
+    frame = pd.DataFrame(numbers, columns=pd.Index(numeric, dtype=object), copy=False)
+    keys = hash_rows(numbers, np.array([hash_bytes(name.encode()) for name in numeric], np.uint64))
+    categories = {name: table.columns[name].categories() for name in categorical}
+    for name, values in categories.items():
+        codes, distinct = pd.factorize(values)
+        cell_keys = [hash_bytes(f"{name}\0{value}".encode()) for value in (*distinct, "")]
+        keys += mix(np.array(cell_keys, np.uint64))[codes]
+    frame = pd.concat([frame, pd.DataFrame(categories, frame.index, dtype=object)], axis=1)
+    gaps = frame.isna().sum()
+    if gaps.any():
+        counts = listing((f"{n:,} in {name!r}" for name, n in sorted(gaps[gaps > 0].items())), 5)
+        table.notes.append(f"Imputed {gaps.sum():,} missing input cells: {counts}.")
+    return Inputs("table", frame, keys)

@@ -1,9 +1,9 @@
-"""Telling what a source is, and opening it."""
+"""Telling what a source is, and opening it as a table with the model's column names."""
 
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,26 +13,18 @@ from PIL import Image
 
 from unshortcut._errors import UnshortcutError, listing
 from unshortcut.data.arrays import ArrayFile, array_inputs, array_table, find_key
-from unshortcut.data.cells import Column, cell_text, is_null
-from unshortcut.data.columns import align_columns, role_columns
-from unshortcut.data.dataset import Inputs, Schema
-from unshortcut.data.delimited import read_lines
+from unshortcut.data.cells import Column, cell_text, is_null, parse_number
+from unshortcut.data.dataset import Schema, object_array
+from unshortcut.data.files import existing_path, file_format, load_table, read_lines
 from unshortcut.data.folders import folder_table
-from unshortcut.data.formats import existing_path, file_format, load_table
-from unshortcut.data.images import IMAGE_SUFFIXES, object_array, text_inputs
-from unshortcut.data.table import Table, frame_table, name_key, records_table, row_names
-from unshortcut.data.table_inputs import holds_paths, image_paths, names_files
+from unshortcut.data.grid import looks_like_data
+from unshortcut.data.images import IMAGE_SUFFIXES, image_paths, text_inputs
+from unshortcut.data.inference import holds_paths, names_files
+from unshortcut.data.roles import LABEL_NAMES, role_columns
+from unshortcut.data.table import Source, Table, frame_table, name_key, records_table, row_names
 from unshortcut.specs import Roles
 
-
-@dataclass(frozen=True)
-class Source:
-    """A table, and the inputs where they are not among its columns."""
-
-    table: Table
-    inputs: Inputs | None = None
-    images: list[Any] | None = None  # not yet checked
-    supplied: Roles = field(default_factory=Roles)  # the roles that the format defines
+_USUAL_HEADINGS = (*LABEL_NAMES, "text", "sentence", "review", "sentiment", "id")
 
 
 def open_source(source: Any, roles: Roles, like: Schema | None, need_labels: bool) -> Source:
@@ -119,7 +111,7 @@ def _aligned(table: Table, like: Schema | None) -> Source:
             break
         del table.columns[last]  # left by a separator at the end of each line
     if like:
-        align_columns(table, like)
+        _name_as_model(table, like)
     return Source(table)
 
 
@@ -175,3 +167,48 @@ def _open_list(items: list[Any], roles: Roles, like: Schema | None) -> Source:
     return Source(
         table, images=[x if isinstance(x, os.PathLike | Image.Image) else at for x, at in found]
     )
+
+
+def _name_as_model(table: Table, like: Schema) -> None:
+    """Give columns the names that the model knows them by."""
+    if table.by_position and like.columns:
+        _drop_header(table, like)
+        inputs = {*like.numeric, *like.categorical, like.roles.input}
+        layouts = (
+            like.columns,
+            [name for name in like.columns if name not in like.roles.label],
+            [name for name in like.columns if name in inputs],
+        )
+        names = next((names for names in layouts if len(names) == len(table.columns)), None)
+        if names is None:
+            raise UnshortcutError(
+                f"{table.source} has {len(table.columns)} columns and no header, but the model was "
+                f"fitted on {len(like.columns)}. Give the same columns in the same order, with or "
+                "without the label."
+            )
+        table.columns = dict(zip(names, table.columns.values(), strict=True))
+        return
+    absent = {name_key(name): name for name in like.columns if name not in table.columns}
+    known = set(like.columns)
+    table.columns = {
+        name if name in known else absent.pop(name_key(name), name): column
+        for name, column in table.columns.items()
+    }
+
+
+def _drop_header(table: Table, like: Schema) -> None:
+    """Skip a first row of headings in a file that was expected to have none."""
+    texts = [column.cells[:51].cast("string").to_pylist() for column in table.columns.values()]
+    first, *others = ([cell or "" for cell in row] for row in zip(*texts, strict=True))
+    is_numbered = len(first) > 2 and first == [str(i) for i in range(len(first))]
+    are_names = all(len(cell.split()) <= 3 and parse_number(cell) is None for cell in first)
+    strays = (np.flatnonzero(column.numbers[1]).tolist() for column in table.columns.values())
+    stands_out = [0] in strays or (
+        not looks_like_data(first, others)
+        and (like.kind != "text" or any(name_key(cell) in _USUAL_HEADINGS for cell in first))
+        and (like.kind != "table" or len(others) >= 20)
+    )
+    if others and (is_numbered or (are_names and stands_out)):
+        table.notes.append(f"Skipped the header ({table.names[0]}); columns go by position.")
+        table.names = table.names[1:]
+        table.columns = {n: replace(c, cells=c.cells[1:]) for n, c in table.columns.items()}

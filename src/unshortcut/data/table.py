@@ -14,7 +14,8 @@ from PIL import Image
 
 from unshortcut._errors import UnshortcutError, listing, suggestion, warn
 from unshortcut.data.cells import Column, cell_text, is_null
-from unshortcut.data.images import object_array
+from unshortcut.data.dataset import Inputs, object_array
+from unshortcut.specs import Roles
 
 NO_HEADER_HINT = (
     "Its first row looks like data, so the header seems to be missing: pass --no-header and "
@@ -128,6 +129,16 @@ def spread(name: str, values: Any) -> dict[str, Column]:
         warn(f"Left out {name!r}, which holds images or bytes. Give a column of paths instead.")
         return {}
     return {name: Column.of(values)}
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table, and the inputs where they are not among its columns."""
+
+    table: Table
+    inputs: Inputs | None = None
+    images: list[Any] | None = None  # not yet checked
+    supplied: Roles = field(default_factory=Roles)  # the roles that the format defines
 
 
 def _record_columns(records: Sequence[Mapping[Any, Any]], prefix: str) -> dict[str, Column]:

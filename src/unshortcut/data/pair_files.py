@@ -1,16 +1,19 @@
-"""A table in which each row is a pair: two columns of image paths or of text."""
+"""Files in which each line is a pair, or a set of interchangeable terms."""
 
+import csv
 import re
+import unicodedata
 from contextlib import suppress
 from pathlib import Path
 
 from unshortcut._errors import UnshortcutError, listing
+from unshortcut._files import PathLike
 from unshortcut.data.dataset import Schema
-from unshortcut.data.formats import load_table
-from unshortcut.data.images import IMAGE_SUFFIXES
-from unshortcut.data.pair_checks import refuse_changed_label_columns
+from unshortcut.data.files import existing_path, load_table, read_lines
+from unshortcut.data.images import IMAGE_SUFFIXES, image_paths
+from unshortcut.data.inference import holds_paths, mean_words
+from unshortcut.data.labels import attribute_values, label_key
 from unshortcut.data.table import Table
-from unshortcut.data.table_inputs import holds_paths, image_paths, mean_words
 
 _HEADING = re.compile(
     r"(\d|a|b|x|y|left|right|first|second|before|after|source|target|orig(inal)?|edit(ed)?|text|"
@@ -51,7 +54,7 @@ def table_sides(table: Table, like: Schema, skip_bad: bool) -> list[list[str | N
             f"{listing(table.columns)}. Keep one for each side, or name a column that links its "
             "rows with --pair-id."
         )
-    refuse_changed_label_columns(table, like, names)
+    _refuse_changed_label_columns(table, like, names)
     cells = [table.columns[name].texts() for name in names]
     half = (cells[0] == "") | (cells[1] == "")
     if half.all() or (half.any() and not skip_bad):
@@ -66,6 +69,52 @@ def table_sides(table: Table, like: Schema, skip_bad: bool) -> list[list[str | N
     return [list(side[~half]) for side in cells]
 
 
+def read_swaps(path: PathLike) -> list[tuple[str, ...]]:
+    """One set of terms a line. Blank lines and those that start with "# " are skipped."""
+    if not Path(path).exists():
+        raise UnshortcutError(
+            f"There is no file {path}. --swap takes a file with a set of terms on each line, such "
+            "as: he, she"
+        )
+    lines = [line.strip(",;|\t ") for line in read_lines(existing_path(path))[0]]
+    numbered = {
+        number: line
+        for number, line in enumerate(lines, 1)
+        if line and not re.match(r"\s*(#+(\s|$)|sep=.?$)", line)
+    }
+    has_separators = any(re.search(r"[,;|\t]", line) for line in numbered.values())
+    swaps = []
+    for number, line in numbered.items():
+        separators = [mark for mark in "\t|;," if mark in re.sub(r'"[^"]*"', "", line)]
+        separator = separators[0] if separators else "," if has_separators else " "
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        terms = tuple(
+            dict.fromkeys(
+                filter(
+                    None, (" ".join(unicodedata.normalize("NFC", cell).split()) for cell in cells)
+                )
+            )
+        )
+        if len(terms) < 2:
+            raise UnshortcutError(
+                f"{path}, line {number} has just one term, {line!r}. Put two or more "
+                "interchangeable terms on each line, with commas between them: he, she"
+            )
+        swaps.append(terms)
+    if not swaps:
+        raise UnshortcutError(f"{path} has no terms. Write a set on each line, such as: he, she")
+    return swaps
+
+
+def refuse_changes(changed: list[str], pairs: int) -> None:
+    if changed:
+        raise UnshortcutError(
+            f"{len(changed):,} of {pairs:,} pairs have different labels: {listing(changed, 5)}. "
+            "Both sides of a pair must get the same answer, or the model is taught to ignore what "
+            "decides it. Remove those pairs; to keep related rows together, use --unit."
+        )
+
+
 def _are_headings(table: Table, names: list[str], like: Schema) -> bool:
     if like.kind == "image":
         return not any(name.lower().endswith(IMAGE_SUFFIXES) for name in names)
@@ -75,3 +124,17 @@ def _are_headings(table: Table, names: list[str], like: Schema) -> bool:
         return words <= 3 and name[-1] not in ".!?" and mean_words(table.columns[name]) > 2 * words
 
     return all(map(_HEADING.fullmatch, names)) or all(map(stands_out, names))
+
+
+def _refuse_changed_label_columns(table: Table, like: Schema, sides: list[str]) -> None:
+    """Where a table of pairs has a label for each side, such as label_a and label_b."""
+    stems = {"label", *(name.lower() for name in like.roles.label)}
+    names = [name for name in table.columns if stems & {*re.findall("[a-z]+", name.lower())}]
+    if len(names) == 2 and not {*names} & {*sides}:
+        rows = zip(
+            table.names, *(attribute_values(table.columns[name]) for name in names), strict=True
+        )
+        changed = [
+            f"{at} [{a}, {b}]" for at, a, b in rows if a and b and label_key(a) != label_key(b)
+        ]
+        refuse_changes(changed, len(table))

@@ -4,18 +4,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from unshortcut._errors import UnshortcutError, listing
-from unshortcut.data.cells import parse_number
 from unshortcut.data.dataset import Schema
-from unshortcut.data.grid import looks_like_data
-from unshortcut.data.labels import UNKNOWN, split_indices
+from unshortcut.data.labels import UNRECOGNISED, split_indices
 from unshortcut.data.table import Table, name_key
 from unshortcut.specs import Roles
 
-_LABEL_NAMES = ("label", "labels", "y", "target", "class")
-_USUAL_HEADINGS = (*_LABEL_NAMES, "text", "sentence", "review", "sentiment", "id")
+LABEL_NAMES = ("label", "labels", "y", "target", "class")
 
 
 def resolve_roles(
@@ -74,53 +69,8 @@ def free_columns(table: Table, roles: Roles) -> list[str]:
     return [name for name in table.columns if name not in taken]
 
 
-def align_columns(table: Table, like: Schema) -> None:
-    """Give columns the names that the model knows them by."""
-    if table.by_position and like.columns:
-        _drop_header(table, like)
-        inputs = {*like.numeric, *like.categorical, like.roles.input}
-        layouts = (
-            like.columns,
-            [name for name in like.columns if name not in like.roles.label],
-            [name for name in like.columns if name in inputs],
-        )
-        names = next((names for names in layouts if len(names) == len(table.columns)), None)
-        if names is None:
-            raise UnshortcutError(
-                f"{table.source} has {len(table.columns)} columns and no header, but the model was "
-                f"fitted on {len(like.columns)}. Give the same columns in the same order, with or "
-                "without the label."
-            )
-        table.columns = dict(zip(names, table.columns.values(), strict=True))
-        return
-    absent = {name_key(name): name for name in like.columns if name not in table.columns}
-    known = set(like.columns)
-    table.columns = {
-        name if name in known else absent.pop(name_key(name), name): column
-        for name, column in table.columns.items()
-    }
-
-
-def _drop_header(table: Table, like: Schema) -> None:
-    """Skip a first row of headings in a file that was expected to have none."""
-    texts = [column.cells[:51].cast("string").to_pylist() for column in table.columns.values()]
-    first, *others = ([cell or "" for cell in row] for row in zip(*texts, strict=True))
-    is_numbered = len(first) > 2 and first == [str(i) for i in range(len(first))]
-    are_names = all(len(cell.split()) <= 3 and parse_number(cell) is None for cell in first)
-    strays = (np.flatnonzero(column.numbers[1]).tolist() for column in table.columns.values())
-    stands_out = [0] in strays or (
-        not looks_like_data(first, others)
-        and (like.kind != "text" or any(name_key(cell) in _USUAL_HEADINGS for cell in first))
-        and (like.kind != "table" or len(others) >= 20)
-    )
-    if others and (is_numbered or (are_names and stands_out)):
-        table.notes.append(f"Skipped the header ({table.names[0]}); columns go by position.")
-        table.names = table.names[1:]
-        table.columns = {n: replace(c, cells=c.cells[1:]) for n, c in table.columns.items()}
-
-
 def _plain_label(table: Table, free: list[str], remembered: Roles, needed: bool) -> tuple[str, ...]:
-    plain = [name for name in free if name_key(name) in _LABEL_NAMES]
+    plain = [name for name in free if name_key(name) in LABEL_NAMES]
     if "x" in map(str.lower, free) and len(plain) > 1:
         plain = [name for name in plain if name.lower() != "y"]  # a coordinate
     if len(plain) == 1 and len(remembered.label) <= 1:
@@ -141,9 +91,10 @@ def _plain_split(table: Table, free: list[str]) -> str | None:
     if name is None:
         return None
     splits = split_indices(table.columns[name])
-    if (splits == UNKNOWN).any() and table.columns[name].numbers[1].any() and (splits >= 0).any():
+    has_others = (splits == UNRECOGNISED).any()
+    if has_others and table.columns[name].numbers[1].any() and (splits >= 0).any():
         return name  # a misspelt split is refused, or test rows would train
-    if (splits == UNKNOWN).any() or (splits < 0).all():
+    if has_others or (splits < 0).all():
         return None
     table.notes.append(f"Took {name!r} as the split.")
     return name

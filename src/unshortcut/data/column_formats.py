@@ -1,19 +1,44 @@
-"""Dates as numbers of days, so that the way they are written does not matter."""
+"""How a column writes its numbers or dates: learnt once, then applied to each cell alone."""
 
 import re
 
 import numpy as np
 import pandas as pd
 
-from unshortcut._errors import warn
+from unshortcut._errors import UnshortcutError, warn
 from unshortcut.data.cells import Column, is_missing
+from unshortcut.data.table import Table
 
+MOST_STRAY_CELLS = 0.2
 _DAY_ZERO = pd.Timestamp("1899-12-30", tz="UTC")  # as spreadsheets count
 _START = re.compile(r"\d{4}[-/]\d\d?[-/]\d|\d\d?[-/. ]\w{1,9}[-/. ]\d\d|[A-Za-z]{3,9} \d\d?, \d{4}")
 _NAMED = ("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y")
 _DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y")
 _MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y")
 _TIMES = ("", " %H:%M", " %H:%M:%S")
+
+
+def number_cells(table: Table, name: str, *, stray: float = 0) -> np.ndarray:
+    """A column that must hold numbers. Up to a share `stray` of other cells count as missing."""
+    column = table.columns[name]
+    values, unreadable = column.numbers
+    if (huge := np.abs(values) > np.finfo(np.float32).max).any():
+        raise UnshortcutError(
+            f"{table.source}: {name!r} is infinite or too large at {table.point_at(huge, name)}. "
+            "Correct those cells, or empty them."
+        )
+    if unreadable.any():
+        where = table.point_at(unreadable, name)
+        problem = f"{table.source}: {name!r} should hold numbers, but does not at {where}."
+        if unreadable.mean() > stray:
+            raise UnshortcutError(f"{problem} Correct those cells, or empty them.")
+        warn(f"{problem} Those cells were read as missing.")
+    if example := column.ambiguous_number():
+        warn(
+            f"{table.source}: the comma of {example!r} in {name!r} was read as separating "
+            "thousands. If it is a decimal mark, write a point instead."
+        )
+    return values
 
 
 def holds_dates(column: Column) -> bool:
