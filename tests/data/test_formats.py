@@ -81,7 +81,7 @@ def test_awkward_text_reads_as_the_clean_table(tmp_path, name):
     assert_is_the_frame(read_dataset(write(tmp_path, AWKWARD[name], "data.txt"), ROLES))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "utf-16-le"])
 def test_encodings(tmp_path, encoding):
     assert_is_the_frame(read_dataset(write(tmp_path, CLEAN, encoding=encoding), ROLES))
 
@@ -182,3 +182,72 @@ def test_a_misspelt_path_gets_the_nearest(tmp_path):
     write(tmp_path, CLEAN)
     with pytest.raises(UnshortcutError, match=r"Did you mean 'data\.csv'"):
         read_dataset(tmp_path / "dta.csv")
+
+
+def test_text_that_is_not_unicode_is_read_as_windows_1252_with_a_warning(tmp_path):
+    with pytest.warns(UnshortcutWarning, match="--encoding"):
+        assert_is_the_frame(read_dataset(write(tmp_path, CLEAN, encoding="cp1252"), ROLES))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"), [("cp1251", "болен"), ("shift_jis", "病気"), ("gbk", "生病")]
+)
+def test_a_named_encoding_is_for_one_run(tmp_path, encoding, word):
+    text = f"x,y\n1,{word}\n2,well"
+    first = read_dataset(write(tmp_path, text, encoding=encoding), Roles(encoding=encoding))
+    assert labels(first) == labels(read_dataset(write(tmp_path, text), like=first.schema))
+    assert labels(first) == [word, "well"]
+
+
+@pytest.mark.parametrize(("name", "mark"), [("tab", "\t"), ("\\t", "\t"), (":", ":"), (",", ",")])
+def test_a_named_separator(tmp_path, name, mark):
+    path = write(tmp_path, "a;b,y\nc;d,0\ne;f,1".replace(",", mark))
+    assert list(read_dataset(path, Roles(separator=name)).inputs.values["a;b"]) == ["c;d", "e;f"]
+
+
+@pytest.mark.parametrize(
+    ("roles", "cause"),
+    [
+        (Roles(encoding="klingon"), "Unknown --encoding 'klingon'"),
+        (Roles(encoding="base64"), "Unknown --encoding"),
+        (Roles(encoding="ascii"), "Name its encoding"),
+        (Roles(separator="::"), "one character"),
+        (Roles(), "one column.*--separator"),
+    ],
+)
+def test_a_wrong_encoding_or_separator_gets_the_flag(tmp_path, roles, cause):
+    with pytest.raises(UnshortcutError, match=cause):
+        read_dataset(write(tmp_path, "x:y\né:0\nb:1"), roles)
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("extent,x,y\npartial,1,0\npartial,2,1\ntotal,3,0\ntotal,5,1", 4),
+        ("extent,x,y\npartial,1,0\npartial,2,1\npartial,3,0\ntotal,5,1", 4),
+        ("extent,x,y\nnone,1,a\npartial,2,b\ntotal,3,a", 3),
+        ("x,y,extent\n1,0,partial\n2,1,total\n3,0,total", 3),
+        ("town,x,y\na,1,0\na,2,1\nb,4,1\nTotal,7,2", 3),
+        ("town,x,y\na,1,u\na,2,v\nb,4,u\nTotal,2.3,\nGrand total,9", 3),
+    ],
+)
+def test_total_is_a_footer_only_where_it_is_no_value(tmp_path, text, rows):
+    assert len(read_dataset(write(tmp_path, text))) == rows
+
+
+def test_a_coloured_cell_at_the_end_of_a_sheet_adds_nothing(tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx", engine="openpyxl") as writer:
+        FRAME.to_excel(writer, index=False)
+        writer.book.active["XFD20000"].fill = openpyxl.styles.PatternFill("solid", "FFFF00")
+    assert_is_the_frame(read_dataset(tmp_path / "a.xlsx", ROLES))
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+@pytest.mark.parametrize(
+    "text",
+    ["[" * 5000 + "]" * 5000, '{"a":' * 5000 + "1" + "}" * 5000, '{"a":' * 700 + "1" + "}" * 700],
+    ids=["lists", "objects", "objects that parse"],
+)
+def test_deep_json_gets_the_cause(tmp_path, name, text):
+    with pytest.raises(UnshortcutError, match="nested too deeply"):
+        read_dataset(write(tmp_path, text, name))

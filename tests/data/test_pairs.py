@@ -133,7 +133,7 @@ def test_the_reviews_are_refused_as_pairs(shared):
     [
         ("he, she\n\n# places\nNew York,São Paulo , Oslo,\n", "utf-8-sig"),
         ("he\tshe\r\nNew York | São Paulo | Oslo", "utf-16"),
-        ('he;she;\n"New York";São Paulo;Oslo', "cp1252"),
+        ('he;she;\n"New York";São Paulo;Oslo', "utf-8"),
     ],
 )
 def test_swaps(tmp_path, text, encoding):
@@ -145,3 +145,10 @@ def test_spaces_separate_swaps_only_where_nothing_else_does(tmp_path):
     assert read_swaps(write(tmp_path, "he  she\nhis her")) == [("he", "she"), ("his", "her")]
     with pytest.raises(UnshortcutError, match="line 2"):
         read_swaps(write(tmp_path, "he, she\nNew York"))
+
+
+def test_pairs_and_swaps_take_an_encoding_and_a_separator(tmp_path):
+    path = write(tmp_path, "он ушёл:она ушла\nего дом:её дом", encoding="cp1251")
+    pairs = read_pairs(path, TEXTS, encoding="cp1251", separator=":")
+    assert list(pairs.b.values) == ["она ушла", "её дом"]
+    assert read_swaps(path, encoding="cp1251", separator=":")[1] == ("его дом", "её дом")

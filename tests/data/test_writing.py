@@ -43,3 +43,17 @@ def test_a_refusal_leaves_the_old_file(tmp_path):
     with pytest.raises(UnshortcutError, match=r"\.csv"):
         write_table(FRAME, tmp_path / "a.docx")
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a.xlsx", "old")]
+
+
+@pytest.mark.parametrize("text", ["+A1", "-2+3", "-A1", "@x", "=x", " =x", "\tx", "\rx", "-1e3+A1"])
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx"])
+def test_no_text_or_heading_can_run(tmp_path, text, suffix):
+    path = tmp_path / f"a.{suffix}"
+    write_table(pd.DataFrame({text: pd.Categorical([text, "b"]), "y": [-2, 3]}), path)
+    if suffix == "xlsx":
+        types = [cell.data_type for row in openpyxl.load_workbook(path).active for cell in row]
+        assert types == ["s", "s", "s", "n", "s", "n"]
+    else:
+        written = pd.read_csv(path, sep="," if suffix == "csv" else "\t")
+        assert written.columns[0][0] == written.iloc[0, 0][0] == "'" and list(written.y) == [-2, 3]
+    assert read_dataset(path).inputs.values.to_dict("list") == {text.strip(): [text.strip(), "b"]}

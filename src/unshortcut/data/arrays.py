@@ -1,11 +1,10 @@
 """Features that are already numbers: an .npz file, a mapping with its keys, or an array."""
 
-import struct
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -26,10 +25,9 @@ class ArrayFile(Mapping[str, np.ndarray]):
     def __init__(self, path: Path) -> None:
         self.path = path
         self.members: dict[str, zipfile.ZipInfo | None] = {"X": None}
-        with path.open("rb") as file:
-            if file.read(2) == b"PK":
-                members = zipfile.ZipFile(file).infolist()
-                self.members = {item.filename.removesuffix(".npy"): item for item in members}
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                self.members = {m.filename.removesuffix(".npy"): m for m in archive.infolist()}
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.members)
@@ -45,10 +43,11 @@ class ArrayFile(Mapping[str, np.ndarray]):
         try:
             if member is None:
                 return np.load(self.path, mmap_mode="r", allow_pickle=False)
-            if member.compress_type == zipfile.ZIP_STORED and member.file_size >= _MAP_FROM_BYTES:
-                return self._map(member)
-            with zipfile.ZipFile(self.path) as archive, archive.open(member) as file:
-                return np.lib.format.read_array(file, allow_pickle=False)
+            with self.path.open("rb") as file, zipfile.ZipFile(file).open(member) as content:
+                is_plain = member.compress_type == zipfile.ZIP_STORED
+                if is_plain and member.file_size >= _MAP_FROM_BYTES:
+                    return self._map(file)  # opening the member has moved the file to its start
+                return np.lib.format.read_array(content, allow_pickle=False)
         except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             if "object" in str(error).lower():
                 raise UnshortcutError(
@@ -59,17 +58,15 @@ class ArrayFile(Mapping[str, np.ndarray]):
                 f"Cannot read {key} in {self.path} ({error}). Save the file again."
             ) from error
 
-    def _map(self, member: zipfile.ZipInfo) -> np.ndarray:
-        with self.path.open("rb") as file:
-            file.seek(member.header_offset + 26)  # the lengths of the member's name and extras
-            file.seek(sum(struct.unpack("<HH", file.read(4))), 1)
-            formats = np.lib.format
-            is_first = formats.read_magic(file) == (1, 0)
-            read = formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
-            shape, fortran, dtype = read(file)
-            if dtype.hasobject:
-                raise ValueError("objects")
-            return np.memmap(self.path, dtype, "r", file.tell(), shape, "F" if fortran else "C")
+    def _map(self, file: BinaryIO) -> np.ndarray:
+        """The array at the file's position. `numpy.load` maps no member of an .npz."""
+        formats = np.lib.format
+        is_first = formats.read_magic(file) == (1, 0)
+        read = formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
+        shape, fortran, dtype = read(file)
+        if dtype.hasobject:
+            raise ValueError("objects")
+        return np.memmap(self.path, dtype, "r", file.tell(), shape, "F" if fortran else "C")
 
 
 def find_key(arrays: Mapping[str, Any], *names: str | None) -> str | None:

@@ -6,7 +6,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -22,11 +23,15 @@ MISSING = frozenset({"", "?", "nan", "null", "n/a", "#n/a", "<na>", "nat", "\\n"
 _NO_NUMBER = MISSING | {"na", "n.a.", "none", "nil", "missing", "-", "--", "–", "—", "."}
 _USUAL_GAPS = pa.array(["NA", "?", "N/A", "NULL", "null", "None"], pa.large_string())
 _SPREADSHEET_ERROR = re.compile(r"#[a-z/0]+[!?]")
-_WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "-inf": -math.inf}
-_WHOLE = r"\d*|[1-9]\d{0,2}(?:[G' ]\d{3})+|[1-9]\d?(?:G\d\d)+G\d{3}"
+_WORDS = {"true": 1.0, "false": 0.0}
+_WORDS |= {
+    sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("inf", "infinity")
+}
+_GROUPED = r"[1-9]\d{0,2}([G' ])\d{3}(?:\1\d{3})*|[1-9]\d?(?:G\d\d)+G\d{3}"  # G marks thousands
+_ANY_NUMBER = rf"[+-]?(?=D?\d)(?:\d*(?:D\d*)?(?:e[+-]?\d+)?|(?:{_GROUPED})(?:D\d*)?)"
 _NUMBER = {
-    point: re.compile(rf"[+-]?(?=[{point}]?\d)(?:{whole})(?:[{point}]\d*)?(?:e[+-]?\d+)?", re.ASCII)
-    for point, whole in ((".", _WHOLE.replace("G", ",")), (",", _WHOLE.replace("G", r"\.")))
+    point: re.compile(_ANY_NUMBER.replace("D", f"[{point}]").replace("G", group), re.ASCII)
+    for point, group in ((".", ","), (",", r"\."))
 }
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # full-width letters and digits
 _PLAIN_SIGNS = _NARROW | str.maketrans("−–’\xa0\u202f\u2009", "--'   ", "$€£¥₹")
@@ -39,6 +44,7 @@ class Column:
     decimal: str | None = None  # the decimal mark that the rest of the file plainly uses
     typed: bool = True  # False where the format cannot tell the text "1" from the number
     literal: bool = False  # True for folder names, none of which means "missing"
+    exact: np.ndarray | None = None  # among text, the cells that the source stored as numbers
 
     @classmethod
     def of(cls, values: Any) -> "Column":
@@ -53,7 +59,17 @@ class Column:
             pass  # mixed types, which are read as text
         values = list(values)
         typed = all(isinstance(value, str | bytes) or is_null(value) for value in values)
-        return cls(pa.array([cell_text(v) or None for v in values], pa.large_string()), None, typed)
+        exact = (
+            None
+            if typed
+            else np.array([isinstance(v, float | np.floating | Decimal) for v in values])
+        )
+        cells = pa.array([cell_text(value) or None for value in values], pa.large_string())
+        return cls(cells, typed=typed, exact=exact)
+
+    def take(self, rows: slice) -> "Column":
+        exact = None if self.exact is None else self.exact[rows]
+        return replace(self, cells=self.cells[rows], exact=exact)
 
     @property
     def is_text(self) -> bool:
@@ -82,21 +98,40 @@ class Column:
     @cached_property
     def numbers(self) -> tuple[np.ndarray, np.ndarray]:
         """Floats, NaN where there is none; and which cells hold something that is no number."""
-        with suppress(pa.ArrowInvalid):
-            values = self._plain_numbers().to_numpy(zero_copy_only=False)
-            return values, np.zeros(len(values), bool)
+        if self._plain_numbers is not None:
+            return self._plain_numbers, np.zeros(len(self.cells), bool)
         codes, texts = self.distinct
-        decimal = decimal_mark(texts) or self.decimal or "."
-        parsed = [parse_number(text, decimal) for text in texts]
-        return np.array(parsed, float)[codes], np.array([x is None for x in parsed], bool)[codes]
+        parsed = [parse_number(text, self.decimal_mark or ".") for text in texts]
+        values = np.array(parsed, float)[codes]
+        if self.exact is not None:
+            values[self.exact] = self.cells.filter(self.exact).cast(pa.float64())
+        return values, np.array([number is None for number in parsed], bool)[codes]
 
-    def ambiguous_number(self) -> str | None:
-        """A cell such as 1,234, where nothing in the file says what its comma means."""
-        if not self.is_text or self.decimal or not self._contains(","):
-            return None
-        texts = self.distinct[1]
-        doubtful = (t for t in texts if "," in t and parse_number(t, ",") != parse_number(t, "."))
-        return None if decimal_mark(texts) else next(doubtful, None)
+    @cached_property
+    def decimal_mark(self) -> str | None:
+        """The decimal mark that the column shows, or else its file."""
+        if self._plain_numbers is not None:
+            return self.decimal
+        return decimal_mark(self.distinct[1]) or self.decimal
+
+    def two_readings(self, mark: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows like 1,234, and their values with `mark` for decimals and for thousands."""
+        is_twofold = (
+            self.matches(rf"^[^\d.,]*[1-9]\d{{0,2}}[{mark}]\d{{3}}[^\d.,]*$") & ~self.numbers[1]
+        )
+        rows = np.flatnonzero(is_twofold if self.exact is None else is_twofold & ~self.exact)
+        if not len(rows):
+            return rows, np.empty(0), np.empty(0)
+        digits = pc.replace_substring_regex(self._narrow_cells.take(rows), r"\D", "")
+        whole = np.copysign(digits.cast(pa.float64()), self.numbers[0][rows])
+        divisor = np.where(self.matches("%")[rows], 100, 1)
+        return rows, whole / 1000 / divisor, whole / divisor
+
+    def matches(self, pattern: str) -> np.ndarray:
+        """Which cells are text that holds this regular expression."""
+        if not self.is_text:
+            return np.zeros(len(self.cells), bool)
+        return np.asarray(pc.match_substring_regex(self._narrow_cells, pattern).fill_null(False))
 
     def natural(self) -> np.ndarray:
         """Numbers where every cell is one, and otherwise text."""
@@ -110,7 +145,8 @@ class Column:
         is_whole = (np.abs(values) < 2**53).all() and (values % 1 == 0).all()
         return values.astype(np.int64) if is_whole else values
 
-    def _plain_numbers(self) -> pa.Array:
+    @cached_property
+    def _plain_numbers(self) -> np.ndarray | None:
         """The quick way, for cells with no separator of thousands and no sign of a unit."""
         cells = self.cells
         if self.is_text:
@@ -118,10 +154,14 @@ class Column:
         if self.is_text and self.decimal == ",":
             # A point may separate thousands here, so it must fail the cast.
             cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
-        return cells.cast(pa.float64(), safe=False)
+        with suppress(pa.ArrowInvalid):
+            return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        return None
 
-    def _contains(self, text: str) -> bool:
-        return bool(pc.any(pc.match_substring(self.cells, text)).as_py())
+    @property
+    def _narrow_cells(self) -> pa.Array:
+        is_ascii = pc.all(pc.string_is_ascii(self.cells)).as_py()
+        return self.cells if is_ascii else pc.utf8_normalize(self.cells, "NFKC")
 
 
 def is_null(value: Any) -> bool:

@@ -1,79 +1,188 @@
-"""How a column writes its numbers or dates: learnt once, then applied to each cell alone."""
+"""How a column writes its numbers or dates: learnt once, then applied to each cell alone.
 
+Most cells can be read in one way only. A few, such as 1.600 and 10/02/2023, have two readings, and
+the stored format chooses between them. The other rows of a later file may bring a warning or a
+refusal, but never change a value.
+"""
+
+import math
 import re
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from unshortcut._errors import UnshortcutError, warn
-from unshortcut.data.cells import Column, is_missing
+from unshortcut.data.cells import Column, parse_number
+from unshortcut.data.dataset import ColumnFormat
 from unshortcut.data.table import Table
 
-MOST_STRAY_CELLS = 0.2
 _DAY_ZERO = pd.Timestamp("1899-12-30", tz="UTC")  # as spreadsheets count
 _START = re.compile(r"\d{4}[-/]\d\d?[-/]\d|\d\d?[-/. ]\w{1,9}[-/. ]\d\d|[A-Za-z]{3,9} \d\d?, \d{4}")
 _NAMED = ("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y")
+_PLAIN = ("ISO8601", "%d.%m.%Y", *_NAMED)  # those that no other format reads in another way
 _DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y")
 _MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y")
 _TIMES = ("", " %H:%M", " %H:%M:%S")
+_FEWEST_CELLS_OF_A_WRONG_COLUMN = 10
 
 
-def number_cells(table: Table, name: str, *, stray: float = 0) -> np.ndarray:
-    """A column that must hold numbers. Up to a share `stray` of other cells count as missing."""
-    column = table.columns[name]
-    values, unreadable = column.numbers
+class _Dates(NamedTuple):
+    days: np.ndarray  # NaN where a cell is no such date
+    pattern: str | None  # the first that fitted a cell
+
+
+def fit_format(column: Column, name: str, *, dates: bool = True) -> ColumnFormat:
+    """The format that a whole column shows, with a warning where it is a guess."""
+    if dates and (readings := _whole_readings(column)):
+        if not np.array_equal(readings[0].days, readings[-1].days, equal_nan=True):
+            warn(
+                f"Dates in {name!r}, such as {max(column.distinct[1])}, were read with the day "
+                "first. If the month is first, write them as 2024-01-31."
+            )
+        return ColumnFormat(dates=readings[0].pattern)
+    decimal = column.decimal_mark or "."
+    other = ",."[decimal == ","]
+    thousands = other if column.matches(rf"\d[{other}]\d{{3}}(\D|$)").any() else None
+    if thousands and not column.decimal_mark and len(rows := column.two_readings(",")[0]):
+        warn(
+            f"The comma of {column.texts()[rows[0]]!r} in {name!r} was read as separating "
+            "thousands. If it is a decimal mark, write a point instead."
+        )
+    values = column.numbers[0][np.isfinite(column.numbers[0])]
+    digits = _digits(values) if len(values) else np.ones(1)
+    span = int(digits.min()), int(digits.max())
+    return ColumnFormat(decimal, thousands, bool((values % 1).any()), span)
+
+
+def matrix_format(X: np.ndarray) -> ColumnFormat:
+    """The format of an array's features, for when a table brings them later."""
+    most = _digits(np.array([X.min(), X.max()], float)).max()
+    return ColumnFormat(fractions=X.dtype.kind == "f", digits=(1, int(most)))
+
+
+def holds_dates(column: Column) -> bool:
+    return bool(_whole_readings(column))
+
+
+def read_cells(table: Table, name: str, form: ColumnFormat, *, strict: bool = False) -> np.ndarray:
+    """A column as numbers, or as days. Unless `strict`, a cell that is neither is missing."""
+    values, unreadable = (_read_dates if form.dates else _read_numbers)(table, name, form)
     if (huge := np.abs(values) > np.finfo(np.float32).max).any():
         raise UnshortcutError(
             f"{table.source}: {name!r} is infinite or too large at {table.point_at(huge, name)}. "
             "Correct those cells, or empty them."
         )
     if unreadable.any():
-        where = table.point_at(unreadable, name)
-        problem = f"{table.source}: {name!r} should hold numbers, but does not at {where}."
-        if unreadable.mean() > stray:
+        what, where = "dates" if form.dates else "numbers", table.point_at(unreadable, name)
+        problem = f"{table.source}: {name!r} should hold {what}, but does not at {where}."
+        if strict or unreadable.sum() >= max(_FEWEST_CELLS_OF_A_WRONG_COLUMN, len(table) / 2):
             raise UnshortcutError(f"{problem} Correct those cells, or empty them.")
         warn(f"{problem} Those cells were read as missing.")
-    if example := column.ambiguous_number():
-        warn(
-            f"{table.source}: the comma of {example!r} in {name!r} was read as separating "
-            "thousands. If it is a decimal mark, write a point instead."
-        )
     return values
 
 
-def holds_dates(column: Column) -> bool:
-    return bool(_readings(column))
+def _read_numbers(table: Table, name: str, form: ColumnFormat) -> tuple[np.ndarray, np.ndarray]:
+    column = table.columns[name]
+    values, unreadable = column.numbers[0].copy(), column.numbers[1]
+    for mark in ".,":
+        is_decimal = mark == form.decimal
+        is_known = form.fractions if is_decimal else mark == form.thousands
+        if is_decimal and is_known and form.digits[1] < 4 and mark == (column.decimal_mark or "."):
+            continue  # the usual case, with nothing to choose or to doubt
+        rows, small, large = column.two_readings(mark)
+        usual, other = (small, large) if is_decimal else (large, small)
+        is_odd = _is_like(other, form) & ~_is_like(usual, form)
+        # A mark that the column never had may come from another convention: then the size tells.
+        as_decimal = is_decimal ^ (is_odd & (not is_known))
+        values[rows] = np.where(as_decimal, small, large)
+        if len(rows) and column.decimal_mark:
+            doubtful = rows[as_decimal != (mark == column.decimal_mark)]
+        else:
+            doubtful = rows[is_odd | (not is_known and _is_like(other, form))]
+        if len(doubtful):
+            warn(
+                f"{table.source}: {name!r} has two readings at {table.point_at(doubtful, name)}. "
+                f"Going by the training data, the first was read as {values[doubtful[0]]:g}. If "
+                "that is wrong, write the number with no mark for thousands, or with four decimals."
+            )
+    return values, unreadable
 
 
-def day_numbers(column: Column, name: str) -> np.ndarray | None:
-    """The days of a column whose cells are all dates in one format; otherwise None."""
-    readings = _readings(column)
-    if readings and not np.array_equal(readings[0], readings[-1], equal_nan=True):
-        warn(
-            f"Dates in {name!r}, such as {max(column.distinct[1])}, were read with the day first. "
-            "If the month is first, write them as 2024-01-31."
-        )
-    return readings[0] if readings else None
+def _is_like(values: np.ndarray, form: ColumnFormat) -> np.ndarray:
+    """Whether numbers resemble the column's own in their size, and in being whole."""
+    digits = _digits(values)
+    fits = (form.digits[0] <= digits) & (digits <= form.digits[1])
+    return fits & (form.fractions | (values % 1 == 0))
 
 
-def _readings(column: Column) -> list[np.ndarray]:
+def _digits(values: np.ndarray) -> np.ndarray:
+    return np.floor(np.log10(np.maximum(np.abs(values), 1))) + 1
+
+
+def _read_dates(table: Table, name: str, form: ColumnFormat) -> tuple[np.ndarray, np.ndarray]:
+    column = table.columns[name]
+    codes, texts = column.distinct
+    day_first, month_first = (reading.days[codes] for reading in _both_readings(texts))
+    usual, other = (
+        (month_first, day_first) if form.dates in _MONTH_FIRST else (day_first, month_first)
+    )
+    either = np.abs(usual - other) > 0
+    only_usual, only_other = np.isnan(other) > np.isnan(usual), np.isnan(usual) > np.isnan(other)
+    is_order_unknown = form.dates in _PLAIN
+    if either.any() and (only_other.any() or (is_order_unknown and not only_usual.any())):
+        problem = f"{table.source}: {name!r} has two readings at {table.point_at(either, name)}."
+        if is_order_unknown and only_other.any():
+            raise UnshortcutError(
+                f"{problem} Other rows put the month first, but the model's data did not, and one "
+                "row may not decide how another is read. Write the dates as 2024-01-31."
+            )
+        first = "month" if form.dates in _MONTH_FIRST else "day"
+        warn(f"{problem} They were read with the {first} first. To be sure, write 2024-01-31.")
+    table.notes.append(f"Read the dates in {name!r} as numbers of days.")
+    # A sheet that has lost its date format holds the same count of days, in five digits.
+    counts = np.array(
+        [float(t) if re.fullmatch(r"[1-9]\d{4}(\.\d+)?", t) else np.nan for t in texts]
+    )
+    days = np.where(np.isnan(usual), np.fmax(other, counts[codes]), usual)
+    return days, np.isnan(days) & ~np.array([*map(_is_gap, texts)])[codes]
+
+
+def _whole_readings(column: Column) -> list[_Dates]:
+    """The orders of day and month, if any, in which every filled cell is a date."""
     if not column.numbers[1].any():
         return []
-    codes, texts = column.distinct
-    dates = [None if is_missing(text) or text == "NA" else text for text in texts]
-    if not all(_START.match(text) for text in dates if text):
+    if not all(_START.match(text) or _is_gap(text) for text in column.distinct[1]):
         return []
+    texts = [text for text in column.distinct[1] if not _is_gap(text)]
+    return [reading for reading in _both_readings(texts) if not np.isnan(reading.days).any()]
 
-    def parse(*formats: str) -> np.ndarray | None:
-        for day in formats:
-            for time in ("",) if day == "ISO8601" else _TIMES:
-                try:
-                    moments = pd.to_datetime(dates, format=day + time, utc=True)
-                    return ((moments - _DAY_ZERO) / pd.Timedelta(days=1)).to_numpy()[codes]
-                except (ValueError, OverflowError):
-                    continue
-        return None
 
-    if (days := parse("ISO8601", "%d.%m.%Y", *_NAMED)) is not None:
-        return [days]
-    return [days for days in (parse(*_DAY_FIRST), parse(*_MONTH_FIRST)) if days is not None]
+def _both_readings(texts: Sequence[str]) -> list[_Dates]:
+    cells = np.array([text if _START.match(text) else None for text in texts], object)
+    plain = _parse(cells, _PLAIN)
+    rest = np.where(np.isnan(plain.days), cells, None)  # type: ignore[call-overload]
+    ordered = (_parse(rest, patterns) for patterns in (_DAY_FIRST, _MONTH_FIRST))
+    return [_Dates(np.fmax(plain.days, days), found or plain.pattern) for days, found in ordered]
+
+
+def _parse(cells: np.ndarray, patterns: Sequence[str]) -> _Dates:
+    days, first = np.full(len(cells), np.nan), None
+    colons = np.array([-1 if cell is None else cell.count(":") for cell in cells])
+    for pattern in patterns:
+        times = [("", colons >= 0)]
+        if pattern != "ISO8601":
+            times = [(time, colons == time.count(":")) for time in _TIMES]
+        for time, fits in times:
+            if (rest := fits & np.isnan(days)).any():
+                moments = pd.to_datetime(
+                    cells[rest], format=pattern + time, utc=True, errors="coerce"
+                )
+                days[rest] = (moments - _DAY_ZERO) / pd.Timedelta(days=1)
+                first = first or (pattern if moments.notna().any() else None)
+    return _Dates(days, first)
+
+
+def _is_gap(text: str) -> bool:
+    return math.isnan(parse_number(text) or 0)

@@ -18,6 +18,17 @@ UNLABELLED = -1
 
 
 @dataclass(frozen=True)
+class ColumnFormat:
+    """How a column of the training data wrote its numbers or its dates."""
+
+    decimal: str = "."
+    thousands: str | None = None  # the point or comma between thousands, if the column had one
+    fractions: bool = True  # whether any number was not whole
+    digits: tuple[int, int] = (1, 1)  # the fewest and the most before the decimal mark
+    dates: str | None = None  # "ISO8601" or a pattern such as "%m/%d/%Y"; None for numbers
+
+
+@dataclass(frozen=True)
 class Schema:
     """What a model remembers, as JSON, in order to read later data the same way."""
 
@@ -28,6 +39,14 @@ class Schema:
     categorical: tuple[str, ...] = ()
     width: int = 0  # an array's number of columns
     columns: tuple[str, ...] = ()  # all of a table's, in order, to place those of a headerless file
+    # By numeric input or target. A model of format 1 has none, and each file shows its own.
+    formats: Mapping[str, ColumnFormat] = field(default_factory=dict, hash=False)
+
+    @property
+    def input_columns(self) -> tuple[str, ...]:
+        if self.kind == "table":
+            return (*self.numeric, *self.categorical)
+        return (self.roles.input,) if self.roles.input and self.kind != "array" else ()
 
     @property
     def task(self) -> Task:
@@ -110,14 +129,17 @@ class Dataset:
 
 
 def schema_to_json(schema: Schema) -> dict[str, Any]:
-    return _retyped(asdict(schema), tuple, list)
+    stored = _retyped(asdict(schema), tuple, list)
+    del stored["roles"]["encoding"], stored["roles"]["separator"]  # they describe one run's files
+    return stored
 
 
 def schema_from_json(stored: dict[str, Any]) -> Schema:
     try:
         fields = _retyped(stored, list, tuple)
         fields["roles"] = Roles(**fields["roles"])
-        return Schema(**fields)
+        formats = fields.pop("formats", {})
+        return Schema(**fields, formats={name: ColumnFormat(**formats[name]) for name in formats})
     except (AttributeError, KeyError, TypeError) as error:
         raise UnshortcutError(
             f"The model's description of its data cannot be read ({error}). "

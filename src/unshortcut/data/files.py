@@ -1,6 +1,5 @@
 """Opening a table file: delimited text, JSON, xlsx or Parquet."""
 
-import codecs
 import csv
 import gzip
 import json
@@ -9,8 +8,9 @@ import warnings
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -19,19 +19,18 @@ import pandas as pd
 
 from unshortcut._errors import UnshortcutError, listing, suggestion, warn
 from unshortcut.data.cells import cell_text
-from unshortcut.data.dataset import object_array
-from unshortcut.data.grid import Row, grid_table
-from unshortcut.data.table import Table, frame_table, records_table
+from unshortcut.data.dataset import Schema, object_array
+from unshortcut.data.grid import Row, StoredNumber, grid_table, header_score, reach
+from unshortcut.data.table import Table, frame_table, records_table, too_deep
+from unshortcut.specs import Roles
 
 _COMMA_NUMBER = re.compile(r'(^|;) *"?-?\d+,\d+"? *(;|$)')
-_BYTE_ORDER_MARKS = (
-    *((mark, "utf-32") for mark in (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)),
-    *((mark, "utf-16") for mark in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)),
-)
-_STRAY_BYTES = {
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_WINDOWS_1252 = {
     0xDC00 + byte: bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(128, 256)
 }
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
+_NO_SEPARATOR = "\x1f"
 _SAMPLE_ROWS = 200
 
 
@@ -73,13 +72,14 @@ def file_format(path: Path) -> str:
     return "parquet" if magic.startswith(b"PAR1") else "text"
 
 
-def load_table(path: Path, *, no_header: bool = False) -> Table:
+def load_table(path: Path, roles: Roles, like: Schema | None = None) -> Table:
+    """A table file. With `like`, the names that the model knows show where its header is."""
     found = file_format(path)
     if found == "text":
-        table = _text_table(path, no_header)
+        table = _text_table(path, roles, like)
     elif found == "xlsx":
         rows, notes = _sheet_rows(path)
-        table = grid_table(rows, str(path), no_header=no_header, word="row", decimal=None)
+        table = grid_table(rows, str(path), like, no_header=roles.no_header, is_sheet=True)
         table.notes[:0] = notes
     else:
         try:
@@ -91,42 +91,68 @@ def load_table(path: Path, *, no_header: bool = False) -> Table:
     return table
 
 
-def read_lines(path: Path) -> tuple[list[str], list[str]]:
-    """The lines of a text file, and a note if its encoding was a guess."""
+def read_lines(path: Path, encoding: str | None) -> list[str]:
+    """The lines of a text file, which may be gzipped."""
     try:
         content = path.read_bytes()
-        if content.startswith(b"\x1f\x8b"):
-            content = gzip.decompress(content)
-        text, notes = _decode(content)
-    except (OSError, EOFError, zlib.error, UnicodeError) as error:
+        content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
+        # JSON's rule tells UTF-8, -16 and -32 apart by the first bytes, and so guesses nothing.
+        text = content.decode(
+            encoding or json.detect_encoding(content), "strict" if encoding else "surrogateescape"
+        )
+    except LookupError:
+        raise UnshortcutError(
+            f"Unknown --encoding {encoding!r}. Give a name such as utf-8, cp1251, shift_jis or gbk."
+        ) from None
+    except UnicodeError as error:
+        raise UnshortcutError(
+            f"Cannot read {path} as text ({error}). Name its encoding with --encoding."
+        ) from error
+    except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise UnshortcutError(f"Cannot read {path}: {cause}. Check the file.") from error
     if len(re.findall(r"[\1-\10\16-\31]", text[:4096])) > 8 or text[:1] == "\0":
         raise UnshortcutError(
-            f"{path} is not text, or a table in a known format. "
-            "Save it as CSV, TSV, Parquet, xlsx or JSON Lines."
+            f"{path} is not text, or a table in a known format. Save it as CSV, TSV, Parquet, "
+            "xlsx or JSON Lines; or, if it is text, name its --encoding."
+        )
+    if not text.isascii() and (stray := re.search("[\udc80-\udcff].{0,20}", text)):
+        text = text.translate(_WINDOWS_1252)
+        example = text[stray.start() : stray.end()].strip()
+        warn(
+            f"{path} is not Unicode, and was read as Windows-1252. If {example!r} looks wrong, "
+            "name its encoding, as in --encoding cp1251."
         )
     text = text.replace("\ufeff", "").replace("\0", "")
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n")
-    return text.replace("\r", "\n").removesuffix("\x1a").split("\n"), notes
+    return text.replace("\r", "\n").removesuffix("\x1a").split("\n")
 
 
-def _text_table(path: Path, no_header: bool) -> Table:
-    lines, notes = read_lines(path)
+def separator_character(name: str) -> str:
+    """The character that --separator names."""
+    character = _SEPARATOR_NAMES.get(name.lower(), name)
+    if len(character) != 1 or character in '"\r\n':
+        raise UnshortcutError(f"--separator is one character, such as ; or tab, and not {name!r}.")
+    return character
+
+
+def _text_table(path: Path, roles: Roles, like: Schema | None) -> Table:
+    lines = read_lines(path, roles.encoding)
     opening = next((line.strip() for line in lines if line.strip()), "")
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
     if opening.lower().startswith(("<!doctype", "<html", "<?xml")):
         raise UnshortcutError(f"{path} is a web page or XML, not a table. Save the data as CSV.")
     if opening.startswith('{"') or (opening and suffixes & {".json", ".jsonl", ".ndjson"}):
-        table = _json_table(lines, path)
-    else:
-        with _long_cells():
-            separator, rows = _split_lines(lines, path)
-            has_commas = separator == ";" and any(map(_COMMA_NUMBER.search, lines[:200]))
-            decimal = "," if has_commas else None
-            table = grid_table(rows, str(path), no_header=no_header, decimal=decimal)
-    table.notes[:0] = notes
-    return table
+        try:
+            return _json_table(lines, path)
+        except RecursionError:
+            raise too_deep(path) from None
+    with _long_cells():
+        separator, rows = _split_lines(lines, path, roles, like)
+        has_commas = separator == ";" and any(map(_COMMA_NUMBER.search, lines[:200]))
+        return grid_table(
+            rows, str(path), like, no_header=roles.no_header, decimal="," if has_commas else None
+        )
 
 
 def _json_table(lines: list[str], path: Path) -> Table:
@@ -155,30 +181,45 @@ def _json_table(lines: list[str], path: Path) -> Table:
     return table
 
 
-def _sheet_rows(path: Path) -> tuple[list[Row], list[str]]:
+def _sheet_rows(path: Path) -> tuple[Iterator[Row], list[str]]:
     """The visible sheet with most rows: others are usually a cover or notes."""
     import openpyxl
 
-    sheets: dict[str, list[Row]] = {}
+    sheets: dict[str, dict[int, list[str]]] = {}
     try:
         with warnings.catch_warnings(), path.open("rb") as file:
             warnings.simplefilter("ignore")  # of styles and extensions, which are not read
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
                 sheet.reset_dimensions()
-                rows = [[cell_text(cell) for cell in row] for row in sheet.values]
-                if sheet.sheet_state == "visible" and any(map(any, rows)):
-                    width = max(map(len, rows))
-                    padded = (row + [""] * (width - len(row)) for row in rows)
-                    sheets[sheet.title] = list(enumerate(padded, 1))
+                if sheet.sheet_state == "visible" and (rows := _filled_rows(sheet.values)):
+                    sheets[sheet.title] = rows
     except Exception as error:  # openpyxl passes on whatever its parsers raise
         raise UnshortcutError(f"Cannot read {path} as xlsx ({error}). Save it again.") from error
-    chosen = max(sheets, key=lambda name: sum(any(row) for _, row in sheets[name]), default="")
-    if sum(len(rows) > 5 and len(rows[0][1]) > 1 for rows in sheets.values()) > 1:
+    widths = {name: max(map(len, rows.values())) for name, rows in sheets.items()}
+    chosen = max(sheets, key=lambda name: len(sheets[name]), default="")
+    if sum(max(sheets[name]) > 5 and widths[name] > 1 for name in sheets) > 1:
         warn(
             f"{path} has the sheets {listing(sheets)}, and only the longest, {chosen!r}, was read. "
             "To read another, save it as a file of its own."
         )
-    return sheets.get(chosen, []), [f"Read the sheet {chosen!r}."] * (len(sheets) > 1)
+    rows = sheets.get(chosen, {})
+    padded = (
+        (n, rows[n] + [""] * (widths[chosen] - len(rows[n])) if n in rows else [])
+        for n in range(1, max(rows, default=0) + 1)
+    )
+    return padded, [f"Read the sheet {chosen!r}."] * (len(sheets) > 1)
+
+
+def _filled_rows(rows: Iterable[tuple[Any, ...]]) -> dict[int, list[str]]:
+    """Rows by number, up to their last value: a cell that is only coloured takes no room."""
+    filled = {}
+    for number, row in enumerate(rows, 1):
+        if any(cell is not None for cell in row):
+            cells = [
+                StoredNumber(cell_text(x)) if isinstance(x, float) else cell_text(x) for x in row
+            ]
+            filled[number] = cells[: reach(cells)]
+    return {number: cells for number, cells in filled.items() if cells}
 
 
 @contextmanager
@@ -191,12 +232,18 @@ def _long_cells() -> Iterator[None]:
         csv.field_size_limit(before)
 
 
-def _split_lines(lines: list[str], path: Path) -> tuple[str, Iterator[Row]]:
+def _split_lines(
+    lines: list[str], path: Path, roles: Roles, like: Schema | None
+) -> tuple[str, Iterator[Row]]:
     """Find the separator, and split the lines by it."""
     if declared := re.fullmatch(r'"?sep=(.)"?[,;\t]*', lines[0], re.IGNORECASE):
-        separator, lines = declared[1], ["", *lines[1:]]
+        lines = ["", *lines[1:]]
+    if roles.separator:
+        separator = separator_character(roles.separator)
+    elif declared:
+        separator = declared[1]
     else:
-        separator = _find_separator(lines, path)
+        separator = _find_separator(lines, path, None if roles.no_header else like)
     if separator == "\t" and len({line.count("\t") for line in lines if line.strip()}) == 1:
         # Many TSV files have no quoting, and there an opening quote must not swallow lines.
         rows = ([_unquote(cell) for cell in line.split("\t")] for line in lines)
@@ -204,44 +251,41 @@ def _split_lines(lines: list[str], path: Path) -> tuple[str, Iterator[Row]]:
     if separator == "\n":
         if not any(line.startswith('"') for line in lines) or path.suffix.lower() == ".txt":
             return separator, enumerate(([_unquote(line)] for line in lines), 1)
-        separator = "\x1f"
+        separator = _NO_SEPARATOR
     return separator, _checked_rows(lines, separator, path)
 
 
-def _decode(content: bytes) -> tuple[str, list[str]]:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if content.startswith(mark):
-            return content.decode(encoding), []
-    even, odd = content[:400:2].count(0), content[1:400:2].count(0)
-    if abs(even - odd) > len(content[:400]) / 4:
-        return content.decode("utf-16-be" if even > odd else "utf-16-le"), []
-    try:
-        return content.decode(), []
-    except UnicodeDecodeError:
-        text = content.decode(errors="surrogateescape").translate(_STRAY_BYTES)
-        return text, ["Read the text that is not UTF-8 as Windows-1252."]
+def _find_separator(lines: list[str], path: Path, like: Schema | None) -> str:
+    """The separator that shows the model's header, or else gives most rows the same width.
 
+    A line break stands for a table of one column. `csv.Sniffer` would split at decimal commas, and
+    gives up on short rows.
+    """
 
-def _find_separator(lines: list[str], path: Path) -> str:
-    """The separator that gives most rows the same number of cells; a line break if none does."""
-
+    @cache
     def sample(separator: str) -> list[list[str]]:
         rows = (cells for _, _, cells in _rows(lines, separator) if any(cells))
         return list(islice((row for row in rows if not row[0].startswith("# ")), _SAMPLE_ROWS))
 
+    def names_found(separator: str) -> int:
+        rows = sample(separator.replace("\n", _NO_SEPARATOR))
+        return header_score(rows, like).max(initial=0)
+
     def agreement(separator: str) -> float:
-        rows = sample(separator)
-        widths = Counter(len(row) for row in rows if len(row) > 1)
+        widths = Counter(len(row) for row in sample(separator) if len(row) > 1)
         # Rows that are merely ragged still speak for a separator.
-        return (max(widths.values()) + widths.total()) / (2 * len(rows)) if widths else 0
+        return (
+            (max(widths.values()) + widths.total()) / (2 * len(sample(separator))) if widths else 0
+        )
 
-    def torn_quotes(separator: str) -> int:
-        return sum(cell.count('"') % 2 for row in sample(separator) for cell in row)
+    def merit(separator: str) -> tuple[float, bool, int]:
+        torn_quotes = sum(cell.count('"') % 2 for row in sample(separator) for cell in row)
+        return agreement(separator), separator == "\t", -torn_quotes
 
-    scores = {separator: agreement(separator) for separator in "\t;|,"}
-    leaders = [separator for separator, score in scores.items() if score == max(scores.values())]
-    best = leaders[0] if leaders[0] == "\t" else min(leaders, key=torn_quotes)
-    if scores[best] and (len(sample(best)[0]) > 1 or scores[best] >= 0.5):
+    if like and names_found(best := max("\n\t;|,", key=names_found)):
+        return best
+    best = max("\t;|,", key=merit)
+    if agreement(best) and (len(sample(best)[0]) > 1 or agreement(best) >= 0.5):
         return best
     if path.suffix.lower() not in (".csv", ".tsv"):
         return " " if agreement(" ") >= 0.9 else "\n"

@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice, pairwise
 
 import numpy as np
@@ -11,61 +12,106 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from unshortcut._errors import UnshortcutError, listing, warn
-from unshortcut.data.cells import Column, decimal_mark, is_missing, parse_number
-from unshortcut.data.dataset import object_array
+from unshortcut.data.cells import Column, decimal_mark, parse_number
+from unshortcut.data.dataset import Schema, object_array
 from unshortcut.data.images import IMAGE_SUFFIXES
-from unshortcut.data.table import Table, unique_names
+from unshortcut.data.table import Table, name_key, unique_names
 
 Row = tuple[int, list[str]]  # the line where it starts, and its cells
 _SAMPLE_ROWS = 200
+_MOST_TITLE_ROWS = 50
 _CELLS_PER_BLOCK = 1 << 20
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 # What writers put around a cell, so that a spreadsheet keeps it as text.
-_TEXT_GUARD = r"""(?s)^(?:'([=+\-@].*)|="([^"]*)")$"""
+_TEXT_GUARD = r"""(?s)^(?:'((?:\s*[=+\-@]|[\t\n]).*)|="([^"]*)")$"""
+
+
+class StoredNumber(str):
+    """The text of a cell that a sheet holds as a number, so that its point is a decimal point."""
 
 
 def grid_table(
-    rows: Iterable[Row], source: str, *, no_header: bool, word: str = "line", decimal: str | None
+    rows: Iterable[Row],
+    source: str,
+    like: Schema | None,
+    *,
+    no_header: bool,
+    is_sheet: bool = False,
+    decimal: str | None = None,
 ) -> Table:
     """A table from rows of text. `decimal` is the mark to assume if the cells do not show one."""
-    skipped: dict[str, list[int]] = defaultdict(list)
+    word, skipped = "row" if is_sheet else "line", defaultdict[str, list[int]](list)
     filled = _without_empty(rows, skipped["empty rows"])
-    sample = list(islice(filled, _SAMPLE_ROWS))
+    header, body = _split_header(
+        list(islice(filled, _SAMPLE_ROWS)), source, like, no_header, skipped
+    )
+    first = [[cell.strip() for cell in cells] for _, cells in body]
+    width = len(header) or _usual(map(len, first))
+    inputs = {*map(name_key, like.input_columns)} if like and header else set()
+    # Where the first column is all that the model reads, a lone phrase there is a row.
+    remarks = _usual(map(_count, first)) > 1 and not (header and inputs == {name_key(header[0])})
+    fitted = _fit_rows(chain(body, filled), header, width, f"{source}, {word}", skipped, remarks)
+    lines, columns = _to_columns(fitted, width, is_sheet)
+    is_category = bool(like and header and name_key(header[0]) in map(name_key, like.categorical))
+    while remarks and _ends_in_total(columns, is_category):
+        skipped["the footer"].insert(0, lines.pop())
+        columns = [column.take(slice(-1)) for column in columns]
+
+    row_names = object_array(f"{word} {n}" for n in lines)
+    table = Table(source, {}, row_names, by_position=no_header, is_keyed=False)
+    decimal = decimal_mark(islice(chain.from_iterable(first), 20_000)) or decimal
+    headings = [re.sub(_TEXT_GUARD, r"\1\2", heading) for heading in header]
+    for i, name in enumerate(unique_names(headings or range(width), table.notes)):
+        if no_header or header[i] or columns[i].cells.null_count < len(lines):
+            table.columns[name] = replace(columns[i], decimal=decimal)
+    table.header_is_doubtful = bool(header) and looks_like_data(header, first)
+    _report_skipped(table, skipped, lines, word)
+    if decimal == ",":
+        table.notes.append("Read commas in numbers as decimal marks.")
+    return table
+
+
+def header_score(rows: list[list[str]], like: Schema | None) -> np.ndarray:
+    """How many of the model's columns each early row names; 0 unless it names every input."""
+    inputs = {*map(name_key, like.input_columns)} if like else set()
+    known = {*map(name_key, like.columns)} if like else set()
+    wide = rows[:_MOST_TITLE_ROWS] if inputs else []
+    names = ({*map(name_key, row)} if len(row) >= len(inputs) else set() for row in wide)
+    return np.array([len(row & known) * (inputs <= row) for row in names], int)
+
+
+def _split_header(
+    sample: list[Row],
+    source: str,
+    like: Schema | None,
+    no_header: bool,
+    skipped: dict[str, list[int]],
+) -> tuple[list[str], list[Row]]:
+    """The header among the first rows, and the rows of data under it."""
     if not sample:
         raise UnshortcutError(f"{source} is empty. Give a table with at least one row.")
-    start = _first_row([cells for _, cells in sample], no_header)
+    rows = [cells for _, cells in sample]
+    scores = header_score(rows, None if no_header else like)
+    start = int(scores.argmax()) if scores.any() else _first_row(rows, no_header)
     skipped["the text above the table"] = [line for line, _ in sample[:start]]
-    header = [] if no_header else [cell.strip() for cell in sample[start][1]]
-    body = sample[start + (not no_header) :]
-    if not body:
+    if no_header:
+        return [], sample[start:]
+    header, *first = ([cell.strip() for cell in cells] for cells in rows[start:])
+    if not first:
         raise UnshortcutError(
             f"{source} has a header and no rows. If its one row is data, pass --no-header."
         )
-    first = [[cell.strip() for cell in cells] for _, cells in body]
-    if header and len(first) > 3 and _holds_units(first[0], first[1:]):
-        skipped["a row of units"] = [body.pop(0)[0]]
-        del first[0]
-    if header and all(_reach(cells) == len(header) + 1 for cells in first) and _is_index(first):
+    if len(first) > 3 and _holds_units(first[0], first[1:]):
+        start, first = start + 1, first[1:]
+        skipped["a row of units"] = [sample[start][0]]
+    if all(reach(cells) == len(header) + 1 for cells in first) and _is_index(first):
         header.insert(0, "")  # R writes no heading for its row names
-    width = len(header) or _usual(len(cells) for cells in first)
-    remarks = _usual(map(_count, first)) > 1
-    fitted = _fit_rows(chain(body, filled), header, width, f"{source}, {word}", skipped, remarks)
-    lines, cells = _to_columns(fitted, width)
+    return header, sample[start + 1 :]
 
-    table = Table(
-        source,
-        {},
-        object_array(f"{word} {n}" for n in lines),
-        by_position=no_header,
-        is_keyed=False,
-    )
-    decimal = decimal_mark(islice(chain.from_iterable(first), 20_000)) or decimal
-    used = [i for i in range(width) if no_header or header[i] or cells[i].null_count < len(lines)]
-    names = unique_names(
-        [re.sub(_TEXT_GUARD, r"\1\2", h) for h in header] or range(width), table.notes
-    )
-    table.columns = {names[i]: Column(cells[i], decimal, typed=False) for i in used}
-    table.header_is_doubtful = bool(header) and looks_like_data(header, first)
+
+def _report_skipped(
+    table: Table, skipped: dict[str, list[int]], lines: list[int], word: str
+) -> None:
     gaps = [n for n in skipped["empty rows"] if lines[0] < n < lines[-1]]
     gaps += skipped["comments"] + skipped["the footer"] + skipped["a row of units"]
     table.gaps = tuple(f"{word} {n}" for n in sorted(gaps))
@@ -73,9 +119,6 @@ def grid_table(
     table.notes += [
         f"Skipped {why} ({word} {listing(at, 5)})." for why, at in skipped.items() if at
     ]
-    if decimal == ",":
-        table.notes.append("Read commas in numbers as decimal marks.")
-    return table
 
 
 def looks_like_data(row: list[str], others: list[list[str]]) -> bool:
@@ -118,7 +161,7 @@ def _first_row(rows: list[list[str]], no_header: bool) -> int:
             is_title = (
                 count <= usual / 3
                 or (count == 1 and bool(cells[0].strip()))
-                or (has_rival and (count <= usual / 2 or _reach(cells) < usual))
+                or (has_rival and (count <= usual / 2 or reach(cells) < usual))
             )
         is_comment = cells[0].startswith("#") and len(cells) != width
         if not (is_comment or (is_title and count < usual)):
@@ -137,23 +180,23 @@ def _fit_rows(
     """Rows of exactly `width` cells. With `remarks`, a lone phrase at the end is no row."""
     short: list[int] = []
     held: list[Row] = []  # a footer, unless more data follows
-    needed = _reach(header) or width
+    needed = reach(header) or width
     for line, cells in rows:
         opening = cells[0].strip()
         if header and opening == header[0] and [c.strip() for c in cells] == header and width > 1:
             skipped["repeats of the header"].append(line)
         elif len(cells) != width and opening.startswith("#" if len(cells) < width else "# "):
             skipped["comments"].append(line)
-        elif len(cells) > width and _reach(cells) > width:
+        elif len(cells) > width and reach(cells) > width:
             raise UnshortcutError(
-                f"{place} {line} has {_reach(cells)} cells where the table has {width} columns. "
+                f"{place} {line} has {reach(cells)} cells where the table has {width} columns. "
                 "Put quotes around any cell that holds the separator."
             )
-        elif remarks and (_TOTAL.fullmatch(opening) or _is_remark(cells, needed)):
+        elif remarks and _is_remark(cells, needed):
             held.append((line, cells))
         else:
             for number, row in (*held, (line, cells)):
-                if len(row) < needed:
+                if len(row) < needed and not _TOTAL.fullmatch(row[0].strip()):
                     short.append(number)
                 yield number, row if len(row) == width else (row + [""] * width)[:width]
             held.clear()
@@ -165,22 +208,50 @@ def _fit_rows(
         )
 
 
-def _to_columns(rows: Iterator[Row], width: int) -> tuple[list[int], list[pa.Array]]:
+def _to_columns(rows: Iterator[Row], width: int, is_sheet: bool) -> tuple[list[int], list[Column]]:
     """Columns of trimmed text, built in blocks because Python strings take much more memory."""
     lines: list[int] = []
+    exact: list[list[bool]] = []
     parts: list[list[pa.Array]] = [[] for _ in range(width)]
     while block := list(islice(rows, max(1, _CELLS_PER_BLOCK // width))):
         lines += [line for line, _ in block]
+        if is_sheet:
+            exact += [[isinstance(cell, StoredNumber) for cell in row] for _, row in block]
         flat = pa.array(list(chain.from_iterable(row for _, row in block)), pa.large_string())
         flat = pc.utf8_trim_whitespace(flat)
         if pc.any(pc.or_(pc.starts_with(flat, "'"), pc.starts_with(flat, "="))).as_py():
-            flat = pc.replace_substring_regex(flat, _TEXT_GUARD, r"\1\2")
+            flat = pc.utf8_trim_whitespace(pc.replace_substring_regex(flat, _TEXT_GUARD, r"\1\2"))
         flat = pc.if_else(pc.equal(flat, ""), None, flat)
         for position, part in enumerate(parts):
             part.append(flat.take(np.arange(position, len(flat), width)))
     if not lines:
-        raise UnshortcutError("The table has no rows of data. Check its separator and its header.")
-    return lines, [pa.concat_arrays(parts.pop(0)) for _ in range(width)]
+        raise UnshortcutError(
+            "The table has no rows of data. Check its header and its --separator."
+        )
+    masks = np.array(exact).T if is_sheet else [None] * width
+    return lines, [Column(pa.concat_arrays(parts.pop(0)), typed=False, exact=m) for m in masks]
+
+
+def _ends_in_total(columns: list[Column], is_category: bool) -> bool:
+    """Whether the last row sums up the others, and is not one whose first value is "total".
+
+    `is_category` says that the first column is a categorical input of the model.
+    """
+    opening = columns[0].cells[-1].as_py() or ""
+    if not _TOTAL.fullmatch(opening):
+        return False
+    above = [text for text in columns[0].texts()[:-1] if text]
+    if not above or opening in above:
+        return False
+    filled = [column for column in columns[1:] if column.cells[-1].is_valid]
+    numbers = [column.numbers[0] for column in filled if not column.numbers[1][-1]]
+    has_text = len(numbers) < len(filled)
+    is_complete = all(c in filled or c.cells.null_count > len(c.cells) / 2 for c in columns[1:])
+    sums = [np.isclose(np.nansum(x[:-1]), x[-1], rtol=1e-3) for x in numbers]
+    if sums and all(sums) and len(above) > 2 and not (has_text and is_complete):
+        return True
+    repeats = len(set(above)) < len(above)
+    return not is_category and has_text + is_complete + repeats < 2
 
 
 def _is_remark(cells: list[str], width: int) -> bool:
@@ -201,7 +272,7 @@ def _holds_units(row: list[str], others: list[list[str]]) -> bool:
             return False
         if not is_numeric and cell and cell[0] not in "-[(":
             return False
-        marks += is_numeric and not is_missing(cell) and cell != "NA"
+        marks += is_numeric and parse_number(cell) is None
     return marks > 0
 
 
@@ -224,7 +295,7 @@ def _count(cells: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
-def _reach(cells: list[str]) -> int:
+def reach(cells: list[str]) -> int:
     return max((i + 1 for i, cell in enumerate(cells) if cell.strip()), default=0)
 
 

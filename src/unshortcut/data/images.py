@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import threading
 import unicodedata
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +26,7 @@ IMAGE_SUFFIXES = (
 MAX_PIXELS = 200_000_000
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
 _FILES_PER_TASK = 64
+_PIXEL_LIMIT_LOCK = threading.Lock()
 
 
 def open_image(item: PathLike | bytes | Image.Image, size: int | None = None) -> Image.Image:
@@ -114,7 +116,12 @@ def _key_or_fault(item: Any) -> int | str:
             return hash_bytes(repr(image.size).encode() + image.tobytes())
         content = Path(item).read_bytes()
         image = _identify(content)
-        if not _ends_properly(image.format, content):
+        # Where a file is plainly complete, it is spared being decoded twice.
+        if image.format == "PNG":
+            image.verify()
+        elif image.format != "WEBP" and not (
+            image.format == "JPEG" and content.endswith(b"\xff\xd9")
+        ):
             image.draft(None, (1, 1))
             image.load()
         return hash_bytes(content)
@@ -122,33 +129,28 @@ def _key_or_fault(item: Any) -> int | str:
         return _cause(error)
 
 
-def _ends_properly(image_format: str | None, content: bytes) -> bool:
-    """Whether the file is plainly complete, which spares decoding it twice."""
-    if image_format == "PNG":
-        Image.OPEN["PNG"][0](io.BytesIO(content), "").verify()
-        return True
-    if image_format == "WEBP":
-        return len(content) >= int.from_bytes(content[4:8], "little") + 8
-    return image_format == "JPEG" and content.endswith(b"\xff\xd9")
-
-
 def _identify(content: bytes) -> Image.Image:
     """`Image.open`, with our limit on size: Pillow's own is lower, and is a global setting."""
-    if not content:
-        raise ValueError("an empty file")
     Image.init()
-    for factory, accepts in (Image.OPEN[name] for name in _FORMATS if name in Image.OPEN):
-        if accepts and accepts(content[:16]) is True:
-            image = factory(io.BytesIO(content), "")
-            if image.width * image.height > MAX_PIXELS:
-                raise ValueError(
-                    f"{image.width:,} × {image.height:,} pixels is over the limit of "
-                    f"{MAX_PIXELS // 10**6} megapixels; shrink it or cut it into tiles"
-                )
-            return image
-    if content.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
-        raise ValueError("a web page, not an image")
-    raise ValueError("not in a known image format; convert it to PNG or JPEG")
+    with _PIXEL_LIMIT_LOCK:
+        before, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            image = Image.open(
+                io.BytesIO(content), formats=[f for f in _FORMATS if f in Image.OPEN]
+            )
+        except Image.UnidentifiedImageError:
+            if content.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+                raise ValueError("a web page, not an image") from None
+            unknown = "damaged, or not in a known image format; convert it to PNG or JPEG"
+            raise ValueError(unknown if content else "an empty file") from None
+        finally:
+            Image.MAX_IMAGE_PIXELS = before
+    if image.width * image.height > MAX_PIXELS:
+        raise ValueError(
+            f"{image.width:,} × {image.height:,} pixels is over the limit of "
+            f"{MAX_PIXELS // 10**6} megapixels; shrink it or cut it into tiles"
+        )
+    return image
 
 
 def _cause(error: Exception) -> str:

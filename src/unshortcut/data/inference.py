@@ -10,13 +10,14 @@ import numpy as np
 
 from unshortcut._errors import UnshortcutError, listing, warn
 from unshortcut.data.cells import Column, is_missing
-from unshortcut.data.column_formats import MOST_STRAY_CELLS, holds_dates
+from unshortcut.data.column_formats import fit_format, holds_dates, matrix_format
 from unshortcut.data.dataset import Kind, Schema
 from unshortcut.data.images import IMAGE_SUFFIXES, image_paths
 from unshortcut.data.roles import free_columns, role_columns
 from unshortcut.data.table import Source, Table
 from unshortcut.specs import Roles
 
+FEATURES = "X"  # the key of an array's format
 _KINDS = {
     "image": "images",
     "text": "texts",
@@ -27,6 +28,7 @@ _WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]{1,2}|\S+")  # some scripts hav
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|idx|index|uuid|key|no|nr|number|row)$|^id[\W_])|[a-z]I[dD]$"
 )
+_MOST_STRAY_CELLS = 0.2
 _SAMPLE_VALUES = 500
 
 
@@ -47,7 +49,16 @@ def input_schema(opened: Source, roles: Roles, named: str | None, like: Schema |
     if like and like.width != width:
         raise _wrong_width(table, width, like)
     roles = replace(roles, input=opened.supplied.input)
-    return replace(like, roles=roles) if like else Schema(kind, roles, width=width)
+    if like:
+        return replace(like, roles=roles)
+    formats = {FEATURES: matrix_format(opened.inputs.values)} if opened.inputs and width else {}
+    return Schema(kind, roles, width=width, columns=opened.feature_names, formats=formats)
+
+
+def feature_columns(table: Table, schema: Schema) -> list[str]:
+    """The columns that hold an array's features: by name if it had names, or else by position."""
+    has_names = schema.columns and set(schema.columns) <= set(table.columns)
+    return list(schema.columns) if has_names else free_columns(table, schema.roles)
 
 
 def holds_paths(column: Column) -> bool:
@@ -118,7 +129,9 @@ def _feature_schema(table: Table, roles: Roles, free: list[str]) -> Schema:
             "Add columns to learn from, or name one of image paths or text with --input.",
         )
     numeric = {name for name in kept if _holds_numbers(columns[name]) or holds_dates(columns[name])}
-    return Schema("table", roles, (), tuple(sorted(numeric)), tuple(sorted(set(kept) - numeric)))
+    formats = {name: fit_format(columns[name], name) for name in sorted(numeric)}
+    categorical = tuple(sorted(set(kept) - numeric))
+    return Schema("table", roles, (), tuple(formats), categorical, formats=formats)
 
 
 def _is_empty(column: Column) -> bool:
@@ -135,17 +148,19 @@ def _is_unnamed_index(name: str, column: Column) -> bool:
 def _remembered_schema(table: Table, roles: Roles, named: str | None, like: Schema) -> Schema:
     free = free_columns(table, roles)
     if like.kind == "table":
-        if not {*like.numeric, *like.categorical} & {*table.columns}:
+        if not {*like.input_columns} & {*table.columns}:
             kind = _find_input(table, free)[0]
             if kind != "table":
                 raise _wrong_kind(table, kind, like)
         return replace(like, roles=roles)
     if like.kind == "array":
+        free = feature_columns(table, replace(like, roles=roles))
         if not all(_holds_numbers(table.columns[name]) for name in free):
             raise _wrong_kind(table, _find_input(table, free)[0], like)
         if len(free) != like.width:
             raise _wrong_width(table, len(free), like)
-        table.notes.append("Matched the table's columns to the model's features by position.")
+        if free != list(like.columns):
+            table.notes.append("Matched the table's columns to the model's features by position.")
         return replace(like, roles=roles)
     if named is None and like.roles.input in table.columns:
         named = like.roles.input
@@ -207,7 +222,7 @@ def _is_id_like(name: str, column: Column) -> bool:
     """Whether nearly every row has a value of its own, and that value is no measurement."""
     values, unreadable = column.numbers
     rows = len(values)
-    if unreadable.mean() > MOST_STRAY_CELLS:
+    if unreadable.mean() > _MOST_STRAY_CELLS:
         return rows >= 10 and len(column.distinct[1]) > 0.95 * rows
     if rows < 5 or not np.isfinite(values).all() or (values % 1).any():
         return False
@@ -222,7 +237,7 @@ def _holds_numbers(column: Column) -> bool:
     if not unreadable.any():
         return bool(len(values)) or bool(np.isinf(column.numbers[0]).any())
     are_measured = (values % 1).any() or len(np.unique(values)) > 10
-    return bool(are_measured and unreadable.mean() <= MOST_STRAY_CELLS)
+    return bool(are_measured and unreadable.mean() <= _MOST_STRAY_CELLS)
 
 
 def _holds_prose(column: Column) -> bool:

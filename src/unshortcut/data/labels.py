@@ -4,16 +4,16 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from unshortcut._errors import UnshortcutError, listing, warn
 from unshortcut.data.cells import Column, canonical, cell_text, is_missing, parse_number
-from unshortcut.data.column_formats import number_cells
-from unshortcut.data.dataset import TEST, TRAIN, UNLABELLED, VAL, Schema, object_array
+from unshortcut.data.column_formats import fit_format, read_cells
+from unshortcut.data.dataset import TEST, TRAIN, UNLABELLED, VAL, ColumnFormat, Schema, object_array
 from unshortcut.data.table import Table
-from unshortcut.specs import Roles
 
 UNRECOGNISED = -2  # a cell that names no class or split; UNLABELLED is an empty one
 SPLIT_WORDS = {
@@ -24,18 +24,22 @@ SPLIT_WORDS = {
 
 
 def read_labels(
-    table: Table, roles: Roles, like: Schema | None, needed: bool
-) -> tuple[tuple[Any, ...], np.ndarray]:
-    """The classes and `y`. Labels that are not needed are read where they can be."""
-    classes = like.classes if like else ()
+    table: Table, schema: Schema, like: Schema | None, needed: bool
+) -> tuple[Schema, np.ndarray]:
+    """The schema with its classes or its targets' formats, and `y`.
+
+    Labels that are not needed are read where they can be.
+    """
+    roles = schema.roles
     if roles.task == "regression":
-        y = _targets(table, roles.label, len(like.roles.label if like else roles.label), needed)
-        unlabelled = np.isnan(y).any(axis=1)
+        formats, y = _targets(table, roles.label, like, needed)
+        schema = replace(schema, formats={**schema.formats, **formats})
     else:
         y = np.full(len(table), UNLABELLED)
         if len(roles.label) == 1:
             classes, y = _classes(table, roles.label[0], like, needed)
-        unlabelled = y == UNLABELLED
+            schema = replace(schema, classes=classes)
+    unlabelled = ~schema.task.labelled(y)
     if needed and unlabelled.all():
         raise UnshortcutError(
             f"{table.source} has no labelled row: {listing(roles.label)} is empty throughout. "
@@ -43,11 +47,11 @@ def read_labels(
         )
     if needed and unlabelled.any():
         table.notes.append(f"No label at {_some(table, unlabelled)}.")
-    return classes, y
+    return schema, y
 
 
 def read_split(
-    table: Table, name: str | None, y: np.ndarray, needed: bool
+    table: Table, name: str | None, labelled: np.ndarray, needed: bool
 ) -> tuple[np.ndarray | None, np.ndarray]:
     """Each row's split, and which rows to keep: one with no split may be meant for testing."""
     keep = np.ones(len(table), bool)
@@ -64,7 +68,7 @@ def read_split(
         )
     if set(split) == {0, 1} and not table.columns[name].numbers[1].any():
         table.notes.append(f"Read 1 in {name!r} as validation; test rows are marked 2.")
-    keep = (split >= 0) | (np.isnan(y).any(axis=1) if y.ndim == 2 else y == UNLABELLED)
+    keep = (split >= 0) | ~labelled
     if not keep.all():
         warn(f"{table.source}: left out {_some(table, ~keep)}, where {name!r} is empty.")
     return np.where(split < 0, TRAIN, split), keep
@@ -156,7 +160,7 @@ def _refuse_measurements(table: Table, name: str, count: int) -> None:
     if column.literal or unreadable.mean() > 0.2:
         return
     if np.isinf(values).any():
-        number_cells(table, name)
+        read_cells(table, name, ColumnFormat())  # which refuses infinity
     values = values[~np.isnan(values)]
     if (values % 1).any():
         is_continuous = count > min(20, max(2, len(values) / 2))
@@ -170,13 +174,23 @@ def _refuse_measurements(table: Table, name: str, count: int) -> None:
         )
 
 
-def _targets(table: Table, names: tuple[str, ...], count: int, needed: bool) -> np.ndarray:
-    if needed:
-        return np.column_stack([number_cells(table, name) for name in names])
-    if not names or len(names) != count:
-        return np.full((len(table), max(1, count)), np.nan)
-    y = np.column_stack([table.columns[name].numbers[0] for name in names])
-    return np.where(np.isfinite(y), y, np.nan)
+def _targets(
+    table: Table, names: tuple[str, ...], like: Schema | None, needed: bool
+) -> tuple[dict[str, ColumnFormat], np.ndarray]:
+    """The formats that were learnt here, and a column of numbers for each target."""
+    known = like.roles.label if like else names
+    if not names or len(names) != len(known):
+        return {}, np.full((len(table), max(1, len(known))), np.nan)
+    if not needed:
+        y = np.column_stack([table.columns[name].numbers[0] for name in names])
+        return {}, np.where(np.isfinite(y), y, np.nan)
+    stored = like.formats if like else {}
+    formats = {
+        name: stored.get(target) or fit_format(table.columns[name], name, dates=False)
+        for name, target in zip(names, known, strict=True)
+    }
+    y = np.column_stack([read_cells(table, name, formats[name], strict=True) for name in names])
+    return ({} if like else formats), y
 
 
 def _some(table: Table, rows: np.ndarray) -> str:

@@ -4,16 +4,18 @@ import csv
 import re
 import unicodedata
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from unshortcut._errors import UnshortcutError, listing
 from unshortcut._files import PathLike
 from unshortcut.data.dataset import Schema
-from unshortcut.data.files import existing_path, load_table, read_lines
+from unshortcut.data.files import existing_path, load_table, read_lines, separator_character
 from unshortcut.data.images import IMAGE_SUFFIXES, image_paths
 from unshortcut.data.inference import holds_paths, mean_words
 from unshortcut.data.labels import attribute_values, label_key
 from unshortcut.data.table import Table
+from unshortcut.specs import Roles
 
 _HEADING = re.compile(
     r"(\d|a|b|x|y|left|right|first|second|before|after|source|target|orig(inal)?|edit(ed)?|text|"
@@ -22,15 +24,15 @@ _HEADING = re.compile(
 )
 
 
-def load_pair_table(path: Path, like: Schema) -> Table:
+def load_pair_table(path: Path, like: Schema, roles: Roles) -> Table:
     """The table, whether its first row is a header or a pair."""
     with suppress(UnshortcutError):  # which the second reading raises again, unless it has one row
-        table = load_table(path)
+        table = load_table(path, roles)
         headings = side_columns(table, like)
         if table.is_keyed or _are_headings(table, headings, like):
             table.notes.append(f"Took the pairs from the columns {listing(map(repr, headings))}.")
             return table
-    table = load_table(path, no_header=True)
+    table = load_table(path, replace(roles, no_header=True))
     if len(table) == 1 and all(_HEADING.fullmatch(c.texts()[0]) for c in table.columns.values()):
         raise UnshortcutError(f"{path} has a header and no pairs. Add a row for each pair.")
     return table
@@ -69,32 +71,33 @@ def table_sides(table: Table, like: Schema, skip_bad: bool) -> list[list[str | N
     return [list(side[~half]) for side in cells]
 
 
-def read_swaps(path: PathLike) -> list[tuple[str, ...]]:
+def read_swaps(
+    path: PathLike, *, encoding: str | None = None, separator: str | None = None
+) -> list[tuple[str, ...]]:
     """One set of terms a line. Blank lines and those that start with "# " are skipped."""
     if not Path(path).exists():
         raise UnshortcutError(
             f"There is no file {path}. --swap takes a file with a set of terms on each line, such "
             "as: he, she"
         )
-    lines = [line.strip(",;|\t ") for line in read_lines(existing_path(path))[0]]
+    lines = [line.strip(",;|\t ") for line in read_lines(existing_path(path), encoding)]
     numbered = {
         number: line
         for number, line in enumerate(lines, 1)
         if line and not re.match(r"\s*(#+(\s|$)|sep=.?$)", line)
     }
-    has_separators = any(re.search(r"[,;|\t]", line) for line in numbered.values())
+    # --separator may be meant for the data alone, so the usual marks still count.
+    marks = [separator_character(separator)] if separator else []
+    marks += "\t|;,"
+    if not any(mark in line for line in numbered.values() for mark in marks):
+        marks = [" "]
     swaps = []
     for number, line in numbered.items():
-        separators = [mark for mark in "\t|;," if mark in re.sub(r'"[^"]*"', "", line)]
-        separator = separators[0] if separators else "," if has_separators else " "
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        terms = tuple(
-            dict.fromkeys(
-                filter(
-                    None, (" ".join(unicodedata.normalize("NFC", cell).split()) for cell in cells)
-                )
-            )
-        )
+        unquoted = re.sub(r'"[^"]*"', "", line)
+        mark = next((mark for mark in marks if mark in unquoted), ",")
+        cells = next(csv.reader([line], delimiter=mark, skipinitialspace=True))
+        tidy = (" ".join(unicodedata.normalize("NFC", cell).split()) for cell in cells)
+        terms = tuple(dict.fromkeys(filter(None, tidy)))
         if len(terms) < 2:
             raise UnshortcutError(
                 f"{path}, line {number} has just one term, {line!r}. Put two or more "

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unshortcut._alignment import align_columns, as_pandas, index_order
 from unshortcut._errors import UnshortcutError, listing
 from unshortcut.data.arrays import ArrayFile, find_key
 from unshortcut.data.dataset import Dataset, Pairs, Schema
@@ -28,12 +29,19 @@ _FORMS = (
 
 
 def read_pairs(
-    source: Any, like: Schema, *, pair_id: str | None = None, skip_bad: bool = False
+    source: Any,
+    like: Schema,
+    *,
+    pair_id: str | None = None,
+    skip_bad: bool = False,
+    encoding: str | None = None,
+    separator: str | None = None,
 ) -> Pairs:
     """Read pairs from one source, or from a sequence of two, as inputs of the schema's kind."""
-    roles = Roles(pair_id=pair_id, skip_bad=skip_bad)
+    roles = Roles(pair_id=pair_id, skip_bad=skip_bad, encoding=encoding, separator=separator)
     if isinstance(source, list | tuple) and len(source) == 1:
         source = source[0]
+    source = as_pandas(source)
     if isinstance(source, list | tuple) or getattr(source, "ndim", 0) == 3:
         if len(source) != 2:
             raise UnshortcutError(f"Pairs have two sides, but {len(source)} were given. {_FORMS}")
@@ -84,11 +92,15 @@ def _two_sides(
         return _two_folders(folders, like, roles)
     if folders:
         raise UnshortcutError(f"Only one side of the pairs is a folder: {folders[0]}. {_FORMS}")
+    first = as_pandas(first)
+    second = align_columns(second, getattr(first, "columns", None))
     a, b = (
         _side(first, f"{name}, side A", like, roles),
         _side(second, f"{name}, side B", like, roles),
     )
     rows_a, rows_b = _line_up(a.dataset, b.dataset, roles.pair_id)
+    order = None if roles.pair_id else _index_order(first, second, f"{name}, side B,")
+    rows_b = rows_b if order is None else order
     _refuse_changed_labels(a.dataset, rows_a, b.dataset, rows_b)
     how = f"on {roles.pair_id!r}" if roles.pair_id else "row by row"
     notes = [f"Paired the two files {how}."] if paths else []
@@ -102,6 +114,14 @@ def _two_sides(
     return Pairs(
         a.dataset.inputs.take(rows_a[good]), b.dataset.inputs.take(rows_b[good]), tuple(notes)
     )
+
+
+def _index_order(first: Any, second: Any, name: str) -> np.ndarray | None:
+    """Side B's rows by index, unless it holds side A's own rows, each moved to its partner."""
+    are_indexed = all(isinstance(side, pd.DataFrame | pd.Series) for side in (first, second))
+    if not are_indexed or (second.index.is_unique and second.reindex(first.index).equals(first)):
+        return None
+    return index_order(second, first, name)
 
 
 def _side(source: Any, name: str, like: Schema, roles: Roles) -> Reading:
@@ -150,7 +170,7 @@ def _two_folders(folders: list[Path], like: Schema, roles: Roles) -> Pairs:
 
 
 def _one_table(source: Path | pd.DataFrame, like: Schema, roles: Roles) -> Pairs:
-    if roles.pair_id and (like.kind in ("table", "array") or _has_one_side(source, like)):
+    if roles.pair_id and (like.kind in ("table", "array") or _has_one_side(source, like, roles)):
         rows = read_rows(source, roles, like, need_labels=False)
         notes = refuse_bad_images(rows.source, rows.faults, rows.places, roles.skip_bad)
         dataset = rows.dataset.take(rows.keep)
@@ -162,15 +182,17 @@ def _one_table(source: Path | pd.DataFrame, like: Schema, roles: Roles) -> Pairs
             "table with --pair-id naming the column that links its rows, or an .npz with A and B."
         )
     table = (
-        frame_table(source) if isinstance(source, pd.DataFrame) else load_pair_table(source, like)
+        frame_table(source)
+        if isinstance(source, pd.DataFrame)
+        else load_pair_table(source, like, roles)
     )
     a, b = table_sides(table, like, roles.skip_bad)
     pairs = _two_sides(a, b, like, replace(roles, pair_id=None), table.source)
     return replace(pairs, notes=(*table.notes, *pairs.notes))
 
 
-def _has_one_side(source: Path | pd.DataFrame, like: Schema) -> bool:
-    table = frame_table(source) if isinstance(source, pd.DataFrame) else load_table(source)
+def _has_one_side(source: Path | pd.DataFrame, like: Schema, roles: Roles) -> bool:
+    table = frame_table(source) if isinstance(source, pd.DataFrame) else load_table(source, roles)
     return like.roles.input in table.columns or len(side_columns(table, like)) == 1
 
 

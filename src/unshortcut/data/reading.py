@@ -1,7 +1,6 @@
 """Any source to a Dataset."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,12 +11,12 @@ from unshortcut._errors import UnshortcutError, listing, suggestion, warn
 from unshortcut._hashing import hash_bytes, hash_rows, mix
 from unshortcut.data.arrays import array_inputs
 from unshortcut.data.checks import warn_of_trouble
-from unshortcut.data.column_formats import MOST_STRAY_CELLS, day_numbers, number_cells
+from unshortcut.data.column_formats import fit_format, read_cells
 from unshortcut.data.dataset import Dataset, Inputs, Schema, object_array
 from unshortcut.data.images import describe_faults, image_paths, scan_images, text_inputs
-from unshortcut.data.inference import input_schema
+from unshortcut.data.inference import FEATURES, feature_columns, input_schema
 from unshortcut.data.labels import read_attributes, read_ids, read_labels, read_split
-from unshortcut.data.roles import free_columns, resolve_roles, role_columns
+from unshortcut.data.roles import resolve_roles, role_columns
 from unshortcut.data.sources import open_source
 from unshortcut.data.table import NO_HEADER_HINT, Source, Table
 from unshortcut.specs import Roles
@@ -55,14 +54,14 @@ def read_rows(source: Any, given: Roles, like: Schema | None, *, need_labels: bo
     table = opened.table
     roles = resolve_roles(table, given, like, need_labels=need_labels, supplied=opened.supplied)
     schema = input_schema(opened, roles, given.input, like)
-    classes, y = read_labels(table, roles, like, need_labels)
-    split, keep = read_split(table, roles.split, y, need_labels)
+    schema, y = read_labels(table, schema, like, need_labels)
+    split, keep = read_split(table, roles.split, schema.task.labelled(y), need_labels)
     names, places = _row_names(opened, schema)
     inputs, faults = _read_inputs(opened, schema)
     keep[list(faults)] = False
     _warn_of_layout(table, need_labels)
     dataset = Dataset(
-        replace(schema, classes=classes),
+        schema,
         inputs,
         names,
         y,
@@ -93,12 +92,12 @@ def read_outcomes(source: Any, given: Roles) -> Dataset:
     opened = open_source(source, given, None, True)
     table = opened.table
     roles = resolve_roles(table, given, None, need_labels=True, supplied=opened.supplied)
-    classes, y = read_labels(table, roles, None, True)
-    split, keep = read_split(table, roles.split, y, True)
+    schema, y = read_labels(table, Schema("array", roles), None, True)
+    split, keep = read_split(table, roles.split, schema.task.labelled(y), True)
     row_numbers = np.arange(len(table), dtype=np.uint64)
     columns = {name: column.natural() for name, column in table.columns.items()}
     return Dataset(
-        Schema("array", roles, classes),
+        schema,
         Inputs("array", np.empty((len(table), 0)), row_numbers),
         table.names,
         y,
@@ -128,9 +127,15 @@ def _read_inputs(opened: Source, schema: Schema) -> tuple[Inputs, dict[int, str]
     if opened.images is not None:
         return scan_images(opened.images)
     if schema.kind == "table":
-        return _table_inputs(table, schema.numeric, schema.categorical), {}
+        return _table_inputs(table, schema), {}
     if schema.kind == "array":
-        columns = [number_cells(table, name) for name in free_columns(table, schema.roles)]
+        form = schema.formats.get(FEATURES)
+        columns = [
+            read_cells(
+                table, name, form or fit_format(table.columns[name], name, dates=False), strict=True
+            )
+            for name in feature_columns(table, schema)
+        ]
         return array_inputs(np.column_stack(columns), table.source), {}
     cells = table.columns[name].texts()
     if schema.kind == "text":
@@ -168,20 +173,17 @@ def _warn_of_layout(table: Table, need_labels: bool) -> None:
         )
 
 
-def _table_inputs(table: Table, numeric: Sequence[str], categorical: Sequence[str]) -> Inputs:
-    if absent := [name for name in (*numeric, *categorical) if name not in table.columns]:
+def _table_inputs(table: Table, schema: Schema) -> Inputs:
+    numeric, categorical = schema.numeric, schema.categorical
+    if absent := [name for name in schema.input_columns if name not in table.columns]:
         spare = set(table.columns).difference(numeric, categorical)
         hint = suggestion(absent[0], sorted(spare))
         fix = f"{hint} Rename or add them." if hint.startswith("Did") else "Add them."
         raise table.error(f"lacks the input columns {listing(map(repr, absent), 30)}.", fix)
     numbers = np.empty((len(table), len(numeric)), order="F")
     for position, name in enumerate(numeric):
-        days = day_numbers(table.columns[name], name)
-        if days is None:
-            numbers[:, position] = number_cells(table, name, stray=MOST_STRAY_CELLS)
-        else:
-            numbers[:, position] = days
-            table.notes.append(f"Read the dates in {name!r} as numbers of days.")
+        form = schema.formats.get(name) or fit_format(table.columns[name], name)
+        numbers[:, position] = read_cells(table, name, form)
     numbers[np.isnan(numbers)] = np.nan  # one bit pattern, for the hash
     frame = pd.DataFrame(numbers, columns=pd.Index(numeric, dtype=object), copy=False)
     keys = hash_rows(numbers, np.array([hash_bytes(name.encode()) for name in numeric], np.uint64))

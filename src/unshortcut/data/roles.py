@@ -1,14 +1,14 @@
 """Which column has which role: as the user said, as the model remembers, or as is plain."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 
-from unshortcut._errors import UnshortcutError, listing
+from unshortcut._errors import UnshortcutError, check_choice, listing
 from unshortcut.data.dataset import Schema
 from unshortcut.data.labels import UNRECOGNISED, split_indices
 from unshortcut.data.table import Table, name_key
 from unshortcut.specs import Roles
+from unshortcut.tasks import TASKS
 
 LABEL_NAMES = ("label", "labels", "y", "target", "class")
 
@@ -18,8 +18,7 @@ def resolve_roles(
 ) -> Roles:
     """Roles in the table's own names, all but `input`. `supplied` are those the format defines."""
     remembered = like.roles if like else Roles()
-    explicit = (name for role in (given.label, given.drop, given.input) for name in _as_tuple(role))
-    claimed = {table.find(str(name)) for name in explicit}
+    claimed = {table.find(name) for name in (*given.label, *given.drop, *_as_tuple(given.input))}
 
     def columns(role: str) -> tuple[str, ...]:
         flag = "--" + role.replace("_", "-")
@@ -101,8 +100,7 @@ def _plain_split(table: Table, free: list[str]) -> str | None:
 
 
 def _check_roles(table: Table, roles: Roles, like: Schema | None, need_labels: bool) -> None:
-    if roles.task not in ("classification", "regression"):
-        raise UnshortcutError(f"--task is classification or regression, not {roles.task!r}.")
+    check_choice("task", roles.task, list(TASKS))
     for flag, names in (("--attribute", roles.attribute), ("--split", (roles.split,))):
         if both := set(roles.label).intersection(names):
             raise UnshortcutError(
@@ -124,11 +122,11 @@ def _check_roles(table: Table, roles: Roles, like: Schema | None, need_labels: b
 
 def _parts(table: Table, name: str) -> list[str]:
     """The column of this name, or those that a matrix of this name was spread into."""
-    if found := table.find(str(name)):
+    if found := table.find(name):
         return [found]
-    pattern = re.compile(rf"{re.escape(str(name))}\.\d+", re.IGNORECASE)
+    pattern = re.compile(rf"{re.escape(name)}\.\d+", re.IGNORECASE)
     return [column for column in table.columns if pattern.fullmatch(column)]
 
 
-def _as_tuple(names: str | Sequence[str] | None) -> tuple[str, ...]:
-    return () if names is None else (str(names),) if isinstance(names, str | int) else tuple(names)
+def _as_tuple(names: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else names or ()

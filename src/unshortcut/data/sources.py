@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from unshortcut._alignment import align_columns, align_rows, as_pandas
 from unshortcut._errors import UnshortcutError, listing
 from unshortcut.data.arrays import ArrayFile, array_inputs, array_table, find_key
 from unshortcut.data.cells import Column, cell_text, is_null, parse_number
@@ -30,6 +31,7 @@ _USUAL_HEADINGS = (*LABEL_NAMES, "text", "sentence", "review", "sentiment", "id"
 def open_source(source: Any, roles: Roles, like: Schema | None, need_labels: bool) -> Source:
     if isinstance(source, str | os.PathLike):
         return _open_path(existing_path(source), roles, like, need_labels)
+    source = as_pandas(source)
     if (
         isinstance(source, pd.Series)
         and like
@@ -38,6 +40,7 @@ def open_source(source: Any, roles: Roles, like: Schema | None, need_labels: boo
     ):
         source = source.to_dict()  # one row of a frame
     if isinstance(source, Mapping):
+        source = {key: as_pandas(values) for key, values in source.items()}
         try:
             key = find_key(source, roles.input, "X")
             is_matrix = key is not None and np.ndim(source[key]) > 1
@@ -46,7 +49,8 @@ def open_source(source: Any, roles: Roles, like: Schema | None, need_labels: boo
         except ValueError as error:
             raise UnshortcutError(f"The data's entries do not make a table: {error}") from error
         if is_matrix:
-            return _open_arrays(source, "The data", roles, like)
+            aligned = {name: align_rows(source[name], source[key], name) for name in source}
+            return _open_arrays(aligned, "The data", roles, like)
     if isinstance(source, pd.DataFrame):
         return _aligned(frame_table(source), like)
     if isinstance(source, Image.Image):
@@ -76,14 +80,19 @@ def _open_path(path: Path, roles: Roles, like: Schema | None, need_labels: bool)
     if like and not need_labels and (listed := _open_lines(path, roles, like)):
         return listed
     no_header = roles.no_header or bool(like and like.roles.no_header)
-    return _aligned(load_table(path, no_header=no_header), like)
+    return _aligned(load_table(path, replace(roles, no_header=no_header), like), like)
 
 
 def _open_lines(path: Path, roles: Roles, like: Schema) -> Source | None:
     """A .txt file with one text or path a line, and no header."""
-    if like.kind not in ("text", "image") or path.suffix.lower() != ".txt" or roles.input:
+    if (
+        like.kind not in ("text", "image")
+        or path.suffix.lower() != ".txt"
+        or roles.input
+        or roles.separator
+    ):
         return None
-    lines, notes = read_lines(path)
+    lines = read_lines(path, roles.encoding)
     kept = {f"line {number}": line.strip() for number, line in enumerate(lines, 1) if line.strip()}
     first = next(iter(kept.values()), "\t")
     headings = {name_key(cell) for cell in re.split('[,;|"]', first)}
@@ -95,7 +104,7 @@ def _open_lines(path: Path, roles: Roles, like: Schema) -> Source | None:
     ):
         return None
     table = Table(
-        str(path), {like.roles.input or "path": column}, object_array(kept), notes, path.parent
+        str(path), {like.roles.input or "path": column}, object_array(kept), folder=path.parent
     )
     last = max(number for number, line in enumerate(lines) if line.strip())
     table.gaps = tuple(f"line {n}" for n, line in enumerate(lines[:last], 1) if not line.strip())
@@ -125,10 +134,14 @@ def _open_arrays(
             f"{source} has no array {roles.input or 'X'}; it holds {listing(arrays, 30)}. "
             "Save the features as X and the labels as y, or name them with --input and --label."
         )
-    inputs = array_inputs(arrays[key], f"{source}: {key}")
+    features = align_columns(arrays[key], like.columns if like else None)
+    names = tuple(features.columns) if isinstance(features, pd.DataFrame) else ()
+    are_names = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
+    inputs = array_inputs(features, f"{source}: {key}")
     named = [*role_columns(roles), *remembered.label]
     table = array_table(arrays, source, len(inputs), named, skip=key)
-    return Source(table, inputs, supplied=Roles(("y",), ("attribute",), "split", "unit", key))
+    supplied = Roles(("y",), ("attribute",), "split", "unit", key)
+    return Source(table, inputs, feature_names=names if are_names else (), supplied=supplied)
 
 
 def _open_matrix(matrix: Any, roles: Roles, like: Schema | None) -> Source:
@@ -171,9 +184,9 @@ def _open_list(items: list[Any], roles: Roles, like: Schema | None) -> Source:
 
 def _name_as_model(table: Table, like: Schema) -> None:
     """Give columns the names that the model knows them by."""
-    if table.by_position and like.columns:
+    if table.by_position and like.columns and like.kind != "array":
         _drop_header(table, like)
-        inputs = {*like.numeric, *like.categorical, like.roles.input}
+        inputs = set(like.input_columns)
         layouts = (
             like.columns,
             [name for name in like.columns if name not in like.roles.label],
@@ -211,4 +224,4 @@ def _drop_header(table: Table, like: Schema) -> None:
     if others and (is_numbered or (are_names and stands_out)):
         table.notes.append(f"Skipped the header ({table.names[0]}); columns go by position.")
         table.names = table.names[1:]
-        table.columns = {n: replace(c, cells=c.cells[1:]) for n, c in table.columns.items()}
+        table.columns = {n: column.take(slice(1, None)) for n, column in table.columns.items()}

@@ -63,10 +63,12 @@ class Table:
         """An error about the columns, which blames a missing header where one is suspected."""
         if self.header_is_doubtful:
             fix = f"{fix} {NO_HEADER_HINT}" if fix.startswith("Did you mean") else NO_HEADER_HINT
+        if len(self.columns) == 1 and not self.is_keyed:
+            fix += " It was read as one column; if it has more, name their --separator."
         return UnshortcutError(f"{self.source} {problem} {fix}")
 
     def point_at(self, rows: np.ndarray, column: str) -> str:
-        """Some rows, each with its cell, for a message."""
+        """Some rows, by mask or by index, each with its cell, for a message."""
         cells = self.columns[column].texts()[rows]
         return listing(
             (f"{n} ({c[:40]!r})" for n, c in zip(self.names[rows], cells, strict=True)), 5
@@ -110,7 +112,16 @@ def frame_table(frame: pd.DataFrame, source: str = "The data frame") -> Table:
 
 
 def records_table(records: Sequence[Mapping[Any, Any]], source: str) -> Table:
-    return Table(source, _record_columns(records, ""), row_names(len(records)))
+    try:
+        return Table(source, _record_columns(records, ""), row_names(len(records)))
+    except RecursionError:
+        raise too_deep(source) from None
+
+
+def too_deep(source: object) -> UnshortcutError:
+    return UnshortcutError(
+        f"{source} is nested too deeply to be a table. Give each row as one flat record."
+    )
 
 
 def spread(name: str, values: Any) -> dict[str, Column]:
@@ -138,6 +149,7 @@ class Source:
     table: Table
     inputs: Inputs | None = None
     images: list[Any] | None = None  # not yet checked
+    feature_names: tuple[str, ...] = ()  # where an array of features came as a frame
     supplied: Roles = field(default_factory=Roles)  # the roles that the format defines
 
 

@@ -10,7 +10,10 @@ from unshortcut._errors import UnshortcutError
 from unshortcut._files import PathLike, atomic_write
 from unshortcut.data.cells import is_null
 
-_FORMULA = re.compile(r"\s*(?:[=@].|[+-](?![\w.,+-]*%?\Z))", re.DOTALL)
+# Text that opens with a tab, a line break or a formula's sign, unless it is a number or one sign.
+_FORMULA = re.compile(
+    r"[\t\r\n]|\s*(?![+-]([\d.,]*\d\.?(e[+-]?\d+)?%?)\Z)[=@+-].", re.DOTALL | re.IGNORECASE
+)
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t", "": ","}
 _SUFFIXES = (*_SEPARATORS, ".xlsx", ".parquet", ".jsonl", ".ndjson", ".json")
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
