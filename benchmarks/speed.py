@@ -18,7 +18,7 @@ from sklearn.pipeline import Pipeline
 
 import unshortcut
 from benchmarks import measure, sets
-from unshortcut.methods.options import ALPHAS
+from unshortcut.heads.linear.logistic import ALPHAS
 
 
 class Project(TransformerMixin, BaseEstimator):

@@ -7,7 +7,7 @@ from unshortcut import RobustClassifier, UnshortcutError, UnshortcutWarning
 from unshortcut.problem import make_problem
 from unshortcut.selection.folds import held_pairs, make_folds, sample_rows
 from unshortcut.selection.groups import balanced_weights
-from unshortcut.selection.rules import Judge
+from unshortcut.selection.scorer import Scorer
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 
@@ -119,10 +119,10 @@ def test_a_sample_keeps_small_groups_whole_and_the_true_weight_of_large_ones():
 
 def test_the_groups_rule_takes_the_strongest_setting_within_one_standard_error():
     problem = make_problem(np.arange(400.0)[:, None], np.arange(400) % 2)
-    credits = np.array([[np.arange(400) < right for right in (280, 316, 320, 300)]], float)
+    row_scores = np.array([[np.arange(400) < right for right in (280, 316, 320, 300)]], float)
     held = np.ones(400, bool)
-    assert Judge(problem, "groups", held).error(credits[0, 2]) == pytest.approx(
+    assert Scorer(problem, "groups", held).standard_error(row_scores[0, 2]) == pytest.approx(
         np.sqrt(0.8 * 0.2 / 400)
     )
-    assert Judge(problem, "groups", held).choose(credits) == (0, 1)
-    assert Judge(problem, "in-domain", held).choose(credits) == (0, 2)
+    assert Scorer(problem, "groups", held).choose(row_scores) == (0, 1)
+    assert Scorer(problem, "in-domain", held).choose(row_scores) == (0, 2)

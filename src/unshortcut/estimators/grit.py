@@ -25,12 +25,13 @@ _ENERGY_WITHOUT_LABELS = 0.9
 
 def _fit(estimator: Any, problem: Problem, *, balance: bool = True) -> FitResult:
     """Run GRIT with an estimator's parameters, and set the attributes that are GRIT's own."""
-    given = fixed_settings(estimator, "alpha", "rank", "pair_penalty", "selection", "scale")
-    settings: PairSettings = GritSettings(**given, balance=balance)
+    given = fixed_settings(estimator, "alpha", "rank", "pair_penalty")
+    given |= {"selection": estimator.selection, "scale": estimator.scale, "balance": balance}
+    settings: PairSettings = GritSettings(**given)
     if estimator.pair_penalty is not None:
         if given.pop("rank", None) is not None:
             warn("rank is ignored: pair_penalty takes the place of the projection.")
-        settings = SoftGritSettings(**given, balance=balance)
+        settings = SoftGritSettings(**given)
     warnings = check_labels(problem)
     method = GRIT if problem.pairs is not None else BALANCED if balance else PLAIN
     fit = method.fitters[problem.task.name](problem, settings)

@@ -1,12 +1,13 @@
 """Kernel GRIT's scikit-learn estimator."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from unshortcut._errors import warn
 from unshortcut.estimators.base import HeadClassifier
 from unshortcut.estimators.grit import NO_PAIRS
 from unshortcut.estimators.validation import build_problem, fixed_settings
+from unshortcut.heads.kernel import Kernel
 from unshortcut.methods.grit.kernel import fit_kernel_grit
 from unshortcut.methods.grit.kernel_search import KernelSettings
 from unshortcut.methods.notes import check_labels
@@ -85,8 +86,14 @@ class KernelGRITClassifier(HeadClassifier):
         problem, classes, _ = build_problem(
             self, X, y, sample_weight, pairs=pairs, attribute=attribute, groups=groups
         )
-        names = "kernel", "gamma", "C", "pair_penalty", "degree", "n_components", "balance", "scale"
-        settings = KernelSettings(**fixed_settings(self, *names))
+        settings = KernelSettings(
+            **fixed_settings(self, "gamma", "C", "pair_penalty"),
+            kernel=cast(Kernel, self.kernel),
+            degree=self.degree,
+            n_components=self.n_components,
+            balance=self.balance,
+            scale=self.scale,
+        )
         if settings.kernel != "poly" and settings.degree != KernelSettings.degree:
             warn('degree is ignored: only kernel="poly" has one.')
         if settings.kernel == "linear" and settings.gamma is not None:

@@ -85,6 +85,7 @@ class Scorer:
 
 
 def _group_shares(problem: Problem, weight: np.ndarray) -> np.ndarray:
+    """Row weights under which groups count equally, averaged over the attributes."""
     y = class_indices(problem)
     shares = []
     for values in problem.attributes.T:

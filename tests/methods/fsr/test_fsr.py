@@ -5,8 +5,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from tests.problems import shortcut_arrays
 from unshortcut import FSRClassifier, RobustClassifier, UnshortcutError, UnshortcutWarning
-from unshortcut.methods.fsr.weights import contradiction_weights
-from unshortcut.methods.options import Options
+from unshortcut.methods.contradiction import contradiction_weights
 from unshortcut.methods.registry import fit_method
 from unshortcut.problem import make_problem
 
@@ -60,7 +59,7 @@ def test_validation_groups_decide_whether_the_weights_are_used(has_shortcut):
         X if has_shortcut else np.c_[X[:, :2], np.random.default_rng(0).normal(size=(len(Y), 30))]
     )
     site = SITE if has_shortcut else np.arange(len(Y)) % 2
-    fit = fit_method("fsr", make_problem(rows, Y, trains=trains, attributes=site), Options())
+    fit = fit_method("fsr", make_problem(rows, Y, trains=trains, attributes=site))
     assert fit.method == ("fsr" if has_shortcut else "balanced")
 
 

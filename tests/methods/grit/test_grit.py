@@ -15,7 +15,6 @@ from unshortcut import (
     UnshortcutWarning,
 )
 from unshortcut.datasets import make_synthetic
-from unshortcut.heads import head as heads
 from unshortcut.methods.grit.matching import match_rows
 from unshortcut.methods.grit.shift import survival
 from unshortcut.problem import make_problem
@@ -128,13 +127,13 @@ def test_the_projection_chooses_its_rank_with_or_without_labels():
     assert GRITProjection().fit(X, Y, pairs=(A, B)).rank_ in (1, 2)
 
 
-def test_nearest_matches_equal_brute_force_in_small_blocks(monkeypatch):
-    monkeypatch.setattr(heads, "_CELLS_PER_BLOCK", 2000)
-    problem = make_problem(X, Y, attributes=SITE)
-    anchors, partners = match_rows(problem, np.ones(len(X), bool), nearest=True)
-    allowed = (Y[anchors, None] == Y) & (SITE[anchors, None] != SITE)
+def test_nearest_matches_equal_brute_force_over_several_blocks():
+    X, y, site = shortcut_arrays(40_000, agreement=0.97)  # a rare group's partners fill two blocks
+    anchors, partners = match_rows(make_problem(X, y, attributes=site), y >= 0, nearest=True)
+    assert len(set(np.bincount(2 * y[anchors] + site[anchors]))) == 1
+    anchors, partners = anchors[::10], partners[::10]
+    allowed = (y[anchors, None] == y) & (site[anchors, None] != site)
     assert (partners == np.where(allowed, cdist(X[anchors], X), np.inf).argmin(axis=1)).all()
-    assert len(set(np.bincount(2 * Y[anchors] + SITE[anchors]))) == 1
 
 
 def test_random_matches_keep_the_label_change_the_attribute_and_stay_in_their_rows():
@@ -184,3 +183,14 @@ def test_rows_are_rebalanced_only_if_some_of_the_shortcut_outlives_the_projectio
     default, alone = (GRITClassifier(rank=rank).fit(rows, y, pairs=pairs) for rank in ("auto", 2))
     assert ("outlived the projection" in default.summary_) == bool(residue)
     assert (default.score(*test) > alone.score(*test) + 0.03) == bool(residue)
+
+
+def test_a_fit_survives_the_fast_svd_failing_to_converge(monkeypatch):
+    # Which one-hot tables make LAPACK's gesdd fail depends on the build, so the failure is staged.
+    def fail(*arguments, **keywords):
+        raise np.linalg.LinAlgError("SVD did not converge")
+
+    expected = GRITClassifier(rank=2).fit(X, Y, pairs=(A, B)).coef_
+    monkeypatch.setattr(np.linalg, "svd", fail)
+    found = GRITClassifier(rank=2).fit(X, Y, pairs=(A, B)).coef_
+    np.testing.assert_allclose(found, expected, atol=1e-6)

@@ -1,4 +1,4 @@
-"""FSR by default: weight up the rows that contradict the strongest feature, then fit."""
+"""FSR (Feature Strength Regularization): weight up rows that contradict the strongest feature."""
 
 from dataclasses import replace
 

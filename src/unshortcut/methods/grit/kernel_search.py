@@ -106,8 +106,8 @@ class KernelSearch:
                 )
             return self.trials[parameters]
 
-        def score(*point: float) -> float:
-            return round(float(self.scorer.score(trial(*point).row_scores)), 9)  # type: ignore[arg-type]
+        def score(gamma: float, cost: int, penalty: float) -> float:
+            return round(float(self.scorer.score(trial(gamma, cost, penalty).row_scores)), 9)
 
         def climb(gamma: float, cost: int, penalty: float) -> int:
             while True:

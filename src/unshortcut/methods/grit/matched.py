@@ -17,7 +17,7 @@ from unshortcut.selection.groups import balanced_weights, group_warnings
 from unshortcut.selection.search import Choice, GridSearch
 
 _RANKS = (1, 2, 4, 8, 16, 32)
-_CHALLENGER_RANKS = (1, 2, 4, 8, 16)
+_AUTO_RANKS = (1, 2, 4, 8, 16)
 _CLEAR_LEAD = 1.0  # standard errors of the paired difference
 
 
@@ -37,7 +37,7 @@ def fit_matched(problem: Problem, settings: MatchedSettings, *, kind: str) -> Fi
     search = GridSearch(problem, settings.scale, settings.head)
     ranks = _RANKS if settings.rank is None else as_list(settings.rank)
     matchings = [_Matching(kind, rank) for rank in sorted(ranks)]
-    choice = _challenge(search, settings, matchings, settings.alphas(search.learner.alphas))
+    choice = _best_matching(search, settings, matchings, settings.alphas(search.learner.alphas))
     if choice is None:
         raise UnshortcutError(
             "No rows can be matched: no class occurs with two values of the attribute. Give pairs "
@@ -51,9 +51,9 @@ def fit_attribute(problem: Problem, settings: BalanceSettings) -> FitResult:
     search = GridSearch(problem, settings.scale, settings.head)
     balancing = choose_alpha(search, balanced_weights, settings, "groups")
     spanned = max(1, int(problem.attributes.max(axis=0).sum()))  # what the values' means can span
-    ranks = sorted({*_CHALLENGER_RANKS, min(spanned, _RANKS[-1])})
+    ranks = sorted({*_AUTO_RANKS, min(spanned, _RANKS[-1])})
     matchings = [_Matching(kind, rank) for rank in ranks for kind in ("random", "nearest")]
-    matched = _challenge(search, settings, matchings, [balancing.alpha])
+    matched = _best_matching(search, settings, matchings, [balancing.alpha])
     if matched is None:
         return finish_balanced(search, balancing)
     scorer = balancing.scorer
@@ -77,7 +77,7 @@ def _subspace(search: GridSearch, rows: np.ndarray, kind: str) -> Subspace:
     return Subspace.of(search.Z[anchors].astype(float) - search.Z[partners])
 
 
-def _challenge(
+def _best_matching(
     search: GridSearch, settings: BalanceSettings, matchings: list[_Matching], alphas: list[float]
 ) -> Choice | None:
     # Matching inside each fold keeps held-out rows out of the pairs.

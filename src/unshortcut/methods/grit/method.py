@@ -1,4 +1,4 @@
-"""GRIT (Geometric Robust Invariant Training): remove the directions in which pairs differ.
+"""GRIT (Geometric Robustness via Invariant Training): remove what differs within pairs.
 
 It chooses how much to remove by validation under shift, then fits on every training row.
 """

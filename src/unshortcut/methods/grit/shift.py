@@ -50,7 +50,7 @@ class PairFolds:
         self.whole = Subspace.of(differences, floor)
         order = np.argsort(mix(pairs.keys, problem.seed), kind="stable")
         self.n_pairs = len(pairs)
-        self.held, self.kept = [], []
+        self.held, self.kept = [], []  # for each fold, indices of pairs
         for held in held_pairs(problem, folds):
             # With too few pairs to hold any out, a fold both learns from and is judged by all.
             self.held.append(order[held[order]] if held.any() else order)
