@@ -9,15 +9,15 @@ from benchmarks import measure
 from benchmarks.measure import kept, percent, summary
 from unshortcut.data.dataset import UNLABELLED
 from unshortcut.deep.finetune import Run
-from unshortcut.deep.recipes import SEMI_SUPERVISED, Recipe
+from unshortcut.deep.recipes import Recipe
 from unshortcut.encoders import image_encoder
-from unshortcut.methods.options import Options
 from unshortcut.methods.registry import fit_method
-from unshortcut.pairs.edits import make_pairs
+from unshortcut.pairs import make_pairs
 from unshortcut.problem import make_problem
-from unshortcut.specs import Hardware
-from unshortcut.workflows.prepare import make_roles, read_training_data
+from unshortcut.specs import Hardware, PairSpec, Roles
+from unshortcut.workflows.steps import read_training_data
 
+METHODS = ("erm", "fixmatch", "stylematch", "fixmatch-upcsc", "stylematch-upcsc")
 LABELS = 10  # for each class in each source domain
 EDITS = ("strong", "style", "fourier", "tangent-fourier")
 
@@ -37,7 +37,7 @@ FULL = Size("timm/resnet50.a1_in1k", 224, 5000, PAPER)
 
 @cache
 def load(folder):
-    return read_training_data(folder, make_roles())
+    return read_training_data(folder, Roles(), PairSpec())
 
 
 def with_few_labels(rows, seed):
@@ -65,11 +65,11 @@ def run(folder, size, target, method, seed):
         return percent(fit.head.scores(X_test).argmax(axis=1) == test.y)
 
     result = {"Its own head": accuracy(fit)}
-    result["Plain probe"] = accuracy(fit_method("plain", make_problem(X, labelled.y), Options()))
+    result["Plain probe"] = accuracy(fit_method("plain", make_problem(X, labelled.y)))
     for edit in EDITS:
         pairs = make_pairs(rows.inputs, encoder, [edit], n_pairs=size.n_pairs, seed=seed)
         problem = make_problem(X, labelled.y, pairs=(pairs.a, pairs.b), seed=seed)
-        result[f"GRIT, {edit}"] = accuracy(fit_method("grit", problem, Options()))
+        result[f"GRIT, {edit}"] = accuracy(fit_method("grit", problem))
     return result
 
 
@@ -82,7 +82,7 @@ def main():
     args = parser.parse_args()
     size, folder, rows = FULL if args.full else SMALL, args.data / args.images, []
     for target in args.targets:
-        for method in ("erm", *SEMI_SUPERVISED):
+        for method in METHODS:
             runs = [(size, target, method, seed) for seed in range(args.seeds)]
             results = [kept(f"few-{method}", (args.images, r), run, folder, *r) for r in runs]
             rows.append([target, method, *(summary([r[k] for r in results]) for k in results[0])])

@@ -11,10 +11,10 @@ from unshortcut.data.dataset import TEST
 from unshortcut.deep.finetune import Run
 from unshortcut.deep.recipes import Recipe
 from unshortcut.encoders import image_encoder
-from unshortcut.pairs.plan import plan_pairs
+from unshortcut.pairs import plan_pairs
 from unshortcut.prepared import take
-from unshortcut.specs import Hardware
-from unshortcut.workflows.prepare import make_roles, read_training_data
+from unshortcut.specs import Hardware, PairSpec, Roles
+from unshortcut.workflows.steps import read_training_data
 
 SMALL = ("timm/resnet18.a1_in1k", 64, 1600, Recipe(epochs=3))
 PAPER = Recipe("erm", 300, 128, 1e-3, 500.0, 1.0, optimizer="sgd", cosine=False, head_speed=1.0)
@@ -37,8 +37,8 @@ METHODS = {
 
 @cache
 def load(data):
-    roles = make_roles(label="y", attribute="place", split="split", input="img_filename")
-    dataset = read_training_data(data / "waterbirds" / "metadata.csv", roles)
+    roles = Roles(label="y", attribute="place", split="split", input="img_filename")
+    dataset = read_training_data(data / "waterbirds" / "metadata.csv", roles, PairSpec())
     return take(dataset, dataset.split != TEST), take(dataset, dataset.split == TEST)
 
 
@@ -47,7 +47,8 @@ def run(data, size, name, seed):
     rows, test = load(data)
     rows = rows if told else replace(rows, attributes={})
     steps = Run(rows, image_encoder(network, side, Hardware()), seed)
-    plan = plan_pairs(rows, ignore="background", n_pairs=n_pairs) if method == "grit" else None
+    pairing = PairSpec(ignore="background", n_pairs=n_pairs)
+    plan = plan_pairs(rows, pairing) if method == "grit" else None
     recipe = replace(recipe, method=method, seed=seed, **changes)
     encoder, fit = steps.train(steps.examples(plan), recipe)
     right = fit.head.scores(encoder.encode(test.inputs)).argmax(axis=1) == test.y

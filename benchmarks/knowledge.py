@@ -7,7 +7,6 @@ import numpy as np
 from benchmarks import domains, sets
 from benchmarks.measure import print_table
 from benchmarks.runs import Case, arguments, mean, with_validation
-from unshortcut.methods.options import Options
 
 # The first of each level is the product's default.
 LEVELS = {
@@ -58,7 +57,7 @@ def result(case, method, level):
     def compute():
         if level == "validation attribute":
             held = Case(case.name, case.seed, lambda: with_validation(case.rows, case.seed))
-            return held.run(method, held.split(pairs=False), Options(selection="groups"))
+            return held.run(method, held.split(pairs=False), selection="groups")
         return case.run(method, case.split(pairs=level == "pairs", attribute=level == "attribute"))
 
     return case.kept(method, compute, level)

@@ -8,9 +8,8 @@ import numpy as np
 
 from benchmarks.measure import kept, parser
 from benchmarks.sets import TEST, TRAIN, VAL, FeatureSet
-from unshortcut.comparison.trials import Split, tell, within_budget
-from unshortcut.methods.options import Options
-from unshortcut.methods.registry import fit_method
+from unshortcut.comparison.trials import EncodedSplit, fit_within_budget, permitted_problem
+from unshortcut.methods.registry import METHODS
 from unshortcut.metrics import SMALLEST_JUDGED_GROUP
 from unshortcut.problem import make_problem
 
@@ -68,13 +67,12 @@ class Case:
             pairs=rows.pairs if pairs else None,
             seed=self.seed,
         )
-        return Split(problem, rows.X[~seen])
+        return EncodedSplit(problem, rows.X[~seen])
 
-    def run(self, method, split, options=Options(), *, budget=True):  # noqa: B008  frozen
-        problem, told = tell(method, split, options.selection)
-        fit = fit_method(
-            method, problem, within_budget(method, problem, options) if budget else options
-        )
+    def run(self, name, split, *, budget=True, **settings):
+        method = METHODS[name] if budget else replace(METHODS[name], budget=lambda problem: {})
+        problem, told = permitted_problem(method, split, settings.get("selection"))
+        fit = fit_within_budget(method, problem, **settings)
         answers = fit.head.scores(split.test_features).argmax(axis=1)
         return {**figures(self.rows, answers), "told": told, "settings": repr(fit.settings)}
 
@@ -93,7 +91,7 @@ def under_rule(rows, seed, oracle):
         seed=seed,
         cv="validation",
     )
-    return Split(problem, rows.X[rows.split == TEST], ~trains if oracle else None)
+    return EncodedSplit(problem, rows.X[rows.split == TEST], ~trains if oracle else None)
 
 
 def by_environment(rows):

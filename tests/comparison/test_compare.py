@@ -12,10 +12,10 @@ from tests.methods.baselines.problems import shortcut_rows
 from unshortcut import UnshortcutError, UnshortcutWarning
 from unshortcut.cli.app import app
 from unshortcut.comparison import trials
-from unshortcut.methods.method import Method
+from unshortcut.methods.base import Method
 from unshortcut.methods.registry import METHODS
-from unshortcut.methods.weighted import fit_plain
-from unshortcut.selection.tuning import Tuner
+from unshortcut.methods.weighted import PLAIN, fit_plain
+from unshortcut.selection.search import GridSearch
 from unshortcut.units import UNKNOWN
 
 SPLIT = np.repeat([0, 1, 2], [300, 120, 200])
@@ -36,11 +36,15 @@ def given(monkeypatch):
     """Each problem that reaches a method, by the method's name."""
     seen = {}
 
-    def fit_method(name, problem, options):
-        seen.setdefault(name, []).append(problem)
-        return fit_plain(problem, replace(options, alpha=0.01, selection=None))
+    def spy(name):
+        def fit(problem, settings):
+            seen.setdefault(name, []).append(problem)
+            return fit_plain(problem, PLAIN.settings(alpha=0.01))
 
-    monkeypatch.setattr(trials, "fit_method", fit_method)
+        return replace(METHODS[name], fitters=dict.fromkeys(METHODS[name].fitters, fit))
+
+    for name in list(METHODS):
+        monkeypatch.setitem(METHODS, name, spy(name))
     return seen
 
 
@@ -52,7 +56,7 @@ def has_test_rows(problem):
     return np.isin(problem.X[:, 0].astype(np.float32), X[SPLIT == 2, 0].astype(np.float32))
 
 
-@pytest.mark.parametrize("method", ["groupdro", "coral", "dfr"])
+@pytest.mark.parametrize("method", ["groupdro", "dfr"])
 def test_figures_are_those_of_a_saved_model_of_the_same_method(method, tmp_path):
     (row,) = unshortcut.compare(DATA, methods=method).methods
     unshortcut.fit(DATA, method=method, output=tmp_path / "m.model")
@@ -66,7 +70,9 @@ def test_figures_are_those_of_a_saved_model_of_the_same_method(method, tmp_path)
 @pytest.mark.parametrize("selection", [None, "in-domain", "groups"])
 def test_each_method_is_given_what_its_column_says_and_no_test_row(given, selection):
     rows = by_method(unshortcut.compare(DATA, pairs=PAIRS, selection=selection))
-    assert set(rows) == {name for name, method in METHODS.items() if method.classify}
+    assert set(rows) == {
+        name for name, method in METHODS.items() if "classification" in method.fitters
+    }
     for name, (problem,) in given.items():
         told, known = rows[name]["told"].split(", "), (problem.attributes != UNKNOWN).any(axis=1)
         assert (problem.pairs is not None) == ("pairs" in told)
@@ -95,13 +101,13 @@ def test_no_attribute_hides_it_from_methods_but_still_scores_by_it(given):
 
 
 def test_the_wider_searches_keep_to_the_budget(monkeypatch):
-    tried, choose = [], Tuner.choose
+    tried, choose = [], GridSearch.choose
 
-    def counting(self, weigh, alphas, judge, candidates=None, earn=None):
+    def counting(self, weighting, alphas, scorer, candidates=None, row_scorer=None):
         tried.append(len(alphas) * len(candidates or [None]))
-        return choose(self, weigh, alphas, judge, candidates, earn)
+        return choose(self, weighting, alphas, scorer, candidates, row_scorer)
 
-    monkeypatch.setattr(Tuner, "choose", counting)
+    monkeypatch.setattr(GridSearch, "choose", counting)
     wide = DATA | {"X": np.c_[X, np.random.default_rng(0).standard_normal((620, 40))]}
     moved = np.pad(PAIRS[1] - PAIRS[0], ((0, 0), (0, 40))) + 0.1 * wide["X"][40:80]
     for method in ("grit", "grit-soft", "grit-nearest", "jtt"):
@@ -159,36 +165,36 @@ def test_a_rerun_resumes_unless_the_data_the_source_or_the_entry_changed(
     assert unshortcut.compare(DATA, methods="erm,fsr").methods[0] == first.methods[0]
     assert len(given["erm"]) == 1
     for entry in (tmp_path / "cache" / "compare").iterdir():
-        entry.write_text(entry.read_text().replace("1, 0", "0, 0"))
+        entry.write_bytes(entry.read_bytes().replace(b"1, 0", b"0, 0"))
     assert (
         unshortcut.compare(DATA, methods="erm").methods[0]["accuracy"]
         == first.methods[0]["accuracy"]
     )
     unshortcut.compare(DATA | {"y": np.r_[1 - Y[:1], Y[1:]]}, methods="erm")
     unshortcut.compare(DATA, methods="erm", seed=1)
-    monkeypatch.setattr(trials, "_source_hash", lambda: "another")
+    monkeypatch.setattr(trials, "source_hash", lambda: "another")
     unshortcut.compare(DATA, methods="erm")
     assert len(given["erm"]) == 5
 
 
-def test_a_failure_or_an_interruption_loses_no_other_method(monkeypatch, tmp_path):
-    def stop(problem, options):
+def test_a_failure_or_an_interruption_loses_no_other_method(given, monkeypatch, tmp_path):
+    def stop(problem, settings):
         raise KeyboardInterrupt
 
-    monkeypatch.setitem(METHODS, "broken", Method("nothing", lambda problem, options: 1 / 0))
-    monkeypatch.setitem(METHODS, "stopped", Method("nothing", stop))
+    for name, fit in (("irm", lambda problem, settings: 1 / 0), ("rex", stop)):
+        monkeypatch.setitem(METHODS, name, Method(name, {"classification": fit}))
     with pytest.raises(KeyboardInterrupt):
-        unshortcut.compare(DATA, methods="erm,stopped")
-    assert len(list((tmp_path / "cache" / "compare").iterdir())) == 1
-    with pytest.warns(UnshortcutWarning, match="broken failed: ZeroDivisionError"):
-        result = unshortcut.compare(DATA, methods="broken,erm", output=tmp_path / "plot.png")
+        unshortcut.compare(DATA, methods="erm,rex")
+    with pytest.warns(UnshortcutWarning, match="irm failed: ZeroDivisionError"):
+        result = unshortcut.compare(DATA, methods="irm,erm", output=tmp_path / "plot.png")
     assert [("error" in row, row["method"]) for row in result.methods] == [
         (False, "erm"),
-        (True, "broken"),
+        (True, "irm"),
     ]
-    assert "broken failed" in str(result)
+    assert len(given["erm"]) == 1
+    assert "irm failed" in str(result)
     with pytest.warns(UnshortcutWarning), pytest.raises(UnshortcutError, match="Every method"):
-        unshortcut.compare(DATA, methods="broken")
+        unshortcut.compare(DATA, methods="irm")
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,9 @@ from unshortcut.deep.examples import Examples
 from unshortcut.deep.methods import train_network
 from unshortcut.deep.network import PixelBody
 from unshortcut.deep.recipes import Recipe
+from unshortcut.methods.registry import FINETUNED, METHODS
+
+SEMI_SUPERVISED = [name for name in FINETUNED if METHODS[name].finetuning.semi_supervised]
 
 
 def tinted(n=96, side=8):

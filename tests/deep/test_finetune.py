@@ -12,12 +12,17 @@ timm = pytest.importorskip("timm")
 from safetensors.torch import save_file  # noqa: E402
 
 import unshortcut  # noqa: E402
-from unshortcut import UnshortcutError, UnshortcutWarning  # noqa: E402
+from tests.deep.runs import SEMI_SUPERVISED  # noqa: E402
+from unshortcut import (  # noqa: E402
+    UnshortcutError,
+    UnshortcutWarning,
+    prepared,
+)
 from unshortcut.deep import images  # noqa: E402
 from unshortcut.deep.network import seeded  # noqa: E402
-from unshortcut.deep.recipes import METHODS, SEMI_SUPERVISED  # noqa: E402
 from unshortcut.encoders import image_encoder  # noqa: E402
-from unshortcut.workflows import prepare  # noqa: E402
+from unshortcut.methods.registry import FINETUNED  # noqa: E402
+from unshortcut.model.storage import open_contents  # noqa: E402
 
 
 @pytest.fixture(scope="module")
@@ -72,14 +77,14 @@ def test_pairs_remove_a_shortcut_that_plain_fine_tuning_learns(table, tiny, tmp_
 
 
 @pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [name for name in FINETUNED if name != "auto"])
 def test_every_method_gives_a_model_of_its_own(table, tiny, method, monkeypatch):
-    monkeypatch.setattr(prepare, "weak_view", partial(image_encoder, tiny["encoder"], 16))
+    monkeypatch.setattr(prepared, "weak_view", partial(image_encoder, tiny["encoder"], 16))
     rows = with_few_labels(table) if method in SEMI_SUPERVISED else table[3:]
-    ignore = "color" if method == "grit" else None
-    model = fit(rows, tiny, method=method, attribute="tint", ignore=ignore, batch_size=48)
+    pairs = {"ignore": "color", "n_pairs": 8} if method == "grit" else {}
+    model = fit(rows, tiny, method=method, attribute="tint", batch_size=48, **pairs)
     assert model.card["method"] == method
-    parts = model._parts
+    parts = open_contents(model)
     assert (parts.plain.encoder is parts.robust.encoder) == (method == "erm")
     assert np.isfinite(model.predict_proba(list(table.path[:2]))).all()
 
@@ -93,7 +98,8 @@ def test_what_the_user_gave_picks_the_method(table, tiny):
     assert chosen(table, attribute="tint") == "erm-upweighted"
     assert chosen(table, pairs=(list(table.path[:4]), list(table.path[2:6]))) == "grit"
     assert chosen(with_few_labels(table)) == "fixmatch"
-    assert chosen(with_few_labels(table), method="fixmatch", ignore="style") == "fixmatch+grit"
+    restyled = {"method": "fixmatch", "ignore": "style", "n_pairs": 8}
+    assert chosen(with_few_labels(table), **restyled) == "fixmatch+grit"
 
 
 @pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
@@ -113,6 +119,17 @@ def test_resnet9_trains_from_nothing_and_loads(table, tiny, tmp_path):
     assert np.array_equal(loaded.predict_proba(paths), model.predict_proba(paths))
 
 
+@pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
+@pytest.mark.parametrize("name", ["RANK", "WORLD_SIZE"])
+def test_a_launchers_variable_without_a_launcher_changes_nothing(
+    table, tiny, name, monkeypatch, tmp_path
+):
+    monkeypatch.setenv(name, "2")
+    model = fit(table[:16], tiny, output=tmp_path / "alone.model")
+    paths, loaded = list(table.path[:2]), unshortcut.load(tmp_path / "alone.model")
+    assert np.array_equal(loaded.predict_proba(paths), model.predict_proba(paths))
+
+
 def test_many_images_are_decoded_to_disk_and_leave_no_file(table, monkeypatch, tmp_path):
     monkeypatch.setenv("UNSHORTCUT_CACHE", str(tmp_path))
     monkeypatch.setattr(images, "_BYTES_IN_MEMORY", 0)
@@ -123,7 +140,7 @@ def test_many_images_are_decoded_to_disk_and_leave_no_file(table, monkeypatch, t
 
 def test_erm_says_that_it_ignores_pairs(table, tiny):
     with pytest.warns(UnshortcutWarning) as caught:
-        fit(table, tiny, method="erm", ignore="color", batch_size=128)
+        fit(table, tiny, method="erm", ignore="color", n_pairs=8, batch_size=128)
     assert any("does not use pairs" in str(warning.message) for warning in caught)
 
 

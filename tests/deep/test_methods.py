@@ -13,7 +13,7 @@ from unshortcut.deep import losses, methods, semi_supervised  # noqa: E402
 from unshortcut.deep.draws import Draws, Step  # noqa: E402
 from unshortcut.deep.examples import Examples  # noqa: E402
 from unshortcut.deep.network import Network, linear_head, seeded  # noqa: E402
-from unshortcut.deep.recipes import SEMI_SUPERVISED, Recipe  # noqa: E402
+from unshortcut.deep.recipes import Recipe  # noqa: E402
 from unshortcut.deep.supervised import GroupDRO, Supervised, shifted  # noqa: E402
 
 
@@ -126,7 +126,7 @@ def few_labels():
     return replace(examples, y=np.where(examples.trains & (np.arange(96) >= 8), -1, examples.y))
 
 
-@pytest.mark.parametrize("method", SEMI_SUPERVISED)
+@pytest.mark.parametrize("method", runs.SEMI_SUPERVISED)
 def test_a_semi_supervised_network_learns_and_folds_into_a_linear_head(method):
     examples, everyone = few_labels(), np.arange(96)
     network = methods.train_network(

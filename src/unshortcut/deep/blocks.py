@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.utils.data import WeightedRandomSampler
 
 from unshortcut._errors import UnshortcutError
-from unshortcut.heads.head import LinearHead
+from unshortcut.heads import LinearHead
 
 
 def pair_penalty(a: Tensor, b: Tensor) -> Tensor:

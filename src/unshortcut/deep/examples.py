@@ -7,6 +7,7 @@ import numpy as np
 
 from unshortcut.data.dataset import UNLABELLED
 from unshortcut.problem import Problem, make_problem
+from unshortcut.tasks import Classification
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Examples:
         return make_problem(
             np.zeros((len(rows), 1)) if X is None else X,
             self.y[rows],
-            n_classes=self.n_classes,
+            task=Classification(tuple(range(self.n_classes))),
             attributes=self.attributes[rows] if self.attributes.size else None,
             units=rows.astype(np.uint64),
             seed=seed,

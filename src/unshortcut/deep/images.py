@@ -17,7 +17,7 @@ from unshortcut.deep.methods import Trained, train_network
 from unshortcut.deep.network import PixelBody, linear_head
 from unshortcut.deep.recipes import Recipe
 from unshortcut.encoders import ImageEncoder
-from unshortcut.heads.head import LinearHead
+from unshortcut.heads import LinearHead
 
 _BYTES_IN_MEMORY = 1 << 30
 _IMAGES_PER_TASK = 256

@@ -12,13 +12,14 @@ from unshortcut.deep.draws import Draws
 from unshortcut.deep.examples import Examples, digest
 from unshortcut.deep.loop import Job, Objective, train
 from unshortcut.deep.network import Bottleneck, Network, StochasticHead, seeded
-from unshortcut.deep.recipes import SEMI_SUPERVISED, Recipe, attribute_varies
+from unshortcut.deep.recipes import PLAIN, Recipe, attribute_varies
 from unshortcut.deep.rescaling import rescale_head
 from unshortcut.deep.semi_supervised import SemiSupervised
 from unshortcut.deep.supervised import IRM, GroupDRO, MatchContrast, Supervised
 from unshortcut.methods.grit.matching import match_rows
 from unshortcut.selection.groups import balanced_weights, group_indices
 
+_RISKS = {"mean": Supervised, "irm": IRM, "worst group": GroupDRO}
 _MATCHING_ROUNDS = 2
 _MOST_VALIDATIONS = 50
 
@@ -37,10 +38,10 @@ def train_network(
     weights: np.ndarray | None = None,
 ) -> Trained:
     """Train a new body and head. `weights`, which fsr needs, has one for each labelled row."""
-    if recipe.method == "erm":
-        # Whatever else is known, it is the same run, and finds the same checkpoint.
+    if recipe.method == PLAIN:
+        # Every method's plain network is then the same run, and shares one checkpoint.
         examples, recipe = examples.labels_alone(), replace(recipe, pair_penalty=0.0)
-    if recipe.method == "matchdg":
+    if recipe.finetuning.learns_matches:
         matches = _learned_matches(_network(make_body, examples, recipe), examples, recipe)
         examples = replace(examples, pairs=np.concatenate([examples.pairs, matches]))
     if weights is None:
@@ -81,36 +82,35 @@ def _network(make_body: Callable[[], nn.Module], examples: Examples, recipe: Rec
         body = make_body().eval()
         width = body(torch.tensor(examples.inputs[:1])).shape[1]
         ordinary = Bottleneck if recipe.bottleneck else nn.Linear
-        make_head = StochasticHead if recipe.method.startswith("stylematch") else ordinary
+        make_head = StochasticHead if recipe.finetuning.swaps_styles else ordinary
         return Network(body, make_head(width, examples.n_classes), recipe.device)
 
 
 def _objective(
     network: Network, examples: Examples, recipe: Recipe, weights: np.ndarray
 ) -> Objective:
-    method, draws = recipe.method, Draws(weights, recipe.batch_size, [recipe.seed, 0])
-    if method in SEMI_SUPERVISED:
+    how, draws = recipe.finetuning, Draws(weights, recipe.batch_size, [recipe.seed, 0])
+    if how.semi_supervised:
         return SemiSupervised(
             network,
             examples,
             draws,
             Draws(np.ones(len(examples.unlabelled)), recipe.batch_size, [recipe.seed, 1]),
-            style=method.startswith("stylematch"),
-            upcsc=method.endswith("upcsc"),
+            style=how.swaps_styles,
+            upcsc=how.upcsc,
         )
     pair_draws = None
     if len(examples.pairs):
         size = max(2, round(recipe.pairs_per_batch * recipe.batch_size))
         pair_draws = Draws(np.ones(len(examples.pairs)), size, [recipe.seed, 1])
-    kind = {"irm": IRM, "groupdro": GroupDRO}.get(method, Supervised)
-    return kind(network, examples, draws, pair_draws, recipe.pair_penalty)
+    return _RISKS[how.risk](network, examples, draws, pair_draws, recipe.pair_penalty)
 
 
 def _validation_score(
     network: Network, examples: Examples, recipe: Recipe
 ) -> Callable[[], float] | None:
     """Accuracy for the plain methods, and its mean over groups for the robust ones."""
-    rows, plain = examples.validation, recipe.method in ("erm", *SEMI_SUPERVISED)
+    rows, plain = examples.validation, recipe.method == PLAIN or recipe.finetuning.semi_supervised
     # With no attribute, validation rewards the shortcut, so a robust method keeps its last epoch.
     if not len(rows) or not (plain or attribute_varies(examples.attributes[rows])):
         return None

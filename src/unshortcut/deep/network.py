@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from unshortcut.deep.processes import Processes
 from unshortcut.encoders.hardware import choose_device, choose_precision
-from unshortcut.heads.head import LinearHead
+from unshortcut.heads import LinearHead
 
 _ROWS_PER_PASS = 128
 

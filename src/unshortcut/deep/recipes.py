@@ -1,25 +1,23 @@
 """Which method trains a network, and with which settings."""
 
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
 from torch import nn
 
-from unshortcut._errors import UnshortcutError, check_choice
+from unshortcut._errors import UnshortcutError
 from unshortcut.deep.examples import Examples
 from unshortcut.deep.loop import Schedule
 from unshortcut.encoders import ImageEncoder
 from unshortcut.encoders.hardware import choose_device
+from unshortcut.methods.finetuning import FinetuneSettings, Finetuning
 from unshortcut.methods.grit.matching import match_rows
+from unshortcut.methods.registry import METHODS
 from unshortcut.problem import Problem
 from unshortcut.units import UNKNOWN
 
-SEMI_SUPERVISED = ("fixmatch", "stylematch", "fixmatch-upcsc", "stylematch-upcsc")
-NEED_ATTRIBUTE = ("irm", "groupdro", "matchdg")
-WITH_ATTRIBUTE = ("erm-upweighted", "grit", *NEED_ATTRIBUTE)
-METHODS = ("erm", *WITH_ATTRIBUTE, "fsr", *SEMI_SUPERVISED)
+PLAIN = "erm"
 _FEWEST_DEFAULT_STEPS = 100
 
 
@@ -27,13 +25,13 @@ _FEWEST_DEFAULT_STEPS = 100
 class Recipe:
     """A method and its settings. An epoch is a pass over the unlabelled rows, if they are used."""
 
-    method: str = "erm"
+    method: str = PLAIN
     epochs: float = 10
     batch_size: int = 64
     learning_rate: float = 1e-3
     pair_penalty: float = 3.0
     pairs_per_batch: float = 0.25  # as a share of the batch size
-    balance: bool = True  # whether grit is upweighted
+    balance: bool = True  # whether to use the method's row weights
     optimizer: Literal["adamw", "sgd"] = "adamw"
     weight_decay: float = 1e-4
     cosine: bool = True
@@ -43,12 +41,15 @@ class Recipe:
     device: str = "auto"
 
     @property
+    def finetuning(self) -> Finetuning:
+        return finetuning_of(self.method)
+
+    @property
     def balanced(self) -> bool:
-        always = ("erm-upweighted", "groupdro", "fsr")
-        return self.method in always or (self.method == "grit" and self.balance)
+        return self.balance and self.finetuning.weights != "equal"
 
     def steps_per_epoch(self, examples: Examples) -> float:
-        rows = examples.unlabelled if self.method in SEMI_SUPERVISED else examples.labelled
+        rows = examples.unlabelled if self.finetuning.semi_supervised else examples.labelled
         return len(rows) / self.batch_size
 
     def schedule(self, steps: float) -> Schedule:
@@ -57,35 +58,43 @@ class Recipe:
 
     def plain(self, examples: Examples) -> "Recipe":
         """Ordinary training on the labels alone, for as many steps."""
-        plain = replace(self, method="erm")
+        plain = replace(self, method=PLAIN)
         longer = self.steps_per_epoch(examples) / plain.steps_per_epoch(examples)
         return replace(plain, epochs=self.epochs * longer)
 
 
+def finetuning_of(method: str) -> Finetuning:
+    finetuning = METHODS[method].finetuning
+    assert finetuning is not None
+    return finetuning
+
+
 def choose_method(wanted: str, problem: Problem, has_pairs: bool, n_unlabelled: int) -> str:
     """Resolve "auto", and refuse a method that lacks what it learns from."""
-    check_choice("method for fine-tuning", wanted, ("auto", *METHODS))
     varies = attribute_varies(problem.attributes[problem.trains])
     if wanted == "auto":
         if has_pairs or varies:
             return "grit" if has_pairs else "erm-upweighted"
-        return "fixmatch" if n_unlabelled > problem.trains.sum() else "erm"
-    if wanted == "grit" and not has_pairs:
-        raise UnshortcutError("The method grit needs pairs. Give --pairs, --pair-id or --ignore.")
-    if wanted in SEMI_SUPERVISED and not n_unlabelled:
+        return "fixmatch" if n_unlabelled > problem.trains.sum() else PLAIN
+    how = finetuning_of(wanted)
+    if how.needs == "pairs" and not has_pairs:
+        raise UnshortcutError(
+            f"The method {wanted} needs pairs. Give --pairs, --pair-id or --ignore."
+        )
+    if how.semi_supervised and not n_unlabelled:
         raise UnshortcutError(
             f"The method {wanted} learns from unlabelled rows, but every training row has a "
             "label. Add rows with an empty label, or use --method erm."
         )
-    if wanted in NEED_ATTRIBUTE and not varies:
+    if how.needs == "attribute" and not varies:
         raise UnshortcutError(
             f"The method {wanted} needs an attribute with several values in the training rows. "
             "Name one with --attribute."
         )
-    if wanted == "matchdg" and not len(match_rows(problem, problem.trains, nearest=False)[0]):
+    if how.learns_matches and not len(match_rows(problem, problem.trains, nearest=False)[0]):
         raise UnshortcutError(
-            "The method matchdg pairs rows of a class across an attribute, but each class has one "
-            "value of it. Only real pairs can help: use --method grit with --pairs or --ignore."
+            f"The method {wanted} pairs rows of a class across an attribute, but each class has "
+            "one value of it. Only real pairs can help: use --method grit with --pairs or --ignore."
         )
     return wanted
 
@@ -100,12 +109,15 @@ def make_recipe(
     n_labelled: int,
     n_unlabelled: int,
     seed: int,
-    given: dict[str, Any],
+    settings: FinetuneSettings,
 ) -> Recipe:
-    """The settings that are given and not None, and defaults that suit the network for the rest."""
-    given = {name: _checked(name, value) for name, value in given.items() if value is not None}
+    """The settings that the user gave, and defaults that suit the network for the rest."""
+    kinds = {"epochs": float, "batch_size": int, "learning_rate": float, "pair_penalty": float}
+    given: dict[str, Any] = {
+        name: kind(value) for name, kind in kinds.items() if (value := getattr(settings, name))
+    }
     device = choose_device(encoder.hardware.device)
-    n_rows = int(n_unlabelled if method in SEMI_SUPERVISED else n_labelled)
+    n_rows = int(n_unlabelled if finetuning_of(method).semi_supervised else n_labelled)
     batch_size = given.get("batch_size", max(2, min(Recipe.batch_size, n_rows)))
     epochs = 30 if encoder.checkpoint.name == "resnet9" else Recipe.epochs
     epochs = max(epochs, -(-_FEWEST_DEFAULT_STEPS * batch_size // n_rows))
@@ -114,13 +126,3 @@ def make_recipe(
     if not any(isinstance(layer, nn.BatchNorm2d) for layer in encoder.network().modules()):
         recipe = replace(recipe, learning_rate=2e-5, head_speed=100.0)
     return replace(recipe, **given)
-
-
-def _checked(name: str, value: Any) -> int | float:
-    if name == "batch_size":
-        valid, wanted = isinstance(value, Integral) and int(value) >= 2, "a whole number, 2 or more"
-    else:
-        valid, wanted = isinstance(value, Real) and 0 < float(value) < np.inf, "a number above 0"
-    if not valid:
-        raise UnshortcutError(f"--{name.replace('_', '-')} must be {wanted}, not {value!r}.")
-    return int(value) if name == "batch_size" else float(value)

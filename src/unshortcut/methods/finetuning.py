@@ -1,9 +1,9 @@
 """How methods train a whole network, as plain data: `unshortcut.deep` acts on it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -34,10 +34,26 @@ class FinetuneSettings(Settings):
 
 @dataclass(frozen=True)
 class Finetuning:
-    needs: str = "nothing"  # or "pairs", "attribute" or "unlabelled rows"
+    needs: Literal["nothing", "pairs", "attribute", "unlabelled rows"] = "nothing"
+    _: KW_ONLY
+    weights: Literal["equal", "groups", "fsr"] = "equal"  # how often each row is drawn
+    risk: Literal["mean", "irm", "worst group"] = "mean"
+    # Pairs add a penalty to the loss, or fit a new head once the network is frozen.
+    pairs: Literal["penalty", "head", "ignored"] = "penalty"
+    learns_matches: bool = False  # MatchDG's first phase
+    swaps_styles: bool = False  # StyleMatch's extra view and stochastic head
+    upcsc: bool = False  # UPCSC's contrastive loss
     settings: type[Settings] = FinetuneSettings
 
+    @property
+    def semi_supervised(self) -> bool:
+        return self.needs == "unlabelled rows"
 
-FINETUNED_AUTO = Finetuning()
-FINETUNED_GRIT = Finetuning("pairs")
-FINETUNED_FSR = Finetuning()
+    @property
+    def uses_attribute(self) -> bool:
+        return self.needs == "attribute" or self.weights == "groups"
+
+
+FINETUNED_AUTO = Finetuning()  # `deep.recipes.choose_method` puts another method in its place
+FINETUNED_GRIT = Finetuning("pairs", weights="groups")
+FINETUNED_FSR = Finetuning(weights="fsr")

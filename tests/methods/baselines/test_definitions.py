@@ -14,10 +14,9 @@ from unshortcut.methods.baselines import erm, group_robust, two_stage
 from unshortcut.methods.baselines.group_robust import LISA
 from unshortcut.methods.baselines.trainer import Trainer
 from unshortcut.methods.baselines.two_stage import AFR
-from unshortcut.methods.options import Options
 from unshortcut.methods.registry import fit_method
 from unshortcut.problem import make_problem
-from unshortcut.selection.tuning import Tuner
+from unshortcut.selection.search import GridSearch
 
 PROBLEM = shortcut_problem(pairs=None)
 GROUP = 2 * PROBLEM.y + PROBLEM.attributes[:, 0]
@@ -35,7 +34,7 @@ def reference(alpha, weight):
     ("name", "weight"), [("erm", np.ones(600)), ("erm-upweighted", 1 / np.bincount(GROUP)[GROUP])]
 )
 def test_erm_is_logistic_regression(name, weight):
-    scores = fit_method(name, PROBLEM, Options(alpha=1e-3)).head.scores(PROBLEM.X)
+    scores = fit_method(name, PROBLEM, alpha=1e-3).head.scores(PROBLEM.X)
     expected = reference(1e-3, weight).decision_function(SCALED.X)
     np.testing.assert_allclose(scores[:, 1] - scores[:, 0], expected, atol=1e-3)
 
@@ -51,7 +50,7 @@ def test_the_trainer_reaches_the_weighted_optimum():
 
 def test_random_subset_keeps_a_half_that_follows_the_seed():
     first, second = (
-        fit_method("random-subset", replace(PROBLEM, seed=seed), Options(alpha=0.01)).row_weights
+        fit_method("random-subset", replace(PROBLEM, seed=seed), alpha=0.01).row_weights
         for seed in (0, 1)
     )
     assert np.bincount(PROBLEM.y, first).tolist() == [150, 150]
@@ -79,7 +78,7 @@ def test_craigs_gradient_is_nearer_the_full_one_than_a_random_halfs():
 
 
 def test_jtt_weights_up_the_first_models_mistakes():
-    fit = fit_method("jtt", PROBLEM, Options(alpha=0.01, balance=False))
+    fit = fit_method("jtt", PROBLEM, alpha=0.01, balance=False)
     wrong = reference(0.01, np.ones(600)).predict(SCALED.X) != PROBLEM.y
     np.testing.assert_array_equal(fit.row_weights, np.where(wrong, fit.settings["upweight"], 1))
 
@@ -95,7 +94,7 @@ def test_afr_retrains_on_a_fifth_with_the_doubted_rows_first_and_stays_near_erm(
 
 
 def test_xrms_twins_find_the_minority_without_the_attribute():
-    found = two_stage.cross_mistakes(Tuner(PROBLEM.without_attributes(), "auto"))
+    found = two_stage.cross_mistakes(GridSearch(PROBLEM.without_attributes(), "auto"))
     assert found[MINORITY].mean() > 0.9
     assert found[~MINORITY].mean() < 0.02
 
@@ -111,7 +110,7 @@ def test_dfr_trains_on_the_validation_rows_unless_they_are_test_rows(rule):
     problem = replace(PROBLEM, trains=np.arange(600) < 300)
     unused = problem.trains if rule is None else ~problem.trains
     spoilt = replace(problem, X=np.where(unused[:, None], -problem.X, problem.X))
-    fit, other = (fit_method("dfr", p, Options(C=0.1, selection=rule)) for p in (problem, spoilt))
+    fit, other = (fit_method("dfr", p, C=0.1, selection=rule) for p in (problem, spoilt))
     np.testing.assert_allclose(fit.head.weights, other.head.weights)
     assert fit.settings["trains_on_validation"] is (rule is None)
     assert ("validation rows" in fit.notes[0]) is (rule is None)
@@ -154,18 +153,18 @@ def test_pls_and_ridge_match_scikit_learn_with_weights_as_repeats():
     counts = np.arange(40) % 3 + 1
     problem = make_problem(X, Y, weight=counts * 1.0)
     many_X, many_Y = X.repeat(counts, 0), Y.repeat(counts, 0)
-    pls = fit_method("pls", problem, Options(n_components=4))
+    pls = fit_method("pls", problem, n_components=4)
     for target in range(2):
         expected = PLSRegression(4, scale=False).fit(many_X, many_Y[:, target]).predict(X)
         np.testing.assert_allclose(pls.head.scores(X)[:, target], expected, atol=1e-8)
-    ridge = fit_method("ridge", problem, Options(alpha=0.01, scale="global"))
+    ridge = fit_method("ridge", problem, alpha=0.01, scale="global")
     expected = Ridge(0.01 * counts.sum() * many_X.var(axis=0).sum()).fit(many_X, many_Y).predict(X)
     np.testing.assert_allclose(ridge.head.scores(X), expected, atol=1e-6)
 
 
 def test_pls_chooses_enough_components():
     X, Y = spectra(80)
-    fit = fit_method("pls", make_problem(X, Y), Options())
+    fit = fit_method("pls", make_problem(X, Y))
     assert np.sqrt(np.square(fit.held_out - Y).mean()) < 0.15
 
 
@@ -173,6 +172,6 @@ def test_pls_chooses_enough_components():
 def test_slope_and_bias_undo_a_gain_and_an_offset_whichever_side_has_them(order):
     X, Y = spectra()
     new = 1.5 * X + 4
-    fit = fit_method("slope-bias", make_problem(X, Y, pairs=(X[:8], new[:8])[::order]), Options())
-    ridge = fit_method("ridge", make_problem(X, Y), Options())
+    fit = fit_method("slope-bias", make_problem(X, Y, pairs=(X[:8], new[:8])[::order]))
+    ridge = fit_method("ridge", make_problem(X, Y))
     np.testing.assert_allclose(fit.head.scores(new), ridge.head.scores(X), atol=1e-6)

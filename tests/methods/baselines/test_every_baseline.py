@@ -6,17 +6,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import unshortcut
 from tests.methods.baselines.problems import accuracy_against_the_shortcut, shortcut_problem
 from unshortcut import RobustClassifier, UnshortcutWarning
 from unshortcut.methods.baselines import BASELINES, trainer
-from unshortcut.methods.options import Options
-from unshortcut.methods.registry import fit_method
+from unshortcut.methods.registry import METHODS, configure_for
 from unshortcut.problem import make_problem
+from unshortcut.tasks import Classification
 from unshortcut.units import UNKNOWN
 
-CLASSIFIERS = [name for name, method in BASELINES.items() if method.classify]
-REGRESSORS = [name for name, method in BASELINES.items() if method.regress]
-FIXED = Options(alpha=1e-3, C=0.3)
+CLASSIFIERS = [method.name for method in BASELINES if "classification" in method.fitters]
+REGRESSORS = [method.name for method in BASELINES if "regression" in method.fitters]
+# The rest are solved exactly, and draw nothing at random.
+RANDOMISED = sorted(set(CLASSIFIERS) - {"erm", "erm-upweighted", "craig", "jtt"})
 
 
 @pytest.fixture
@@ -25,8 +27,13 @@ def briefly(monkeypatch):
     monkeypatch.setattr(trainer, "BATCH_ROWS", 64)
 
 
-def answers(name, problem, options=FIXED):
-    return fit_method(name, problem, options).head.scores(problem.X)
+def fit_method(name, problem, alpha=1e-3, C=0.3):
+    """With whichever of the two settings the method has."""
+    return configure_for(name, problem, {}, alpha=alpha, C=C).fit(problem)
+
+
+def answers(name, problem, **settings):
+    return fit_method(name, problem, **settings).head.scores(problem.X)
 
 
 @pytest.mark.usefixtures("briefly")
@@ -39,13 +46,13 @@ class TestEveryClassifier:
         pairs = replace(
             problem.pairs, a=100 * problem.pairs.a + 1000, b=100 * problem.pairs.b + 1000
         )
-        fit = fit_method(name, replace(problem, X=X, pairs=pairs), Options(alpha=(1e-3, 1e-4)))
+        fit = fit_method(name, replace(problem, X=X, pairs=pairs), alpha=(1e-3, 1e-4), C=None)
         assert fit.method == name
         assert (fit.head.scores(X).argmax(axis=1) == problem.y).mean() > 0.6
         assert (fit.held_out.argmax(axis=1) == problem.y).mean() > 0.55
         json.dumps([fit.settings, fit.diagnostics], allow_nan=False)
 
-    def test_follows_the_seed_and_not_the_row_order(self, name):
+    def test_ignores_the_row_order(self, name):
         problem = shortcut_problem(200, agreement=0.8)
         order = np.random.default_rng(0).permutation(200)
         np.testing.assert_allclose(
@@ -72,11 +79,13 @@ class TestEveryClassifier:
         X, y = rng.standard_normal((60, 80)).repeat(2, axis=0), rng.integers(2, size=60).repeat(2)
         pairs = (X[:4], X[:4] + rng.standard_normal((4, 80)))
         problem = make_problem(X, y, attributes=np.arange(120) % 2, pairs=pairs)
-        assert (fit_method(name, problem, FIXED).held_out.argmax(axis=1) == y).mean() < 0.7
+        assert (fit_method(name, problem).held_out.argmax(axis=1) == y).mean() < 0.7
 
     def test_fits_six_rows_with_a_class_of_one_and_a_class_of_none(self, name):
         X, y = np.random.default_rng(0).standard_normal((6, 3)), np.array([0, 0, 1, 1, 1, 2])
-        problem = make_problem(X, y, n_classes=4, attributes=y % 2, pairs=(X[:1], X[:1] + 1))
+        problem = make_problem(
+            X, y, task=Classification((0, 1, 2, 3)), attributes=y % 2, pairs=(X[:1], X[:1] + 1)
+        )
         assert np.isfinite(answers(name, problem)).all()
 
     def test_fits_constant_features_as_an_estimator_with_named_labels(self, name):
@@ -97,7 +106,7 @@ def test_validation_rows_are_not_learnt_from(name):
     X = np.c_[2 * y + rng.standard_normal(300), np.where(trains, 0, 5 * y)]
     pairs = (X[:9], X[:9] + np.array([0.01, 0]))
     problem = make_problem(X, y, trains=trains, attributes=np.arange(300) // 2 % 2, pairs=pairs)
-    head = fit_method(name, problem, FIXED).head
+    head = fit_method(name, problem).head
     np.testing.assert_allclose(head.scores(X), head.scores(X * [1, 0]), atol=1e-3)
 
 
@@ -105,13 +114,36 @@ def test_validation_rows_are_not_learnt_from(name):
     "name", ["erm-upweighted", "groupdro", "lisa", "dfr", "matchdg", "jtt", "afr", "xrm"]
 )
 def test_resists_a_planted_shortcut(name):
-    problem, options = shortcut_problem(1000), Options(alpha=(1e-2, 1e-3))
-    if BASELINES[name].needs == "nothing":
+    problem = shortcut_problem(1000)
+    if METHODS[name].needs == "nothing":
         problem = problem.without_attributes()
-    plain, fit = (fit_method(method, problem, options) for method in ("erm", name))
+    plain, fit = (
+        fit_method(method, problem, alpha=(1e-2, 1e-3), C=None) for method in ("erm", name)
+    )
     assert accuracy_against_the_shortcut(fit) > max(
         0.75, accuracy_against_the_shortcut(plain) + 0.1
     )
+
+
+@pytest.mark.usefixtures("briefly")
+@pytest.mark.parametrize("name", RANDOMISED)
+def test_a_seed_repeats_its_model_and_another_seed_gives_another(name):
+    problem = shortcut_problem(200, agreement=0.8)
+    first, again, other = (answers(name, replace(problem, seed=seed)) for seed in (0, 0, 1))
+    np.testing.assert_array_equal(first, again)
+    # Beyond a change of scale, which the folds alone could bring.
+    assert np.abs(first / first.std() - other / other.std()).max() > 1e-3
+
+
+def test_a_setting_that_a_baseline_lacks_is_warned_of():
+    problem = shortcut_problem(100)
+    with pytest.warns(UnshortcutWarning, match="dfr has no setting alpha"):
+        RobustClassifier(method="dfr", alpha=1).fit(
+            problem.X, problem.y, attribute=problem.attributes[:, 0]
+        )
+    with pytest.warns(UnshortcutWarning, match="matchdg has no setting rank"):
+        data, pairs = {"X": problem.X, "y": problem.y}, (problem.pairs.a, problem.pairs.b)
+        unshortcut.fit(data, pairs=pairs, method="matchdg", rank=1, alpha=0.01)
 
 
 @pytest.mark.usefixtures("briefly")
@@ -120,20 +152,20 @@ def test_integer_weights_equal_repeated_rows():
     weighted = replace(problem, weight=counts * 1.0)
     repeated = problem.take(np.arange(120).repeat(counts))
     for name in ("irm", "groupdro", "coral"):
-        first, second = (fit_method(name, p, FIXED).head for p in (weighted, repeated))
+        first, second = (fit_method(name, p).head for p in (weighted, repeated))
         np.testing.assert_allclose(first.scores(problem.X), second.scores(problem.X), atol=0.02)
 
 
 @pytest.mark.usefixtures("briefly")
 def test_one_environment_is_warned_of():
     problem = shortcut_problem(60, attributes=np.zeros(60, int), pairs=None)
-    assert any("only one" in warning for warning in fit_method("rex", problem, FIXED).warnings)
+    assert any("only one" in warning for warning in fit_method("rex", problem).warnings)
 
 
 @pytest.mark.parametrize("name", REGRESSORS)
 def test_regressors_fit_a_few_wide_rows_with_a_constant_target(name):
     X = np.random.default_rng(0).standard_normal((6, 20))
     problem = make_problem(X, np.c_[X[:, 0], np.ones(6)], pairs=(X[:1], X[:1] + 0.01))
-    scores = answers(name, problem, Options())
+    scores = answers(name, problem, alpha=None)
     assert np.isfinite(scores).all()
     np.testing.assert_allclose(scores[:, 1], 1)

@@ -1,31 +1,78 @@
 """Published methods to compare against, reached by name."""
 
 from functools import partial
+from typing import Any
 
+from unshortcut.methods.base import Fitter, Method
 from unshortcut.methods.baselines.erm import fit_craig, fit_erm, fit_random_subset, fit_swad
-from unshortcut.methods.baselines.group_robust import LISA, GroupDRO, fit_dfr, fit_upweighted
+from unshortcut.methods.baselines.group_robust import (
+    LISA,
+    DFRSettings,
+    GroupDRO,
+    fit_dfr,
+    fit_upweighted,
+)
 from unshortcut.methods.baselines.invariance import CORAL, IBIRM, IRM, Fish, REx, fit_matchdg
-from unshortcut.methods.baselines.regression import fit_named_ridge, fit_pls, fit_slope_bias
-from unshortcut.methods.baselines.tuning import fit_on_environments
+from unshortcut.methods.baselines.regression import (
+    PLSSettings,
+    fit_named_ridge,
+    fit_pls,
+    fit_slope_bias,
+)
+from unshortcut.methods.baselines.trainer import Trainer
+from unshortcut.methods.baselines.tuning import TrainerSettings, fit_on_environments
 from unshortcut.methods.baselines.two_stage import fit_afr, fit_jtt, fit_xrm
-from unshortcut.methods.method import Method
+from unshortcut.methods.finetuning import Finetuning
+from unshortcut.methods.settings import LearnerSettings
 
-BASELINES: dict[str, Method] = {
-    "erm": Method("nothing", fit_erm),
-    "erm-upweighted": Method("attribute", fit_upweighted),
-    **{
-        kind.NAME: Method("attribute", partial(fit_on_environments, kind))
-        for kind in (IRM, IBIRM, REx, GroupDRO, Fish, LISA, CORAL)
-    },
-    "swad": Method("nothing", fit_swad),
-    "matchdg": Method("pairs", fit_matchdg),
-    "random-subset": Method("nothing", fit_random_subset),
-    "craig": Method("nothing", fit_craig),
-    "dfr": Method("validation attribute", fit_dfr),
-    "jtt": Method("nothing", fit_jtt),
-    "afr": Method("nothing", fit_afr),
-    "xrm": Method("nothing", fit_xrm),
-    "ridge": Method("nothing", regress=fit_named_ridge),
-    "pls": Method("nothing", regress=fit_pls),
-    "slope-bias": Method("pairs", regress=fit_slope_bias),
-}
+
+def _classifier(name: str, fit: Fitter, **declared: Any) -> Method:
+    """Every classifying baseline is made here, so a step that they all share belongs here."""
+    return Method(name, {"classification": fit}, **declared)
+
+
+def _on_environments(kind: type[Trainer], finetuning: Finetuning | None = None) -> Method:
+    fit = partial(fit_on_environments, kind)
+    return _classifier(
+        kind.NAME, fit, settings=TrainerSettings, needs="attribute", finetuning=finetuning
+    )
+
+
+def _semi_supervised(name: str, **variant: bool) -> Method:
+    return Method(name, finetuning=Finetuning("unlabelled rows", pairs="head", **variant))
+
+
+BASELINES = (
+    _classifier("erm", fit_erm, finetuning=Finetuning(pairs="ignored")),
+    _classifier(
+        "erm-upweighted", fit_upweighted, needs="attribute", finetuning=Finetuning(weights="groups")
+    ),
+    _on_environments(IRM, Finetuning("attribute", risk="irm")),
+    _on_environments(IBIRM),
+    _on_environments(REx),
+    _on_environments(GroupDRO, Finetuning("attribute", risk="worst group", weights="groups")),
+    _on_environments(Fish),
+    _on_environments(LISA),
+    _on_environments(CORAL),
+    _classifier("swad", fit_swad, settings=TrainerSettings),
+    _classifier(
+        "matchdg",
+        fit_matchdg,
+        settings=TrainerSettings,
+        needs="pairs",
+        finetuning=Finetuning("attribute", learns_matches=True),
+    ),
+    _classifier("random-subset", fit_random_subset),
+    _classifier("craig", fit_craig),
+    _classifier("dfr", fit_dfr, settings=DFRSettings, needs="validation attribute"),
+    _classifier("jtt", fit_jtt, settings=TrainerSettings),
+    _classifier("afr", fit_afr, settings=TrainerSettings),
+    _classifier("xrm", fit_xrm, settings=TrainerSettings),
+    Method("ridge", {"regression": fit_named_ridge}, settings=LearnerSettings),
+    Method("pls", {"regression": fit_pls}, settings=PLSSettings),
+    Method("slope-bias", {"regression": fit_slope_bias}, settings=LearnerSettings, needs="pairs"),
+    _semi_supervised("fixmatch"),
+    _semi_supervised("stylematch", swaps_styles=True),
+    _semi_supervised("fixmatch-upcsc", upcsc=True),
+    _semi_supervised("stylematch-upcsc", swaps_styles=True, upcsc=True),
+)

@@ -11,15 +11,16 @@ from unshortcut.heads.linear.scaling import Scaler
 from unshortcut.methods.baselines.stacked import Layers, forward, normalised
 from unshortcut.methods.baselines.trainer import Trainer
 from unshortcut.methods.baselines.tuning import (
+    TrainerSettings,
     fit_reweighted,
     fit_trainer,
     scorer_without_attribute,
 )
-from unshortcut.methods.options import Options
-from unshortcut.problem import Fit, Problem
-from unshortcut.selection.folds import deal
+from unshortcut.methods.settings import AlphaSettings
+from unshortcut.problem import FitResult, Problem
+from unshortcut.selection.folds import unit_order
 from unshortcut.selection.groups import plain_weights
-from unshortcut.selection.tuning import Tuner, Weigh
+from unshortcut.selection.search import GridSearch, Weighting
 
 _ROWS_AT_ONCE = 2000  # a larger class is covered in random parts, to bound the distance matrix
 _STEPS_PER_CHECK = 10
@@ -27,31 +28,33 @@ _OPTIMUM_PATIENCE, _OVERFIT_PATIENCE, _TOLERANCE = 3, 6, 1.3
 _MOST_WATCHED = 2000
 
 
-def fit_erm(problem: Problem, options: Options) -> Fit:
+def fit_erm(problem: Problem, settings: AlphaSettings) -> FitResult:
     """Empirical risk minimisation (Vapnik, 1991): the mean loss over the training rows."""
     note = "ERM minimises the mean loss, with no regard to groups."
-    return fit_weighted_erm("erm", note, plain_weights, problem, options)
+    return fit_weighted_erm("erm", note, plain_weights, problem, settings)
 
 
-def fit_weighted_erm(name: str, note: str, weigh: Weigh, problem: Problem, options: Options) -> Fit:
+def fit_weighted_erm(
+    name: str, note: str, weighting: Weighting, problem: Problem, settings: AlphaSettings
+) -> FitResult:
     """ERM on weighted rows, tuned by ordinary validation unless another rule is named."""
-    tuner = Tuner(problem.without_attributes(), options.scale)
-    judge = scorer_without_attribute(tuner, problem, options, "in-domain")
-    return fit_reweighted(name, note, tuner, judge, options.alphas(), [({}, weigh)])
+    search = GridSearch(problem.without_attributes(), settings.scale)
+    scorer = scorer_without_attribute(search, problem, settings, "in-domain")
+    return fit_reweighted(name, note, search, scorer, settings.alphas(), [({}, weighting)])
 
 
 def random_half(problem: Problem, rows: np.ndarray) -> np.ndarray:
     """Weights that keep half of each class's units."""
     weight = problem.weight * rows
-    weight[rows] *= deal(problem.units[rows], problem.y[rows], problem.seed + 3) % 2 == 0
+    weight[rows] *= unit_order(problem.units[rows], problem.y[rows], problem.seed + 3) % 2 == 0
     lost = np.bincount(problem.y, weight)[problem.y] == 0  # a class of one unit
     return np.where(lost, problem.weight * rows, weight)
 
 
-def fit_random_subset(problem: Problem, options: Options) -> Fit:
+def fit_random_subset(problem: Problem, settings: AlphaSettings) -> FitResult:
     """ERM on a random half of the rows: the control for methods that choose a subset."""
     note = "The model is trained on a random half of each class."
-    return fit_weighted_erm("random-subset", note, random_half, problem, options)
+    return fit_weighted_erm("random-subset", note, random_half, problem, settings)
 
 
 def medoids(distances: np.ndarray, weight: np.ndarray, count: int) -> list[int]:
@@ -85,15 +88,15 @@ def coreset(scaler: Scaler, problem: Problem, rows: np.ndarray) -> np.ndarray:
     return weight
 
 
-def fit_craig(problem: Problem, options: Options) -> Fit:
+def fit_craig(problem: Problem, settings: AlphaSettings) -> FitResult:
     """CRAIG (Mirzasoleiman et al., 2020): a weighted subset whose gradient is near the full one.
 
     For a linear model, the distance between two rows of one class bounds that between their
     gradients. So the subset is chosen once, by greedy facility location within each class.
     """
-    scaler = Scaler.fit(problem.X, problem.weight * problem.trains, options.scale)
+    scaler = Scaler.fit(problem.X, problem.weight * problem.trains, settings.scale)
     note = "CRAIG trains on the half of each class that best stands in for the rest."
-    return fit_weighted_erm("craig", note, partial(coreset, scaler), problem, options)
+    return fit_weighted_erm("craig", note, partial(coreset, scaler), problem, settings)
 
 
 def valley(losses: np.ndarray) -> slice:
@@ -114,18 +117,18 @@ class SWAD(Trainer):
     NOTE = (
         "SWAD averages the weights along training, watching the loss on up to a fifth of the rows."
     )
-    SETTINGS = tuple({"rate": rate} for rate in (0.25, 0.5, 1.0, 2.0))
+    GRID = tuple({"rate": rate} for rate in (0.25, 0.5, 1.0, 2.0))
 
     def prepare(self) -> None:
         every = max(5, len(self.problem) // _MOST_WATCHED)
-        watched = deal(self.problem.units, self.problem.y, self.problem.seed + 3) % every == 4
+        watched = unit_order(self.problem.units, self.problem.y, self.problem.seed + 3) % every == 4
         watched &= (self.masks & ~watched).any(axis=1).all()
         self.watched = np.flatnonzero(watched)
         self.watch_weights = normalised(self.row_weights()[:, watched])
         self.masks = self.masks & ~watched
 
     def rate(self, progress: float) -> np.ndarray:
-        return self.setting["rate"][..., None]  # constant, so that the steps keep exploring
+        return self.candidate["rate"][..., None]  # constant, so that the steps keep exploring
 
     def train(self) -> Layers:
         Z = self.rows.Z[self.watched]
@@ -141,8 +144,8 @@ class SWAD(Trainer):
         return [np.array([path[valley(loss)].mean(axis=0) for path, loss in by_model])]
 
 
-def fit_swad(problem: Problem, options: Options) -> Fit:
-    tuner = Tuner(problem.without_attributes(), options.scale)
+def fit_swad(problem: Problem, settings: TrainerSettings) -> FitResult:
+    search = GridSearch(problem.without_attributes(), settings.scale)
     return fit_trainer(
-        SWAD, tuner, options, scorer_without_attribute(tuner, problem, options, "groups")
+        SWAD, search, settings, scorer_without_attribute(search, problem, settings, "groups")
     )

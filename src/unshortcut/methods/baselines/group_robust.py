@@ -1,6 +1,6 @@
 """Baselines that protect rare groups. A group is a label together with an environment."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -15,12 +15,13 @@ from unshortcut.methods.baselines.stacked import (
     reciprocal,
 )
 from unshortcut.methods.baselines.trainer import Batch, Trainer, known_groups
-from unshortcut.methods.baselines.tuning import fit_reweighted, make_scorer
-from unshortcut.methods.options import Options
-from unshortcut.problem import Fit, Problem
+from unshortcut.methods.baselines.tuning import fit_reweighted
+from unshortcut.methods.settings import AlphaSettings, Settings, number
+from unshortcut.problem import FitResult, Problem
+from unshortcut.selection.folds import Fold, cross_fit
 from unshortcut.selection.groups import balanced_weights, equalise, group_indices, group_warnings
-from unshortcut.selection.rules import credit
-from unshortcut.selection.tuning import Tuner
+from unshortcut.selection.scorer import correctness
+from unshortcut.selection.search import GridSearch
 from unshortcut.units import UNKNOWN
 
 _DFR_CS = (0.01, 0.03, 0.07, 0.1, 0.3, 0.7, 1.0)
@@ -34,15 +35,15 @@ def equal_groups(problem: Problem, rows: np.ndarray) -> np.ndarray:
     return equalise(np.zeros(len(problem), int), known_groups(problem), problem.weight * rows)
 
 
-def fit_upweighted(problem: Problem, options: Options) -> Fit:
+def fit_upweighted(problem: Problem, settings: AlphaSettings) -> FitResult:
     """ERM with upweighting (Sagawa et al., 2020): a row counts inversely to its group's size."""
-    tuner = Tuner(problem, options.scale)
+    search = GridSearch(problem, settings.scale)
     return fit_reweighted(
         "erm-upweighted",
         "Every group of label and attribute counts equally in training.",
-        tuner,
-        make_scorer(tuner, options, "groups"),
-        options.alphas(),
+        search,
+        search.scorer(settings.rule("groups")),
+        settings.alphas(),
         [({}, equal_groups)],
         balanced=True,
     )
@@ -56,20 +57,20 @@ class GroupDRO(Trainer):
 
     NAME = "groupdro"
     NOTE = "GroupDRO shifts weight towards whichever group of label and attribute does worst."
-    SETTINGS = tuple(
+    GRID = tuple(
         {"step": step, "adjustment": adjustment} for step in (0.01, 0.3) for adjustment in (0, 2)
     )
 
     def prepare(self) -> None:
         self.group = known_groups(self.problem)
         sizes = Partition(self.problem.weight * self.masks, self.group, self.group.max() + 1).totals
-        self.handicap = self.setting["adjustment"] * reciprocal(np.sqrt(sizes))
+        self.handicap = self.candidate["adjustment"] * reciprocal(np.sqrt(sizes))
         self.log_shares = np.zeros(sizes.shape, np.float32)
 
     def slopes(self, out: ForwardPass, batch: Batch) -> tuple[np.ndarray, np.ndarray | float]:
         losses, residuals = out.losses(batch.targets)
         parts = Partition(batch.weight, self.group[batch.rows], self.log_shares.shape[1])
-        self.log_shares += self.setting["step"] * (parts.means(losses) + self.handicap)
+        self.log_shares += self.candidate["step"] * (parts.means(losses) + self.handicap)
         self.log_shares -= self.log_shares.max(axis=1, keepdims=True, initial=-np.inf)
         shares = normalised(np.exp(np.maximum(self.log_shares, -20)) * parts.equal_shares)
         return residuals * parts.mixture(shares)[:, None], 0.0
@@ -83,7 +84,7 @@ class LISA(Trainer):
 
     NAME = "lisa"
     NOTE = "LISA trains on mixtures of rows across environments and across labels."
-    SETTINGS = tuple({"same_label": share} for share in (1.0, 0.75, 0.5, 0.0))
+    GRID = tuple({"same_label": share} for share in (1.0, 0.75, 0.5, 0.0))
 
     def row_weights(self) -> np.ndarray:
         return np.array([balanced_weights(self.problem, mask) for mask in self.masks])
@@ -102,7 +103,7 @@ class LISA(Trainer):
         lots = allowed * self.rng.random(allowed.shape, np.float32)
         partner = np.where(allowed.any(axis=1), lots.argmax(axis=1), own)
         share = self.rng.beta(2, 2, len(y)).astype(np.float32)
-        kind = np.where(keeps_label, self.setting["same_label"], 1 - self.setting["same_label"])
+        kind = np.where(keeps_label, self.candidate["same_label"], 1 - self.candidate["same_label"])
         return Batch(
             batch.rows,
             batch.Z[partner] + share[:, None] * (batch.Z - batch.Z[partner]),
@@ -110,6 +111,11 @@ class LISA(Trainer):
             normalised(kind * batch.weight * (batch.weight[:, partner] > 0)),
             batch.progress,
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DFRSettings(Settings):
+    C: float | None = number()  # the inverse of the L1 penalty, as in scikit-learn
 
 
 def balanced_sample(problem: Problem, rows: np.ndarray, draw: int) -> np.ndarray:
@@ -140,45 +146,51 @@ def sparse_head(problem: Problem, Z: np.ndarray, rows: np.ndarray, C: float) -> 
     return coef
 
 
-def fit_dfr(given: Problem, options: Options) -> Fit:
+def fit_dfr(given: Problem, settings: DFRSettings) -> FitResult:
     """Deep feature reweighting (Kirichenko et al., 2023): sparse heads on group-balanced samples.
 
     It trains on the validation rows if they have every class with an attribute, else on the others.
     """
     labelled = ~given.trains & (given.attributes != UNKNOWN).any(axis=1)
     # Under the oracle rule the validation rows are test rows, which nothing may train on.
-    on_validation = options.selection != "oracle" and np.isin(given.y, given.y[labelled]).all()
+    on_validation = settings.selection != "oracle" and np.isin(given.y, given.y[labelled]).all()
     rows = np.flatnonzero(labelled) if on_validation else np.arange(len(given))
     problem = given
     if on_validation:
         problem = replace(given.take(rows), trains=np.ones(len(rows), bool), cv=None)
-    tuner = Tuner(problem, "columns")
-    sample, Cs = tuner.sample, _DFR_CS if options.C is None else (options.C,)
-    scores = np.zeros((len(Cs), len(sample), problem.n_classes))
-    for fold in tuner.folds:
-        drawn = balanced_sample(sample, fold.train, 0)
-        for found, C in zip(scores, Cs, strict=True):
-            found[fold.held] = logits(tuner.Z[fold.held], sparse_head(sample, tuner.Z, drawn, C))
-    judge = make_scorer(tuner, options, "groups")
-    # As published, the best C is taken: a sparser head is not a more robust one.
-    best = int(np.argmax(judge.score(np.array([credit(found, sample.y) for found in scores]))))
+    search = GridSearch(problem, "columns")
+    sample, Cs = search.sample, _DFR_CS if settings.C is None else (settings.C,)
 
-    Z = tuner.scaled(problem.X)
+    def fit_each_C(fold: Fold) -> list[np.ndarray]:
+        drawn = balanced_sample(sample, fold.train, 0)
+        return [sparse_head(sample, search.Z, drawn, C) for C in Cs]
+
+    def answer(coefs: list[np.ndarray], fold: Fold) -> np.ndarray:
+        return np.stack([logits(search.Z[fold.held], coef) for coef in coefs], axis=1)
+
+    scores = cross_fit(search.folds, fit_each_C).held_out(answer).swapaxes(0, 1)
+    scorer = search.scorer(settings.rule("groups"))
+    # As published, the best C is taken: a sparser head is not a more robust one.
+    best = int(
+        np.argmax(scorer.score(np.array([correctness(found, sample.y) for found in scores])))
+    )
+
+    Z = search.scaled(problem.X)
     draws = (balanced_sample(problem, problem.trains, draw) for draw in range(_DFR_SAMPLES))
     coef = np.mean([sparse_head(problem, Z, drawn, Cs[best]) for drawn in draws], axis=0)
     held_out = np.full((len(given), given.n_classes), np.nan, np.float32)
-    held_out[rows] = tuner.spread(scores[best])
-    head = tuner.scaler.head(coef, problem.n_classes)
+    held_out[rows] = search.to_all_rows(scores[best])
+    head = search.scaler.head(coef, problem.n_classes)
     if on_validation:
         held_out[given.trains] = head.scores(given.X)[given.trains]
     where = "the validation rows, and not the training rows" if on_validation else "training rows"
-    return Fit(
+    return FitResult(
         head,
         "dfr",
         balanced=True,
         settings={
             "C": Cs[best],
-            "selection": judge.rule,
+            "selection": scorer.rule,
             "trains_on_validation": bool(on_validation),
         },
         notes=(

@@ -8,13 +8,11 @@ import numpy as np
 from unshortcut._hashing import mix
 from unshortcut.methods.baselines.stacked import ForwardPass, Layers, forward, normalised
 from unshortcut.methods.baselines.trainer import Batch, Trainer
-from unshortcut.methods.baselines.tuning import fit_trainer
+from unshortcut.methods.baselines.tuning import TrainerSettings, fit_trainer
 from unshortcut.methods.grit.shift import survival
-from unshortcut.methods.options import Options
-from unshortcut.problem import Fit, Problem
-from unshortcut.selection.folds import held_pairs
-from unshortcut.selection.rules import Judge
-from unshortcut.selection.tuning import Tuner
+from unshortcut.problem import FitResult, Problem
+from unshortcut.selection.folds import Fold, held_pairs
+from unshortcut.selection.search import GridSearch
 
 WARM_UP = 0.2  # the share of training that comes before a penalty starts
 _PAIRS_PER_STEP = 64
@@ -28,7 +26,7 @@ class IRM(Trainer):
 
     NAME = "irm"
     NOTE = "IRM seeks scores whose best scale is the same in every environment."
-    SETTINGS = tuple({"penalty": penalty} for penalty in (1.0, 10.0, 100.0, 1000.0))
+    GRID = tuple({"penalty": penalty} for penalty in (1.0, 10.0, 100.0, 1000.0))
 
     def slopes(self, out: ForwardPass, batch: Batch) -> tuple[np.ndarray, np.ndarray | float]:
         residuals = out.losses(batch.targets)[1]
@@ -39,7 +37,7 @@ class IRM(Trainer):
         halves, count = self.by_half(batch), self.n_environments
         derivatives = halves.means((residuals * out.scores).sum(axis=1))
         pull = (
-            self.setting["penalty"]
+            self.candidate["penalty"]
             * np.tile(parts.equal_shares, 2)
             * np.roll(derivatives, count, 1)
         )
@@ -58,7 +56,7 @@ class IBIRM(IRM):
 
     NAME = "ib-irm"
     NOTE = "IB-IRM adds to IRM a penalty on the variance of a small network's hidden units."
-    SETTINGS = tuple(
+    GRID = tuple(
         {"penalty": penalty, "bottleneck": bottleneck}
         for penalty in (1.0, 100.0)
         for bottleneck in (0.1, 10.0)
@@ -67,7 +65,7 @@ class IBIRM(IRM):
 
     def slopes(self, out: ForwardPass, batch: Batch) -> tuple[np.ndarray, np.ndarray | float]:
         centred = out.hidden - out.hidden @ batch.weight[..., None]
-        centred *= (2 / out.hidden.shape[1] * self.setting["bottleneck"] * batch.weight)[:, None]
+        centred *= (2 / out.hidden.shape[1] * self.candidate["bottleneck"] * batch.weight)[:, None]
         return super().slopes(out, batch)[0], centred
 
 
@@ -79,7 +77,7 @@ class REx(Trainer):
 
     NAME = "rex"
     NOTE = "REx penalises the variance of the loss between environments."
-    SETTINGS = tuple({"penalty": penalty} for penalty in (1.0, 10.0, 100.0, 1000.0))
+    GRID = tuple({"penalty": penalty} for penalty in (1.0, 10.0, 100.0, 1000.0))
     BATCH_MULTIPLE = 4  # risks differ by less than a small batch's noise
 
     def slopes(self, out: ForwardPass, batch: Batch) -> tuple[np.ndarray, np.ndarray | float]:
@@ -93,7 +91,7 @@ class REx(Trainer):
                 halves.totals.reshape(risks.shape).all(axis=1) * parts.equal_shares
             )[:, None]
             excess = risks - (shares * risks).sum(axis=2, keepdims=True)
-            pull = self.setting["penalty"] * (shares * excess[:, ::-1]).reshape(len(losses), -1)
+            pull = self.candidate["penalty"] * (shares * excess[:, ::-1]).reshape(len(losses), -1)
             weight += halves.row_weights(pull)
         return residuals * weight[:, None], 0.0
 
@@ -108,7 +106,7 @@ class CORAL(Trainer):
 
     NAME = "coral"
     NOTE = "CORAL aligns the means and covariances of a small network's units across environments."
-    SETTINGS = tuple({"penalty": penalty} for penalty in (1.0, 10.0, 100.0, 300.0))
+    GRID = tuple({"penalty": penalty} for penalty in (1.0, 10.0, 100.0, 300.0))
     HIDDEN = True
 
     def slopes(self, out: ForwardPass, batch: Batch) -> tuple[np.ndarray, np.ndarray | float]:
@@ -127,7 +125,7 @@ class CORAL(Trainer):
         for rows, share, weight, centred, mean, covariance in moments:
             away = 2 / units * (covariance - usual_covariance) @ centred + (mean - usual_mean)
             by_hidden[..., rows] = away * (2 / units * share * weight)
-        by_hidden *= self.setting["penalty"][..., None]
+        by_hidden *= self.candidate["penalty"][..., None]
         return out.losses(batch.targets)[1] * parts.mixture(parts.equal_shares)[:, None], by_hidden
 
 
@@ -139,12 +137,12 @@ class Fish(Trainer):
 
     NAME = "fish"
     NOTE = "Fish steps through the environments in turn, which aligns their gradients."
-    SETTINGS = tuple({"inner_rate": rate} for rate in (0.3, 1.0, 4.0, 16.0))
+    GRID = tuple({"inner_rate": rate} for rate in (0.3, 1.0, 4.0, 16.0))
 
     def gradient(self, layers: Layers, batch: Batch) -> Layers:
         parts, environment = self.by_environment(batch), self.environment[batch.rows]
         weight = parts.mixture(parts.equal_shares)
-        rate = self.setting["inner_rate"][..., None] * max(self.n_environments, 1)
+        rate = self.candidate["inner_rate"][..., None] * max(self.n_environments, 1)
         moved = np.zeros_like(layers[0])
         # Ordered by position, because the environments' numbers follow their names.
         values, first = np.unique(environment, return_index=True)
@@ -164,7 +162,7 @@ class MatchDG(Trainer):
 
     NAME = "matchdg"
     NOTE = "MatchDG pulls together a small network's representations of the two sides of a pair."
-    SETTINGS = tuple({"penalty": penalty} for penalty in (1.0, 10.0, 100.0, 1000.0))
+    GRID = tuple({"penalty": penalty} for penalty in (1.0, 10.0, 100.0, 1000.0))
     HIDDEN = True
 
     def prepare(self) -> None:
@@ -178,7 +176,7 @@ class MatchDG(Trainer):
     def gradient(self, layers: Layers, batch: Batch) -> Layers:
         pairs = self.rng.permutation(self.order)[:_PAIRS_PER_STEP]
         sides = forward(layers, np.concatenate([side[pairs] for side in self.rows.pairs]))
-        weight = 2 * self.setting["penalty"] * normalised(self.kept[:, pairs].astype(np.float32))
+        weight = 2 * self.candidate["penalty"] * normalised(self.kept[:, pairs].astype(np.float32))
         apart = np.subtract(*np.split(sides.hidden, 2, axis=2)) * weight[:, None]
         pull = sides.backward(np.zeros_like(sides.scores), np.concatenate([apart, -apart], axis=2))
         first, second = super().gradient(layers, batch)
@@ -186,15 +184,15 @@ class MatchDG(Trainer):
         return [first, second]
 
     def shift_scores(
-        self, layers: Layers, model: int, scores: np.ndarray, y: np.ndarray
+        self, layers: Layers, fold: Fold, scores: np.ndarray, y: np.ndarray
     ) -> np.ndarray:
-        held = self.held[model, self.order]
+        held = self.held[fold.index, self.order]
         pairs = self.order[held] if held.any() else self.order
         a, b = (forward(layers, side[pairs]).scores[0].T for side in self.rows.pairs)
         return survival(scores, y, a - b)
 
 
-def fit_matchdg(problem: Problem, options: Options) -> Fit:
-    tuner = Tuner(problem, options.scale)
-    judge = Judge(tuner.sample, options.selection or "shift", tuner.held)
-    return fit_trainer(MatchDG, tuner, options, judge)
+def fit_matchdg(problem: Problem, settings: TrainerSettings) -> FitResult:
+    search = GridSearch(problem, settings.scale)
+    scorer = search.scorer(settings.selection or "shift")
+    return fit_trainer(MatchDG, search, settings, scorer)

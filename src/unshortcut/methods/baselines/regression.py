@@ -1,24 +1,30 @@
 """Baselines for regression, from chemometrics."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unshortcut.heads.head import LinearHead
-from unshortcut.methods.baselines.tuning import make_scorer
-from unshortcut.methods.grit.regression import fit_ridge
-from unshortcut.methods.options import Options
-from unshortcut.problem import Fit, Problem
-from unshortcut.selection.tuning import Tuner
+from unshortcut.heads import LinearHead
+from unshortcut.methods.regression import fit_plain_regression
+from unshortcut.methods.settings import LearnerSettings, Settings, number
+from unshortcut.problem import FitResult, Problem
+from unshortcut.selection.folds import Fold, cross_fit
+from unshortcut.selection.search import GridSearch
 
 _MOST_COMPONENTS = 24
 _FEWEST_FOR_A_SLOPE = 3
 
 
-def fit_named_ridge(problem: Problem, options: Options) -> Fit:
+def fit_named_ridge(problem: Problem, settings: LearnerSettings) -> FitResult:
     """Ridge regression (Hoerl and Kennard, 1970), which is also a regression's plain model."""
     note = "Ridge regression minimises the mean squared error, with a penalty on the weights."
-    return replace(fit_ridge(problem, options), method="ridge", notes=(note,))
+    return replace(fit_plain_regression(problem, settings), method="ridge", notes=(note,))
+
+
+@dataclass(frozen=True, kw_only=True)
+class PLSSettings(Settings):
+    scale: str = "auto"
+    n_components: int | None = number(whole=True)
 
 
 def pls_path(Z: np.ndarray, y: np.ndarray, weight: np.ndarray, most: int) -> np.ndarray:
@@ -43,37 +49,41 @@ def pls_path(Z: np.ndarray, y: np.ndarray, weight: np.ndarray, most: int) -> np.
     return np.c_[weights, y_mean - weights @ z_mean]
 
 
-def fit_pls(problem: Problem, options: Options) -> Fit:
+def fit_pls(problem: Problem, settings: PLSSettings) -> FitResult:
     """Partial least squares (Wold et al., 2001), one target at a time, with weighted rows."""
-    tuner = Tuner(problem.without_attributes(), options.scale)
-    sample, most = tuner.sample, options.n_components or _MOST_COMPONENTS
-    Z = tuner.scaler.transform(sample.X, float)
-    predicted = np.zeros((*sample.y.shape, most))
-    for fold in tuner.folds:
-        for target, y in enumerate(sample.y.T):
-            path = pls_path(Z[fold.train], y[fold.train], sample.weight[fold.train], most)
-            predicted[fold.held, target] = Z[fold.held] @ path[:, :-1].T + path[:, -1]
-    shares = make_scorer(tuner, options, "in-domain").shares
-    errors = np.tensordot(shares, np.square(predicted - sample.y[..., None]), 1)
-    counts = np.full(len(errors), most) if options.n_components else errors.argmin(axis=1) + 1
+    search = GridSearch(problem.without_attributes(), settings.scale)
+    sample, most = search.sample, settings.n_components or _MOST_COMPONENTS
+    Z = search.scaler.transform(sample.X, float)
 
-    Z, weight = tuner.scaler.transform(problem.X, float), problem.weight * problem.trains
+    def fit_each_target(fold: Fold) -> list[np.ndarray]:
+        rows = fold.train
+        return [pls_path(Z[rows], y[rows], sample.weight[rows], most) for y in sample.y.T]
+
+    def answer(paths: list[np.ndarray], fold: Fold) -> np.ndarray:
+        return np.stack([Z[fold.held] @ path[:, :-1].T + path[:, -1] for path in paths], axis=1)
+
+    predicted = cross_fit(search.folds, fit_each_target).held_out(answer)
+    shares = search.scorer(settings.rule("in-domain")).shares
+    errors = np.tensordot(shares, np.square(predicted - sample.y[..., None]), 1)
+    counts = np.full(len(errors), most) if settings.n_components else errors.argmin(axis=1) + 1
+
+    Z, weight = search.scaler.transform(problem.X, float), problem.weight * problem.trains
     coef = [pls_path(Z, y, weight, n)[-1] for y, n in zip(problem.y.T, counts, strict=True)]
-    return Fit(
-        tuner.scaler.head(np.array(coef), n_classes=0),
+    return FitResult(
+        search.scaler.head(np.array(coef), n_classes=0),
         "pls",
         settings={"n_components": counts.tolist() if len(counts) > 1 else int(counts[0])},
         notes=("PLS regresses each target on the few directions that vary most with it.",),
-        held_out=tuner.spread(predicted[:, np.arange(len(counts)), counts - 1]),
+        held_out=search.to_all_rows(predicted[:, np.arange(len(counts)), counts - 1]),
     )
 
 
-def fit_slope_bias(problem: Problem, options: Options) -> Fit:
+def fit_slope_bias(problem: Problem, settings: LearnerSettings) -> FitResult:
     """Slope-and-bias correction (Osborne and Fearn, 1983): calibration transfer by a line.
 
     Ridge, then a line from its answers on the pairs' new side to those on their familiar one.
     """
-    fit = fit_ridge(problem, options)
+    fit = fit_plain_regression(problem, settings)
     assert problem.pairs is not None and isinstance(fit.head, LinearHead)
     usual = np.average(problem.X, axis=0, weights=problem.weight * problem.trains)
     sides = {"first": problem.pairs.a, "second": problem.pairs.b}

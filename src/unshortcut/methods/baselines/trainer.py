@@ -8,16 +8,17 @@ import numpy as np
 
 from unshortcut._hashing import mix
 from unshortcut.methods.baselines.stacked import ForwardPass, Layers, Partition, forward, normalised
+from unshortcut.methods.settings import BUDGET_ALPHAS
 from unshortcut.problem import Problem
 from unshortcut.selection.folds import Fold
 from unshortcut.selection.groups import balanced_weights, equalise, group_indices
-from unshortcut.selection.rules import credit
+from unshortcut.selection.scorer import correctness
 from unshortcut.units import UNKNOWN
 
 Candidate = dict[str, float]
 STEPS, BATCH_ROWS = 200, 256
 HIDDEN_UNITS = 16
-LINEAR_ALPHAS = tuple(np.logspace(-1, -5, 6).tolist())
+LINEAR_ALPHAS = BUDGET_ALPHAS["classification"]
 # Decay on two layers acts on a squared scale, so a network's useful range is half as wide.
 NETWORK_ALPHAS = tuple(np.logspace(-1.5, -4, 6).tolist())
 _RATE, _MOMENTUM, _SCALE_MOMENTUM = 0.1, 0.8, 0.95
@@ -31,7 +32,7 @@ def known_groups(problem: Problem) -> np.ndarray:
 
 def environments(problem: Problem) -> np.ndarray:
     """An index for each combination of attribute values; UNKNOWN if one is missing."""
-    return known_groups(replace(problem, n_classes=0))
+    return known_groups(replace(problem, y=np.zeros_like(problem.y)))
 
 
 @dataclass(frozen=True)
@@ -62,21 +63,26 @@ class Trainer:
 
     NAME: ClassVar[str]
     NOTE: ClassVar[str]
-    SETTINGS: ClassVar[Sequence[Candidate]] = ({},)  # the candidates besides alpha, mildest first
+    GRID: ClassVar[Sequence[Candidate]] = ({},)  # the candidates besides alpha, mildest first
     HIDDEN: ClassVar[bool] = False
     BATCH_MULTIPLE: ClassVar[int] = 1
 
     def __init__(
-        self, rows: RotatedRows, settings: Sequence[Candidate], folds: list[Fold], *, balance: bool
+        self,
+        rows: RotatedRows,
+        candidates: Sequence[Candidate],
+        folds: list[Fold],
+        *,
+        balance: bool,
     ) -> None:
         self.rows, self.problem = rows, rows.problem
         self.rng = np.random.default_rng(self.problem.seed)
         self.folds, self.balance = folds, balance
-        self.masks = np.tile([fold.train for fold in folds], (len(settings), 1))
+        self.masks = np.tile([fold.train for fold in folds], (len(candidates), 1))
         # Each value is a column, with one row a model.
-        self.setting = {
-            name: np.repeat([s[name] for s in settings], len(folds)).astype(np.float32)[:, None]
-            for name in settings[0]
+        self.candidate = {
+            name: np.repeat([s[name] for s in candidates], len(folds)).astype(np.float32)[:, None]
+            for name in candidates[0]
         }
         self.environment = environments(self.problem)
         self.n_environments = self.environment.max() + 1
@@ -101,10 +107,10 @@ class Trainer:
         return layers
 
     def shift_scores(
-        self, layers: Layers, model: int, scores: np.ndarray, y: np.ndarray
+        self, layers: Layers, fold: Fold, scores: np.ndarray, y: np.ndarray
     ) -> np.ndarray:
         """Each held-out row's score under the `shift` rule, which moves it by held-out pairs."""
-        return credit(scores, y)
+        return correctness(scores, y)
 
     def by_environment(self, batch: Batch) -> Partition:
         return Partition(batch.weight, self.environment[batch.rows], self.n_environments)
@@ -142,7 +148,7 @@ class Trainer:
 
     def steps(self) -> Iterator[Layers]:
         """Adam. Yields the same layers after every step, changed in place."""
-        layers, alpha = self.start(), self.setting["alpha"][..., None]
+        layers, alpha = self.start(), self.candidate["alpha"][..., None]
         if self.problem.n_classes == 2 and not self.HIDDEN:
             alpha = 2 * alpha  # two outputs share what the product's head holds in one
         decays = [alpha * (np.arange(w.shape[2]) < w.shape[2] - 1) for w in layers]

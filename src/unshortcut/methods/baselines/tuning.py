@@ -1,11 +1,12 @@
 """Choosing a baseline's settings on the product's own folds, and then its final fit."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unshortcut.heads.head import Head, MLPHead, row_blocks
+from unshortcut.heads import Head, MLPHead
+from unshortcut.heads.head import row_blocks
 from unshortcut.heads.linear.scaling import Scaler
 from unshortcut.methods.baselines.stacked import Layers, forward
 from unshortcut.methods.baselines.trainer import (
@@ -17,95 +18,107 @@ from unshortcut.methods.baselines.trainer import (
     Trainer,
     environments,
 )
-from unshortcut.methods.options import Options
-from unshortcut.problem import Fit, Problem
-from unshortcut.selection.folds import Fold
+from unshortcut.methods.settings import AlphaSettings, Settings
+from unshortcut.problem import FitResult, Problem
+from unshortcut.selection.folds import CrossFit, Fold
 from unshortcut.selection.groups import group_warnings
-from unshortcut.selection.rules import Judge, calibrating_factor, credit
-from unshortcut.selection.tuning import Tuner, Weigh
+from unshortcut.selection.scorer import Scorer, calibrating_factor, correctness
+from unshortcut.selection.search import GridSearch, Weighting
 from unshortcut.units import UNKNOWN
 
 _PARAMETERS_AT_ONCE = 2.5e5  # so that the optimiser's state stays in the processor's cache
 _MOST_AXES = 4096
 
 
-def _rule(options: Options, default: str) -> str:
-    """The rule that was asked for. Without pairs there is no shift, so that one falls back."""
-    return default if options.selection in (None, "shift") else str(options.selection)
-
-
-def make_scorer(tuner: Tuner, options: Options, default: str) -> Judge:
-    return Judge(tuner.sample, _rule(options, default), tuner.held)
+@dataclass(frozen=True, kw_only=True)
+class TrainerSettings(AlphaSettings):
+    balance: bool = True  # whether every class counts equally
 
 
 def scorer_without_attribute(
-    tuner: Tuner, given: Problem, options: Options, default: str, inferred: np.ndarray | None = None
-) -> Judge:
+    search: GridSearch,
+    given: Problem,
+    settings: Settings,
+    default: str,
+    inferred: np.ndarray | None = None,
+) -> Scorer:
     """The scorer for a method that may not train on the attribute.
 
     It uses the true groups of the validation rows if those have any, and else the `inferred` ones.
     """
-    sample, attributes, rule = tuner.sample, given.attributes[tuner.rows], _rule(options, default)
-    labelled = tuner.held & ~sample.trains & (attributes != UNKNOWN).any(axis=1)
-    if np.isin(sample.y[tuner.held], sample.y[labelled]).all():
-        return Judge(replace(sample, attributes=attributes), rule, labelled)
-    known = attributes[:, :0] if inferred is None or rule == "oracle" else inferred[tuner.rows]
-    return Judge(replace(sample, attributes=known), rule, tuner.held)
+    sample, attributes, rule = search.sample, given.attributes[search.rows], settings.rule(default)
+    labelled = search.held & ~sample.trains & (attributes != UNKNOWN).any(axis=1)
+    if np.isin(sample.y[search.held], sample.y[labelled]).all():
+        return Scorer(replace(sample, attributes=attributes), rule, labelled)
+    known = attributes[:, :0] if inferred is None or rule == "oracle" else inferred[search.rows]
+    return Scorer(replace(sample, attributes=known), rule, search.held)
 
 
 def fit_reweighted(
     name: str,
     note: str,
-    tuner: Tuner,
-    judge: Judge,
+    search: GridSearch,
+    scorer: Scorer,
     alphas: Sequence[float],
-    weightings: Sequence[tuple[Candidate, Weigh]],
+    weightings: Sequence[tuple[Candidate, Weighting]],
     *,
     balanced: bool = False,
-) -> Fit:
+) -> FitResult:
     """Choose a weighting of the rows and a penalty out of fold, then fit on all training rows."""
-    choices = [tuner.choose(weigh, alphas, judge) for _, weigh in weightings]
+    choices = [search.choose(weighting, alphas, scorer) for _, weighting in weightings]
     best = int(np.argmax([choice.best_scores[0] for choice in choices]))
-    setting, weigh = weightings[best]
-    weight = weigh(tuner.problem, tuner.problem.trains)
-    head, held_out = tuner.finish(choices[best], weight)
-    settings = {**setting, "alpha": choices[best].alpha, "selection": judge.rule}
-    return Fit(head, name, balanced, settings, notes=(note,), held_out=held_out, row_weights=weight)
+    candidate, weighting = weightings[best]
+    weight = weighting(search.problem, search.problem.trains)
+    head, held_out = search.refit(choices[best], weight)
+    chosen = {**candidate, "alpha": choices[best].alpha, "selection": scorer.rule}
+    return FitResult(
+        head, name, balanced, chosen, notes=(note,), held_out=held_out, row_weights=weight
+    )
 
 
-def fit_on_environments(kind: type[Trainer], problem: Problem, options: Options) -> Fit:
-    tuner = Tuner(problem, options.scale)
+def fit_on_environments(
+    kind: type[Trainer], problem: Problem, settings: TrainerSettings
+) -> FitResult:
+    search = GridSearch(problem, settings.scale)
     warnings = group_warnings(problem, has_pairs=False)
     if len(np.setdiff1d(environments(problem)[problem.trains], UNKNOWN)) < 2:
         warnings.append(f"{kind.NAME} compares environments, and the training rows have only one.")
-    return fit_trainer(kind, tuner, options, make_scorer(tuner, options, "groups"), warnings)
+    return fit_trainer(kind, search, settings, search.scorer(settings.rule("groups")), warnings)
 
 
 def fit_trainer(
-    kind: type[Trainer], tuner: Tuner, options: Options, judge: Judge, warnings: Sequence[str] = ()
-) -> Fit:
-    problem = tuner.problem
-    alphas = options.alphas(NETWORK_ALPHAS if kind.HIDDEN else LINEAR_ALPHAS)
-    settings = [{**own, "alpha": alpha} for own in kind.SETTINGS for alpha in alphas]
-    variances, axes = _principal_axes(tuner.Z, tuner.sample.weight * tuner.sample.trains)
-    rows = _rows(tuner.sample, tuner.scaler, variances, axes)
-    scores, credits = _cross_fit(kind, rows, tuner, settings, judge.rule, options.balance)
-    own, strength = judge.choose(credits.reshape(len(kind.SETTINGS), len(alphas), -1))
+    kind: type[Trainer],
+    search: GridSearch,
+    settings: TrainerSettings,
+    scorer: Scorer,
+    warnings: Sequence[str] = (),
+) -> FitResult:
+    problem = search.problem
+    alphas = settings.alphas(NETWORK_ALPHAS if kind.HIDDEN else LINEAR_ALPHAS)
+    candidates = [{**own, "alpha": alpha} for own in kind.GRID for alpha in alphas]
+    variances, axes = _principal_axes(search.Z, search.sample.weight * search.sample.trains)
+    rows = _rows(search.sample, search.scaler, variances, axes)
+    scores, row_scores = _try_candidates(
+        kind, rows, search.folds, candidates, scorer.rule, settings.balance
+    )
+    own, strength = scorer.choose(row_scores.reshape(len(kind.GRID), len(alphas), -1))
     best = own * len(alphas) + strength
 
-    if tuner.sample is not problem:
-        rows = _rows(problem, tuner.scaler, variances, axes)
+    if search.sample is not problem:
+        rows = _rows(problem, search.scaler, variances, axes)
     whole = Fold(problem.trains, np.zeros(len(problem), bool))
-    layers = kind(rows, [settings[best]], [whole], balance=options.balance).train()
-    factor = calibrating_factor(scores[best], tuner.sample.y, judge.shares, judge.units.max() + 1)
-    return Fit(
-        _head(layers, axes, tuner.scaler, factor),
+    layers = kind(rows, [candidates[best]], [whole], balance=settings.balance).train()
+    factor = calibrating_factor(
+        scores[best], search.sample.y, scorer.shares, scorer.units.max() + 1
+    )
+    return FitResult(
+        _head(layers, axes, search.scaler, factor),
         kind.NAME,
-        balanced=options.balance,
-        settings={**settings[best], "selection": judge.rule},
+        balanced=settings.balance,
+        settings={**candidates[best], "selection": scorer.rule},
         notes=(kind.NOTE,),
         warnings=tuple(warnings),
-        held_out=tuner.spread(factor * scores[best]),
+        held_out=search.to_all_rows(factor * scores[best]),
     )
 
 
@@ -134,37 +147,36 @@ def _rows(problem: Problem, scaler: Scaler, variances: np.ndarray, axes: np.ndar
     return RotatedRows(problem, rotated(problem.X), variances, axes, tuple(map(rotated, sides)))
 
 
-def _cross_fit(
+def _try_candidates(
     kind: type[Trainer],
     rows: RotatedRows,
-    tuner: Tuner,
-    settings: list[Candidate],
+    folds: list[Fold],
+    candidates: list[Candidate],
     rule: str,
     balance: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Held-out scores (settings, rows, classes) and credits (settings, rows)."""
-    y, n_classes, folds = rows.problem.y, rows.problem.n_classes, tuner.folds
-    size = (
-        len(folds)
-        * rows.Z.shape[1]
-        * (max(2 * n_classes, HIDDEN_UNITS) if kind.HIDDEN else n_classes)
-    )
-    at_once = max(1, int(_PARAMETERS_AT_ONCE / size))
-    scores = np.zeros((len(settings), len(y), n_classes), np.float32)
-    credits = np.zeros(scores.shape[:2])
-    for start in range(0, len(settings), at_once):
-        trainer = kind(rows, settings[start : start + at_once], folds, balance=balance)
-        stacked = trainer.train()
-        for model in range(len(trainer.masks)):
-            at, held = start + model // len(folds), folds[model % len(folds)].held
-            layers = [layer[model, None] for layer in stacked]
-            scores[at, held] = found = forward(layers, rows.Z[held]).scores[0].T
-            credits[at, held] = (
-                trainer.shift_scores(layers, model, found, y[held])
-                if rule == "shift"
-                else credit(found, y[held])
-            )
-    return scores, credits
+    """Held-out scores (candidates, rows, classes), and row scores (candidates, rows)."""
+    y, n_classes = rows.problem.y, rows.problem.n_classes
+    width = max(2 * n_classes, HIDDEN_UNITS) if kind.HIDDEN else n_classes
+    at_once = max(1, int(_PARAMETERS_AT_ONCE / (len(folds) * rows.Z.shape[1] * width)))
+
+    def answer(model: tuple[Trainer, Layers], fold: Fold) -> np.ndarray:
+        """The held rows' scores, with their row scores as a last column."""
+        trainer, layers = model
+        found, truth = forward(layers, rows.Z[fold.held]).scores[0].T, y[fold.held]
+        if rule == "shift":
+            return np.c_[found, trainer.shift_scores(layers, fold, found, truth)]
+        return np.c_[found, correctness(found, truth)]
+
+    scores = np.zeros((len(candidates), len(y), n_classes), np.float32)
+    row_scores = np.zeros(scores.shape[:2])
+    for start in range(0, len(candidates), at_once):
+        trainer = kind(rows, candidates[start : start + at_once], folds, balance=balance)
+        models = [(trainer, [w[None] for w in each]) for each in zip(*trainer.train(), strict=True)]
+        for at, first in enumerate(range(0, len(models), len(folds)), start):
+            held_out = CrossFit(folds, models[first : first + len(folds)]).held_out(answer)
+            scores[at], row_scores[at] = held_out[:, :-1], held_out[:, -1]
+    return scores, row_scores
 
 
 def _head(layers: Layers, axes: np.ndarray, scaler: Scaler, factor: float) -> Head:

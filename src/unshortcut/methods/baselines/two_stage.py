@@ -12,15 +12,15 @@ from unshortcut.methods.baselines.group_robust import GroupDRO
 from unshortcut.methods.baselines.stacked import Layers, Partition, forward
 from unshortcut.methods.baselines.trainer import LINEAR_ALPHAS, Batch, Trainer
 from unshortcut.methods.baselines.tuning import (
+    TrainerSettings,
     fit_reweighted,
     fit_trainer,
     scorer_without_attribute,
 )
-from unshortcut.methods.options import Options
-from unshortcut.problem import Fit, Problem
-from unshortcut.selection.folds import deal
+from unshortcut.problem import FitResult, Problem
+from unshortcut.selection.folds import unit_order
 from unshortcut.selection.groups import balanced_weights, equalise
-from unshortcut.selection.tuning import Tuner
+from unshortcut.selection.search import GridSearch
 
 _FEWEST_MISTAKES = 10
 UPWEIGHTS = (2, 6, 20, 50)
@@ -43,37 +43,37 @@ def first_stage(problem: Problem, Z: np.ndarray, weight: np.ndarray, alpha: floa
     return coef * [[-0.5], [0.5]] if len(coef) == 1 else coef
 
 
-def early_mistakes(tuner: Tuner, problem: Problem, rows: np.ndarray) -> np.ndarray:
+def early_mistakes(search: GridSearch, problem: Problem, rows: np.ndarray) -> np.ndarray:
     """Where a first model, trained on the masked rows with the classes balanced, is wrong."""
-    Z = tuner.scaled(problem.X, "selection")
+    Z = search.scaled(problem.X, "selection")
     coef = first_stage(problem, Z, balanced_weights(problem, rows), _JTT_FIRST_ALPHA)
     return logits(Z, coef).argmax(axis=1) != problem.y
 
 
-def fit_jtt(given: Problem, options: Options) -> Fit:
+def fit_jtt(given: Problem, settings: TrainerSettings) -> FitResult:
     """Just Train Twice (Liu et al., 2021): retrain with a first model's mistakes upweighted."""
     problem = given.without_attributes()
-    tuner = Tuner(problem, options.scale)
+    search = GridSearch(problem, settings.scale)
     found: dict[bytes, np.ndarray] = {}
 
     def mistakes(part: Problem, rows: np.ndarray) -> np.ndarray:
         if (key := rows.tobytes()) not in found:
-            found[key] = early_mistakes(tuner, part, rows)
+            found[key] = early_mistakes(search, part, rows)
         return found[key]
 
-    def weigh(upweight: float, part: Problem, rows: np.ndarray) -> np.ndarray:
+    def weighting(upweight: float, part: Problem, rows: np.ndarray) -> np.ndarray:
         weight = part.weight * rows * np.where(mistakes(part, rows), upweight, 1)
-        return equalise(part.y, None, weight) if options.balance else weight
+        return equalise(part.y, None, weight) if settings.balance else weight
 
     inferred = mistakes_as_attribute(problem, mistakes(problem, problem.trains))
     return fit_reweighted(
         "jtt",
         "JTT weights up the rows that a strongly regularised first model gets wrong.",
-        tuner,
-        scorer_without_attribute(tuner, given, options, "groups", inferred),
-        options.alphas(LINEAR_ALPHAS),
-        [({"upweight": upweight}, partial(weigh, upweight)) for upweight in UPWEIGHTS],
-        balanced=options.balance,
+        search,
+        scorer_without_attribute(search, given, settings, "groups", inferred),
+        settings.alphas(LINEAR_ALPHAS),
+        [({"upweight": upweight}, partial(weighting, upweight)) for upweight in UPWEIGHTS],
+        balanced=settings.balance,
     )
 
 
@@ -86,11 +86,11 @@ class AFR(Trainer):
 
     NAME = "afr"
     NOTE = "AFR retrains ERM's model on a fifth of the rows, weighted by how much it doubts them."
-    SETTINGS = tuple({"emphasis": emphasis} for emphasis in (1.0, 2.0, 4.0, 10.0))
+    GRID = tuple({"emphasis": emphasis} for emphasis in (1.0, 2.0, 4.0, 10.0))
 
     def prepare(self) -> None:
         problem, Z = self.problem, self.rows.Z
-        fifth = deal(problem.units, problem.y, problem.seed + 3) % 5 == 0
+        fifth = unit_order(problem.units, problem.y, problem.seed + 3) % 5 == 0
         masks, mask_of = np.unique(self.masks, axis=0, return_inverse=True)
         firsts, seconds = [], []
         for mask in masks:
@@ -101,7 +101,7 @@ class AFR(Trainer):
         probabilities = softmax(forward([self.first], Z).scores, axis=1)[
             :, problem.y, np.arange(len(Z))
         ]
-        doubt = np.exp(-self.setting["emphasis"] * probabilities)
+        doubt = np.exp(-self.candidate["emphasis"] * probabilities)
         weights = np.array(seconds)[mask_of.ravel()] * doubt
         # Balanced last: a linear ERM doubts a rare class throughout, which would then dominate.
         self.weights = np.array([equalise(problem.y, None, weight) for weight in weights])
@@ -123,12 +123,12 @@ class AFR(Trainer):
         return [self.first + super().train()[0]]
 
 
-def fit_afr(given: Problem, options: Options) -> Fit:
+def fit_afr(given: Problem, settings: TrainerSettings) -> FitResult:
     problem = given.without_attributes()
-    tuner = Tuner(problem, options.scale)
-    inferred = mistakes_as_attribute(problem, early_mistakes(tuner, problem, problem.trains))
-    judge = scorer_without_attribute(tuner, given, options, "groups", inferred)
-    return replace(fit_trainer(AFR, tuner, options, judge), balanced=True)
+    search = GridSearch(problem, settings.scale)
+    inferred = mistakes_as_attribute(problem, early_mistakes(search, problem, problem.trains))
+    scorer = scorer_without_attribute(search, given, settings, "groups", inferred)
+    return replace(fit_trainer(AFR, search, settings, scorer), balanced=True)
 
 
 class XRM(GroupDRO):
@@ -136,7 +136,7 @@ class XRM(GroupDRO):
 
     NAME = "xrm"
     NOTE = "XRM runs GroupDRO on two environments: rows that its twins get right, and the rest."
-    SETTINGS = GroupDRO.SETTINGS[:3]
+    GRID = GroupDRO.GRID[:3]
 
 
 def train_twins(problem: Problem, Z: np.ndarray, rate: float) -> tuple[np.ndarray, float]:
@@ -146,7 +146,7 @@ def train_twins(problem: Problem, Z: np.ndarray, rate: float) -> tuple[np.ndarra
     twin's answer, with a chance that grows with that twin's confidence.
     """
     classes, each = problem.n_classes, np.arange(len(Z))
-    holder = deal(problem.units, problem.y, problem.seed + 3) % 2
+    holder = unit_order(problem.units, problem.y, problem.seed + 3) % 2
     own = (problem.weight * (holder == np.arange(2)[:, None])).astype(np.float32)
     twins, labels = np.zeros((2, classes, Z.shape[1]), np.float32), problem.y
     for step in range(_TWIN_STEPS):
@@ -164,21 +164,21 @@ def train_twins(problem: Problem, Z: np.ndarray, rate: float) -> tuple[np.ndarra
     return twins, float(equalise(problem.y, None, problem.weight) @ (labels != problem.y))
 
 
-def cross_mistakes(tuner: Tuner) -> np.ndarray:
+def cross_mistakes(search: GridSearch) -> np.ndarray:
     """Where either twin is wrong. As published, the twins that flip the most labels are used."""
-    problem, train = tuner.problem, np.flatnonzero(tuner.sample.trains)
+    problem, train = search.problem, np.flatnonzero(search.sample.trains)
     # A small constant keeps the bias from limiting the rate.
-    Z = np.pad(tuner.scaler.transform(problem.X), ((0, 0), (0, 1)), constant_values=0.5)
-    rows, inputs = tuner.sample.take(train), Z[tuner.rows[train]]
+    Z = np.pad(search.scaler.transform(problem.X), ((0, 0), (0, 1)), constant_values=0.5)
+    rows, inputs = search.sample.take(train), Z[search.rows[train]]
     twins, _ = max((train_twins(rows, inputs, rate) for rate in _TWIN_RATES), key=lambda t: t[1])
     return (forward([twins], Z).scores.argmax(axis=1) != problem.y).any(axis=0)
 
 
-def fit_xrm(given: Problem, options: Options) -> Fit:
+def fit_xrm(given: Problem, settings: TrainerSettings) -> FitResult:
     problem = given.without_attributes()
-    inferred = mistakes_as_attribute(problem, cross_mistakes(Tuner(problem, options.scale)))
-    tuner = Tuner(replace(problem, attributes=inferred), options.scale)
+    inferred = mistakes_as_attribute(problem, cross_mistakes(GridSearch(problem, settings.scale)))
+    search = GridSearch(replace(problem, attributes=inferred), settings.scale)
     fit = fit_trainer(
-        XRM, tuner, options, scorer_without_attribute(tuner, given, options, "groups", inferred)
+        XRM, search, settings, scorer_without_attribute(search, given, settings, "groups", inferred)
     )
     return replace(fit, diagnostics={"cross_mistakes": int(inferred[problem.trains].sum())})
