@@ -9,12 +9,12 @@ import jinja2
 from PIL import Image
 
 from unshortcut._text import percent
-from unshortcut.auditing.summary import FAILED_CUT_OUT, drift_line, trouble_lines
+from unshortcut.auditing.report import Report
 
 _LONGEST_TEXT = 600
 
 
-def render_page(findings: dict[str, Any]) -> str:
+def render_page(report: Report) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("unshortcut.auditing"),
         autoescape=True,
@@ -30,9 +30,7 @@ def render_page(findings: dict[str, Any]) -> str:
     }
     environment.tests["picture"] = lambda value: isinstance(value, Image.Image)
     page = environment.get_template("audit.html")
-    return page.render(
-        findings, trouble_lines=trouble_lines, drift_line=drift_line, failed_cut_out=FAILED_CUT_OUT
-    )
+    return page.render(findings=report.findings, **vars(report.verdict), **vars(report.overview))
 
 
 def _picture(image: Image.Image) -> str:

@@ -1,14 +1,12 @@
 """What `audit` returns."""
 
 import html
-from typing import Any
-
-import pandas as pd
+from operator import attrgetter
 
 from unshortcut._files import PathLike, atomic_write
 from unshortcut._result import Result
 from unshortcut.auditing.page import render_page
-from unshortcut.auditing.summary import render_summary
+from unshortcut.auditing.report import Report
 
 
 class Audit(Result):
@@ -23,9 +21,10 @@ class Audit(Result):
         The page.
     """
 
-    def __init__(self, findings: dict[str, Any], scores: pd.DataFrame) -> None:
-        super().__init__(_public(findings), render_summary)
-        self.scores, self.html = scores, render_page(findings)
+    def __init__(self, report: Report) -> None:
+        super().__init__(report.json(), attrgetter("_summary"))
+        self._summary = report.summary()
+        self.scores, self.html = report.row_scores, render_page(report)
 
     def save(self, path: PathLike) -> None:
         """Write the page."""
@@ -37,9 +36,3 @@ class Audit(Result):
         style = "width:100%;height:720px;border:0"
         page = html.escape(self.html)
         return f'<iframe sandbox title="Audit" style="{style}" srcdoc="{page}"></iframe>'
-
-
-def _public(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _public(item) for key, item in value.items() if key != "_shown"}
-    return [_public(item) for item in value] if isinstance(value, list) else value

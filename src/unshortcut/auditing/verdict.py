@@ -2,79 +2,86 @@
 
 import os
 import shlex
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 from unshortcut._text import percent
-from unshortcut.auditing.case import Lead
-from unshortcut.specs import Roles
+from unshortcut.auditing.check import Context
+from unshortcut.auditing.checks.attributes import AttributeCheck
+from unshortcut.auditing.checks.strongest import StrongestFeatureCheck
+from unshortcut.auditing.finding import Finding, Lead
 
 
-def conclude(leads: list[Lead], findings: dict[str, Any], command: list[str]) -> dict[str, Any]:
-    """`command` is the fit that repeats what the user gave the audit."""
-    shown = [lead for lead in leads if lead.level == "shortcut"]
-    if shown:
-        names = " and on ".join(dict.fromkeys(lead.what for lead in shown))
+@dataclass(frozen=True)
+class Verdict:
+    shortcut_found: bool
+    verdict: str
+    command: str
+    leads: list[Lead]  # shortcuts, then suspects
+
+
+def conclude(context: Context, findings: Sequence[Finding], command: list[str]) -> Verdict:
+    """`command` is the fit that repeats what the user gave the audit, as `fit_command` makes it."""
+    in_order = sorted(findings, key=lambda finding: not finding.leads_come_first)
+    leads = [lead for finding in in_order for lead in finding.leads]
+    leads.sort(key=lambda lead: lead.level != "shortcut")
+    shortcuts = [lead for lead in leads if lead.level == "shortcut"]
+    if shortcuts:
+        names = " and on ".join(dict.fromkeys(lead.what for lead in shortcuts))
         verdict = f"Shortcut found: the plain model leans on {names}."
     elif leads:
         verdict = f"The strongest feature is {leads[0].what}. {leads[0].caveat}"
     else:
-        verdict = f"No shortcut was found. {_without_leads(findings)}"
-    return {
-        "shortcut_found": bool(shown),
-        "verdict": verdict,
-        "command": shlex.join(_with_flags(command, [lead.flags for lead in shown or leads[:1]])),
-        "leads": [asdict(lead) for lead in (*shown, *(one for one in leads if one not in shown))],
-    }
+        verdict = f"No shortcut was found. {_advice_without_leads(context)}"
+    advised = _with_remedies(command, [lead.flags for lead in shortcuts or leads[:1]])
+    return Verdict(bool(shortcuts), verdict, shlex.join(advised), leads)
 
 
-def _without_leads(findings: dict[str, Any]) -> str:
-    if not findings["beats_guessing"]:
+def _advice_without_leads(context: Context) -> str:
+    if not context.plain.beats_guessing():
         return (
             "But the plain model does no better than guessing, so it has learnt nothing to audit."
         )
-    candidates = [a["attribute"] for a in findings["attributes"] if not a["named"]]
-    step = (
-        f"--attribute if it is a column, such as {candidates[0]}, and else " if candidates else ""
-    )
-    share = percent(findings["strongest_feature"]["share_flagged"])
+    attributes, strongest = context.finding(AttributeCheck), context.finding(StrongestFeatureCheck)
+    assert attributes and strongest
+    remedy = "--method fsr"
+    if attributes.candidates:
+        column = attributes.candidates[0]
+        remedy = f"--attribute if it is a column, such as {column}, and else {remedy}"
     return (
-        f"The strongest feature may well be the real one; {share} of training rows contradict it, "
-        "and the page shows them. If they share something that should not matter, add "
-        f"{step}--method fsr."
+        f"The strongest feature may well be the real one; {percent(strongest.share_flagged)} of "
+        "training rows contradict it, and the page shows them. If they share something that "
+        f"should not matter, add {remedy}."
     )
 
 
-def _with_flags(command: list[str], flags: Sequence[tuple[str, ...]]) -> list[str]:
+def _with_remedies(command: list[str], flags: Sequence[tuple[str, ...]]) -> list[str]:
     given = set(pairwise(command))
     wanted = [flag for flag in dict.fromkeys(flags) if flag and flag not in given]
-    edits = ",".join(value for name, value in wanted if name == "--ignore")
+    edits = ",".join(flag[1] for flag in wanted if flag[0] == "--ignore")
     others = [part for flag in wanted if flag[0] != "--ignore" for part in flag]
     if any(flag[:1] == ("--attribute",) for flag in flags):
         command = [part for part in command if part != "--no-attribute"]
     return [*command, *others, *(["--ignore", edits] if edits else []), "-o", "robust.model"]
 
 
-def fit_command(data: Any, roles: Roles, flags: dict[str, Any]) -> list[str]:
-    def text(value: Any, placeholder: str) -> str:
-        return os.fspath(value) if isinstance(value, str | os.PathLike) else placeholder
-
-    command = ["unshortcut", "fit", text(data, "DATA")]
-    for name, value in (asdict(roles) | flags).items():
+def fit_command(data: Any, keywords: Mapping[str, object]) -> list[str]:
+    """The words of `unshortcut fit` with these keywords as flags. A list repeats its flag."""
+    command = ["unshortcut", "fit", _word(data, "DATA")]
+    for name, value in keywords.items():
         flag = f"--{name.replace('_', '-')}"
         if value is True:
             command.append(flag)
-        elif isinstance(value, int | float) and value:
-            command += [flag, str(value)]
-        elif name not in ("task", "swap") and isinstance(value, tuple | list):
-            command += [part for item in value for part in (flag, text(item, name.upper()))]
-        elif (
-            name != "task"
-            and value is not None
-            and not isinstance(value, int)
-            and not callable(value)
-        ):
-            command += [flag, text(value, name.upper())]
+        elif not (value is None or value is False or callable(value)):
+            items = value if isinstance(value, tuple | list) else [value]
+            command += [word for item in items for word in (flag, _word(item, name.upper()))]
     return command
+
+
+def _word(value: Any, placeholder: str) -> str:
+    """What only Python can hold, such as a data frame, becomes a placeholder for its file."""
+    if isinstance(value, str | os.PathLike):
+        return os.fspath(value)
+    return str(value) if isinstance(value, int | float) else placeholder

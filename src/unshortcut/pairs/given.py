@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from unshortcut.data import Dataset, Pairs, pair_rows, read_pairs
+from unshortcut.data import Dataset, Inputs, Pairs, pair_rows, read_pairs
 from unshortcut.data.dataset import TEST
 from unshortcut.encoders.base import Encoder
 from unshortcut.pairs.guards import without_held_out_rows
@@ -26,6 +26,9 @@ class GivenPairs(PairSource):
 
     def encode(self, batch: PairBatch, encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
         return encoder.encode(self.pairs.a), encoder.encode(self.pairs.b)
+
+    def second_sides(self, batch: PairBatch, some: np.ndarray) -> Inputs:
+        return self.pairs.b.take(some)
 
     def pictures(self, batch: PairBatch) -> list[tuple[Any, Any]]:
         # In the order of their content, so that training does not depend on the file's order.

@@ -7,7 +7,7 @@ import numpy as np
 from unshortcut._errors import UnshortcutError
 from unshortcut.data import Dataset, Pairs
 from unshortcut.data.dataset import TEST, TRAIN, VAL
-from unshortcut.methods.options import Options
+from unshortcut.methods.settings import LearnerSettings
 from unshortcut.methods.weighted import fit_balanced
 from unshortcut.pairs.edits.base import CutOutEdit
 from unshortcut.pairs.source import MadePairs, PairBatch
@@ -89,6 +89,6 @@ def _cut_out_warning(prepared: Prepared, edit: CutOutEdit, batch: PairBatch) -> 
 
 
 def _balanced_accuracy(problem: Problem) -> float:
-    scores = fit_balanced(problem, Options(alpha=(1e-2, 1e-3, 1e-4))).held_out
+    scores = fit_balanced(problem, LearnerSettings(alpha=(1e-2, 1e-3, 1e-4))).held_out
     assert scores is not None
     return float(equalise(problem.y, None, problem.weight) @ (scores.argmax(axis=1) == problem.y))

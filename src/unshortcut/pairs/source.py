@@ -73,6 +73,10 @@ class PairSource(ABC):
     def encode(self, batch: PairBatch, encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
         """The features of the first sides and of the second."""
 
+    @abstractmethod
+    def second_sides(self, batch: PairBatch, some: np.ndarray) -> Inputs:
+        """The second sides of these pairs, for a model that takes inputs and not features."""
+
     def describe(self, batch: PairBatch) -> str | None:
         """What was made, as a sentence without its full stop."""
         return None
@@ -103,17 +107,3 @@ class MadePairs:
     @property
     def notes(self) -> list[str]:
         return [f"{note}." for batch in self.batches if (note := batch.source.describe(batch))]
-
-    # OLD>
-    source = rows
-    kind = property(lambda s: np.array([b.source.name for b in s.batches for _ in b.keys], object))
-    lenders = property(lambda s: next(b.donors for b in s.batches if b.source.name == "background"))
-
-    def __len__(self):
-        return len(self.a)
-
-    def examples(self, indices):
-        places = [(batch, i) for batch in self.batches for i in range(len(batch))]
-        return [places[index][0].pair(places[index][1])[::1] for index in indices]
-
-    # <OLD

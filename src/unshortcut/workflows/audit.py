@@ -1,50 +1,36 @@
-"""The steps of an audit, in order."""
+"""From the arguments of `audit` to the checks, and from their report to files."""
 
-import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from unshortcut._errors import UnshortcutError, UnshortcutWarning
-from unshortcut._files import PathLike, check_writable
+from unshortcut._errors import UnshortcutError
+from unshortcut._files import PathLike
 from unshortcut._result import say
-from unshortcut.auditing.case import Case, Lead, rate
-from unshortcut.auditing.columns import find_columns
-from unshortcut.auditing.drift import describe_drift
-from unshortcut.auditing.edit_tests import IMAGE_TESTS, edit_leads, given_test, made_tests
-from unshortcut.auditing.groups import attribute_findings
-from unshortcut.auditing.marks import find_mark
-from unshortcut.auditing.mistakes import explain_mistakes
+from unshortcut.auditing.check import Context, Request
+from unshortcut.auditing.checks.edit_tests import DEFAULT_IMAGE_EDITS
+from unshortcut.auditing.plain import PlainModel
+from unshortcut.auditing.report import run_checks
 from unshortcut.auditing.result import Audit
-from unshortcut.auditing.strongest import row_scores, strongest_feature
-from unshortcut.auditing.subject import Subject, examine
-from unshortcut.auditing.terms import find_terms
-from unshortcut.auditing.trouble import find_trouble
-from unshortcut.auditing.verdict import conclude, fit_command
+from unshortcut.auditing.user_model import as_user_model, open_saved_model
+from unshortcut.auditing.verdict import fit_command
 from unshortcut.data import Dataset, check_table_path, read_dataset, write_table
 from unshortcut.data.dataset import TEST, TRAIN, VAL
 from unshortcut.data.summary import describe
-from unshortcut.datamodels.estimator import Datamodels
-from unshortcut.encoders.base import Encoder
-from unshortcut.methods.fsr.weights import strongest_feature_margins
-from unshortcut.pairs.edits import make_pairs
-from unshortcut.pairs.plan import Edits, PairPlan, Swaps, plan_pairs
-from unshortcut.prepared import with_weak_view
-from unshortcut.specs import Hardware, Roles
-from unshortcut.workflows.prepare import (
-    Names,
+from unshortcut.pairs import plan_pairs
+from unshortcut.specs import EncoderSpec, Hardware, PairSpec, Roles, changed_flags, with_flags
+from unshortcut.workflows.steps import (
     check_two_classes,
-    head_scale,
-    make_roles,
+    hide_attributes,
     prepare,
+    protect_inputs,
     read_training_data,
 )
 
 
+@with_flags(without=("task", "like"))
 def audit(
     data: Any,
     *,
@@ -52,25 +38,11 @@ def audit(
     model: Any = None,
     new: Any = None,
     scores: PathLike | None = None,
-    label: Names = None,
-    attribute: Names = None,
+    roles: Roles,
     no_attribute: bool = False,
-    split: str | None = None,
-    unit: str | None = None,
-    input: str | None = None,
-    drop: Names = None,
-    no_header: bool = False,
-    skip_bad: bool = False,
-    pairs: Any = None,
-    pair_id: str | None = None,
-    ignore: Edits = None,
-    swap: Swaps = None,
-    n_pairs: int = 400,
-    encoder: str | Callable | None = None,
-    image_size: int | None = None,
-    scale: str = "auto",
-    device: str = "auto",
-    ray: str | None = None,
+    pairing: PairSpec,
+    features: EncoderSpec,
+    hardware: Hardware,
     seed: int = 0,
 ) -> Audit:
     """Find what a plain model leans on. The keywords are the flags of `unshortcut audit`.
@@ -85,80 +57,26 @@ def audit(
         The findings, among them `verdict`, `shortcut_found` and `command`. It prints as the
         summary, shows as the page in a notebook, and has `scores`, `html` and `save(path)`.
     """
-    for path in (output, scores):
-        if path is not None:
-            check_writable(path, inputs=(data, model, new, swap, pairs))
-    if output is not None and Path(output).suffix.lower() not in ("", ".html", ".htm"):
-        raise UnshortcutError(f"The audit is an HTML page: end {output} in .html.")
-    if scores is not None:
-        check_table_path(scores)
-    hardware = Hardware(device, ray)
-    subject = None if model is None else Subject.of(model, encoder, hardware)
-    schema = subject.parts.schema if subject and subject.parts else None
-    if schema and not schema.classes:
-        raise UnshortcutError("The audit is for classifiers. For a regression model, run evaluate.")
-    roles = make_roles(
-        label=label, attribute=attribute, split=split, unit=unit, input=input, drop=drop,
-        pair_id=pair_id if pairs is None else None, no_header=no_header, skip_bad=skip_bad,
-    )  # fmt: skip
-    dataset = read_training_data(
-        data, roles, no_attribute=no_attribute, pair_id=pair_id, like=schema
-    )
+    protect_inputs([output, scores], data, model, new, pairing, features)
+    _check_formats(output, scores)
+    saved = open_saved_model(model, features.encoder, hardware)
+    dataset = read_training_data(data, roles, pairing, like=saved.schema if saved else None)
+    dataset = hide_attributes(dataset) if no_attribute else dataset
     say(*describe(dataset))
     check_two_classes(dataset)
-    unlabelled = None
-    if new is not None:
-        unlabelled = read_dataset(
-            new, Roles(skip_bad=skip_bad), like=dataset.schema, need_labels=False
-        )
-    edits = IMAGE_TESTS if ignore is None and dataset.schema.kind == "image" else ignore
-    plan = plan_pairs(
-        dataset, pairs=pairs, pair_id=pair_id, ignore=edits, swap=swap, n_pairs=n_pairs
-    )
-    ready = _frozen_encoder(subject)
-    prepared = prepare(
-        dataset,
-        encoder=encoder,
-        image_size=image_size,
-        scale=scale,
-        hardware=hardware,
-        seed=seed,
-        ready=ready,
-    )
-    say(f"Features: {prepared.encoder.describe()}")
+    request = _request(dataset, roles, pairing, saved or model, new, seed, hardware)
+    protect_inputs([output, scores], dataset, request.new)
 
-    case = Case(prepared, head_scale(dataset, scale))
-    margins = strongest_feature_margins(with_weak_view(prepared, hardware), case.scale)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UnshortcutWarning)  # the steps' own doubts are not findings
-        findings, leads, influence = _investigate(
-            case, dataset, margins, plan, hardware, asked=ignore is not None
-        )
-        findings["model"] = subject and examine(subject, case, dataset, plan, seed, hardware)
-        findings["new"] = None
-        if unlabelled is not None:
-            answers = subject.decide(unlabelled.inputs, dataset.schema) if subject else None
-            findings["new"] = describe_drift(case, unlabelled, answers, _names(findings["columns"]))
-    flags: dict[str, Any] = {
-        "no_attribute": no_attribute,
-        "pairs": pairs,
-        "pair_id": pair_id,
-        "swap": swap,
-    }
-    flags |= {
-        "encoder": encoder,
-        "image_size": image_size,
-        "scale": None if scale == "auto" else scale,
-    }
-    # Without test rows, the advised model could not be evaluated on this data.
-    flags["holdout"] = 0.2 if len(dataset) >= 100 and not dataset.within(VAL, TEST).any() else None
-    given = roles if schema is None else replace(dataset.schema.roles, attribute=roles.attribute)
-    if roles.attribute:  # as the file spells them, which is how the leads name them
-        given = replace(given, attribute=dataset.schema.roles.attribute)
-    table = row_scores(case, margins, influence)
+    encoder = saved.encoder_to_share() if saved else None
+    prepared = prepare(dataset, features, hardware, seed=seed, weak_view=True, encoder=encoder)
+    say(f"Features: {prepared.encoder.describe()}")
+    keywords = _role_keywords(dataset, roles, remembered=saved is not None)
+    keywords |= {"no_attribute": no_attribute, **_fit_keywords(dataset, pairing, features)}
+    context = Context.of_plain_model(request, PlainModel(prepared))
+    result = Audit(run_checks(context, fit_command(data, keywords)))
+
     if isinstance(data, pd.DataFrame) and len(data) == len(dataset):
-        table.index = data.index[dataset.labelled & dataset.within(TRAIN)]
-    result = Audit(conclude(leads, findings, fit_command(data, given, flags)) | findings, table)
+        result.scores.index = data.index[dataset.labelled & dataset.within(TRAIN)]
     if output is not None:
         result.save(output)
     if scores is not None:
@@ -166,83 +84,54 @@ def audit(
     return result
 
 
-def _frozen_encoder(subject: Subject | None) -> Encoder | None:
-    """The model's own encoder, unless it learnt from rows that the plain model must hold out."""
-    if subject is None or subject.parts is None or subject.parts.schema.kind in ("table", "array"):
-        return None
-    encoder = subject.parts.robust.encoder
-    return None if encoder.state().arrays else encoder
+def _check_formats(output: PathLike | None, scores: PathLike | None) -> None:
+    if output is not None and Path(output).suffix.lower() not in ("", ".html", ".htm"):
+        raise UnshortcutError(f"The audit is an HTML page: end {output} in .html.")
+    if scores is not None:
+        check_table_path(scores)
 
 
-def _investigate(
-    case: Case,
+def _request(
     dataset: Dataset,
-    margins: np.ndarray,
-    plan: PairPlan,
+    roles: Roles,
+    pairing: PairSpec,
+    model: Any,
+    new: Any,
+    seed: int,
     hardware: Hardware,
-    *,
-    asked: bool,
-) -> tuple[dict[str, Any], list[Lead], np.ndarray]:
-    """The findings, what they accuse, and each training row's outgoing influence."""
-    kind, problem = dataset.schema.kind, case.prepared.problem
-    trouble, leads = find_trouble(dataset)
-    tests = sorted(_edit_tests(case, plan, hardware), key=lambda test: -test["flips"]["rate"])
-    told = {test["edit"] for test in tests if asked or test["edit"] in ("pairs", "swap")}
-    mark, mark_leads = find_mark(case) if kind == "image" else (None, [])
-    terms, term_leads = find_terms(case) if kind == "text" else ([], [])
-    columns, column_leads = (
-        find_columns(case, margins[case.index]) if kind in ("table", "array") else ([], [])
-    )
+) -> Request:
+    """Read the rest of what the user gave, so that any error comes before the encoding."""
+    if model is not None:
+        model = as_user_model(model, dataset.schema)
+    if new is not None:
+        reading = Roles(skip_bad=roles.skip_bad, encoding=roles.encoding, separator=roles.separator)
+        new = read_dataset(new, reading, like=dataset.schema, need_labels=False)
+    unasked = pairing.ignore is None and dataset.schema.kind == "image"
+    defaults = DEFAULT_IMAGE_EDITS if unasked else ()
+    plan = plan_pairs(dataset, replace(pairing, ignore=defaults or pairing.ignore))
+    return Request(dataset, plan, defaults, model, new, seed, hardware)
 
-    datamodels = _datamodels(case.X, case.y, case.trains)
-    attributes, attribute_leads = attribute_findings(case, datamodels)
-    influence = datamodels.outgoing_influence()
-    del datamodels  # it holds a copy of the features
-    if len(case.index) < len(problem):
-        influence = _datamodels(problem.X, problem.y, problem.trains).outgoing_influence()
 
-    leads += (
-        mark_leads + term_leads + [lead for lead in column_leads if not trouble["leaking_columns"]]
-    )
-    leads += edit_leads(tests, told, 1 - case.right.mean()) + attribute_leads
-    findings = {
-        "data": describe(dataset),
-        "kind": kind,
-        "features": case.encoder.describe(),
-        "plain_accuracy": rate(case.right, case.units),
-        "beats_guessing": case.beats_guessing(),
-        "strongest_feature": strongest_feature(case, margins, _names(columns)),
-        "mark": mark,
-        "terms": terms,
-        "columns": columns,
-        "edit_tests": tests,
-        "attributes": attributes,
-        "mistakes": explain_mistakes(case, _names(columns)),
-        "trouble": trouble,
+def _role_keywords(dataset: Dataset, given: Roles, *, remembered: bool) -> dict[str, object]:
+    """The roles that a fit needs in order to read the data as the audit did."""
+    read = dataset.schema.roles
+    return {
+        **vars(read if remembered else given),
+        # As the file spells them, which is how the leads name them.
+        "attribute": read.attribute if given.attribute else (),
+        "task": None,
+        "encoding": given.encoding,
+        "separator": "tab" if given.separator == "\t" else given.separator,
     }
-    return findings, leads, influence
 
 
-def _datamodels(X: np.ndarray, y: np.ndarray, trains: np.ndarray) -> Datamodels:
-    return Datamodels().fit(X if trains.all() else X[trains], y[trains])
-
-
-def _edit_tests(case: Case, plan: PairPlan, hardware: Hardware) -> list[dict[str, Any]]:
-    tests = [given_test(case, pairs) for pairs in plan.given]
-    if plan.edits or plan.swaps:
-        # The rows that fit would edit, so that it finds their features cached.
-        rows = np.flatnonzero(case.trains)
-        made = make_pairs(
-            case.rows.inputs.take(rows), case.encoder, plan.edits, swaps=plan.swaps,
-            n_pairs=plan.n_pairs, seed=case.prepared.problem.seed, hardware=hardware,
-        )  # fmt: skip
-        source = rows[made.source]
-        after = case.decide_edited(made.b, source)
-        tests += made_tests(
-            made, case.y[rows], case.decided[source], after, case.classes, case.units[rows]
-        )
-    return tests
-
-
-def _names(columns: list[dict[str, Any]]) -> list[str]:
-    return [column["column"] for column in columns]
+def _fit_keywords(dataset: Dataset, pairing: PairSpec, features: EncoderSpec) -> dict[str, object]:
+    # Without test rows, the advised model could not be evaluated on this data.
+    needs_holdout = len(dataset) >= 100 and not dataset.within(VAL, TEST).any()
+    return {
+        "pairs": pairing.pairs,
+        "pair_id": pairing.pair_id,
+        "swap": None if pairing.swap is None else [pairing.swap],  # one file, even for many sets
+        **changed_flags(features),
+        "holdout": 0.2 if needs_holdout else None,
+    }

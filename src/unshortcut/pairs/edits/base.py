@@ -10,7 +10,7 @@ from PIL import Image
 from unshortcut._errors import UnshortcutError
 from unshortcut._hashing import hash_bytes, mix
 from unshortcut._progress import progress
-from unshortcut.data import Inputs, open_image, text_inputs
+from unshortcut.data import Inputs, image_inputs, open_image, text_inputs
 from unshortcut.encoders.base import Encoder
 from unshortcut.pairs.source import Materials, PairBatch, PairSource
 
@@ -24,10 +24,14 @@ class Edit(PairSource):
     def encode(self, batch: PairBatch, encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
         originals = encoder.encode(batch.first)
         if batch.first.kind == "text":
-            return originals, encoder.encode(text_inputs(map(batch.second, range(len(batch)))))
+            return originals, encoder.encode(self.second_sides(batch, np.arange(len(batch))))
         return originals, encoder.encode_images(
             f"Encoding {self.name} pairs", batch.keys, batch.second
         )
+
+    def second_sides(self, batch: PairBatch, some: np.ndarray) -> Inputs:
+        as_inputs = text_inputs if batch.first.kind == "text" else image_inputs
+        return as_inputs(map(batch.second, some))
 
     def describe(self, batch: PairBatch) -> str:
         n_inputs = len(np.unique(batch.first.hashes))

@@ -1,0 +1,27 @@
+"""The checks of an audit. A new one is a file here, and a line in `CHECKS`."""
+
+from unshortcut.auditing.check import Check
+from unshortcut.auditing.checks.attributes import AttributeCheck
+from unshortcut.auditing.checks.columns import ColumnCheck
+from unshortcut.auditing.checks.data_faults import DataFaultCheck
+from unshortcut.auditing.checks.drift import DriftCheck
+from unshortcut.auditing.checks.edit_tests import EditCheck
+from unshortcut.auditing.checks.marks import MarkCheck
+from unshortcut.auditing.checks.mistakes import MistakeCheck
+from unshortcut.auditing.checks.model import ModelCheck
+from unshortcut.auditing.checks.strongest import StrongestFeatureCheck
+from unshortcut.auditing.checks.terms import TermCheck
+
+# In the order of the page, the summary and the leads.
+CHECKS: list[type[Check]] = [
+    ModelCheck,
+    DriftCheck,
+    MarkCheck,
+    TermCheck,
+    StrongestFeatureCheck,
+    ColumnCheck,
+    EditCheck,
+    AttributeCheck,
+    MistakeCheck,
+    DataFaultCheck,
+]

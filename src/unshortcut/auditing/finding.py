@@ -1,0 +1,136 @@
+"""What a check gives back. The JSON, the summary and the page are all made from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from unshortcut import metrics
+from unshortcut._text import percent
+from unshortcut.data import Dataset, open_image
+
+THUMBNAIL = 112
+_EXCERPT = 280
+_CELLS = 6
+
+
+def not_in_json(**options: Any) -> Any:
+    """A dataclass field that JSON leaves out, such as a picture."""
+    return field(metadata={"json": "never"}, **options)
+
+
+def if_measured() -> Any:
+    """A dataclass field that JSON leaves out while it is None."""
+    return field(default=None, metadata={"json": "if measured"})
+
+
+def as_json(value: Any) -> Any:
+    """Dataclasses as dicts, at any depth. A field's name is its JSON key."""
+    if isinstance(value, list | tuple):
+        return [as_json(item) for item in value]
+    if not is_dataclass(value):
+        return value
+    members = ((f.name, getattr(value, f.name), f.metadata.get("json")) for f in fields(value))
+    return {
+        name: as_json(member)
+        for name, member, when in members
+        if when is None or (when == "if measured" and member is not None)
+    }
+
+
+@dataclass(frozen=True)
+class Lead:
+    """Something that the model was shown to lean on.
+
+    It is a "shortcut" only if it plainly must not matter, or the user said so. Otherwise it is a
+    "suspect": the evidence cannot tell it from the real signal.
+    """
+
+    level: Literal["shortcut", "suspect"]
+    kind: str
+    what: str  # completes "The model leans on ..."
+    evidence: str
+    flags: tuple[str, ...]  # of the fit that would remove it
+    caveat: str = ""
+
+
+@dataclass(frozen=True)
+class Rate:
+    """A share of `n` rows, with its 95% interval."""
+
+    rate: float
+    interval: tuple[float, float]
+    n: int
+
+    @classmethod
+    def of(cls, hits: np.ndarray, units: np.ndarray | None = None) -> "Rate":
+        return cls(hits.mean(), metrics.proportion_interval(hits, units), len(hits))
+
+    @property
+    def low(self) -> float:
+        return self.interval[0]
+
+    @property
+    def high(self) -> float:
+        return self.interval[1]
+
+    def __str__(self) -> str:
+        return percent(self.rate, self.interval)
+
+
+@dataclass(frozen=True)
+class Example:
+    """A row, with what the page shows of it: a thumbnail, an excerpt, or some cells by name."""
+
+    name: str
+    label: Any
+    shown: Any = not_in_json()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """A subclass adds what was measured as fields, which become its JSON.
+
+    The default template shows `title`, `lines` and `pictures`. Another gets it as `finding`.
+    """
+
+    leads: Sequence[Lead] = not_in_json(default=())
+    pictures: Sequence[Example] = not_in_json(default=())
+
+    title: ClassVar[str]
+    template: ClassVar[str] = "finding.html"  # in templates/checks
+    leads_come_first: ClassVar[bool] = False
+
+    def json(self) -> Any:
+        return as_json(self)
+
+    def lines(self) -> list[str]:
+        """Sentences for the summary's list of facts."""
+        return []
+
+    def paragraph(self) -> list[str]:
+        """Lines, such as a table's, that stand apart in the summary."""
+        return []
+
+
+def example(rows: Dataset, row: int, columns: Sequence[str] = ()) -> Example:
+    """`columns` are the cells to show of a table or an array."""
+    inputs, label = rows.inputs, rows.y[row]
+    shown: Any
+    if inputs.kind == "image":
+        shown = open_image(inputs.values[row], THUMBNAIL)
+    elif inputs.kind == "text":
+        shown = excerpt(inputs.values[row])
+    elif inputs.kind == "table":
+        cells = inputs.values.iloc[row]
+        shown = {name: cells[name] for name in list(columns or cells.index)[:_CELLS]}
+    else:  # an array's columns are called "feature 0", "feature 1", ...
+        shown = {name: float(inputs.values[row, int(name.split()[1])]) for name in columns[:_CELLS]}
+    return Example(rows.names[row], rows.schema.classes[label] if label >= 0 else None, shown)
+
+
+def excerpt(text: str, around: int = 0) -> str:
+    start = max(0, around - _EXCERPT // 2)
+    end = start + _EXCERPT
+    return "…" * (start > 0) + text[start:end] + "…" * (end < len(text))
