@@ -21,11 +21,12 @@ EXPECTED = np.arange(N)[:, None] + np.arange(200.0)
 RUN_ELSEWHERE = "from tests.encoders.test_cache import *; assert (run()[0] == EXPECTED).all()"
 
 
-def run(features=EXPECTED):
+def run(features=EXPECTED, before_batch=len):
     """The features, and how many rows had to be computed."""
     computed = []
 
     def runner(rows):
+        before_batch(computed)
         computed.extend(rows)
         return features[rows]
 
@@ -104,11 +105,11 @@ def test_features_that_are_not_finite_are_refused_and_not_kept():
 
 def test_content_size_and_precision_key_the_cache_and_names_do_not(tmp_path, monkeypatch):
     folder, paths = tiny.timm_folder(tmp_path / "net")[0], tiny.picture_files(tmp_path / "a", 4)
-    counts = tiny.count_encoded(monkeypatch)
 
     def computed(paths, size=32):
-        counts.clear()
-        image_encoder(folder, size, Hardware("cpu")).encode(image_inputs(paths))
+        encoder = image_encoder(folder, size, Hardware("cpu"))
+        counts = tiny.count_encoded(encoder)
+        encoder.encode(image_inputs(paths))
         return sum(counts)
 
     assert computed(paths) == 4
@@ -120,21 +121,14 @@ def test_content_size_and_precision_key_the_cache_and_names_do_not(tmp_path, mon
     assert computed(paths) == 4
 
 
-def test_a_killed_run_resumes_from_its_finished_batches(tmp_path, monkeypatch):
-    folder, paths = tiny.timm_folder(tmp_path / "net")[0], tiny.picture_files(tmp_path, 24)
+def test_a_killed_run_resumes_from_its_finished_batches(request):
     script = (
-        "import sys; from unshortcut.encoders import *; from unshortcut.data.images import *\n"
-        "encoder, batches = image_encoder(sys.argv[1], 224, Hardware('cpu')), iter([0, 0, 1])\n"
-        "wait = lambda *_: print('third', flush=True) or input() if next(batches) else None\n"
-        "encoder.runner.network.register_forward_hook(wait)\n"
-        "encoder.encode(image_inputs(sys.argv[2:]))"
+        "from tests.encoders.test_cache import *\n"
+        "run(before_batch=lambda done: len(done) == 14 and input('two batches\\n'))"
     )
-    command = [sys.executable, "-c", script, folder, *paths]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        assert process.stdout.readline().strip() == b"third"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": request.config.rootpath}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as process:
+        assert process.stdout.readline().strip() == b"two batches"
         process.kill()
-    encoder, counts = image_encoder(folder, 224, Hardware("cpu")), tiny.count_encoded(monkeypatch)
-    resumed = encoder.encode(image_inputs(paths))
-    assert sum(counts) == 8
-    monkeypatch.setenv("UNSHORTCUT_CACHE", str(tmp_path / "other"))
-    np.testing.assert_allclose(resumed, encoder.encode(image_inputs(paths)), atol=1e-5)
+    features, computed = run()
+    assert computed == N - 14 and (features == EXPECTED).all()

@@ -93,7 +93,7 @@ def test_a_row_does_not_depend_on_its_batch_and_repeats_are_encoded_once(tmp_pat
     encoder = image_encoder(tiny.timm_folder(tmp_path / "net")[0], 32, CPU)
     alone = np.concatenate([encoder.encode(INPUTS.take([row])) for row in range(5)])
     monkeypatch.setenv("UNSHORTCUT_CACHE", str(tmp_path / "other"))
-    counts, rows = tiny.count_encoded(monkeypatch), np.array([3, 0, 3, 4, 1, 2, 0])
+    counts, rows = tiny.count_encoded(encoder), np.array([3, 0, 3, 4, 1, 2, 0])
     np.testing.assert_allclose(encoder.encode(INPUTS.take(rows)), alone[rows], atol=1e-5)
     assert sum(counts) == 5
     assert encoder.encode(INPUTS.take(rows[:0])).shape == (0, alone.shape[1])

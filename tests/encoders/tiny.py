@@ -98,14 +98,10 @@ def in_hub_cache(folder, root, monkeypatch, digit="0"):
     return shutil.copytree(folder, repository / "snapshots" / (digit * 40))
 
 
-def count_encoded(monkeypatch):
-    """A list that grows by the size of each batch that an image network really runs on."""
-    from unshortcut.encoders.image_network import ImageRunner
-
-    sizes, run = [], ImageRunner.__call__
-    monkeypatch.setattr(
-        ImageRunner, "__call__", lambda self, batch: sizes.append(len(batch)) or run(self, batch)
-    )
+def count_encoded(encoder):
+    """A list that grows by the size of each batch that the encoder's network really runs on."""
+    sizes = []
+    encoder.runner.network.register_forward_pre_hook(lambda _, given: sizes.append(len(given[0])))
     return sizes
 
 
