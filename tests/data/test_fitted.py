@@ -168,3 +168,9 @@ def test_the_first_row_of_a_real_export_alone(shared, many, one):
     folder = shared.parent / "faults"
     whole = read_dataset(folder / f"{many}.csv", need_labels=False)
     assert later(folder / f"{one}.csv", whole.schema).hashes[0] == whole.inputs.hashes[0]
+
+
+def test_a_last_row_with_only_its_text_is_no_footer(tmp_path):
+    like = read_dataset(pd.DataFrame({"text": ["a", "b"], "y": [0, 1]}), Roles(input="text")).schema
+    path = write(tmp_path, "text,a,b,y\none,1,2,0\ntwo,1,2,1\nthe last one,,,")
+    assert list(later(path, like).values) == ["one", "two", "the last one"]

@@ -66,6 +66,7 @@ AWKWARD = {
     "details": "Instrument,XR-2\nDate,2024-01-31\n# a comment, with a comma\n" + CLEAN,
     "separator line": "sep=;\n" + FRAME.to_csv(index=False, sep=";"),
     "units": f"{HEADER}\nyears,EUR,mg,,,,\n{BODY}",
+    "no units": f"{HEADER}\n-,-,-,,,,\n{BODY}",
     "empty rows": CLEAN.replace("well\n", "well\n\n,,,,,,\n  \n"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "footer": CLEAN + "Total,1,2,,,,\nSource: the clinic\n",

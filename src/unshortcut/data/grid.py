@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice, pairwise
 
@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from unshortcut._errors import UnshortcutError, listing, warn
-from unshortcut.data.cells import Column, decimal_mark, parse_number
+from unshortcut.data.cells import Column, decimal_mark, is_missing, parse_number
 from unshortcut.data.dataset import Schema, object_array
 from unshortcut.data.images import IMAGE_SUFFIXES
 from unshortcut.data.table import Table, name_key, unique_names
@@ -47,13 +47,19 @@ def grid_table(
     )
     first = [[cell.strip() for cell in cells] for _, cells in body]
     width = len(header) or _usual(map(len, first))
+    needed = reach(header) or width
     inputs = {*map(name_key, like.input_columns)} if like and header else set()
-    # Where the first column is all that the model reads, a lone phrase there is a row.
-    remarks = _usual(map(_count, first)) > 1 and not (header and inputs == {name_key(header[0])})
-    fitted = _fit_rows(chain(body, filled), header, width, f"{source}, {word}", skipped, remarks)
+    has_footer = _usual(map(_count, first)) > 1
+
+    def is_remark(cells: list[str]) -> bool:
+        # Where the first column is all that the model reads, the other cells may well be empty.
+        is_input = len(cells) >= width and bool(header) and inputs == {name_key(header[0])}
+        return has_footer and not is_input and _is_remark(cells, needed)
+
+    fitted = _fit_rows(chain(body, filled), header, width, f"{source}, {word}", skipped, is_remark)
     lines, columns = _to_columns(fitted, width, is_sheet)
     is_category = bool(like and header and name_key(header[0]) in map(name_key, like.categorical))
-    while remarks and _ends_in_total(columns, is_category):
+    while has_footer and _ends_in_total(columns, is_category):
         skipped["the footer"].insert(0, lines.pop())
         columns = [column.take(slice(-1)) for column in columns]
 
@@ -175,9 +181,9 @@ def _fit_rows(
     width: int,
     place: str,
     skipped: dict[str, list[int]],
-    remarks: bool,
+    is_remark: Callable[[list[str]], bool],
 ) -> Iterator[Row]:
-    """Rows of exactly `width` cells. With `remarks`, a lone phrase at the end is no row."""
+    """Rows of exactly `width` cells. Remarks at the end are no rows."""
     short: list[int] = []
     held: list[Row] = []  # a footer, unless more data follows
     needed = reach(header) or width
@@ -192,7 +198,7 @@ def _fit_rows(
                 f"{place} {line} has {reach(cells)} cells where the table has {width} columns. "
                 "Put quotes around any cell that holds the separator."
             )
-        elif remarks and _is_remark(cells, needed):
+        elif is_remark(cells):
             held.append((line, cells))
         else:
             for number, row in (*held, (line, cells)):
@@ -272,7 +278,7 @@ def _holds_units(row: list[str], others: list[list[str]]) -> bool:
             return False
         if not is_numeric and cell and cell[0] not in "-[(":
             return False
-        marks += is_numeric and parse_number(cell) is None
+        marks += is_numeric and not is_missing(cell) and cell != "NA"
     return marks > 0
 
 
