@@ -8,7 +8,6 @@ from benchmarks import domains, sets
 from benchmarks.knowledge import result
 from benchmarks.measure import print_table
 from benchmarks.runs import Case, arguments, mean
-from unshortcut.methods.options import Options
 
 TOLD = {
     **dict.fromkeys(("random-subset", "craig", "plain", "balanced"), "nothing"),
@@ -50,7 +49,7 @@ def subset_models(flags):
     def sampled(case, count):
         def compute():
             split = case.split(pairs=False, attribute=False)
-            return case.run("fsr-paper", split, Options(n_models=count))
+            return case.run("fsr-paper", split, n_models=count)
 
         return case.kept("fsr-paper", compute, f"{count} models" if count else "nothing")
 

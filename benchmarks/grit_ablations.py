@@ -6,7 +6,6 @@ from benchmarks import sets
 from benchmarks.grit_tables import default_result, waterbirds_cf
 from benchmarks.measure import print_table
 from benchmarks.runs import Case, arguments, mean, under_rule
-from unshortcut.methods.options import Options
 
 
 def coloured(flags, n_pairs):
@@ -17,8 +16,10 @@ def coloured(flags, n_pairs):
 
 def in_domain(case, method, **settings):
     def compute():
-        options = Options(selection="in-domain", balance=False, **settings)
-        return case.run(method, under_rule(case.rows, case.seed, False), options, budget=False)
+        split = under_rule(case.rows, case.seed, False)
+        return case.run(
+            method, split, budget=False, selection="in-domain", balance=False, **settings
+        )
 
     return case.kept(method, compute, f"ablation {' '.join(map(str, settings.values()))}")
 

@@ -1,6 +1,5 @@
 """The GRIT paper's tables 1 and 5 to 7: every method under in-domain and under oracle selection."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,9 +10,8 @@ from benchmarks.runs import Case, arguments, by_environment, mean, under_rule, w
 from unshortcut.data import read_dataset
 from unshortcut.encoders import make_encoder
 from unshortcut.methods.baselines.trainer import LINEAR_ALPHAS
-from unshortcut.methods.options import Options
-from unshortcut.pairs.edits import make_pairs
-from unshortcut.specs import Roles
+from unshortcut.pairs import make_pairs
+from unshortcut.specs import EncoderSpec, Hardware, Roles
 
 PAPER_RANKS = (2, 6, 12, 24)
 WITHOUT_PAIRS = ("erm", "erm-upweighted", "irm", "rex", "groupdro", "fish", "swad", "lisa")
@@ -27,7 +25,7 @@ def waterbirds_cf(data):
     """Waterbirds, its 240 minority training rows replaced by majority birds on the other ground."""
     rows = sets.waterbirds(data)
     images = read_dataset(data / "waterbirds" / "metadata.csv", Roles(("y",), input="img_filename"))
-    encoder = make_encoder(images.inputs, images.schema)
+    encoder = make_encoder(images.inputs, images.schema, EncoderSpec(), Hardware())
     rng, majority = (
         np.random.default_rng(0),
         (rows.split == sets.TRAIN) & (rows.y == rows.attribute),
@@ -42,7 +40,7 @@ def waterbirds_cf(data):
         made = make_pairs(
             images.inputs.take(birds), encoder, ["background"], like=like, n_pairs=count
         )
-        sources.append(birds[made.source])
+        sources.append(birds[made.rows])
         composites.append(made.b)
     source, edited = np.concatenate(sources), np.concatenate(composites)
     kept = majority | (rows.split != sets.TRAIN)
@@ -64,12 +62,9 @@ def paper_result(case, method, kind, *, oracle, figure):
             rows = domains.with_matched_pairs(rows, case.seed, nearest=kind == "nearest")
         # With the test rows as validation rows, the in-domain rule takes their best accuracy.
         rule = "oracle" if oracle and figure == "worst" else "in-domain"
-        options = Options(selection=rule, balance=False)
-        if method == "grit":
-            options = replace(options, alpha=LINEAR_ALPHAS, rank=PAPER_RANKS)
-        return case.run(
-            method, under_rule(rows, case.seed, oracle), options, budget=method != "grit"
-        )
+        grid = {"alpha": LINEAR_ALPHAS, "rank": PAPER_RANKS} if method == "grit" else {}
+        split = under_rule(rows, case.seed, oracle)
+        return case.run(method, split, selection=rule, balance=False, **grid)
 
     return case.kept(method, compute, f"paper {kind} {'oracle' if oracle else 'in-domain'}")
 
