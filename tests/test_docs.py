@@ -50,7 +50,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     for module in ("timm", "transformers", "onnxruntime"):
         pytest.importorskip(module)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("unshortcut.pairs.edits.plan._MOST_EDITS_OF_ONE_INPUT", 1)  # for speed
+    monkeypatch.setattr("unshortcut.pairs.edits.base._MOST_EDITS_OF_ONE_INPUT", 1)  # for speed
     write_samples(tmp_path)
     if "birds." in "".join(block for _, block in runnable):
         small = {"encoder": "timm/resnet18.a1_in1k", "image_size": 32}

@@ -14,16 +14,39 @@ SMALLEST_JUDGED_GROUP = 10
 _TAIL = 0.025
 
 
-def _by_unit(deviations: np.ndarray, units: np.ndarray | None) -> np.ndarray:
-    if units is None:
-        return deviations
-    return np.bincount(np.unique(units, return_inverse=True)[1], deviations)
+def _unit_indices(units: np.ndarray | None, n_rows: int) -> np.ndarray:
+    return np.arange(n_rows) if units is None else np.unique(units, return_inverse=True)[1]
 
 
-def _variance_of_mean(values: np.ndarray, units: np.ndarray | None) -> tuple[float, int]:
-    """The variance, and the number of units behind it."""
-    sums = _by_unit((values - values.mean()) / len(values), units)
-    return float(sums @ sums * len(sums) / max(len(sums) - 1, 1)), len(sums)
+def _even_units(unit_of: np.ndarray) -> float:
+    """How many units of equal size these are worth (Kish's effective number)."""
+    return len(unit_of) ** 2 / float(np.square(np.bincount(unit_of)).sum())
+
+
+def _deviations(values: np.ndarray, unit_of: np.ndarray) -> np.ndarray:
+    """Each row's part in the error of the mean. Squared sums over units give its variance.
+
+    A large unit pulls the mean towards itself, and so looks closer to it than it is. Bell and
+    McCaffrey's factor undoes that.
+    """
+    share = np.bincount(unit_of)[unit_of] / len(values)
+    return (values - values.mean()) / len(values) / np.sqrt(np.where(share < 1, 1 - share, 1))
+
+
+def _variance_of_mean(values: np.ndarray, unit_of: np.ndarray) -> float:
+    """The larger of two estimates: from the units' own errors, and from a random-effects model.
+
+    The first rests on the few largest units, and the second assumes that size does not matter.
+    """
+    sizes, n = np.bincount(unit_of), len(values)
+    direct = float(np.square(np.bincount(unit_of, _deviations(values, unit_of))).sum())
+    if len(sizes) in (1, n):
+        return direct
+    means = np.bincount(unit_of, values) / sizes
+    within = np.square(values - means[unit_of]).sum() / (n - len(sizes))
+    excess = sizes @ np.square(means - values.mean()) - (len(sizes) - 1) * within
+    between = max(excess, 0) / (n - sizes @ sizes / n)
+    return max(direct, float(within / n + between / _even_units(unit_of)))
 
 
 def _wilson(share: float, n: float) -> Interval:
@@ -35,21 +58,44 @@ def _wilson(share: float, n: float) -> Interval:
 
 def proportion_interval(hits: np.ndarray, units: np.ndarray | None = None) -> Interval:
     """Wilson's interval, at the number of independent rows that the units are worth."""
-    hits = hits.astype(float)
-    share, (variance, n_units) = hits.mean(), _variance_of_mean(hits, units)
+    unit_of = _unit_indices(units, len(hits))
+    share, n_units, fewest = hits.mean(), unit_of.max() + 1, _even_units(unit_of)
     if n_units == len(hits) or not 0 < share < 1 or n_units < 2:
-        return _wilson(share, n_units)
-    worth = min(share * (1 - share) / variance, len(hits)) if variance else len(hits)
+        return _wilson(share, fewest)
+    worth = min(share * (1 - share) / _variance_of_mean(hits.astype(float), unit_of), len(hits))
     # Korn and Graubard's allowance for a variance that few units estimate.
-    return _wilson(share, worth * (stats.norm.isf(_TAIL) / stats.t.isf(_TAIL, n_units - 1)) ** 2)
+    worth *= (stats.norm.isf(_TAIL) / stats.t.isf(_TAIL, n_units - 1)) ** 2
+    return _wilson(share, max(worth, fewest))
 
 
 def mean_interval(values: np.ndarray, units: np.ndarray | None = None) -> Interval | None:
-    variance, n_units = _variance_of_mean(values, units)
-    if n_units < 2:
+    unit_of = _unit_indices(units, len(values))
+    if not unit_of.any():
         return None
-    half = stats.t.isf(_TAIL, n_units - 1) * np.sqrt(variance)
+    half = stats.t.isf(_TAIL, unit_of.max()) * np.sqrt(_variance_of_mean(values, unit_of))
     return float(values.mean() - half), float(values.mean() + half)
+
+
+def group_mean_interval(
+    values: np.ndarray, groups: Sequence[np.ndarray], units: np.ndarray | None = None
+) -> Interval | None:
+    """For the mean of the groups' means. `groups` holds row indices, and may overlap."""
+    unit_of = _unit_indices(units, len(values))
+    sums, variances, freedoms = np.zeros(unit_of.max() + 1), [], []
+    for rows in groups:
+        own = np.unique(unit_of[rows], return_inverse=True)[1]
+        if not own.any():
+            return None
+        deviations = _deviations(values[rows].astype(float), own) / len(groups)
+        sums += np.bincount(unit_of[rows], deviations, len(sums))
+        variances.append(np.square(np.bincount(own, deviations)).sum())
+        freedoms.append(max(_even_units(own) - 1, 1))
+    # Welch and Satterthwaite: the groups that vary most decide how well the variance is known.
+    spread = np.sum(np.square(variances) / freedoms)
+    freedom = min(sum(variances) ** 2 / spread if spread else np.inf, _even_units(unit_of) - 1)
+    mean = np.mean([values[rows].mean() for rows in groups])
+    half = stats.t.isf(_TAIL, max(freedom, 1)) * np.linalg.norm(sums)
+    return float(mean - half), float(mean + half)
 
 
 def rmse_interval(errors: np.ndarray, units: np.ndarray | None = None) -> Interval | None:
@@ -62,28 +108,60 @@ def rmse_interval(errors: np.ndarray, units: np.ndarray | None = None) -> Interv
     return float(np.sqrt(mse) / factor), float(np.sqrt(mse) * factor)
 
 
+def _placements(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
+    """The share of the other class that each row is rightly ranked against (DeLong)."""
+    ranks, placement = stats.rankdata(scores), np.empty(len(scores))
+    placement[positive] = (ranks[positive] - stats.rankdata(scores[positive])) / (~positive).sum()
+    below = (ranks[~positive] - stats.rankdata(scores[~positive])) / positive.sum()
+    placement[~positive] = 1 - below
+    return placement
+
+
+def _area_error(
+    placement: np.ndarray, positive: np.ndarray, units: np.ndarray | None
+) -> tuple[float, float]:
+    """The half-width of the area's interval, and the units that the rarer class is worth."""
+    unit_of, deviations, counts, worth = (
+        _unit_indices(units, len(positive)),
+        placement.copy(),
+        [],
+        [],
+    )
+    for side in (positive, ~positive):
+        own = np.unique(unit_of[side], return_inverse=True)[1]
+        counts.append(own.max() + 1)
+        worth.append(_even_units(own))
+        deviations[side] = _deviations(placement[side], own) * np.sqrt(1 - 1 / counts[-1])
+    if min(counts) < 2:
+        return 0.0, min(worth)
+    error = np.linalg.norm(np.bincount(unit_of, deviations)) / np.sqrt(1 - 1 / min(counts))
+    return float(stats.t.isf(_TAIL, max(min(worth) - 1, 1)) * error), min(worth)
+
+
 def auroc(
     scores: np.ndarray, positive: np.ndarray, units: np.ndarray | None = None
 ) -> tuple[float, Interval] | None:
     """The area under the ROC curve with DeLong's interval, summed by unit; None for one class."""
-    n_positive, n_negative = positive.sum(), (~positive).sum()
-    if not (n_positive and n_negative):
+    if positive.all() or not positive.any():
         return None
-    ranks, placement = stats.rankdata(scores), np.empty(len(scores))
-    placement[positive] = (ranks[positive] - stats.rankdata(scores[positive])) / n_negative
-    placement[~positive] = 1 - (ranks[~positive] - stats.rankdata(scores[~positive])) / n_positive
+    placement = _placements(scores, positive)
     area = float(placement[positive].mean())
-    sums = _by_unit((placement - area) / np.where(positive, n_positive, n_negative), units)
-    draws = min(
-        len(_by_unit(placement[side], None if units is None else units[side]))
-        for side in (positive, ~positive)
-    )
-    if draws < 2 or not 0 < area < 1 or not sums.any():
+    half, draws = _area_error(placement, positive, units)
+    if not (half and 0 < area < 1):
         return area, _wilson(area, draws)
-    error = np.sqrt(sums @ sums * draws / (draws - 1)) / (area * (1 - area))
-    half = stats.t.isf(_TAIL, draws - 1) * error
+    half /= area * (1 - area)
     low, high = stats.logistic.cdf(stats.logistic.ppf(area) + np.array([-half, half]))
     return area, (float(low), float(high))
+
+
+def auroc_difference_interval(
+    ours: np.ndarray, theirs: np.ndarray, positive: np.ndarray, units: np.ndarray | None = None
+) -> Interval | None:
+    """For our area less theirs, on the same rows of both classes."""
+    gain = _placements(ours, positive) - _placements(theirs, positive)
+    half, draws = _area_error(gain, positive, units)
+    middle = float(gain[positive].mean())
+    return (middle - half, middle + half) if draws > 1 else None
 
 
 def threshold_for(scores: np.ndarray, share: float) -> float:
@@ -111,15 +189,11 @@ def compare_worst_groups(
     is better only if there is a group of theirs that every group of ours clearly beats, with the
     error rate shared among the groups that could be their worst. `groups` holds row indices.
     """
-    unit_of = np.arange(len(ours)) if units is None else np.unique(units, return_inverse=True)[1]
-    count = len(groups)
+    unit_of, count = _unit_indices(units, len(ours)), len(groups)
     parts = [(values[rows].astype(float), rows) for values in (ours, theirs) for rows in groups]
     means = np.array([values.mean() for values, _ in parts])
-    draws = np.array([len(np.unique(unit_of[rows])) for _, rows in parts])
-    deviations = [
-        (values - values.mean()) / len(values) * np.sqrt(n / max(n - 1, 1))
-        for (values, _), n in zip(parts, draws, strict=True)
-    ]
+    draws = np.array([_even_units(unit_of[rows]) for _, rows in parts])
+    deviations = [_deviations(values, unit_of[rows]) for values, rows in parts]
     columns = np.repeat(np.arange(len(parts)), [len(rows) for _, rows in parts])
     cells = (unit_of[np.concatenate([rows for _, rows in parts])], columns)
     by_unit = sparse.csc_array((np.concatenate(deviations), cells))

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from unshortcut._errors import UnshortcutError, check_choice
 
 SCALES = ("auto", "global", "columns")
+LABEL_FLAGS = ("label", "attribute", "split", "unit", "drop", "task")  # of no use in predicting
 Returned = TypeVar("Returned")
 
 
@@ -167,6 +168,23 @@ class MethodSpec:
         return {name: given[name] for name in given if name not in ("method", "finetune")}
 
 
+@dataclass(frozen=True)
+class SplitSpec:
+    """Which rows train, and which test, beyond what a split column says."""
+
+    holdout: float | None = flag(
+        None, "SHARE", "Set this share aside as test rows, and evaluate on them.", typed=float
+    )
+    cross_validate: int | None = flag(
+        None, "K", "Repeat the whole fit on K folds, so that every row is tested once.", typed=int
+    )
+    train_on_val: bool = switch("Train on the validation rows too.")
+
+    def __post_init__(self) -> None:
+        if self.holdout is not None and self.cross_validate is not None:
+            raise UnshortcutError("--holdout and --cross-validate both choose test rows. Give one.")
+
+
 def flag_fields(spec: Any) -> list[Field]:
     return [each for each in fields(spec) if each.metadata]
 
@@ -181,7 +199,7 @@ def changed_flags(spec: Any) -> dict[str, Any]:
     return {name: pair[0] for name, pair in values.items() if not is_default(*pair)}
 
 
-SPECS = (Roles, PairSpec, MethodSpec, EncoderSpec, Hardware)
+SPECS = (Roles, PairSpec, MethodSpec, SplitSpec, EncoderSpec, Hardware)
 
 
 def with_flags(

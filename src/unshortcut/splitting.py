@@ -1,38 +1,109 @@
-"""Setting rows aside for testing."""
+"""Setting rows aside for testing: once, or each in turn.
 
+The draw depends on the rows' content, their labels and the seed alone. So fits of one file that
+are told different things about its shortcut are tested on the same rows, and can be compared.
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from unshortcut._errors import UnshortcutError, warn
+from unshortcut.copies import separate_keys
 from unshortcut.data import Dataset
 from unshortcut.data.dataset import TEST, TRAIN
-from unshortcut.prepared import as_problem
-from unshortcut.selection.folds import deal
-from unshortcut.selection.groups import group_indices
+from unshortcut.identity import cell_keys, row_keys, unit_of_rows
+from unshortcut.prepared import take
+from unshortcut.selection.folds import unit_order
+
+_MOST_DRAWS = 200
+_NEAR_ENOUGH = 0.01  # of the share that was asked for
 
 
 def hold_out(dataset: Dataset, share: float, seed: int) -> Dataset:
-    """Mark a share of the labelled training rows as test rows, by content and by whole units."""
-    assert dataset.split is not None
+    """Mark a share of the training rows as test rows, by whole units and evenly over classes."""
     if not 0 < share < 1:
         raise UnshortcutError(f"--holdout is a share between 0 and 1, such as 0.2, not {share}.")
-    if dataset.within(TEST).any():
-        raise UnshortcutError("The data already has test rows. Leave out --holdout.")
-    rows = np.flatnonzero(dataset.labelled & dataset.within(TRAIN))
-    problem = as_problem(dataset.take(rows), np.empty((len(rows), 0)), seed=seed)
-    place = deal(problem.units, group_indices(problem), seed + 1)
-    chosen = np.floor((place + 1) * share) > np.floor(place * share)
+
+    def part_of(place: np.ndarray) -> np.ndarray:
+        return (np.floor((place + 1) * share) > np.floor(place * share)).astype(int)
+
+    parts = _draw(dataset, "--holdout", part_of, np.array([1 - share, share]), seed)
+    chosen = parts[dataset.labelled & dataset.within(TRAIN)] == 1
     if chosen.all() or not chosen.any():
         raise UnshortcutError(
-            f"--holdout {share} of {place.max() + 1} rows or units leaves one side empty. Change "
-            "the share, or leave it out to cross-validate."
+            f"--holdout {share} leaves one side empty, as there are too few rows or units. Change "
+            "the share, or use --cross-validate."
         )
-    if not share / 2 < chosen.mean() < 2 * share:
+    if abs(chosen.mean() - share) > share / 4 + 1 / len(chosen):
         warn(
             f"--holdout {share} set aside {chosen.mean():.0%} of the rows, since units stay whole. "
             "If the unit is a site, make it the --attribute instead."
         )
-    split = dataset.split.copy()
-    split[rows[chosen]] = TEST
-    return replace(dataset, split=split)
+    return _with_test_rows(dataset, parts == 1)
+
+
+def folds_in_turn(dataset: Dataset, n_folds: int, seed: int) -> list[Dataset]:
+    """The data once for each fold, with that fold of its training rows as test rows."""
+    if not isinstance(n_folds, int | np.integer) or n_folds < 2:
+        raise UnshortcutError(f"--cross-validate is a number of folds, 2 or more, not {n_folds}.")
+    n_units = len(np.unique(unit_of_rows(take(dataset, dataset.labelled & dataset.within(TRAIN)))))
+    if n_folds > n_units:
+        raise UnshortcutError(
+            f"--cross-validate {n_folds} needs a row or unit for each fold, and there are only "
+            f"{n_units:,}. Use fewer folds."
+        )
+    shares = np.full(n_folds, 1 / n_folds)
+    parts = _draw(dataset, "--cross-validate", lambda place: place % n_folds, shares, seed)
+    return [_with_test_rows(dataset, parts == fold) for fold in np.unique(parts[parts >= 0])]
+
+
+def _with_test_rows(dataset: Dataset, tested: np.ndarray) -> Dataset:
+    assert dataset.split is not None
+    return replace(dataset, split=np.where(tested, TEST, dataset.split))
+
+
+def _draw(
+    dataset: Dataset,
+    flag: str,
+    part_of: Callable[[np.ndarray], np.ndarray],
+    shares: np.ndarray,
+    seed: int,
+) -> np.ndarray:
+    """Each training row's part, from its unit's place in a shuffled order; -1 for other rows.
+
+    Units of uneven size miss the shares by luck, so the nearest of several shuffles is kept.
+    """
+    if dataset.within(TEST).any():
+        raise UnshortcutError(f"The data already has test rows. Leave out {flag}.")
+    training = dataset.within(TRAIN)
+    rows = take(dataset, training)
+    units, labelled = _role_free_units(rows), rows.labelled
+    strata = rows.schema.task.strata(rows.y[labelled])
+    best, least = np.empty(0, int), np.inf
+    for attempt in range(_MOST_DRAWS):
+        drawn = part_of(unit_order(units[labelled], strata, (seed + 1) * _MOST_DRAWS + attempt))
+        wanted = shares * len(drawn)
+        miss = np.abs(np.bincount(drawn, minlength=len(shares)) - wanted).max()
+        if miss < least:
+            best, least = drawn, miss
+        if miss <= max(1, _NEAR_ENOUGH * wanted.min()):
+            break
+    # An unlabelled row goes with its unit: pairs and edits could learn from it.
+    _, unit_of = np.unique(units, return_inverse=True)
+    by_unit, parts = np.full(unit_of.max() + 1, -1), np.full(len(dataset), -1)
+    by_unit[unit_of[labelled]] = best
+    parts[training] = by_unit[unit_of]
+    return parts
+
+
+def _role_free_units(rows: Dataset) -> np.ndarray:
+    """Units under keys that stay the same when a column turns from an input into an attribute."""
+    keys = row_keys(rows)
+    if rows.inputs.kind == "table":
+        keys = separate_keys(cell_keys(rows), np.zeros(len(rows), bool))
+    _, unit_of = np.unique(unit_of_rows(rows), return_inverse=True)
+    smallest = np.full(unit_of.max() + 1, np.iinfo(np.uint64).max)
+    np.minimum.at(smallest, unit_of, keys)
+    return smallest[unit_of]

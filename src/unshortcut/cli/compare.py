@@ -1,13 +1,27 @@
 """unshortcut compare"""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from unshortcut.cli import common
-from unshortcut.cli.common import option
+from unshortcut.cli import terminal
+from unshortcut.cli.flags import (
+    Data,
+    Json,
+    Seed,
+    flags_of,
+    keywords,
+    option,
+)
+from unshortcut.specs import (
+    EncoderSpec,
+    Hardware,
+    PairSpec,
+    Roles,
+)
 
 
+@flags_of(Roles, PairSpec, EncoderSpec, Hardware)
 def compare(
-    data: common.Data,
+    data: Data,
     methods: Annotated[
         list[str] | None,
         option(
@@ -43,39 +57,17 @@ def compare(
             "sees the test rows (default: each method's own).",
         ),
     ] = None,
-    label: common.Label = None,
-    attribute: common.Attribute = None,
     no_attribute: Annotated[
         bool, option("--no-attribute", None, "Tell no method the attribute; still score by it.")
     ] = False,
-    split: common.Split = None,
-    unit: common.Unit = None,
-    input: common.Input = None,
-    drop: common.Drop = None,
-    task: common.Task = "classification",
-    no_header: common.NoHeader = False,
-    skip_bad: common.SkipBad = False,
-    pairs: common.Pairs = None,
-    pair_id: common.PairId = None,
-    ignore: common.Ignore = None,
-    swap: common.Swap = None,
-    like: common.Like = None,
-    n_pairs: common.NPairs = 400,
-    scale: common.Scale = "auto",
-    encoder: common.Encoder = None,
-    image_size: common.ImageSize = None,
-    device: common.Device = "auto",
-    ray: common.Ray = None,
-    seed: common.Seed = 0,
-    as_json: common.Json = False,
+    seed: Seed = 0,
+    as_json: Json = False,
+    **flags: Any,
 ) -> None:
     """Compare methods on the same splits, with the same tuning budget."""
-    keywords = common.keywords(locals())
-    with common.reporting(stdout_is_data=as_json):
+    arguments = dict(locals())
+    with terminal.reporting(stdout_is_data=as_json):
         from unshortcut.workflows import compare as workflow
 
-        keywords["pairs"] = common.pair_sources(pairs)
-        result = workflow.compare(**keywords)
-        common.print_result(result, as_json)
-        if output and not as_json:
-            print(f"\nWrote {', '.join(output)}.")
+        result = workflow.compare(**keywords(arguments))
+        terminal.show_result(result, as_json, ", ".join(output or ()))

@@ -1,39 +1,37 @@
 """unshortcut embed"""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from unshortcut.cli import common
-from unshortcut.cli.common import option
+from unshortcut.cli import terminal
+from unshortcut.cli.flags import (
+    Data,
+    IdleSeed,
+    Json,
+    flags_of,
+    keywords,
+    option,
+)
+from unshortcut.specs import (
+    EncoderSpec,
+    Hardware,
+    Roles,
+)
 
 
+@flags_of(Roles, EncoderSpec, Hardware)
 def embed(
-    data: common.Data,
+    data: Data,
     output: Annotated[str, option("--output", "NPZ", "The .npz file to write.", "-o")],
-    label: common.Label = None,
-    attribute: common.Attribute = None,
-    split: common.Split = None,
-    unit: common.Unit = None,
-    input: common.Input = None,
-    drop: common.Drop = None,
-    task: common.Task = "classification",
-    no_header: common.NoHeader = False,
-    skip_bad: common.SkipBad = False,
-    encoder: common.Encoder = None,
-    image_size: common.ImageSize = None,
-    scale: common.Scale = "auto",
-    device: common.Device = "auto",
-    ray: common.Ray = None,
-    seed: common.IdleSeed = 0,
-    as_json: common.Json = False,
+    seed: IdleSeed = 0,
+    as_json: Json = False,
+    **flags: Any,
 ) -> None:
     """Write every row's features to an .npz that the other commands read."""
-    keywords = common.keywords(locals(), "seed")
-    with common.reporting(stdout_is_data=as_json):
+    arguments = dict(locals())
+    with terminal.reporting(stdout_is_data=as_json):
         from unshortcut.workflows import embed as workflow
 
-        rows, features = workflow.embed(**keywords)["X"].shape
-        summary = {"output": output, "rows": rows, "features": features}
-        common.print_result(
-            summary if as_json else f"Wrote {rows:,} rows of {features:,} features to {output}.",
-            as_json,
-        )
+        rows, width = workflow.embed(**keywords(arguments, "seed"))["X"].shape
+        summary = {"output": output, "rows": rows, "features": width}
+        text = f"Wrote {rows:,} rows of {width:,} features to {output}."
+        terminal.show_result(summary if as_json else text, as_json)

@@ -1,13 +1,26 @@
 """unshortcut evaluate"""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from unshortcut.cli import common
-from unshortcut.cli.common import option
+from unshortcut.cli import terminal
+from unshortcut.cli.flags import (
+    IdleSeed,
+    Json,
+    MovedEncoder,
+    Positive,
+    flags_of,
+    keywords,
+    option,
+)
+from unshortcut.specs import (
+    Hardware,
+    Roles,
+)
 
 
+@flags_of(Roles, Hardware, without=("drop", "ray"))
 def evaluate(
     model: Annotated[
         str,
@@ -16,14 +29,6 @@ def evaluate(
         ),
     ],
     data: Annotated[str | None, typer.Argument(metavar="DATA", help="Labelled rows.")] = None,
-    label: common.Label = None,
-    attribute: common.Attribute = None,
-    split: common.Split = None,
-    unit: common.Unit = None,
-    input: common.Input = None,
-    task: common.Task = "classification",
-    no_header: common.NoHeader = False,
-    skip_bad: common.SkipBad = False,
     rows: Annotated[
         str | None, option("--rows", "SPLIT", "test (default, if there is one), val, train or all.")
     ] = None,
@@ -34,19 +39,34 @@ def evaluate(
         str | None,
         option("--predictions", "COL", "The labels or scores of the model that you run today."),
     ] = None,
-    positive: common.Positive = None,
+    positive: Positive = None,
     threshold: Annotated[
         float | None,
         option("--threshold", "X", "The score from which --predictions means positive."),
     ] = None,
-    encoder: common.MovedEncoder = None,
-    device: common.Device = "auto",
-    seed: common.IdleSeed = 0,
-    as_json: common.Json = False,
+    fail_under: Annotated[
+        list[str] | None,
+        option(
+            "--fail-under",
+            "KEY=VALUE",
+            "Exit with code 1 if a figure is lower, as in worst_group_accuracy=0.8. Repeatable.",
+        ),
+    ] = None,
+    fail_over: Annotated[
+        list[str] | None,
+        option("--fail-over", "KEY=VALUE", "The same if an error, such as rmse, is higher."),
+    ] = None,
+    encoder: MovedEncoder = None,
+    seed: IdleSeed = 0,
+    as_json: Json = False,
+    **flags: Any,
 ) -> None:
     """Score a model per group, with intervals, beside the plain model."""
-    keywords = common.keywords(locals(), "seed")
-    with common.reporting(stdout_is_data=as_json):
+    arguments = dict(locals())
+    with terminal.reporting(stdout_is_data=as_json):
         from unshortcut.workflows import evaluate as workflow
 
-        common.print_result(workflow.evaluate(**keywords), as_json)
+        result = workflow.evaluate(**keywords(arguments, "seed"))
+        terminal.show_result(result, as_json)
+    if not result.get("passed", True):
+        raise typer.Exit(1)

@@ -2,20 +2,28 @@
 
 from typing import Annotated
 
-from unshortcut.cli import common
-from unshortcut.cli.common import option
+from unshortcut.cli import terminal
+from unshortcut.cli.flags import (
+    IdleSeed,
+    Json,
+    ModelFile,
+    MovedEncoder,
+    keywords,
+    option,
+)
 
 
 def export(
-    model: common.ModelFile,
+    model: ModelFile,
     output: Annotated[str, option("--output", "ONNX", "The .onnx file to write.", "-o")],
-    encoder: common.MovedEncoder = None,
-    seed: common.IdleSeed = 0,
-    as_json: common.Json = False,
+    encoder: MovedEncoder = None,
+    seed: IdleSeed = 0,
+    as_json: Json = False,
 ) -> None:
     """Write an image, array or numeric-table model as one ONNX file."""
-    keywords = common.keywords(locals(), "seed")
-    with common.reporting(stdout_is_data=as_json):
+    arguments = dict(locals())
+    with terminal.reporting(stdout_is_data=as_json):
         from unshortcut.workflows import export as workflow
 
-        common.print_result(workflow.export(**keywords), as_json)
+        result = workflow.export(**keywords(arguments, "seed"))
+        terminal.show_result(result, as_json)

@@ -1,14 +1,31 @@
 """unshortcut predict"""
 
-from typing import Annotated
+import sys
+from typing import Annotated, Any
 
-from unshortcut.cli import common
-from unshortcut.cli.common import option
+from unshortcut._errors import printable
+from unshortcut.cli import terminal
+from unshortcut.cli.flags import (
+    Data,
+    IdleSeed,
+    Json,
+    ModelFile,
+    MovedEncoder,
+    flags_of,
+    keywords,
+    option,
+)
+from unshortcut.specs import (
+    LABEL_FLAGS,
+    Hardware,
+    Roles,
+)
 
 
+@flags_of(Roles, Hardware, without=LABEL_FLAGS)
 def predict(
-    model: common.ModelFile,
-    data: common.Data,
+    model: ModelFile,
+    data: Data,
     output: Annotated[
         str | None,
         option(
@@ -18,25 +35,22 @@ def predict(
             "-o",
         ),
     ] = None,
-    input: common.Input = None,
-    no_header: common.NoHeader = False,
-    skip_bad: common.SkipBad = False,
-    encoder: common.MovedEncoder = None,
-    device: common.Device = "auto",
-    ray: common.Ray = None,
-    seed: common.IdleSeed = 0,
-    as_json: common.Json = False,
+    encoder: MovedEncoder = None,
+    seed: IdleSeed = 0,
+    as_json: Json = False,
+    **flags: Any,
 ) -> None:
     """Answer for new rows."""
-    keywords = common.keywords(locals(), "seed")
-    with common.reporting(stdout_is_data=as_json or output is None):
+    arguments = dict(locals())
+    with terminal.reporting(stdout_is_data=as_json or output is None):
         from unshortcut.data import write_table
         from unshortcut.workflows import predict as workflow
 
-        answers = workflow.predict(**keywords)
+        answers = workflow.predict(**keywords(arguments, "seed"))
         if as_json:
-            common.print_result(answers.to_dict("records"), as_json)
+            terminal.show_json(answers.to_dict("records"))
         elif output is None:
-            print(write_table(answers, None), end="")
+            text = write_table(answers, None) or ""
+            terminal.write(printable(text.replace("\r\n", "\n")) if sys.stdout.isatty() else text)
         else:
-            print(f"Wrote {len(answers):,} predictions to {output}.")
+            terminal.show(f"Wrote {len(answers):,} predictions to {output}.")

@@ -1,19 +1,19 @@
 """The divisions of a data set on which methods are compared, as features."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from unshortcut._errors import UnshortcutError, suggestion, warn
-from unshortcut.comparison.trials import Split
+from unshortcut.comparison.trials import EncodedSplit
 from unshortcut.data import Dataset
 from unshortcut.data.dataset import TEST, TRAIN, VAL
-from unshortcut.pairs.plan import PairPlan, add_pairs
-from unshortcut.prepared import take, unit_of_rows, with_weak_view
-from unshortcut.specs import Hardware
+from unshortcut.fitting.prepare import prepare
+from unshortcut.identity import unit_of_rows
+from unshortcut.pairs import PairPlan, add_pairs
+from unshortcut.prepared import take
+from unshortcut.specs import EncoderSpec, Hardware
 from unshortcut.splitting import hold_out
-from unshortcut.workflows.prepare import prepare
 
 _USUAL_HOLDOUT = 0.2
 
@@ -78,24 +78,23 @@ def _leave_each_out(dataset: Dataset, attribute: str) -> dict[str, Dataset]:
 def encode_split(
     division: Division,
     plan: PairPlan,
+    features: EncoderSpec,
     hardware: Hardware,
-    encoding: dict[str, Any],
     *,
     hide_attributes: bool,
     oracle: bool,
-    view: bool,
-) -> tuple[Split, str]:
+    weak_view: bool,
+) -> tuple[EncodedSplit, str]:
     """The division's features, and a description of them."""
-    dataset, peeked = division.dataset, None
+    dataset, test_among_validation = division.dataset, None
     if hide_attributes:
         dataset = replace(dataset, attributes={})
     if oracle:
         assert dataset.split is not None
         is_test = dataset.within(TEST)
-        peeked = is_test[dataset.labelled]
+        test_among_validation = is_test[dataset.labelled]
         dataset = replace(dataset, split=np.where(is_test, VAL, dataset.split))
-    prepared = prepare(dataset, hardware=hardware, seed=division.seed, **encoding)
-    problem = with_weak_view(prepared, hardware) if view else prepared.problem
-    problem, _ = add_pairs(problem, prepared, plan, hardware)
+    prepared = prepare(dataset, features, hardware, seed=division.seed, weak_view=weak_view)
+    problem, _ = add_pairs(prepared.problem, prepared, plan, hardware)
     test_features = prepared.encoder.encode(division.test_rows().inputs)
-    return Split(problem, test_features, peeked), prepared.encoder.describe()
+    return EncodedSplit(problem, test_features, test_among_validation), prepared.encoder.describe()

@@ -6,25 +6,49 @@ import numpy as np
 import pandas as pd
 
 from unshortcut._errors import listing, warn
+from unshortcut.copies import beyond_chance, match_chances, repeated
 from unshortcut.data.dataset import SPLIT_NAMES, TEST, Dataset
 
 
 @dataclass(frozen=True)
 class Duplicates:
-    """Sets of rows with the same content, each an array of row indices."""
+    """Sets of copies of one row, each an array of row indices."""
 
     two_labels: tuple[np.ndarray, ...]
     across_splits: tuple[np.ndarray, ...]
 
 
-def find_duplicates(dataset: Dataset) -> Duplicates:
+def chances_of_equal_row(dataset: Dataset) -> np.ndarray:
+    """For each row, the chance that an unrelated row equals it: none, for an image or a text."""
+    inputs = dataset.inputs
+    if inputs.kind not in ("table", "array"):
+        return np.zeros(len(inputs))
+    cells = inputs.values
+    if inputs.kind == "table":
+        cells = np.empty(cells.shape, np.float32, order="F")
+        for index, name in enumerate(sorted(inputs.values)):
+            column = inputs.values[name]
+            cells[:, index] = column if column.dtype.kind == "f" else pd.factorize(column)[0]
+    return match_chances(cells, inputs.hashes, dataset.y)
+
+
+def copied_rows(dataset: Dataset) -> np.ndarray:
+    """A mask of the rows that have a copy, as opposed to an equal row that chance explains."""
     keys = dataset.inputs.hashes
+    matched = repeated(keys)
+    if not matched.any():
+        return matched
+    return beyond_chance(keys, matched, len(keys) * chances_of_equal_row(dataset))
+
+
+def find_duplicates(dataset: Dataset) -> Duplicates:
+    keys, copies = dataset.inputs.hashes, copied_rows(dataset)
     labels = (
         np.unique(dataset.y, axis=0, return_inverse=True)[1] if dataset.y.ndim == 2 else dataset.y
     )
     return Duplicates(
-        _disagreeing(keys, labels.ravel(), np.flatnonzero(dataset.labelled)),
-        () if dataset.split is None else _disagreeing(keys, dataset.split, np.arange(len(keys))),
+        _disagreeing(keys, labels.ravel(), np.flatnonzero(dataset.labelled & copies)),
+        () if dataset.split is None else _disagreeing(keys, dataset.split, np.flatnonzero(copies)),
     )
 
 

@@ -11,9 +11,10 @@ from unshortcut._errors import UnshortcutError, warn
 from unshortcut.data import match_labels
 from unshortcut.metrics import threshold_for
 from unshortcut.model.model import Threshold, log_odds
-from unshortcut.problem import Fit
+from unshortcut.problem import FitResult
 
 _GOALS = ("sensitivity", "specificity", "probability")
+_POSITIVE_NAMES = ("1", "true", "t", "yes", "y", "positive", "pos")
 _ENOUGH_ROWS = 30
 
 
@@ -41,6 +42,17 @@ def positive_index(positive: Any, classes: Sequence[Any]) -> int | None:
     return index
 
 
+def assume_positive(classes: Sequence[Any], use: str) -> int:
+    """The second of two classes, with a warning unless its name says that it is the positive."""
+    names = [str(name).casefold().removesuffix(".0") for name in classes]
+    if names[1] not in _POSITIVE_NAMES or names[0] in _POSITIVE_NAMES:
+        warn(
+            f"{use} the class {classes[1]}, only because it sorts after {classes[0]}. Name the "
+            f"class that you are looking for with --positive, such as --positive {classes[0]}."
+        )
+    return 1
+
+
 def parse_goal(threshold: str | float | None, classes: Sequence[Any]) -> Goal | None:
     if threshold is None:
         return None
@@ -64,7 +76,7 @@ def _need_two_classes(flag: str, classes: Sequence[Any]) -> None:
         raise UnshortcutError(f"{flag} is for two classes, and {found}. Leave it out.")
 
 
-def set_threshold(goal: Goal, fit: Fit, y: np.ndarray, positive: int) -> Threshold:
+def set_threshold(goal: Goal, fit: FitResult, y: np.ndarray, positive: int) -> Threshold:
     if goal.measure == "probability":
         return Threshold(positive, float(logit(goal.value)))
     scores = np.full(len(y), np.nan) if fit.held_out is None else log_odds(fit.held_out, positive)

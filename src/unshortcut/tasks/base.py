@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from unshortcut.tasks.scoring import Answers, Difference, Figures, ScoredRows
+
 
 @dataclass(frozen=True)
 class Task(ABC):
@@ -15,6 +17,9 @@ class Task(ABC):
     name: ClassVar[str]
     measure: ClassVar[str]  # the JSON key of the headline figure
     higher_is_better: ClassVar[bool]
+    summary_keys: ClassVar[
+        tuple[str, ...]
+    ]  # of `figures`, for a short table; the worst group first
 
     @abstractmethod
     def labelled(self, y: np.ndarray) -> np.ndarray:
@@ -43,6 +48,22 @@ class Task(ABC):
     @abstractmethod
     def columns(self, scores: np.ndarray, answers: np.ndarray) -> dict[str, np.ndarray]:
         """The columns that `predict` writes."""
+
+    @abstractmethod
+    def figures(self, answers: Answers, rows: ScoredRows) -> Figures:
+        """What `evaluate` reports of one model, overall and for each group, as JSON."""
+
+    @abstractmethod
+    def trade(self, ours: Answers, theirs: Answers, rows: ScoredRows) -> list[Difference]:
+        """The main figures of two models on the same rows, the worst group first."""
+
+    @abstractmethod
+    def beats_chance(self, answers: Answers, rows: ScoredRows) -> bool:
+        """Whether the answers are clearly better than any that ignore the inputs."""
+
+    @abstractmethod
+    def tables(self, models: dict[str, Figures]) -> list[str]:
+        """The figures of these named models as text, the main table first."""
 
     def score(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray | None = None) -> float:
         """The headline figure of a head's scores."""

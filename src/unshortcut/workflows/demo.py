@@ -10,7 +10,7 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from unshortcut._errors import UnshortcutWarning
-from unshortcut._files import PathLike
+from unshortcut._files import PathLike, check_outputs
 from unshortcut._result import Result, quietly
 from unshortcut.datasets import Planted
 from unshortcut.workflows.audit import audit
@@ -49,6 +49,7 @@ def demo(*, output: PathLike | None = None, seed: int = 0) -> Result:
 
     `output` also writes the audit of the same images, as an HTML page.
     """
+    check_outputs(output)
     digits = tinted_digits(seed)
 
     def flat(images: np.ndarray) -> np.ndarray:

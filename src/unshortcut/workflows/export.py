@@ -3,11 +3,13 @@
 from typing import Any
 
 from unshortcut._errors import listing
-from unshortcut._files import PathLike, atomic_write, check_writable
+from unshortcut._files import PathLike, atomic_write
 from unshortcut._result import Result, say
+from unshortcut.fitting.prepare import protect_inputs
 from unshortcut.model.model import Model
 from unshortcut.model.onnx_export import to_onnx
 from unshortcut.model.storage import open_contents
+from unshortcut.specs import EncoderSpec
 
 
 def export(model: Model | PathLike, output: PathLike, *, encoder: str | None = None) -> Result:
@@ -23,7 +25,7 @@ def export(model: Model | PathLike, output: PathLike, *, encoder: str | None = N
     dict
         `output`, `bytes`, the graph's `inputs` and `outputs`, and the file's `metadata`.
     """
-    check_writable(output, inputs=(model,))
+    protect_inputs(output, model, EncoderSpec(encoder))
     parts = open_contents(model, encoder=encoder)
     say(f"Model: {parts.card['method']} on {parts.robust.encoder.describe()}")
     exported = to_onnx(parts)

@@ -1,84 +1,44 @@
 """`fit`: from the user's data, and what they know of its shortcut, to a model."""
 
-import os
-from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from unshortcut._errors import UnshortcutError, check_choice, warn
-from unshortcut._files import PathLike, check_writable
+from unshortcut._errors import UnshortcutError
+from unshortcut._files import PathLike
+from unshortcut._launcher import is_main_process
 from unshortcut._result import say
-from unshortcut.data.dataset import TRAIN, VAL
 from unshortcut.data.summary import describe
-from unshortcut.encoders.base import Encoder
-from unshortcut.evaluation.scoring import Scorer
-from unshortcut.evaluation.thresholds import parse_goal, positive_index, set_threshold
-from unshortcut.methods.options import Options
-from unshortcut.model.model import Model, ModelContents, Predictor
-from unshortcut.pairs.plan import Edits, Swaps, plan_pairs
-from unshortcut.problem import Fit
-from unshortcut.specs import SCALES, Hardware
-from unshortcut.splitting import hold_out
-from unshortcut.units import unit_keys
-from unshortcut.workflows.card import make_card
-from unshortcut.workflows.evaluate import choose_rows, evaluation
-from unshortcut.workflows.prepare import (
-    Names,
-    check_two_classes,
-    head_scale,
-    make_roles,
-    read_training_data,
+from unshortcut.evaluation.thresholds import assume_positive, parse_goal, positive_index
+from unshortcut.fitting.prepare import hide_attributes, protect_inputs, read_training_data
+from unshortcut.fitting.procedure import Procedure
+from unshortcut.fitting.testing import cross_validate, evaluate_holdout
+from unshortcut.model.model import Model
+from unshortcut.specs import (
+    EncoderSpec,
+    Hardware,
+    MethodSpec,
+    PairSpec,
+    Roles,
+    SplitSpec,
+    with_flags,
 )
-from unshortcut.workflows.training import Fitted, fit_head, learnable_rows, with_all_classes
-
-_NO_HINT = (
-    "With no pairs, nothing to ignore and no attribute, this is the plain model. To see what it "
-    "leans on, run `unshortcut audit` on the same data."
-)
+from unshortcut.splitting import folds_in_turn, hold_out
 
 
+@with_flags()
 def fit(
     data: Any,
     *,
     output: PathLike | None = None,
-    label: Names = None,
-    attribute: Names = None,
+    roles: Roles,
     no_attribute: bool = False,
-    split: str | None = None,
-    unit: str | None = None,
-    input: str | None = None,
-    drop: Names = None,
-    task: str = "classification",
-    no_header: bool = False,
-    skip_bad: bool = False,
-    pairs: Any = None,
-    pair_id: str | None = None,
-    ignore: Edits = None,
-    swap: Swaps = None,
-    like: Any = None,
-    n_pairs: int = 400,
+    pairing: PairSpec,
     contact_sheet: PathLike | None = None,
-    method: str = "auto",
-    rank: int | None = None,
-    alpha: float | None = None,
-    pair_penalty: float | None = None,
-    kernel: str = "rbf",
-    n_models: int | None = None,
-    scale: str = "auto",
-    holdout: float | None = None,
-    train_on_val: bool = False,
+    chosen: MethodSpec,
+    testing: SplitSpec,
     positive: Any = None,
     threshold: str | float | None = None,
-    encoder: str | Callable | None = None,
-    image_size: int | None = None,
-    finetune: bool = False,
-    epochs: int | None = None,
-    batch_size: int | None = None,
-    learning_rate: float | None = None,
-    device: str = "auto",
-    ray: str | None = None,
+    features: EncoderSpec,
+    hardware: Hardware,
     seed: int = 0,
 ) -> Model:
     """Fit a model that avoids a shortcut, and the plain model beside it.
@@ -96,114 +56,41 @@ def fit(
     >>> bool((model.predict(data.X_test) == data.y_test).mean() > 0.9)
     True
     """
-    for path in (output, contact_sheet):
-        if path is not None:
-            check_writable(
-                path, inputs=(data, swap, *(pairs if isinstance(pairs, tuple | list) else [pairs]))
-            )
-    check_choice("scale", scale, SCALES)
-    options = Options(alpha, rank, pair_penalty, kernel=kernel, n_models=n_models, ray=ray)
-    is_kernel = method == "kernel-grit"
-    _only_with(
-        finetune, "--finetune", epochs=epochs, batch_size=batch_size, learning_rate=learning_rate
-    )
-    _only_with(
-        not (finetune or is_kernel), "a linear head on frozen features", rank=rank, alpha=alpha
-    )
-    _only_with(
-        pair_penalty is None and method != "grit-soft", "a projection, not a penalty", rank=rank
-    )
-    _only_with(is_kernel, "--method kernel-grit", kernel=None if kernel == "rbf" else kernel)
-    _only_with(method == "fsr-paper", "--method fsr-paper", n_models=n_models)
-    _only_with(
-        bool(ignore or swap) and not finetune,
-        "--ignore or --swap, on frozen features",
-        contact_sheet=contact_sheet,
-    )
-    roles = make_roles(
-        label=label, attribute=attribute, split=split, unit=unit, input=input, drop=drop,
-        pair_id=pair_id if pairs is None else None, task=task, no_header=no_header,
-        skip_bad=skip_bad,
-    )  # fmt: skip
-    dataset = read_training_data(data, roles, no_attribute=no_attribute, pair_id=pair_id)
-    if holdout is not None:
-        dataset = hold_out(dataset, holdout, seed)
-    say(*describe(dataset))
-    assert dataset.split is not None
-    validation_rows = int((dataset.labelled & dataset.within(VAL)).sum())
-    if train_on_val:
-        dataset = replace(dataset, split=np.where(dataset.within(VAL), TRAIN, dataset.split))
-    check_two_classes(dataset)
-    classes = dataset.schema.classes
-    goal, positive_class = parse_goal(threshold, classes), positive_index(positive, classes)
-    plan = plan_pairs(
-        dataset, pairs=pairs, pair_id=pair_id, ignore=ignore, swap=swap, like=like, n_pairs=n_pairs
-    )
-    say(*plan.notes)
-    _only_with(
-        bool(plan) or "grit" in method or finetune, "pairs", rank=rank, pair_penalty=pair_penalty
-    )
-
-    learnable, learnt = learnable_rows(dataset)
-    hardware = Hardware(device, ray)
-    if finetune and goal and goal.measure != "probability" and not dataset.within(VAL).any():
+    if contact_sheet is not None and (chosen.finetune or not (pairing.ignore or pairing.swap)):
         raise UnshortcutError(
-            "With --finetune, --threshold is set on validation rows. Mark some in a --split column."
+            "--contact-sheet only applies with --ignore or --swap, on frozen features. Leave it "
+            "out here."
         )
-    if finetune:
-        from unshortcut.deep.finetune import finetune as train_network
-
-        tuned = train_network(
-            learnable, plan, method=method, encoder=encoder, image_size=image_size, epochs=epochs,
-            batch_size=batch_size, learning_rate=learning_rate, pair_penalty=pair_penalty,
-            seed=seed, hardware=hardware,
-        )  # fmt: skip
-        fitted = Fitted(tuned.encoder, tuned.fit, tuned.plain_encoder, tuned.plain_fit)
-    else:
-        options = replace(options, scale=head_scale(dataset, scale))
-        encoding = {"encoder": encoder, "image_size": image_size, "scale": scale, "seed": seed}
-        fitted = fit_head(learnable, plan, method, options, hardware, encoding, contact_sheet)
-
-    def predictor(features: Encoder, fit: Fit) -> Predictor:
-        y, index = learnable.y[learnable.labelled], 1 if positive_class is None else positive_class
-        return Predictor(
-            features,
-            with_all_classes(fit, learnt),
-            set_threshold(goal, fit, y, index) if goal else None,
-        )
-
-    trained = dataset.labelled & dataset.within(TRAIN)
-    if fitted.fit.settings.get("trains_on_validation"):
-        trained |= dataset.labelled & dataset.within(VAL)
-    card = make_card(dataset, fitted.fit, trained, validation_rows, goal, positive_class, seed)
-    if method == "auto" and card["method"] == "plain":
-        card["notes"].append(_NO_HINT)
-    parts = ModelContents(
-        dataset.schema,
-        predictor(fitted.encoder, fitted.fit),
-        predictor(fitted.plain_encoder, fitted.plain_fit),
-        np.unique(dataset.inputs.hashes[trained]),
-        np.unique(unit_keys(np.empty(0) if dataset.unit is None else dataset.unit[trained])),
-        card,
+    protect_inputs([output, contact_sheet], data, pairing, features)
+    dataset = read_training_data(data, roles, pairing)
+    protect_inputs([output, contact_sheet], dataset)
+    if testing.holdout is not None:
+        dataset = hold_out(dataset, testing.holdout, seed)
+    folds = []
+    if testing.cross_validate is not None:
+        folds = folds_in_turn(dataset, testing.cross_validate, seed)
+    say(*describe(hide_attributes(dataset) if no_attribute else dataset))
+    classes = dataset.schema.classes
+    goal, positive = parse_goal(threshold, classes), positive_index(positive, classes)
+    if goal and positive is None:
+        assume_positive(classes, f"--threshold {threshold} is set for")
+    procedure = Procedure(
+        chosen,
+        pairing,
+        features,
+        hardware,
+        seed,
+        positive,
+        goal,
+        testing.train_on_val,
+        no_attribute,
     )
-    for message in fitted.fit.warnings:
-        warn(message)
-    if holdout is not None:
-        test, notes = choose_rows(dataset, parts, "test", keep_seen=False)
-        card["holdout"] = evaluation(Scorer(test, positive_class), parts, None, notes)
-    model = Model(parts)
+    contents = procedure.fit(dataset, contact_sheet)
+    if testing.holdout is not None:
+        contents.card["holdout"] = evaluate_holdout(contents, dataset, positive)
+    if folds:
+        contents.card["holdout"] = cross_validate(procedure, folds, contents)
+    model = Model(contents)
     if output is not None and is_main_process():
         model.save(output)
     return model
-
-
-def is_main_process() -> bool:
-    """Under a distributed launcher every process runs `fit`, and only the first may write."""
-    return os.environ.get("RANK", "0") == "0"
-
-
-def _only_with(allowed: bool, needs: str, **flags: Any) -> None:
-    for name, value in flags.items():
-        if value is not None and not allowed:
-            flag = f"--{name.replace('_', '-')}"
-            raise UnshortcutError(f"{flag} only applies with {needs}. Leave it out here.")

@@ -7,22 +7,21 @@ import numpy as np
 from unshortcut._errors import listing
 from unshortcut._json import to_json
 from unshortcut.data import Dataset
-from unshortcut.data.dataset import TEST
+from unshortcut.data.dataset import TEST, VAL
 from unshortcut.evaluation.thresholds import Goal
-from unshortcut.problem import Fit
+from unshortcut.problem import FitResult
 
 
 def make_card(
     dataset: Dataset,
-    fit: Fit,
+    fit: FitResult,
     trained: np.ndarray,
-    validation_rows: int,
     goal: Goal | None,
     positive: int | None,
     seed: int,
 ) -> dict[str, Any]:
     classes, notes = dataset.schema.classes, list(fit.notes)
-    shares = {}
+    validation_rows, shares = int((dataset.labelled & dataset.within(VAL)).sum()), {}
     if classes:
         counts = np.bincount(dataset.y[trained], minlength=len(classes))
         shares = dict(zip(map(str, classes), counts / counts.sum(), strict=True))
@@ -51,6 +50,7 @@ def make_card(
         "class_shares": shares,
         "balanced": fit.balanced,
         "positive": positive_class,
+        "positive_was_named": positive is not None,
         "threshold": goal and str(goal),
         "settings": fit.settings,
         "diagnostics": fit.diagnostics,

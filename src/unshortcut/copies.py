@@ -1,0 +1,111 @@
+"""Whether equal rows of a table are copies of one case, or two cases that happen to agree.
+
+Two patients can give the same fourteen yes/no answers. Two rows that agree in ten measurements are
+one row written twice. So each row gets the chance that an unrelated row would equal it, and equal
+rows count as copies only where that chance cannot explain them.
+"""
+
+import numpy as np
+import pandas as pd
+
+from unshortcut._hashing import mix
+
+_FALSE_DISCOVERY_RATE = 0.01
+_NEGLIGIBLE = 1e-24
+_USUAL = 3  # times as common as a block's average answer
+_MOST_COLUMNS = 256
+_RANKING_ROWS = 2000
+_MOST_MISLABELLED, _FEWEST_CONFLICTS = 0.1, 5
+
+
+def match_chances(cells: np.ndarray, keys: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """For each row of numbers, the chance that one more row from the same source equals it.
+
+    Columns depend on each other, so they are counted together, in blocks that are as long as the
+    rows can support. Only whole blocks are taken to be independent.
+    """
+    _, first, content, repeats = np.unique(keys, True, True, True)
+    chance, block = np.ones(len(first)), np.zeros(len(first), int)
+    if _labels_conflict(content, y):
+        return chance[content]
+    for column in _most_varied_columns(cells, first):
+        codes, values = pd.factorize(cells[first, column].astype(np.float32), use_na_sentinel=False)
+        longer, combinations = pd.factorize(block * len(values) + codes)
+        if 2 * len(combinations) > len(first):
+            chance *= _block_shares(block, repeats)
+            longer = codes
+        if 2 * len(values) > len(first):
+            chance[np.bincount(codes)[codes] == 1] *= _share_of_scale_used(values)
+        block = longer
+        if chance.max() < _NEGLIGIBLE:
+            break
+    return (chance * _block_shares(block, repeats))[content]
+
+
+def _labels_conflict(content: np.ndarray, y: np.ndarray) -> bool:
+    """Copies share their label. If many equal rows do not, equal rows are different cases."""
+    labels = y.reshape(len(y), -1)
+    known = (labels >= 0 if labels.dtype.kind == "i" else ~np.isnan(labels)).all(axis=1)
+    example = np.zeros((content.max(initial=0) + 1, labels.shape[1]))
+    example[content[known]] = labels[known]
+    conflicts = len(np.unique(content[known & (example[content] != labels).any(axis=1)]))
+    return conflicts >= max(_FEWEST_CONFLICTS, _MOST_MISLABELLED * len(example))
+
+
+def _most_varied_columns(cells: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """In this order, a column comes before those that merely follow from it."""
+    ordered = np.sort(cells[rows[:_RANKING_ROWS]], axis=0)
+    steps = (ordered[1:] > ordered[:-1]).sum(axis=0)
+    return np.argsort(-steps, kind="stable")[:_MOST_COLUMNS]
+
+
+def _block_shares(block: np.ndarray, repeats: np.ndarray) -> np.ndarray:
+    shares = np.bincount(block, repeats) / repeats.sum()
+    # Usual answers, such as no symptom or all of them, tend to be given in every block at once.
+    usual = shares >= min(shares.max(), _USUAL * shares.mean())
+    shares[usual & (np.bincount(block) > 1)] = 1
+    return shares[block]
+
+
+def _share_of_scale_used(values: np.ndarray) -> float:
+    """Near 1 for counts, and near 0 for measurements, whose possible values far outnumber rows."""
+    gaps = np.diff(np.sort(values[np.isfinite(values)]).astype(float))
+    return float(gaps.min() / np.median(gaps)) if len(gaps) else 1.0
+
+
+def beyond_chance(keys: np.ndarray, matched: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Which matched rows are copies, given the matches that chance is `expected` to give each.
+
+    Every distinct row had its opportunity to match, so the Benjamini-Hochberg rule judges them
+    together: a few matches among many rows need stronger evidence than many do.
+    """
+    _, first = np.unique(keys, return_index=True)
+    ordered = np.sort(expected[first[matched[first]]])
+    passed = ordered <= _FALSE_DISCOVERY_RATE * np.arange(1, len(ordered) + 1) / max(len(first), 1)
+    return matched & (expected <= ordered[passed].max(initial=-1))
+
+
+def repeated(keys: np.ndarray) -> np.ndarray:
+    """A mask of the rows whose key another row has too."""
+    _, content, repeats = np.unique(keys, return_inverse=True, return_counts=True)
+    return repeats[content] > 1
+
+
+def separate_keys(keys: np.ndarray, are_copies: np.ndarray, *ties: np.ndarray) -> np.ndarray:
+    """Keys that only copies share. Other equal rows are numbered, in the order of `ties`."""
+    rows = np.flatnonzero(repeated(keys) & ~are_copies)
+    columns = [column for tie in ties for column in tie.reshape(len(keys), -1)[rows].T]
+    rows = rows[np.lexsort((*columns[::-1], keys[rows]))]
+    number = np.arange(len(rows)) - np.searchsorted(keys[rows], keys[rows])
+    keys = keys.copy()
+    keys[rows] += mix(number) * (number > 0)
+    return keys
+
+
+def content_units(X: np.ndarray, keys: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """A key for each row of an array, shared by its copies alone."""
+    matched = repeated(keys)
+    if not matched.any():
+        return keys
+    expected = len(keys) * match_chances(X, keys, y)
+    return separate_keys(keys, beyond_chance(keys, matched, expected), y)

@@ -1,0 +1,73 @@
+"""The answers of the model that the user runs today, given as a column."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unshortcut._errors import UnshortcutError, suggestion
+from unshortcut.data import Dataset, match_labels
+from unshortcut.data.dataset import UNLABELLED
+from unshortcut.evaluation.thresholds import assume_positive
+from unshortcut.tasks.scoring import Answers
+
+
+def own_column(dataset: Dataset, predictions: Any) -> pd.Series:
+    """The answers for every row, from the name of a column or from the values themselves."""
+    columns = dataset.other_columns
+    if not isinstance(predictions, str | int):
+        if np.ndim(predictions) != 1 or len(predictions) != len(dataset):
+            raise UnshortcutError(
+                f"predictions must be a column name, or one value for each of the {len(dataset):,} "
+                "rows."
+            )
+        return pd.Series(np.asarray(predictions))
+    name = str(predictions)
+    if name in (*dataset.schema.numeric, *dataset.schema.categorical):
+        raise UnshortcutError(
+            f"The model takes {name!r} as an input, so the two cannot be compared. Fit again with "
+            f"--drop {name}."
+        )
+    if columns is None or name not in columns:
+        raise UnshortcutError(
+            f"There is no column {name!r} for --predictions. "
+            f"{suggestion(name, [] if columns is None else columns)}"
+        )
+    return columns[name]
+
+
+def own_answers(
+    column: pd.Series, rows: Dataset, positive: int | None, threshold: float | None
+) -> tuple[Answers, list[str]]:
+    """The column as labels or, if it is not that, as scores for the positive class; with notes."""
+    classes = rows.schema.classes
+    numeric = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
+    if not classes and not (numeric and rows.y.shape[1] == 1):
+        raise UnshortcutError(
+            "For regression, --predictions must be a column of numbers, for one target."
+        )
+    _refuse_missing(column.isna().to_numpy(), rows)
+    if not classes:
+        return Answers(column.to_numpy(float)[:, None]), []
+    if len(classes) != 2 or not numeric or (threshold is None and set(column) <= set(classes)):
+        labels = match_labels(column, classes)
+        _refuse_missing(labels == UNLABELLED, rows)
+        return Answers(labels), []
+    if threshold is None:
+        threshold = 0.5 if column.between(0, 1).all() else 0.0
+    if positive is None:
+        positive = assume_positive(classes, "The predictions are read as scores for")
+    note = (
+        f"The predictions are read as scores for class {classes[positive]}, which they answer "
+        f"from {threshold:g} up (--positive and --threshold change that)."
+    )
+    scores = column.to_numpy(float)
+    return Answers(np.where(scores >= threshold, positive, 1 - positive), scores), [note]
+
+
+def _refuse_missing(missing: np.ndarray, rows: Dataset) -> None:
+    if missing.any():
+        raise UnshortcutError(
+            f"The predictions are missing in {missing.sum():,} rows, such as "
+            f"{rows.names[missing][0]}. Fill them in, or remove those rows."
+        )

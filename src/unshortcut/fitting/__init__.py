@@ -1,0 +1,1 @@
+"""From data that has been read to a model: what fit, compare and audit share."""

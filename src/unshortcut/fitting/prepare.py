@@ -1,0 +1,109 @@
+"""From a user's files to a `Problem`: the steps that fit, compare and audit share."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unshortcut._errors import UnshortcutError, check_choice, warn
+from unshortcut._files import check_outputs
+from unshortcut.data import Dataset, Schema, read_dataset
+from unshortcut.data.dataset import TEST, TRAIN
+from unshortcut.encoders import make_encoder
+from unshortcut.encoders.base import Encoder
+from unshortcut.methods.notes import check_labels
+from unshortcut.prepared import Prepared, as_problem, take, with_weak_view
+from unshortcut.specs import EncoderSpec, Hardware, PairSpec, Roles
+from unshortcut.tasks import TASKS
+
+
+def protect_inputs(outputs: object, *inputs: Any) -> None:
+    """Check the outputs against a command's inputs: paths, specs, or data that has been read."""
+    check_outputs(outputs, [_files_of(source) for source in inputs])
+
+
+def _files_of(source: Any) -> Any:
+    if isinstance(source, PairSpec):
+        return [source.pairs, source.swap, source.like]
+    if isinstance(source, EncoderSpec):
+        is_folder = isinstance(source.encoder, str | Path) and Path(source.encoder).is_dir()
+        return list(Path(str(source.encoder)).rglob("*")) if is_folder else []
+    if isinstance(source, Dataset):
+        return list(source.inputs.values) if source.inputs.kind == "image" else []
+    return source
+
+
+def read_training_data(
+    data: Any, roles: Roles, pairing: PairSpec, *, like: Schema | None = None
+) -> Dataset:
+    """The data with a split for every row: training, unless the file says otherwise."""
+    check_choice("task", roles.task, list(TASKS))
+    if pairing.pairs is None:
+        roles = replace(roles, pair_id=pairing.pair_id)
+    dataset = read_dataset(data, roles, like=like)
+    # A column that only joins two tables of pairs is no input, if the data has it too.
+    if like is None and pairing.pair_id in (*dataset.schema.numeric, *dataset.schema.categorical):
+        dataset = read_dataset(data, replace(roles, drop=(*roles.drop, str(pairing.pair_id))))
+    if dataset.split is None:
+        return replace(dataset, split=np.full(len(dataset), TRAIN))
+    if not (dataset.labelled & dataset.within(TRAIN)).any():
+        raise UnshortcutError(
+            "The split leaves no labelled training rows. Mark some rows as train (or 0), or leave "
+            "the split out."
+        )
+    _warn_of_split_units(dataset)
+    return dataset
+
+
+def hide_attributes(dataset: Dataset) -> Dataset:
+    if not dataset.attributes:
+        return dataset
+    hidden = f"The attribute {', '.join(dataset.attributes)} is hidden from the fit."
+    return replace(dataset, attributes={}, notes=(*dataset.notes, hidden))
+
+
+def check_two_classes(dataset: Dataset) -> None:
+    """Refuse a classification with one class to learn, before any encoding."""
+    trains = dataset.labelled & dataset.within(TRAIN)
+    if dataset.schema.classes and len(np.unique(dataset.y[trains])) < 2:
+        check_labels(as_problem(dataset.take(trains), np.empty((trains.sum(), 0))))
+
+
+def _warn_of_split_units(dataset: Dataset) -> None:
+    if dataset.unit is None:
+        return
+    straddling = set(dataset.unit[dataset.within(TEST)]) & set(dataset.unit[~dataset.within(TEST)])
+    if straddling:
+        warn(
+            f"{len(straddling):,} units, such as {min(straddling)}, have rows both inside and "
+            "outside the test split, so test figures may be too good. Split by unit."
+        )
+
+
+def head_scale(dataset: Dataset, features: EncoderSpec) -> str:
+    """How a head scales the features. A table's encoder has already dealt with their units."""
+    return "global" if dataset.schema.kind == "table" else features.scale
+
+
+def prepare(
+    dataset: Dataset,
+    features: EncoderSpec,
+    hardware: Hardware,
+    *,
+    seed: int,
+    weak_view: bool = False,
+    encoder: Encoder | None = None,
+) -> Prepared:
+    """Encode what a method may see. Test rows are dropped here, before anything is learnt.
+
+    `encoder` is one that is already fitted, in place of the one that `features` describes.
+    """
+    rows = take(dataset, dataset.labelled & ~dataset.within(TEST))
+    unencoded = as_problem(rows, np.empty((len(rows), 0)), seed=seed)  # its errors come first
+    encoder = encoder or make_encoder(
+        take(rows, rows.within(TRAIN)).inputs, rows.schema, features, hardware
+    )
+    problem = replace(unencoded, X=encoder.encode(rows.inputs))
+    prepared = Prepared(rows, encoder, problem, head_scale(rows, features))
+    return replace(prepared, problem=with_weak_view(prepared, hardware)) if weak_view else prepared

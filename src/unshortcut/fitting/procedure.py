@@ -1,0 +1,147 @@
+"""Everything between reading the rows and having a model, so that it can be repeated on folds."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unshortcut._errors import UnshortcutError, UnshortcutWarning, warn
+from unshortcut._files import PathLike
+from unshortcut._result import quietly, say
+from unshortcut.data import Dataset
+from unshortcut.data.dataset import TEST, TRAIN, VAL
+from unshortcut.encoders.base import Encoder
+from unshortcut.evaluation.rows import record_rows
+from unshortcut.evaluation.thresholds import Goal, set_threshold
+from unshortcut.fitting.card import make_card
+from unshortcut.fitting.prepare import check_two_classes, head_scale, prepare
+from unshortcut.methods.registry import ConfiguredMethod, configure
+from unshortcut.model.model import ModelContents, Predictor
+from unshortcut.pairs import PairPlan, add_pairs, contact_sheet, cut_out_warnings, plan_pairs
+from unshortcut.prepared import take
+from unshortcut.problem import FitResult
+from unshortcut.specs import EncoderSpec, Hardware, MethodSpec, PairSpec
+from unshortcut.units import unit_keys
+
+_NO_HINT = (
+    "With no pairs, nothing to ignore and no attribute, this is the plain model. To see what it "
+    "leans on, run `unshortcut audit` on the same data."
+)
+Trained = tuple[Encoder, FitResult]
+
+
+@dataclass(frozen=True)
+class Procedure:
+    method: MethodSpec
+    pairing: PairSpec
+    features: EncoderSpec
+    hardware: Hardware
+    seed: int
+    positive: int | None = None
+    goal: Goal | None = None
+    train_on_val: bool = False
+    hide_attributes: bool = False
+
+    def fit(self, given: Dataset, sheet: PathLike | None = None) -> ModelContents:
+        """The model and its plain model, from all but the test rows. `sheet` shows the pairs."""
+        dataset = self._as_told(given)
+        check_two_classes(dataset)
+        plan = plan_pairs(dataset, self.pairing)
+        say(*plan.notes)
+        method = configure(
+            self.method,
+            dataset.schema.task.name,
+            has_pairs=bool(plan),
+            has_attribute=bool(dataset.attributes),
+            scale=head_scale(dataset, self.features),
+            ray=self.hardware.ray,
+        )
+        learnable, learnt = _learnable_rows(dataset)
+        if self.method.finetune:
+            robust, plain = self._finetune(learnable, plan, method)
+        else:
+            robust, plain = self._fit_head(learnable, plan, method, sheet)
+        fit = robust[1]
+        also = (VAL,) if fit.settings.get("trains_on_validation") else ()
+        trained = dataset.labelled & dataset.within(TRAIN, *also)
+        card = make_card(given, fit, trained, self.goal, self.positive, self.seed)
+        if self.method.method == "auto" and fit.method == "plain":
+            card["notes"].append(_NO_HINT)
+        for message in fit.warnings:
+            warn(message)
+        y = learnable.y[learnable.labelled]
+        return ModelContents(
+            dataset.schema,
+            self._predictor(*robust, y, learnt),
+            self._predictor(*plain, y, learnt),
+            np.unique(dataset.inputs.hashes[trained]),
+            np.unique(unit_keys(np.empty(0) if dataset.unit is None else dataset.unit[trained])),
+            card,
+            record_rows(given, trained),
+        )
+
+    def fit_quietly(self, dataset: Dataset) -> ModelContents:
+        """For a model that is only tested, and whose remarks would repeat the real one's."""
+        with quietly(), warnings.catch_warnings():
+            warnings.simplefilter("ignore", UnshortcutWarning)
+            return self.fit(dataset)
+
+    def _as_told(self, dataset: Dataset) -> Dataset:
+        assert dataset.split is not None
+        if self.train_on_val:
+            dataset = replace(dataset, split=np.where(dataset.within(VAL), TRAIN, dataset.split))
+        return replace(dataset, attributes={}) if self.hide_attributes else dataset
+
+    def _fit_head(
+        self, dataset: Dataset, plan: PairPlan, method: ConfiguredMethod, sheet: PathLike | None
+    ) -> tuple[Trained, Trained]:
+        weak_view = method.method.uses("weak view") and not plan
+        prepared = prepare(
+            dataset, self.features, self.hardware, seed=self.seed, weak_view=weak_view
+        )
+        say(f"Features: {prepared.encoder.describe()}")
+        problem, made = add_pairs(prepared.problem, prepared, plan, self.hardware)
+        if made is not None:
+            say(*made.notes)
+            if sheet is not None:
+                contact_sheet(made, sheet)
+                say(f"Wrote examples of the pairs to {sheet}.")
+        robust, plain = method.fit_beside_plain(problem)
+        if made is not None:
+            robust = replace(robust, warnings=(*robust.warnings, *cut_out_warnings(prepared, made)))
+        return (prepared.encoder, robust), (prepared.encoder, plain)
+
+    def _finetune(
+        self, dataset: Dataset, plan: PairPlan, method: ConfiguredMethod
+    ) -> tuple[Trained, Trained]:
+        if self.goal and self.goal.measure != "probability" and not dataset.within(VAL).any():
+            raise UnshortcutError(
+                "With --finetune, --threshold is set on validation rows. Mark some in a --split "
+                "column."
+            )
+        from unshortcut.deep.finetune import finetune_network
+
+        tuned = finetune_network(dataset, plan, method, self.features, self.hardware, self.seed)
+        return (tuned.encoder, tuned.fit), (tuned.plain_encoder, tuned.plain_fit)
+
+    def _predictor(
+        self, encoder: Encoder, fit: FitResult, y: np.ndarray, learnt: np.ndarray
+    ) -> Predictor:
+        head = fit.head if learnt.all() else fit.head.with_classes(learnt)
+        positive = 1 if self.positive is None else self.positive
+        return Predictor(encoder, head, self.goal and set_threshold(self.goal, fit, y, positive))
+
+
+def _learnable_rows(dataset: Dataset) -> tuple[Dataset, np.ndarray]:
+    """The rows outside the test split with only the classes that train, and a mask of those."""
+    rows, classes = take(dataset, ~dataset.within(TEST)), dataset.schema.classes
+    if not classes:
+        return rows, np.empty(0, bool)
+    learnt = np.bincount(rows.y[rows.labelled & rows.within(TRAIN)], minlength=len(classes)) > 0
+    if learnt.all():
+        return rows, learnt
+    absent = ", ".join(str(name) for name, known in zip(classes, learnt, strict=True) if not known)
+    warn(f"These classes have no training rows, so the model never predicts them: {absent}.")
+    y = np.append(np.where(learnt, np.cumsum(learnt) - 1, -1), -1)[rows.y]
+    kept = tuple(name for name, known in zip(classes, learnt, strict=True) if known)
+    return replace(rows, y=y, schema=replace(rows.schema, classes=kept)), learnt
