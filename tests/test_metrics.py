@@ -33,6 +33,39 @@ def test_accuracy_intervals_cover_95_percent(rows_in_unit):
         assert coverage(lambda rng: metrics.proportion_interval(draw(rng)), 0.8) < 0.85
 
 
+@pytest.mark.parametrize("likeness", [0.01, 2, 10])
+def test_intervals_cover_with_thirty_units_of_lognormal_size(likeness):
+    def draw(rng):
+        units = np.arange(30).repeat(np.ceil(rng.lognormal(1.8, 1, 30)).astype(int))
+        hits = rng.random(len(units)) < rng.beta(0.8 * likeness, 0.2 * likeness, 30)[units]
+        return metrics.proportion_interval(hits, units)
+
+    assert 0.93 <= coverage(draw, 0.8) <= 0.97
+
+
+def test_the_trades_paired_intervals_cover():
+    units = np.arange(80).repeat(3)
+    positive = units < 20
+    groups = [np.flatnonzero(positive), np.flatnonzero(~positive)]
+
+    def scores(rng):
+        shared = 0.6 * rng.normal(size=len(units))
+        return [
+            lead * positive + shared + 0.8 * rng.normal(size=80)[units] - 0.5 for lead in (1.5, 1)
+        ]
+
+    def areas(rng):
+        return metrics.auroc_difference_interval(*scores(rng), positive, units)
+
+    def means(rng):
+        ours, theirs = (((each > 0) == positive) * 1.0 for each in scores(rng))
+        return metrics.group_mean_interval(ours - theirs, groups, units)
+
+    cdf = stats.norm.cdf
+    assert 0.93 <= coverage(areas, cdf(1.5 / np.sqrt(2)) - cdf(1 / np.sqrt(2))) <= 0.975
+    assert 0.93 <= coverage(means, (cdf(1) - cdf(0.5)) / 2) <= 0.975
+
+
 def test_auroc_equals_scikit_learn_with_ties():
     rng = np.random.default_rng(0)
     positive = rng.random(200) < 0.3

@@ -44,22 +44,11 @@ def test_fit_evaluate_and_predict():
 
 
 def test_a_seed_repeats_the_result():
-    def card(seed):
-        return run(
-            "fit",
-            "data.csv",
-            "--drop",
-            "site",
-            "--method",
-            "fsr",
-            "-o",
-            "m",
-            "--json",
-            "--seed",
-            seed,
-        ).stdout
+    def answers(seed):
+        run("fit", "data.csv", "--drop", "site", "--method", "fsr", "-o", "m", "--seed", seed)
+        return run("predict", "m", "data.csv").stdout
 
-    assert card(3) == card(3) != card(4)
+    assert answers(3) == answers(3) != answers(4)
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,7 @@ def test_each_attribute_has_groups_of_its_own(model):
 
 def test_units_widen_the_intervals(model):
     repeated = TEST.assign(patient=np.arange(len(TEST))).loc[TEST.index.repeat(6)]
+    repeated["x0"] += np.linspace(0, 1e-2, len(repeated))  # several visits, not copies
     rows, units = (
         np.diff(unshortcut.evaluate(model, repeated, unit=unit)["interval"])[0]
         for unit in (None, "patient")
