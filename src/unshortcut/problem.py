@@ -9,14 +9,10 @@ import pandas as pd
 
 from unshortcut._errors import UnshortcutError
 from unshortcut._hashing import content_salts, hash_rows
+from unshortcut.copies import content_units
 from unshortcut.heads import Head
 from unshortcut.tasks import Classification, Regression, Task
-from unshortcut.units import (
-    UNKNOWN,
-    content_units,
-    find_keys,
-    join_units,
-)
+from unshortcut.units import UNKNOWN, find_keys, join_units
 
 _MANY_VALUES = 50
 
@@ -47,13 +43,12 @@ class Problem:
     """Training and validation rows as arrays. Test rows never get here."""
 
     X: np.ndarray  # unscaled, of any float type, perhaps memory-mapped; never changed
-    y: np.ndarray  # class indices; for regression, floats of shape (rows, targets)
+    y: np.ndarray  # in the task's form, such as class indices
+    task: Task
     weight: np.ndarray  # positive
     trains: np.ndarray  # False for a validation row, which may only choose settings
     attributes: np.ndarray  # (rows, attributes) of value indices, UNKNOWN where missing
     units: np.ndarray  # uint64 keys from content or names; equal keys stay in one fold
-    task: Task = None  # type: ignore[assignment]  # OLD default
-    n_classes: int = -1  # OLD
     pairs: PairSet | None = None
     view: np.ndarray | None = None  # weak features of the same rows, for FSR
     seed: int = 0
@@ -61,30 +56,22 @@ class Problem:
     # "validation" is one fold: train on the training rows, and hold out the validation rows.
     cv: Any = None
     # Only for messages.
-    class_names: Sequence[str] = ()
     attribute_names: Sequence[str] = ()
     value_names: Sequence[Sequence[str]] = ()
 
-    def __post_init__(self) -> None:  # OLD
-        if self.task is None or (
-            self.n_classes not in (-1, len(self.task.classes))
-            and self.n_classes * len(self.task.classes)
-        ):
-            n = self.n_classes
-            object.__setattr__(self, "task", Classification(tuple(range(n))) if n else Regression())
-        elif self.n_classes == 0 and self.y.ndim == 1:
-            object.__setattr__(self, "task", Regression())
-        object.__setattr__(self, "n_classes", len(self.task.classes))
-
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.task.classes)
 
     @property
     def has_attribute(self) -> bool:
         return bool((self.attributes != UNKNOWN).any())
 
     def class_name(self, index: int) -> str:
-        return self.class_names[index] if self.class_names else str(self.task.classes[index])
+        return str(self.task.classes[index])
 
     def attribute_name(self, index: int) -> str:
         return self.attribute_names[index] if self.attribute_names else "attribute"
@@ -121,7 +108,6 @@ def make_problem(
     y: np.ndarray,
     *,
     task: Task | None = None,
-    n_classes: int | None = None,  # OLD
     weight: np.ndarray | None = None,
     trains: np.ndarray | None = None,
     attributes: np.ndarray | None = None,
@@ -129,16 +115,17 @@ def make_problem(
     pairs: tuple[np.ndarray, np.ndarray] | None = None,
     **fields: Any,
 ) -> Problem:
-    """Fill in the defaults of a `Problem`. Pairs are tied to the rows that they repeat."""
+    """Fill in the defaults of a `Problem`. Pairs are tied to the rows that they repeat.
+
+    Without a task, a flat `y` holds class indices and one with columns holds targets.
+    """
     n = len(y)
-    if n_classes is not None:  # OLD
-        task = Classification(tuple(range(n_classes))) if n_classes else Regression()
     if task is None:
         task = Classification(tuple(range(y.max() + 1))) if y.ndim == 1 else Regression()
     weight = np.ones(n) if weight is None else weight
     salts = content_salts(X, weight)
     keys = hash_rows(X, salts)
-    units = content_units(keys, y) if units is None else units
+    units = content_units(X, keys, y) if units is None else units
     pair_set = None
     if pairs is not None:
         a_keys, b_keys = (hash_rows(side, salts) for side in pairs)
@@ -149,12 +136,12 @@ def make_problem(
     return Problem(
         X,
         y,
+        task,
         weight,
         np.ones(n, bool) if trains is None else trains,
         np.empty((n, 0), int) if attributes is None else attributes.reshape(n, -1),
         units,
-        task,
-        pairs=pair_set,
+        pair_set,
         **fields,
     )
 
@@ -198,6 +185,3 @@ class FitResult:
     row_weights: np.ndarray | None = None  # of the final fit; 0 for validation rows
     removed: np.ndarray | None = None  # orthonormal rows: the directions that the head ignores
     margins: np.ndarray | None = None  # FSR: held out, under the strongest feature alone
-
-
-Fit = FitResult  # OLD

@@ -5,29 +5,9 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from unshortcut._hashing import hash_bytes, mix
+from unshortcut._hashing import hash_bytes
 
 UNKNOWN = -1
-
-
-_COINCIDENT_REPEATS = 5
-
-
-def are_coincidences(n_distinct: int, n_rows: int) -> bool:
-    """Whether rows repeat so much, as with a few categories, that equal rows are no copies."""
-    return n_distinct * _COINCIDENT_REPEATS < n_rows
-
-
-def content_units(keys: np.ndarray, *columns: np.ndarray) -> np.ndarray:
-    """Copies of a row are one unit. Rows that are equal by coincidence are numbered apart."""
-    _, content, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    if not are_coincidences(len(counts), len(keys)):
-        return keys
-    # Sorting by the other columns makes the numbers independent of the rows' order.
-    order = np.lexsort((*np.column_stack(columns).T, content))
-    number = np.empty(len(keys), np.uint64)
-    number[order] = np.arange(len(keys)) - (np.cumsum(counts) - counts)[content[order]]
-    return keys + mix(number)
 
 
 def unit_keys(names: np.ndarray) -> np.ndarray:

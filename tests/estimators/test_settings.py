@@ -49,13 +49,17 @@ def test_an_estimator_warns_about_what_it_does_not_use(estimator, given, name):
 
 
 @pytest.mark.parametrize(
-    ("method", "setting", "pairs"),
-    [("dfr", "alpha", None), ("matchdg", "rank", PAIRS), ("grit-random", "pair_penalty", None)],
+    ("method", "setting", "flags"),
+    [
+        ("dfr", "alpha", {}),
+        ("matchdg", "rank", {"pairs": PAIRS, "alpha": 0.01}),
+        ("grit-random", "pair_penalty", {}),
+    ],
 )
-def test_fit_warns_about_a_flag_that_the_method_lacks(method, setting, pairs):
+def test_fit_warns_about_a_flag_that_the_method_lacks(method, setting, flags):
     data = {"X": X, "y": Y, "attribute": SITE}
     with pytest.warns(UnshortcutWarning, match=f"{method} has no setting {setting}"):
-        unshortcut.fit(data, method=method, pairs=pairs, **{setting: 1})
+        unshortcut.fit(data, method=method, **flags, **{setting: 1})
 
 
 @pytest.mark.parametrize(

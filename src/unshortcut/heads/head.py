@@ -63,8 +63,3 @@ class AffineHead(Head):
         bias = np.full(len(learnt), _NEVER_PREDICTED)
         weights[:, learnt], bias[learnt] = self.weights, self.bias
         return replace(self, weights=weights, bias=bias)  # type: ignore[type-var]
-
-
-from unshortcut.heads.kernel import KernelHead  # noqa  OLD
-from unshortcut.heads.linear.head import LinearHead  # noqa  OLD
-from unshortcut.heads.mlp import MLPHead  # noqa  OLD

@@ -19,27 +19,6 @@ from unshortcut.methods.weighted import BALANCED, PLAIN
 from unshortcut.problem import FitResult, Problem
 from unshortcut.specs import MethodSpec
 
-
-def _converted(old: Any) -> Any:  # OLD
-    if not isinstance(old, dict):
-        return old
-    from unshortcut.methods.finetuning import Finetuning
-    from unshortcut.methods.options import Options
-
-    deep = ("erm", "erm-upweighted", "irm", "groupdro", "matchdg")
-    semi = ("fixmatch", "stylematch", "fixmatch-upcsc", "stylematch-upcsc")
-    return [
-        Method(
-            name,
-            {t: f for t, f in (("classification", m.classify), ("regression", m.regress)) if f},
-            settings=Options,
-            needs=m.needs,
-            finetuning=Finetuning() if name in deep else None,
-        )
-        for name, m in old.items()
-    ] + [Method(name, finetuning=Finetuning()) for name in semi]
-
-
 METHODS: dict[str, Method] = {
     method.name: method
     for method in (
@@ -53,7 +32,7 @@ METHODS: dict[str, Method] = {
         GRIT_NEAREST,
         FSR,
         PAPER_FSR,
-        *_converted(BASELINES),
+        *BASELINES,
     )
 }
 FROZEN = [name for name, method in METHODS.items() if method.fitters]
@@ -125,8 +104,8 @@ def configure_for(
     return _configured(method, method.settings, given, context)
 
 
-def fit_method(name: str, problem: Problem, options: Any = None, **given: Any) -> FitResult:
-    return configure_for(name, problem, given, **(vars(options) if options else {})).fit(problem)
+def fit_method(name: str, problem: Problem, **settings: Any) -> FitResult:
+    return configure_for(name, problem, settings).fit(problem)
 
 
 def find_method(name: str, task: str, *, has_pairs: bool, has_attribute: bool) -> Method:
@@ -159,16 +138,3 @@ def _configured(
     own = {name: value for name, value in values.items() if name in kind.names()}
     shared = {name: values[name] for name in ("scale", "head") if name in values}
     return ConfiguredMethod(method, kind(**own), PLAIN.settings(**shared))
-
-
-def find_fitter(name: str, *, regression: bool, **known: bool) -> Any:  # OLD
-    task = "regression" if regression else "classification"
-    return find_method(name, task, **known).fitters[task]
-
-
-def uses_pairs(name: str) -> bool:  # OLD
-    return METHODS[name].uses("pairs")
-
-
-def fit_beside_plain(name: str, problem: Problem, options: Any) -> Any:  # OLD
-    return configure_for(name, problem, {}, **vars(options)).fit_beside_plain(problem)

@@ -132,6 +132,3 @@ def sample_rows(problem: Problem, most: int) -> tuple[np.ndarray, Problem]:
     return rows, replace(
         sample, weight=sample.weight * (sizes[groups[rows]] / np.ceil(quota[groups[rows]]))
     )
-
-
-deal = unit_order  # OLD

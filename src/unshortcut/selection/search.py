@@ -37,10 +37,6 @@ class Choice:
     scorer: Scorer
     alpha_was_chosen: bool
 
-    credits = property(lambda self: self.row_scores)  # OLD
-    judge = property(lambda self: self.scorer)  # OLD
-    coefs = property(lambda self: np.array([m.coef for m in self.models.models], float))  # OLD
-
 
 class GridSearch:
     """What all candidates for one problem share: a sample of its rows, scaled, and their folds."""
@@ -141,5 +137,3 @@ class GridSearch:
         values = np.full((len(self.problem), sampled.shape[1]), np.nan, np.float32)
         values[self.rows[self.held]] = sampled[self.held]
         return values
-
-    finish, spread = refit, to_all_rows  # OLD

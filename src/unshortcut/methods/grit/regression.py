@@ -9,7 +9,6 @@ from unshortcut.methods.grit.settings import PairSettings
 from unshortcut.methods.grit.shift import PairFolds
 from unshortcut.methods.grit.subspace import unscaled_directions
 from unshortcut.methods.regression import RegressionGrid
-from unshortcut.methods.ridge import fit_ridge  # noqa OLD
 from unshortcut.problem import FitResult, Problem
 from unshortcut.selection.search import GridSearch
 

@@ -1,1 +1,0 @@
-from unshortcut.methods.contradiction import contradiction_weights, strongest_feature_margins  # noqa OLD
