@@ -174,3 +174,10 @@ def test_a_last_row_with_only_its_text_is_no_footer(tmp_path):
     like = read_dataset(pd.DataFrame({"text": ["a", "b"], "y": [0, 1]}), Roles(input="text")).schema
     path = write(tmp_path, "text,a,b,y\none,1,2,0\ntwo,1,2,1\nthe last one,,,")
     assert list(later(path, like).values) == ["one", "two", "the last one"]
+
+
+def test_one_row_without_a_header_is_split_into_the_models_columns(tmp_path):
+    whole = read_dataset(
+        write(tmp_path, "a;b,1,u\nc,2,v\nc,4,u"), Roles(label="-1", no_header=True)
+    )
+    assert later(write(tmp_path, "a;b,1,u"), whole.schema).hashes[0] == whole.inputs.hashes[0]

@@ -252,3 +252,9 @@ def test_a_coloured_cell_at_the_end_of_a_sheet_adds_nothing(tmp_path):
 def test_deep_json_gets_the_cause(tmp_path, name, text):
     with pytest.raises(UnshortcutError, match="nested too deeply"):
         read_dataset(write(tmp_path, text, name))
+
+
+@pytest.mark.parametrize("word", ["\x07\x1b[2J\x9b", "🙂∑→", "Ã©你好Привет"])
+def test_valid_unicode_is_text_however_odd(tmp_path, word):
+    text = "x,y\n" + "".join(f"{i}.5,{word}{i % 2}\n" for i in range(20))
+    assert read_dataset(write(tmp_path, text)).schema.classes == (f"{word}0", f"{word}1")

@@ -158,7 +158,7 @@ class Column:
             return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         return None
 
-    @property
+    @cached_property
     def _narrow_cells(self) -> pa.Array:
         is_ascii = pc.all(pc.string_is_ascii(self.cells)).as_py()
         return self.cells if is_ascii else pc.utf8_normalize(self.cells, "NFKC")

@@ -49,6 +49,16 @@ class Schema:
         return (self.roles.input,) if self.roles.input and self.kind != "array" else ()
 
     @property
+    def layouts(self) -> list[list[str]]:
+        """What a file without a header may hold: every column, all but the label, or the inputs."""
+        inputs = set(self.input_columns)
+        return [
+            list(self.columns),
+            [name for name in self.columns if name not in self.roles.label],
+            [name for name in self.columns if name in inputs],
+        ]
+
+    @property
     def task(self) -> Task:
         return make_task(self.roles.task, self.classes, self.roles.label)
 

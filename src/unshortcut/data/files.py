@@ -111,7 +111,8 @@ def read_lines(path: Path, encoding: str | None) -> list[str]:
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise UnshortcutError(f"Cannot read {path}: {cause}. Check the file.") from error
-    if len(re.findall(r"[\1-\10\16-\31]", text[:4096])) > 8 or text[:1] == "\0":
+    is_unicode = not re.search("[\0\udc80-\udcff]", text[:4096])
+    if not is_unicode and (len(re.findall(r"[\1-\10\16-\31]", text[:4096])) > 8 or text[0] == "\0"):
         raise UnshortcutError(
             f"{path} is not text, or a table in a known format. Save it as CSV, TSV, Parquet, "
             "xlsx or JSON Lines; or, if it is text, name its --encoding."
@@ -243,7 +244,7 @@ def _split_lines(
     elif declared:
         separator = declared[1]
     else:
-        separator = _find_separator(lines, path, None if roles.no_header else like)
+        separator = _find_separator(lines, path, like, roles.no_header)
     if separator == "\t" and len({line.count("\t") for line in lines if line.strip()}) == 1:
         # Many TSV files have no quoting, and there an opening quote must not swallow lines.
         rows = ([_unquote(cell) for cell in line.split("\t")] for line in lines)
@@ -255,12 +256,14 @@ def _split_lines(
     return separator, _checked_rows(lines, separator, path)
 
 
-def _find_separator(lines: list[str], path: Path, like: Schema | None) -> str:
+def _find_separator(lines: list[str], path: Path, like: Schema | None, no_header: bool) -> str:
     """The separator that shows the model's header, or else gives most rows the same width.
 
     A line break stands for a table of one column. `csv.Sniffer` would split at decimal commas, and
     gives up on short rows.
     """
+
+    widths = {*map(len, like.layouts)} if like and no_header else set()
 
     @cache
     def sample(separator: str) -> list[list[str]]:
@@ -272,17 +275,16 @@ def _find_separator(lines: list[str], path: Path, like: Schema | None) -> str:
         return header_score(rows, like).max(initial=0)
 
     def agreement(separator: str) -> float:
-        widths = Counter(len(row) for row in sample(separator) if len(row) > 1)
+        tally = Counter(len(row) for row in sample(separator) if len(row) > 1)
         # Rows that are merely ragged still speak for a separator.
-        return (
-            (max(widths.values()) + widths.total()) / (2 * len(sample(separator))) if widths else 0
-        )
+        return (max(tally.values()) + tally.total()) / (2 * len(sample(separator))) if tally else 0
 
-    def merit(separator: str) -> tuple[float, bool, int]:
+    def merit(separator: str) -> tuple[float, int, bool, int]:
         torn_quotes = sum(cell.count('"') % 2 for row in sample(separator) for cell in row)
-        return agreement(separator), separator == "\t", -torn_quotes
+        known_width = max(widths & {*map(len, sample(separator))}, default=0)
+        return agreement(separator), known_width, separator == "\t", -torn_quotes
 
-    if like and names_found(best := max("\n\t;|,", key=names_found)):
+    if like and not no_header and names_found(best := max("\n\t;|,", key=names_found)):
         return best
     best = max("\t;|,", key=merit)
     if agreement(best) and (len(sample(best)[0]) > 1 or agreement(best) >= 0.5):

@@ -196,7 +196,7 @@ def _fit_rows(
         elif len(cells) > width and reach(cells) > width:
             raise UnshortcutError(
                 f"{place} {line} has {reach(cells)} cells where the table has {width} columns. "
-                "Put quotes around any cell that holds the separator."
+                "Put quotes around any cell that holds the separator, or name the --separator."
             )
         elif is_remark(cells):
             held.append((line, cells))

@@ -186,18 +186,12 @@ def _name_as_model(table: Table, like: Schema) -> None:
     """Give columns the names that the model knows them by."""
     if table.by_position and like.columns and like.kind != "array":
         _drop_header(table, like)
-        inputs = set(like.input_columns)
-        layouts = (
-            like.columns,
-            [name for name in like.columns if name not in like.roles.label],
-            [name for name in like.columns if name in inputs],
-        )
-        names = next((names for names in layouts if len(names) == len(table.columns)), None)
+        names = next((names for names in like.layouts if len(names) == len(table.columns)), None)
         if names is None:
             raise UnshortcutError(
                 f"{table.source} has {len(table.columns)} columns and no header, but the model was "
                 f"fitted on {len(like.columns)}. Give the same columns in the same order, with or "
-                "without the label."
+                "without the label; if the file has them, name its --separator."
             )
         table.columns = dict(zip(names, table.columns.values(), strict=True))
         return
