@@ -184,7 +184,8 @@ def accuracy(data):
 def backgrounds(data):
     """GRIT with no attribute on all training rows, scored on the validation rows."""
     from unshortcut import GRITClassifier
-    from unshortcut.pairs.edits import background, make_pairs
+    from unshortcut.pairs import make_pairs
+    from unshortcut.pairs.edits import background
 
     rows = waterbirds(data)
     train, val = rows[rows.split == 0], rows[rows.split == 1]
