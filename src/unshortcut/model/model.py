@@ -23,7 +23,7 @@ from unshortcut.model.file import (
     write_model_file,
 )
 from unshortcut.specs import Roles
-from unshortcut.tasks import Classification, Task
+from unshortcut.tasks import Task
 
 _CARD_KEYS = ("method", "task", "classes", "balanced", "settings", "rows", "notes", "warnings")
 
@@ -48,7 +48,7 @@ class Predictor:
         """Logits, or for regression the predictions."""
         return self.head.scores(self.encoder.encode(inputs))
 
-    def decide(self, scores: np.ndarray, task: Task = Classification()) -> np.ndarray:  # noqa: B008
+    def decide(self, scores: np.ndarray, task: Task) -> np.ndarray:
         """Scores as answers in the form of `y`: the task's own rule, or else the threshold's."""
         if self.threshold is None:
             return task.decide(scores)
