@@ -114,6 +114,10 @@ class Column:
             return self.decimal
         return decimal_mark(self.distinct[1]) or self.decimal
 
+    def lacks(self, mark: str) -> bool:
+        """Whether it is plain, with no search, that no number holds this point or comma."""
+        return self._plain_numbers is not None and mark != (self.decimal or ".")
+
     def two_readings(self, mark: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows like 1,234, and their values with `mark` for decimals and for thousands."""
         is_twofold = (

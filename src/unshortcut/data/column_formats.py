@@ -44,7 +44,8 @@ def fit_format(column: Column, name: str, *, dates: bool = True) -> ColumnFormat
         return ColumnFormat(dates=readings[0].pattern)
     decimal = column.decimal_mark or "."
     other = ",."[decimal == ","]
-    thousands = other if column.matches(rf"\d[{other}]\d{{3}}(\D|$)").any() else None
+    is_grouped = not column.lacks(other) and column.matches(rf"\d[{other}]\d{{3}}(\D|$)").any()
+    thousands = other if is_grouped else None
     if thousands and not column.decimal_mark and len(rows := column.two_readings(",")[0]):
         warn(
             f"The comma of {column.texts()[rows[0]]!r} in {name!r} was read as separating "
@@ -86,7 +87,7 @@ def read_cells(table: Table, name: str, form: ColumnFormat, *, strict: bool = Fa
 def _read_numbers(table: Table, name: str, form: ColumnFormat) -> tuple[np.ndarray, np.ndarray]:
     column = table.columns[name]
     values, unreadable = column.numbers[0].copy(), column.numbers[1]
-    for mark in ".,":
+    for mark in (mark for mark in ".," if not column.lacks(mark)):
         is_decimal = mark == form.decimal
         is_known = form.fractions if is_decimal else mark == form.thousands
         if is_decimal and is_known and form.digits[1] < 4 and mark == (column.decimal_mark or "."):

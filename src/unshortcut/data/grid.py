@@ -81,9 +81,13 @@ def header_score(rows: list[list[str]], like: Schema | None) -> np.ndarray:
     """How many of the model's columns each early row names; 0 unless it names every input."""
     inputs = {*map(name_key, like.input_columns)} if like else set()
     known = {*map(name_key, like.columns)} if like else set()
-    wide = rows[:_MOST_TITLE_ROWS] if inputs else []
-    names = ({*map(name_key, row)} if len(row) >= len(inputs) else set() for row in wide)
-    return np.array([len(row & known) * (inputs <= row) for row in names], int)
+    scores = np.zeros(min(len(rows), _MOST_TITLE_ROWS) if inputs else 0, int)
+    for position, row in enumerate(rows[: len(scores)]):
+        if len(row) >= len(inputs) and inputs <= (names := {*map(name_key, row)}):
+            scores[position] = len(names & known)
+            if scores[position] > 1:  # one name alone may be a title
+                break
+    return scores
 
 
 def _split_header(
