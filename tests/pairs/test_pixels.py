@@ -3,8 +3,9 @@ import pytest
 from PIL import Image
 
 from tests.encoders import tiny
-from unshortcut.pairs.edits import pixels, tangent
+from unshortcut.pairs.edits import pixels
 from unshortcut.pairs.edits.background import CUTTER
+from unshortcut.pairs.edits.tangent import tangent
 
 IMAGE, DONOR = tiny.pictures(2, size=(41, 28))
 

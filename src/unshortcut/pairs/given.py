@@ -10,7 +10,7 @@ from unshortcut.encoders.base import Encoder
 from unshortcut.pairs.guards import without_held_out_rows
 from unshortcut.pairs.source import Materials, PairBatch, PairSource
 from unshortcut.prepared import take
-from unshortcut.specs import PairSpec
+from unshortcut.specs import PairSpec, Roles
 
 
 class GivenPairs(PairSource):
@@ -35,11 +35,17 @@ class GivenPairs(PairSource):
         return [batch.pair(index) for index in np.lexsort(batch.origins[::-1])]
 
 
-def given_sources(dataset: Dataset, spec: PairSpec) -> list[PairSource]:
+def given_sources(dataset: Dataset, spec: PairSpec, reading: Roles) -> list[PairSource]:
     """The pairs of `--pairs`, or else those of `--pair-id`, or none."""
     if spec.pairs is not None:
-        skip_bad = dataset.schema.roles.skip_bad
-        pairs = read_pairs(spec.pairs, dataset.schema, pair_id=spec.pair_id, skip_bad=skip_bad)
+        pairs = read_pairs(
+            spec.pairs,
+            dataset.schema,
+            pair_id=spec.pair_id,
+            skip_bad=reading.skip_bad,
+            encoding=reading.encoding,
+            separator=reading.separator,
+        )
     elif spec.pair_id is not None:
         rows = take(dataset, ~dataset.within(TEST))
         first, second = pair_rows(rows)

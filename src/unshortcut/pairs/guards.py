@@ -42,8 +42,6 @@ def refuse_changed_labels(rows: Dataset, a_hashes: np.ndarray, b_hashes: np.ndar
     # Equal rows of a table can be different cases, so content does not reveal their labels.
     if not rows.schema.classes or len(np.unique(rows.inputs.hashes)) < 0.95 * len(rows):
         return
-    if a_hashes.dtype != np.uint64:  # OLD
-        a_hashes, b_hashes = rows.inputs.hashes[a_hashes], rows.inputs.hashes[b_hashes]  # OLD
     a, b = (find_keys(hashes, rows.inputs.hashes) for hashes in (a_hashes, b_hashes))
     differ = np.flatnonzero((a != UNKNOWN) & (b != UNKNOWN) & (rows.y[a] != rows.y[b]))
     if len(differ):

@@ -30,19 +30,6 @@ class PairPlan:
     def notes(self) -> list[str]:
         return [note for source in self.sources for note in source.notes]
 
-    # OLD>
-    given = property(lambda s: [x.pairs for x in s.sources if x.name == "pairs"])
-    swaps = property(lambda s: next((x.swapper.sets for x in s.sources if x.name == "swap"), []))
-    editable = property(lambda s: s.materials.inputs)
-    like = property(lambda s: s.materials.like)
-    n_pairs = property(lambda s: s.materials.n_pairs)
-
-    @property
-    def edits(self):
-        made = [x for x in self.sources if x.flags]
-        return [x.name if hasattr(x, "recipe") else x.function for x in made]
-
-    # <OLD
     def make(self, encoder: Encoder, seed: int, hardware: Hardware) -> list[PairBatch]:
         """Each source's pairs, with images edited at the size that this encoder takes."""
         size = encoder.image_size
@@ -52,26 +39,33 @@ class PairPlan:
         return [source.make(materials) for source in self.sources]
 
 
-def plan_pairs(dataset: Dataset, spec: PairSpec | None = None, **old: Any) -> PairPlan:
-    """Read the given pairs, and check that the edits suit the data."""
+def plan_pairs(
+    dataset: Dataset, spec: PairSpec | None = None, roles: Roles = Roles(), **old: Any
+) -> PairPlan:
+    """Read the given pairs, and check that the edits suit the data.
+
+    `roles` are the user's own, which say how text files are to be read.
+    """
     spec = spec or PairSpec(**old)
-    given = given_sources(dataset, spec)
-    swaps = read_swaps(spec.swap) if isinstance(spec.swap, str | os.PathLike) else spec.swap
-    like = _read_like(dataset, spec)
+    skip_bad = dataset.schema.roles.skip_bad
+    reading = Roles(skip_bad=skip_bad, encoding=roles.encoding, separator=roles.separator)
+    given, swaps = given_sources(dataset, spec, reading), spec.swap
+    if isinstance(swaps, str | os.PathLike):
+        swaps = read_swaps(swaps, encoding=roles.encoding, separator=roles.separator)
+    like = _read_like(dataset, spec, reading)
     editable = take(dataset, dataset.within(TRAIN)).inputs
     edits = edit_sources(editable.kind, spec.ignore, swaps or (), like)
     return PairPlan((*given, *edits), Materials(editable, like, spec.n_pairs))
 
 
-def _read_like(dataset: Dataset, spec: PairSpec) -> Inputs | None:
+def _read_like(dataset: Dataset, spec: PairSpec, reading: Roles) -> Inputs | None:
     if spec.like is None:
         return None
     if not spec.ignore:
         raise UnshortcutError(
             "--like only serves --ignore. Add, for example, --ignore style,fourier."
         )
-    roles = Roles(skip_bad=dataset.schema.roles.skip_bad)
-    return read_dataset(spec.like, roles, like=dataset.schema, need_labels=False).inputs
+    return read_dataset(spec.like, reading, like=dataset.schema, need_labels=False).inputs
 
 
 def pair_images(

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from unshortcut._errors import UnshortcutError
-from unshortcut._files import PathLike, atomic_write, check_writable
+from unshortcut._files import PathLike, atomic_write
 from unshortcut.data import open_image
 from unshortcut.pairs.source import MadePairs, PairBatch
 
@@ -16,7 +16,6 @@ _FEWEST_BANDS = 3  # with few kinds, each gets several bands
 
 def contact_sheet(made: MadePairs, path: PathLike) -> None:
     """Write an image file with bands of pairs for each edit: originals above, edits below."""
-    check_writable(path)
     if Path(path).suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
         raise UnshortcutError(f"Cannot write the contact sheet {path}. End its name with .png.")
     if made.edited[0].first.kind != "image":

@@ -108,7 +108,7 @@ def _request(
         new = read_dataset(new, reading, like=dataset.schema, need_labels=False)
     unasked = pairing.ignore is None and dataset.schema.kind == "image"
     defaults = DEFAULT_IMAGE_EDITS if unasked else ()
-    plan = plan_pairs(dataset, replace(pairing, ignore=defaults or pairing.ignore))
+    plan = plan_pairs(dataset, replace(pairing, ignore=defaults or pairing.ignore), roles)
     return Request(dataset, plan, defaults, model, new, seed, hardware)
 
 

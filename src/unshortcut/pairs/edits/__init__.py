@@ -78,15 +78,6 @@ def _check_like(like: Inputs, edits: list[Edit]) -> None:
 
 
 # OLD>
-def edit_images(inputs, edits, *, size, like, n_pairs, seed, hardware):
-    from unshortcut.pairs.source import Materials
-
-    materials = Materials(inputs, like, n_pairs, seed, hardware, None, size)
-    sources = edit_sources("image", edits, (), like)
-    pairs = [pair for source in sources for pair in source.pictures(source.make(materials))]
-    return [a for a, _ in pairs], [b for _, b in pairs], None
-
-
 def make_pairs(*arguments, **keywords):
     from unshortcut.pairs import features
 
