@@ -32,10 +32,6 @@ def check_outputs(outputs: object, inputs: object = ()) -> None:
             raise UnshortcutError(f"Writing {path} would overwrite an input. Choose another name.")
 
 
-def check_writable(path: PathLike, *, inputs: tuple[object, ...] = ()) -> None:
-    check_outputs(path, inputs)
-
-
 def _paths(value: object) -> Iterator[PathLike]:
     if isinstance(value, str | os.PathLike):
         yield value

@@ -226,6 +226,14 @@ def test_a_model_is_audited_beside_the_plain_one(told, chart):
     assert chart in findings.html
 
 
+def test_rows_that_are_equal_by_chance_are_neither_copies_nor_trained_on():
+    X, y, _ = shortcut_arrays(600, signal=1)
+    data = {"X": 1.0 * (X[:, [0, 1, 4, 5]] > 0.5), "y": y, "split": np.repeat([0, 2], [400, 200])}
+    findings = unshortcut.audit(data, model=unshortcut.fit(data))
+    assert findings["model"]["n"] == 200
+    assert findings["trouble"]["duplicates_across_splits"]["n"] == 0
+
+
 def test_a_model_that_saw_every_row_gets_no_accuracy():
     table = TABLE.drop(columns="split")
     audited = unshortcut.audit(table, model=unshortcut.fit(table, attribute="site"))["model"]

@@ -5,30 +5,45 @@ import pytest
 from PIL import Image
 
 import unshortcut
-from tests.problems import mean_pixels
+from tests.problems import mean_pixels, shortcut_arrays
+from unshortcut import UnshortcutError
+
+RED, GREEN, BLUE = range(3)
 
 
-@pytest.mark.parametrize("label_is_in_the_corner", [True, False])
-def test_ignoring_the_background_warns_only_if_the_mask_misses_the_signal(
-    shared, tmp_path, label_is_in_the_corner
-):
-    pytest.importorskip("transformers")
-    photos = sorted((shared / "waterbirds" / "images").iterdir())[:40]
-    for index, path in enumerate(photos):
+@pytest.fixture(scope="module")
+def tinted_birds(shared, tmp_path_factory):
+    """Class 1 is redder in one corner, and greener all over."""
+    folder = tmp_path_factory.mktemp("birds")
+    for index, path in enumerate(sorted((shared / "waterbirds" / "images").iterdir())[:24]):
         pixels, label = np.array(Image.open(path).convert("L").convert("RGB")) // 2, index % 2
-        area = np.s_[:28, :28] if label_is_in_the_corner else np.s_[:, :]
-        pixels[area][..., 2 * label] += np.uint8(12)
-        (tmp_path / str(label)).mkdir(exist_ok=True)
-        Image.fromarray(pixels).save(tmp_path / str(label) / f"{index}.png")
+        pixels[:28, :28, RED] += np.uint8(24 * label)
+        pixels[..., GREEN] += np.uint8(24 * label)
+        (folder / str(label)).mkdir(exist_ok=True)
+        Image.fromarray(pixels).save(folder / str(label) / f"{index}.png")
+    return folder
+
+
+@pytest.mark.parametrize("seen", [RED, GREEN], ids=["in the corner", "all over"])
+def test_ignoring_the_background_warns_only_if_the_mask_misses_the_signal(tinted_birds, seen):
+    pytest.importorskip("transformers")
 
     def tint(images):
         channels = mean_pixels(images).reshape(len(images), -1, 3)
-        return channels[..., 0] - channels[..., 2]
+        return channels[..., seen] - channels[..., BLUE]
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        unshortcut.fit(tmp_path, encoder=tint, ignore="background", n_pairs=40)
-    assert (
-        any("cut-out object" in str(warning.message) for warning in caught)
-        == label_is_in_the_corner
-    )
+        unshortcut.fit(tinted_birds, encoder=tint, ignore="background", n_pairs=24)
+    assert any("cut-out object" in str(each.message) for each in caught) == (seen == RED)
+
+
+@pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
+def test_pairs_that_join_two_labels_are_refused_unless_rows_are_equal_by_chance():
+    X, y, _ = shortcut_arrays(200)
+    first, second = np.flatnonzero(y == 0)[:5], np.flatnonzero(y == 1)[:5]
+    with pytest.raises(UnshortcutError, match="5 pairs join rows with different labels"):
+        unshortcut.fit({"X": X, "y": y}, pairs=(X[first], X[second]))
+    yes_no = 1.0 * (X[:, :5] > 1)
+    model = unshortcut.fit({"X": yes_no, "y": y}, pairs=(yes_no[first], yes_no[second]))
+    assert model.card["method"].startswith("grit")

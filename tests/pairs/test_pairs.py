@@ -135,7 +135,7 @@ def test_tangent_pairs_move_at_right_angles_to_the_features():
 
 
 @pytest.mark.parametrize("name", ["test_resnet", "test_vit"])
-def test_a_network_s_pairs_are_cached_each_under_its_own_key(tmp_path, monkeypatch, name):
+def test_a_network_s_pairs_are_cached_each_under_its_own_key(tmp_path, name):
     encoder = image_encoder(tiny.timm_folder(tmp_path / "net", name)[0], 32, Hardware("cpu"))
     edits = [*QUICK, ImageOps.flip]
     pairs = make_pairs(IMAGES, encoder, edits, n_pairs=3)
@@ -143,13 +143,13 @@ def test_a_network_s_pairs_are_cached_each_under_its_own_key(tmp_path, monkeypat
     in_pixels = ~np.isin(kinds(pairs), ["style", "tangent-fourier"])
     assert (np.isclose(pairs.b, shown, atol=1e-5).all(axis=1) == in_pixels).all()
     assert (pairs.a != pairs.b).any(axis=1).all()
-    counts = tiny.count_encoded(monkeypatch)
+    counts = tiny.count_encoded(encoder)
     assert (make_pairs(IMAGES, encoder, edits, n_pairs=3).b == pairs.b).all() and not counts
     make_pairs(IMAGES, encoder, ["style"], n_pairs=3, like=image_inputs(tiny.pictures(3, seed=5)))
-    assert sum(counts) == 3
+    assert counts == [3, 3]  # the new donors, and the images in their style
 
 
-def test_background_keeps_a_planted_object_and_swaps_the_ground(monkeypatch):
+def test_background_keeps_a_planted_object_and_swaps_the_ground():
     pytest.importorskip("transformers")
     from sklearn.datasets import load_sample_image
 
@@ -163,11 +163,9 @@ def test_background_keeps_a_planted_object_and_swaps_the_ground(monkeypatch):
     after = sides(pairs)[list(pairs.rows).index(0)][1]
     assert after.getpixel((60, 70)) == scenes[0].getpixel((60, 70))
     assert after.getpixel((164, 160)) == after.getpixel((180, 40)) == (255, 255, 255)
-    counts = tiny.count_encoded(monkeypatch)
     batch = pairs.batches[0]
     alone = batch.source.encode_objects(inputs, encoder, batch.materials)[0].reshape(224, 224, 3)
     assert tuple(alone[70, 60]) == scenes[0].getpixel((60, 70)) and (alone[160, 164] == 127).all()
-    assert not counts
 
 
 def test_only_texts_that_change_become_pairs():

@@ -13,8 +13,8 @@ from unshortcut.auditing.subject import Subject
 from unshortcut.auditing.user_model import UserModel
 from unshortcut.data import Dataset, Inputs
 from unshortcut.datamodels.estimator import Datamodels
+from unshortcut.identity import unit_of_rows
 from unshortcut.pairs import PairPlan
-from unshortcut.prepared import unit_of_rows
 from unshortcut.specs import Hardware
 from unshortcut.units import find_keys
 

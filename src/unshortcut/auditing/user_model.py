@@ -11,6 +11,7 @@ from unshortcut.auditing.subject import HeadSubject, Predictions, Subject
 from unshortcut.data import Dataset, Inputs, Schema, match_labels, open_image
 from unshortcut.data.dataset import TRAIN
 from unshortcut.encoders.base import Encoder
+from unshortcut.evaluation.rows import choose_rows
 from unshortcut.model.model import Model, ModelContents
 from unshortcut.model.storage import open_contents
 from unshortcut.pairs.source import PairBatch
@@ -24,7 +25,7 @@ class UserModel(Subject):
     knows_its_rows = False  # whether `trained_on` is a record, or a guess
 
     def trained_on(self, dataset: Dataset) -> np.ndarray:
-        """A mask of the rows that it trained on."""
+        """Of the labelled rows, a mask of those that it trained on."""
         return dataset.within(TRAIN)
 
 
@@ -46,7 +47,10 @@ class SavedModel(HeadSubject, UserModel):
         return Predictions(scores, self.contents.robust.decide(scores, self.schema.task))
 
     def trained_on(self, dataset: Dataset) -> np.ndarray:
-        return np.isin(dataset.inputs.hashes, self.contents.trained_rows)
+        try:
+            return ~choose_rows(dataset, self.contents, "all", keep_seen=False)[0]
+        except UnshortcutError:  # no row is left
+            return dataset.labelled
 
     def encoder_to_share(self) -> Encoder | None:
         """Its encoder, unless that learnt from rows which the plain model must hold out."""

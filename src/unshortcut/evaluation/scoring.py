@@ -155,6 +155,3 @@ def _groups(rows: Dataset, classes: Sequence[object]) -> list[Group]:
             parts += [f"{attribute}={'unknown' if value is None else value}"] if attribute else []
             groups.append(Group(", ".join(parts) or "all", members, label, attribute, value))
     return groups
-
-
-Scorer = Evaluator  # OLD

@@ -6,6 +6,7 @@ import numpy as np
 
 from unshortcut._errors import UnshortcutError
 from unshortcut.data import Dataset, Pairs
+from unshortcut.data.checks import chances_of_equal_row
 from unshortcut.data.dataset import TEST, TRAIN, VAL
 from unshortcut.methods.settings import LearnerSettings
 from unshortcut.methods.weighted import fit_balanced
@@ -16,6 +17,7 @@ from unshortcut.problem import Problem
 from unshortcut.selection.groups import equalise
 from unshortcut.units import UNKNOWN, find_keys
 
+_CHANCE_MATCHES = 0.01  # that a row may expect among the others
 _FEWEST_ROWS = 20
 _USEFUL_LEAD = 0.15  # of the whole images' accuracy over chance
 _LEAD_KEPT = 0.6  # the share of that lead which the cut-outs must keep
@@ -39,11 +41,14 @@ def without_held_out_rows(pairs: Pairs, dataset: Dataset) -> Pairs:
 
 def refuse_changed_labels(rows: Dataset, a_hashes: np.ndarray, b_hashes: np.ndarray) -> None:
     """Raise if both sides of a pair are among the rows, under different labels."""
-    # Equal rows of a table can be different cases, so content does not reveal their labels.
-    if not rows.schema.classes or len(np.unique(rows.inputs.hashes)) < 0.95 * len(rows):
+    if not rows.schema.classes:
         return
     a, b = (find_keys(hashes, rows.inputs.hashes) for hashes in (a_hashes, b_hashes))
     differ = np.flatnonzero((a != UNKNOWN) & (b != UNKNOWN) & (rows.y[a] != rows.y[b]))
+    if len(differ):
+        # Rows of a table can be equal by chance, and then content does not reveal the label.
+        is_identified = chances_of_equal_row(rows) * len(rows) < _CHANCE_MATCHES
+        differ = differ[is_identified[a[differ]] & is_identified[b[differ]]]
     if len(differ):
         raise UnshortcutError(
             f"{len(differ):,} pairs join rows with different labels, such as "

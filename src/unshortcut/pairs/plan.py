@@ -39,14 +39,11 @@ class PairPlan:
         return [source.make(materials) for source in self.sources]
 
 
-def plan_pairs(
-    dataset: Dataset, spec: PairSpec | None = None, roles: Roles = Roles(), **old: Any
-) -> PairPlan:
+def plan_pairs(dataset: Dataset, spec: PairSpec, roles: Roles = Roles()) -> PairPlan:
     """Read the given pairs, and check that the edits suit the data.
 
     `roles` are the user's own, which say how text files are to be read.
     """
-    spec = spec or PairSpec(**old)
     skip_bad = dataset.schema.roles.skip_bad
     reading = Roles(skip_bad=skip_bad, encoding=roles.encoding, separator=roles.separator)
     given, swaps = given_sources(dataset, spec, reading), spec.swap
@@ -83,16 +80,3 @@ def pair_images(
     notes = [f"Made {n_edited:,} pairs by editing training images."] if n_edited else []
     notes += sorted(source.training_note for source in plan.sources if source.training_note)
     return [first for first, _ in pairs], [second for _, second in pairs], notes
-
-
-# OLD>
-Edits = Swaps = Any
-
-
-def add_pairs(*arguments):
-    from unshortcut.pairs import features
-
-    return features.add_pairs(*arguments)
-
-
-# <OLD

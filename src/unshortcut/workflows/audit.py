@@ -19,15 +19,15 @@ from unshortcut.auditing.verdict import fit_command
 from unshortcut.data import Dataset, check_table_path, read_dataset, write_table
 from unshortcut.data.dataset import TEST, TRAIN, VAL
 from unshortcut.data.summary import describe
-from unshortcut.pairs import plan_pairs
-from unshortcut.specs import EncoderSpec, Hardware, PairSpec, Roles, changed_flags, with_flags
-from unshortcut.workflows.steps import (
+from unshortcut.fitting.prepare import (
     check_two_classes,
     hide_attributes,
     prepare,
     protect_inputs,
     read_training_data,
 )
+from unshortcut.pairs import plan_pairs
+from unshortcut.specs import EncoderSpec, Hardware, PairSpec, Roles, changed_flags, with_flags
 
 
 @with_flags(without=("task", "like"))

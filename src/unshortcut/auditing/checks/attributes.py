@@ -1,6 +1,5 @@
 """Label by attribute: the counts, the accuracy in each group, and columns that could be one."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +11,8 @@ from unshortcut._errors import listing
 from unshortcut._text import percent
 from unshortcut.auditing.check import Check, Context
 from unshortcut.auditing.finding import Finding, Lead, as_json
-from unshortcut.evaluation.scoring import Answers, Scorer
+from unshortcut.evaluation.scoring import Evaluator
+from unshortcut.tasks.scoring import Answers, Figures
 
 _MOST_VALUES = 12
 _MOST_CANDIDATES = 5
@@ -20,7 +20,7 @@ _ASSOCIATED = 0.2  # Cramér's V
 _GAP = 0.05
 _COMMONER = 1.5  # times the class's share of a value, for that group to be the common one
 
-Group = Mapping[str, Any]  # as `evaluate` reports it
+Group = Figures  # as `evaluate` reports it
 
 
 @dataclass(frozen=True)
@@ -104,8 +104,8 @@ def _as_text(value: Any) -> str:
 
 def _measure(context: Context, name: str, values: np.ndarray) -> Attribute:
     counts = _counts(context, values)
-    scorer = Scorer(replace(context.rows, attributes={name: values}))
-    scored = scorer.score(Answers(context.answers))
+    evaluator = Evaluator(replace(context.rows, attributes={name: values}))
+    scored = evaluator.score(Answers(context.answers))
     return Attribute(
         attribute=name,
         named=name in context.rows.attributes,

@@ -11,7 +11,8 @@ from unshortcut.auditing.finding import Finding, not_in_json
 from unshortcut.auditing.user_model import UserModel
 from unshortcut.data import Dataset
 from unshortcut.data.dataset import VAL
-from unshortcut.evaluation.scoring import Answers, Scorer
+from unshortcut.evaluation.scoring import Evaluator
+from unshortcut.tasks.scoring import Answers, Figures
 
 _ENOUGH_VALIDATION_ROWS = 30
 
@@ -24,7 +25,7 @@ class ModelReport(Finding):
     edit_tests: list[EditTest]
     settings: Mapping[str, Any]  # these two are from its card
     diagnostics: Mapping[str, Any]
-    scored: Mapping[str, Any] = not_in_json()  # as `evaluate` reports; empty if it saw the rows
+    scored: Figures = not_in_json()  # as `evaluate` reports; empty if it saw the rows
 
     title, template = "Your model, beside the plain one", "model.html"
 
@@ -85,10 +86,10 @@ def _rows_to_judge(model: UserModel, dataset: Dataset) -> tuple[Dataset, str, bo
     return dataset.take(dataset.labelled), note, model.knows_its_rows
 
 
-def _score(rows: Dataset, own: Answers, plain: Answers) -> Mapping[str, Any]:
-    scorer = Scorer(rows)
-    beside = {"plain": scorer.score(plain), "comparison": scorer.compare(own, plain)}
-    return {**scorer.score(own), **beside}
+def _score(rows: Dataset, own: Answers, plain: Answers) -> Figures:
+    evaluator = Evaluator(rows)
+    beside = {"plain": evaluator.score(plain), "comparison": evaluator.compare(own, plain)}
+    return {**evaluator.score(own), **beside}
 
 
 def _edit_tests(own: Context, plain: Context) -> list[EditTest]:

@@ -75,19 +75,3 @@ def _check_like(like: Inputs, edits: list[Edit]) -> None:
         raise UnshortcutError(f"--like lends images to --ignore {names}. Add one, or leave it out.")
     if like.kind != "image" or not len(like):
         raise UnshortcutError("--like holds no images. Give a folder of unlabelled images.")
-
-
-# OLD>
-def make_pairs(*arguments, **keywords):
-    from unshortcut.pairs import features
-
-    return features.make_pairs(*arguments, **keywords)
-
-
-def contact_sheet(*arguments):
-    from unshortcut.pairs import sheet
-
-    return sheet.contact_sheet(*arguments)
-
-
-# <OLD
