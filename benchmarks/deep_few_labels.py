@@ -11,11 +11,11 @@ from unshortcut.data.dataset import UNLABELLED
 from unshortcut.deep.finetune import Run
 from unshortcut.deep.recipes import Recipe
 from unshortcut.encoders import image_encoder
+from unshortcut.fitting.prepare import read_training_data
 from unshortcut.methods.registry import fit_method
 from unshortcut.pairs import make_pairs
 from unshortcut.problem import make_problem
 from unshortcut.specs import Hardware, PairSpec, Roles
-from unshortcut.workflows.steps import read_training_data
 
 METHODS = ("erm", "fixmatch", "stylematch", "fixmatch-upcsc", "stylematch-upcsc")
 LABELS = 10  # for each class in each source domain

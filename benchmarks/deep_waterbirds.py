@@ -11,10 +11,10 @@ from unshortcut.data.dataset import TEST
 from unshortcut.deep.finetune import Run
 from unshortcut.deep.recipes import Recipe
 from unshortcut.encoders import image_encoder
+from unshortcut.fitting.prepare import read_training_data
 from unshortcut.pairs import plan_pairs
 from unshortcut.prepared import take
 from unshortcut.specs import Hardware, PairSpec, Roles
-from unshortcut.workflows.steps import read_training_data
 
 SMALL = ("timm/resnet18.a1_in1k", 64, 1600, Recipe(epochs=3))
 PAPER = Recipe("erm", 300, 128, 1e-3, 500.0, 1.0, optimizer="sgd", cosine=False, head_speed=1.0)

@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import count, islice
+from operator import call, mul
 from pathlib import Path
 from threading import Thread
 
@@ -17,9 +18,7 @@ from unshortcut import Datamodels, UnshortcutError, UnshortcutWarning
 from unshortcut._errors import warn
 from unshortcut.parallel import loopback_only, run_blocks
 
-
-def scale(factor, block):
-    return factor * block
+# A worker takes seconds to import this file, so blocks that can be are built-in functions.
 
 
 def wait_for(condition):
@@ -46,8 +45,6 @@ def count_calls(calls, block):
 def fail(_, block):
     if block == "warn":
         return warn("A doubt.")
-    if block == "die":
-        os.kill(os.getpid(), signal.SIGKILL)
     raise UnshortcutError("A mistake.")
 
 
@@ -69,11 +66,11 @@ class MortalTree(DecisionTreeClassifier):
 
 
 def test_without_ray_blocks_run_lazily_and_in_order():
-    assert list(islice(run_blocks(scale, 10, count(1)), 3)) == [(0, 10), (1, 20), (2, 30)]
+    assert list(islice(run_blocks(mul, 10, count(1)), 3)) == [(0, 10), (1, 20), (2, 30)]
 
 
 def test_no_blocks_need_no_cluster():
-    assert list(run_blocks(scale, 10, [], ray="not an address")) == []
+    assert list(run_blocks(mul, 10, [], ray="not an address")) == []
 
 
 def test_an_address_where_nothing_listens():
@@ -82,7 +79,7 @@ def test_an_address_where_nothing_listens():
         reserved.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{reserved.getsockname()[1]}"
         with pytest.raises(UnshortcutError, match=f"Cannot reach a Ray cluster at '{address}'"):
-            list(run_blocks(scale, 1, [1], ray=address))
+            list(run_blocks(mul, 1, [1], ray=address))
 
 
 def test_an_address_where_a_web_server_listens():
@@ -90,14 +87,14 @@ def test_an_address_where_a_web_server_listens():
     with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as server:
         Thread(target=server.handle_request, daemon=True).start()
         with pytest.raises(UnshortcutError, match="something else answers"):
-            list(run_blocks(scale, 1, [1], ray=f"127.0.0.1:{server.server_port}"))
+            list(run_blocks(mul, 1, [1], ray=f"127.0.0.1:{server.server_port}"))
 
 
 @pytest.mark.parametrize("address", ["locl", "127.0.0.1:port", ""])
 def test_a_malformed_address(address):
     pytest.importorskip("ray")
     with pytest.raises(UnshortcutError, match="HOST:PORT"):
-        list(run_blocks(scale, 1, [1], ray=address))
+        list(run_blocks(mul, 1, [1], ray=address))
 
 
 def test_a_local_cluster_stays_on_loopback_and_leaves_nothing_behind():
@@ -105,7 +102,7 @@ def test_a_local_cluster_stays_on_loopback_and_leaves_nothing_behind():
     import psutil  # Ray brings its own copy
 
     environment, earlier = dict(os.environ), set(psutil.Process().children(recursive=True))
-    results = run_blocks(scale, 10, count(1), ray="local")
+    results = run_blocks(mul, 10, count(1), ray="local")
     assert list(islice(results, 3)) == [(0, 10), (1, 20), (2, 30)]
     started = set(psutil.Process().children(recursive=True)) - earlier
     hosts, commands = set(), ""
@@ -139,14 +136,11 @@ class TestOnTwoNodes:
         yield cluster.address
         cluster.shutdown()
 
-    def test_a_killed_worker_changes_nothing(self, address, tmp_path):
-        X, y = make_classification(60, random_state=0)
-        fuse = tmp_path / "fuse"
-        fuse.touch()
-        here = Datamodels(estimator=MortalTree(), n_models=128).fit(X, y)
-        there = Datamodels(estimator=MortalTree(str(fuse)), n_models=128, ray=address).fit(X, y)
-        assert not fuse.exists()
-        np.testing.assert_array_equal(there.influence(), here.influence())
+    def test_an_address_is_joined_for_one_run(self, address):
+        import ray
+
+        assert list(run_blocks(mul, 10, [1, 2], ray=address)) == [(0, 10), (1, 20)]
+        assert not ray.is_initialized()
 
     def test_several_runs_on_the_callers_connection(self, address, tmp_path):
         import ray
@@ -170,7 +164,16 @@ class TestOnTwoNodes:
             with pytest.raises(UnshortcutError, match=r"^A mistake\.$"):
                 results(fail, None, ["raise"])
             with pytest.raises(UnshortcutError, match="no GPU"):
-                results(scale, 1, [1], gpu=True)
+                results(mul, 1, [1], gpu=True)
+
+            fuse = tmp_path / "fuse"
+            fuse.touch()
+            X, y = make_classification(60, random_state=0)
+            here = Datamodels(estimator=MortalTree(), n_models=128).fit(X, y)
+            there = Datamodels(estimator=MortalTree(str(fuse)), n_models=128, ray=address).fit(X, y)
+            assert not fuse.exists()
+            np.testing.assert_array_equal(there.influence(), here.influence())
+
             with pytest.raises(UnshortcutError, match="could not finish block 0"):
-                results(fail, None, ["die"])
+                results(call, signal.raise_signal, [signal.SIGKILL])
             assert ray.is_initialized()

@@ -7,7 +7,6 @@ torch = pytest.importorskip("torch")
 from torch import nn  # noqa: E402
 
 from unshortcut import Datamodels, FSRClassifier, UnshortcutError  # noqa: E402
-from unshortcut.deep.draws import Draws, Step  # noqa: E402
 from unshortcut.deep.examples import Examples  # noqa: E402
 from unshortcut.deep.learners import (  # noqa: E402
     MLPLearner,
@@ -17,6 +16,7 @@ from unshortcut.deep.learners import (  # noqa: E402
 )
 from unshortcut.deep.loop import Schedule, train  # noqa: E402
 from unshortcut.deep.network import Network, seeded  # noqa: E402
+from unshortcut.deep.sampler import BatchSampler, Step  # noqa: E402
 from unshortcut.deep.supervised import Supervised  # noqa: E402
 from unshortcut.encoders.resnet9 import ResNet9  # noqa: E402
 
@@ -30,7 +30,7 @@ def digits():
 def test_stacked_networks_end_where_a_plain_torch_loop_takes_each(digits, monkeypatch):
     monkeypatch.setenv("UNSHORTCUT_PRECISION", "float32")
     X, y = digits[0] / np.float32(255), digits[1]
-    draws = Draws(np.random.default_rng(0).random((3, len(y))) < 0.5, 16, 0)
+    sampler = BatchSampler(np.random.default_rng(0).random((3, len(y))) < 0.5, 16, 0)
     with seeded(0):
         first, second = StackedLinear(3, 64, 8), StackedLinear(3, 8, 10)
     alone = [nn.Sequential(nn.Linear(64, 8), nn.ReLU(), nn.Linear(8, 10)) for _ in range(3)]
@@ -39,14 +39,14 @@ def test_stacked_networks_end_where_a_plain_torch_loop_takes_each(digits, monkey
             layer.load_state_dict({"weight": stack.weight[copy].T, "bias": stack.bias[copy, 0]})
         optimizer = torch.optim.Adam(network.parameters(), 0.01)
         for number in range(20):
-            rows = draws(Step(number, 0.0, None))[copy]
+            rows = sampler(Step(number, 0.0, None))[copy]
             optimizer.zero_grad()
             logits = network(torch.tensor(X[rows]))
             nn.functional.cross_entropy(logits, torch.tensor(y[rows])).backward()
             optimizer.step()
     stacked = Network(nn.Sequential(first, nn.ReLU()), second, "cpu")
     examples = Examples(X, y, 10, np.ones(len(y), bool), np.empty((len(y), 0), int))
-    train(Supervised(stacked, examples, draws), Schedule(20, 0.01, 0.0, cosine=False))
+    train(Supervised(stacked, examples, sampler), Schedule(20, 0.01, 0.0, cosine=False))
     expected = [network(torch.tensor(X)).detach() for network in alone]
     np.testing.assert_allclose(stacked.infer(X, np.arange(len(y))), np.stack(expected), atol=1e-4)
 

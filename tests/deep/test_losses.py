@@ -34,10 +34,10 @@ def test_irm_penalty_is_the_product_of_slopes_in_a_dummy_scale():
 
 
 def test_pseudo_labels_count_only_when_confident_but_divide_by_all_rows():
-    beliefs = tensor([[0.96, 0.04], [0.94, 0.06], [0.01, 0.99]])
+    probabilities = tensor([[0.96, 0.04], [0.94, 0.06], [0.01, 0.99]])
     logits = tensor([[0, log(3)], [0, 9], [0, 0]])
     expected = (-log(1 / 4) - log(1 / 2)) / 3
-    assert losses.pseudo_label_loss(logits, beliefs).item() == pytest.approx(expected)
+    assert losses.pseudo_label_loss(logits, probabilities).item() == pytest.approx(expected)
 
 
 def test_match_contrast_sets_a_match_against_both_sides_of_other_classes():
@@ -50,14 +50,16 @@ def test_match_contrast_sets_a_match_against_both_sides_of_other_classes():
 
 
 def test_upcsc_on_confident_unsure_and_opposed_rows():
-    beliefs = tensor([[0.97, 0.02, 0.01], [0.1, 0.5, 0.4], [0.45, 0.45, 0.1], [0.01, 0.01, 0.98]])
+    probabilities = tensor(
+        [[0.97, 0.02, 0.01], [0.1, 0.5, 0.4], [0.45, 0.45, 0.1], [0.01, 0.01, 0.98]]
+    )
     # Candidates: {0}, {1, 2}, {0, 1}, {2}. The disjoint pairs are 0-1, 0-3 and 2-3, and 0-3
     # point apart already.
     embeddings = tensor([[2, 0, 0], [3, 4, 0], [0, 1, 1], [-3, 0, 4]])
     positive = [1, 0.5 * 0.8 + 0.4 * 0, 0.45 * 0 + 0.45 / sqrt(2), 0.8]
     negative = [0.6, 0.6, 0.8 / sqrt(2), 0.8 / sqrt(2)]
     terms = [-log(exp(p) / (exp(p) + exp(n))) for p, n in zip(positive, negative, strict=True)]
-    loss = losses.upcsc_loss(embeddings, 5 * torch.eye(3).double(), beliefs)
+    loss = losses.upcsc_loss(embeddings, 5 * torch.eye(3).double(), probabilities)
     assert loss.item() == pytest.approx(sum(terms) / 4)
 
 
@@ -73,5 +75,5 @@ def test_stochastic_head_is_a_cosine_at_rest_and_has_the_published_spread_in_tra
     assert head(torch.tensor([[3.0, 4]]))[0].tolist() == pytest.approx([12, 16])
     with torch.random.fork_rng(), torch.no_grad():
         torch.manual_seed(0)
-        draws = torch.stack([head.train()(torch.tensor([[0.0, 1]]))[0, 0] for _ in range(500)])
-    assert draws.std().item() == pytest.approx(log(1 + exp(-4)) / 0.05, rel=0.1)
+        sampler = torch.stack([head.train()(torch.tensor([[0.0, 1]]))[0, 0] for _ in range(500)])
+    assert sampler.std().item() == pytest.approx(log(1 + exp(-4)) / 0.05, rel=0.1)

@@ -10,10 +10,10 @@ from torch import nn  # noqa: E402
 from tests.deep import runs  # noqa: E402
 from unshortcut.data.dataset import UNLABELLED  # noqa: E402
 from unshortcut.deep import losses, methods, semi_supervised  # noqa: E402
-from unshortcut.deep.draws import Draws, Step  # noqa: E402
 from unshortcut.deep.examples import Examples  # noqa: E402
 from unshortcut.deep.network import Network, linear_head, seeded  # noqa: E402
 from unshortcut.deep.recipes import Recipe  # noqa: E402
+from unshortcut.deep.sampler import BatchSampler, Step  # noqa: E402
 from unshortcut.deep.supervised import GroupDRO, Supervised, shifted  # noqa: E402
 
 
@@ -61,8 +61,8 @@ def test_only_a_change_in_the_answer_is_penalised(change, gap):
     inputs = np.float32([[0, 0, 0], [0, 0, 0], change])
     pairs, nothing = np.array([[1, 2]]), np.empty((1, 0), int)
     examples = Examples(inputs, np.array([0]), 2, np.array([True]), nothing, pairs)
-    draws = Draws(np.ones(1), 2, 0)
-    objective = Supervised(Network(nn.Identity(), head, "cpu"), examples, draws, draws, 3.0)
+    sampler = BatchSampler(np.ones(1), 2, 0)
+    objective = Supervised(Network(nn.Identity(), head, "cpu"), examples, sampler, sampler, 3.0)
     loss = objective(Step(0, 0.0, np.random.default_rng(0)))
     assert loss.item() == pytest.approx(np.log(2) + 3 * (gap / 2) ** 2)
 
@@ -147,14 +147,14 @@ def test_a_step_is_the_sum_of_its_published_terms(style, upcsc, monkeypatch):
     monkeypatch.setattr(semi_supervised, "strongly_edited", lambda images, rng: 255 - images)
     monkeypatch.setattr(semi_supervised, "other_domain", lambda domains, rng: np.r_[1:12, 0])
     examples, step = few_labels(), Step(0, 0.0, None)
-    draws = Draws(np.ones(8), 4, 0), Draws(np.ones(64), 8, 1)
+    sampler = BatchSampler(np.ones(8), 4, 0), BatchSampler(np.ones(64), 8, 1)
     with seeded(0):
         network = Network(runs.convolutional().eval(), nn.Linear(144, 2), "cpu")
         network.head.weight.data *= 20
         objective = semi_supervised.SemiSupervised(
-            network, examples, *draws, style=style, upcsc=upcsc
+            network, examples, *sampler, style=style, upcsc=upcsc
         )
-    rows = np.r_[draws[0](step), 8 + draws[1](step)]
+    rows = np.r_[sampler[0](step), 8 + sampler[1](step)]
     images = examples.inputs[rows]
     weak, views = network.features(images), [network.features(255 - images)]
     if style:
@@ -162,18 +162,21 @@ def test_a_step_is_the_sum_of_its_published_terms(style, upcsc, monkeypatch):
         maps = first((torch.tensor(images).permute(0, 3, 1, 2) - 127.5) / 63.75)
         deviation, mean = torch.std_mean(maps.roll(-1, 0), (2, 3), correction=0, keepdim=True)
         views.append(rest(nn.functional.instance_norm(maps) * deviation + mean))
-    beliefs = network.head(weak).softmax(1)
-    confident = beliefs.amax(1) >= 0.95
+    probabilities = network.head(weak).softmax(1)
+    confident = probabilities.amax(1) >= 0.95
     assert 0 < confident.sum() < 12
-    expected = -beliefs[range(4), examples.y[rows[:4]]].log().mean()
+    expected = -probabilities[range(4), examples.y[rows[:4]]].log().mean()
     for view in views:
         expected -= (
-            network.head(view).log_softmax(1)[range(12), beliefs.argmax(1)][confident].sum() / 12
+            network.head(view).log_softmax(1)[range(12), probabilities.argmax(1)][confident].sum()
+            / 12
         )
     if upcsc:
         embeddings = objective.embed_features(torch.cat([view[4:] for view in (weak, *views)]))
         proxies = objective.embed_classes(network.head.weight)
-        expected += losses.upcsc_loss(embeddings, proxies, torch.cat([beliefs[4:]] * (2 + style)))
+        expected += losses.upcsc_loss(
+            embeddings, proxies, torch.cat([probabilities[4:]] * (2 + style))
+        )
     assert objective(step).item() == pytest.approx(expected.item(), rel=1e-3)
 
 

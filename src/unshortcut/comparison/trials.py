@@ -150,22 +150,3 @@ def _run_trial(
         return Outcome(told, error=f"{cause}{error}")
     chosen = {"method": fit.method, **fit.settings}
     return Outcome(told, None, problem.task.decide(scores), seconds, chosen, fit.warnings)
-
-
-# OLD>
-Split, WANT_A_VIEW = EncodedSplit, ("fsr", "fsr-paper")
-
-
-@dataclass(frozen=True)
-class Trial:
-    method: str
-    split: int
-    options: Any
-
-
-def run_trials(splits: Any, trials: Any, ray: Any) -> Any:
-    names, options = list(dict.fromkeys(t.method for t in trials)), trials[0].options
-    found = trial_outcomes(splits, names, selection=options.selection, scale=options.scale, ray=ray)
-    for trial in trials:
-        outcome = found[trial.method][trial.split]
-        yield trial, outcome.as_json() | ({} if outcome.error else {"answers": outcome.answers})

@@ -189,21 +189,3 @@ def _validation_notes(problem: Problem, fit: FitResult, plain: FitResult) -> lis
     )
     beside = "" if fit is plain else f", against {theirs:.1%} for the network trained plainly"
     return [f"Accuracy on the validation rows is {ours:.1%}{beside}."]
-
-
-# OLD>
-def finetune(
-    dataset: Any,
-    plan: Any,
-    *,
-    encoder: Any,
-    image_size: Any,
-    seed: int,
-    hardware: Any,
-    **given: Any,
-) -> Any:
-    from unshortcut.methods.registry import configure
-    from unshortcut.specs import MethodSpec
-
-    chosen = configure(MethodSpec(finetune=True, **given), "", has_pairs=True, has_attribute=True)
-    return finetune_network(dataset, plan, chosen, EncoderSpec(encoder, image_size), hardware, seed)

@@ -11,10 +11,10 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from torch import Tensor, nn
 
 from unshortcut._errors import UnshortcutError
-from unshortcut.deep.draws import Draws
 from unshortcut.deep.examples import Examples, digest
 from unshortcut.deep.loop import Job, Schedule, train
 from unshortcut.deep.network import Network, seeded
+from unshortcut.deep.sampler import BatchSampler
 from unshortcut.deep.supervised import Supervised
 from unshortcut.encoders.hardware import choose_device
 from unshortcut.encoders.resnet9 import ResNet9
@@ -132,7 +132,11 @@ class MLPLearner(ClassifierMixin, BaseEstimator):
             network = Network(nn.Sequential(Scaled(X), body), head, self.device)
         steps = math.ceil(self.epochs * np.count_nonzero(weights) / len(weights) / self.batch_size)
         schedule = Schedule(steps, self.learning_rate, self.weight_decay, seed=seed)
-        train(Supervised(network, examples, Draws(weights, self.batch_size, seed)), schedule, job)
+        train(
+            Supervised(network, examples, BatchSampler(weights, self.batch_size, seed)),
+            schedule,
+            job,
+        )
         return network
 
     def _body(self, copies: int, n_inputs: int) -> tuple[nn.Module, int]:

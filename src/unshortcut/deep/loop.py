@@ -18,9 +18,9 @@ from unshortcut._hashing import hash_bytes
 from unshortcut._progress import progress
 from unshortcut._source import source_hash
 from unshortcut.deep.checkpoints import RunState, read_checkpoint, write_checkpoint
-from unshortcut.deep.draws import Step
 from unshortcut.deep.network import Network, reseed, seeded
 from unshortcut.deep.processes import Processes, mean_over
+from unshortcut.deep.sampler import Step
 
 SECONDS_BETWEEN_CHECKPOINTS = 30.0
 _WARM_UP = 0.05
@@ -62,12 +62,12 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrainingResult:
     kept_step: int
     resumed_from: int
 
 
-def train(objective: Objective, schedule: Schedule, job: Job | None = None) -> Outcome:
+def train(objective: Objective, schedule: Schedule, job: Job | None = None) -> TrainingResult:
     """Train in place. The same job goes on from its checkpoint, to the same result."""
     device = objective.network.device
     processes = Processes(device)
@@ -97,7 +97,7 @@ def train(objective: Objective, schedule: Schedule, job: Job | None = None) -> O
         # Each process has batch statistics of its own, and later stages must agree.
         _restore(run, run.pack(), processes)
     objective.eval().zero_grad()
-    return Outcome(run.best_step or schedule.steps, resumed_from)
+    return TrainingResult(run.best_step or schedule.steps, resumed_from)
 
 
 def _start(objective: Objective, schedule: Schedule) -> RunState:

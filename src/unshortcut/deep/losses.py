@@ -23,9 +23,9 @@ def irm_penalty(logits: Tensor, y: Tensor, domains: Tensor, n_domains: int) -> T
     return (first * second).mean()
 
 
-def pseudo_label_loss(logits: Tensor, beliefs: Tensor) -> Tensor:
-    """FixMatch (Sohn et al. 2020): confident beliefs about a weak view label another view."""
-    confidence, labels = beliefs.max(1)
+def pseudo_label_loss(logits: Tensor, probabilities: Tensor) -> Tensor:
+    """FixMatch (Sohn et al. 2020): confident answers on an image label an edited copy of it."""
+    confidence, labels = probabilities.max(1)
     return (F.cross_entropy(logits, labels, reduction="none") * (confidence >= CONFIDENT)).mean()
 
 
@@ -36,17 +36,19 @@ def match_contrast(a: Tensor, b: Tensor, y: Tensor, temperature: float = 0.05) -
     return _contrast((a * b).sum(1) / temperature, a @ torch.cat([a, b]).T / temperature, others)
 
 
-def upcsc_loss(embeddings: Tensor, proxies: Tensor, beliefs: Tensor) -> Tensor:
+def upcsc_loss(embeddings: Tensor, proxies: Tensor, probabilities: Tensor) -> Tensor:
     """UPCSC (Lee et al. 2025): contrast that also learns from rows without a confident label.
 
     A confident row is drawn to its class's proxy. Any other is drawn to a surrogate: the proxies
-    of the classes that it believes above chance, weighted by belief. Rows with no candidate class
+    of the classes whose probability is above chance, weighted by it. Rows with no candidate class
     in common repel each other, until they are orthogonal.
     """
     embeddings, proxies = F.normalize(embeddings), F.normalize(proxies)
-    confidence, labels = beliefs.max(1, keepdim=True)
-    top = torch.zeros_like(beliefs).scatter(1, labels, 1.0)
-    shares = torch.where(confidence >= CONFIDENT, top, beliefs * (beliefs > 1 / len(proxies)))
+    confidence, labels = probabilities.max(1, keepdim=True)
+    top = torch.zeros_like(probabilities).scatter(1, labels, 1.0)
+    shares = torch.where(
+        confidence >= CONFIDENT, top, probabilities * (probabilities > 1 / len(proxies))
+    )
     similarities = embeddings @ embeddings.T
     repels = (shares @ shares.T == 0) & (similarities > 0)
     repels.fill_diagonal_(False)

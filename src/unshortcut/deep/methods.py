@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from unshortcut.deep.draws import Draws
 from unshortcut.deep.examples import Examples, digest
 from unshortcut.deep.loop import Job, Objective, train
 from unshortcut.deep.network import Bottleneck, Network, StochasticHead, seeded
 from unshortcut.deep.recipes import PLAIN, Recipe, attribute_varies
 from unshortcut.deep.rescaling import rescale_head
+from unshortcut.deep.sampler import BatchSampler
 from unshortcut.deep.semi_supervised import SemiSupervised
 from unshortcut.deep.supervised import IRM, GroupDRO, MatchContrast, Supervised
 from unshortcut.methods.grit.matching import match_rows
@@ -89,21 +89,21 @@ def _network(make_body: Callable[[], nn.Module], examples: Examples, recipe: Rec
 def _objective(
     network: Network, examples: Examples, recipe: Recipe, weights: np.ndarray
 ) -> Objective:
-    how, draws = recipe.finetuning, Draws(weights, recipe.batch_size, [recipe.seed, 0])
+    how, sampler = recipe.finetuning, BatchSampler(weights, recipe.batch_size, [recipe.seed, 0])
     if how.semi_supervised:
         return SemiSupervised(
             network,
             examples,
-            draws,
-            Draws(np.ones(len(examples.unlabelled)), recipe.batch_size, [recipe.seed, 1]),
+            sampler,
+            BatchSampler(np.ones(len(examples.unlabelled)), recipe.batch_size, [recipe.seed, 1]),
             style=how.swaps_styles,
             upcsc=how.upcsc,
         )
-    pair_draws = None
+    pair_sampler = None
     if len(examples.pairs):
         size = max(2, round(recipe.pairs_per_batch * recipe.batch_size))
-        pair_draws = Draws(np.ones(len(examples.pairs)), size, [recipe.seed, 1])
-    return _RISKS[how.risk](network, examples, draws, pair_draws, recipe.pair_penalty)
+        pair_sampler = BatchSampler(np.ones(len(examples.pairs)), size, [recipe.seed, 1])
+    return _RISKS[how.risk](network, examples, sampler, pair_sampler, recipe.pair_penalty)
 
 
 def _validation_score(
@@ -129,10 +129,12 @@ def _learned_matches(network: Network, examples: Examples, recipe: Recipe) -> np
     steps = recipe.epochs * recipe.steps_per_epoch(examples) / 2
     for number in range(1, _MATCHING_ROUNDS + 1):
         matched = replace(examples, pairs=matches)
-        draws = Draws(np.ones(len(matches)), max(2, recipe.batch_size // 2), [recipe.seed, 2])
+        sampler = BatchSampler(
+            np.ones(len(matches)), max(2, recipe.batch_size // 2), [recipe.seed, 2]
+        )
         job = Job(f"Learning to match, round {number}", f"contrast{recipe}{matched.digest()}")
         train(
-            MatchContrast(network, matched, draws), recipe.schedule(steps / _MATCHING_ROUNDS), job
+            MatchContrast(network, matched, sampler), recipe.schedule(steps / _MATCHING_ROUNDS), job
         )
         features = network.infer(examples.inputs, examples.labelled, logits=False)
         lengths = np.linalg.norm(features, axis=1, keepdims=True).clip(min=1e-12)

@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from unshortcut.deep.draws import Draws, Step
 from unshortcut.deep.examples import Examples
 from unshortcut.deep.network import Bottleneck, Network
+from unshortcut.deep.sampler import BatchSampler, Step
 
 _MOST_ROWS = 4096
 
@@ -18,8 +18,8 @@ def rescale_head(network: Network, examples: Examples, weights: np.ndarray) -> N
     The penalty shrinks all logits, until the commonest class can win everywhere. One scale
     cannot bring back a direction that the penalty removed.
     """
-    draws = Draws(weights, min(len(weights), _MOST_ROWS), 0)
-    rows = examples.labelled[draws(Step(0, 0.0, np.random.default_rng(0)))]
+    sampler = BatchSampler(weights, min(len(weights), _MOST_ROWS), 0)
+    rows = examples.labelled[sampler(Step(0, 0.0, np.random.default_rng(0)))]
     logits = torch.tensor(network.infer(examples.inputs, rows))
     scale, shift = scale_and_shift(logits, torch.tensor(examples.y[rows], dtype=torch.long))
     layer = network.head.last if isinstance(network.head, Bottleneck) else network.head

@@ -6,11 +6,11 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from unshortcut.deep.draws import Draws, Step
 from unshortcut.deep.examples import Examples
 from unshortcut.deep.loop import Objective
 from unshortcut.deep.losses import pseudo_label_loss, upcsc_loss
 from unshortcut.deep.network import Network
+from unshortcut.deep.sampler import BatchSampler, Step
 from unshortcut.deep.supervised import shifted
 from unshortcut.encoders.style import swapped_style
 from unshortcut.pairs.edits import pixels
@@ -19,22 +19,22 @@ _EMBEDDING = 512
 
 
 class SemiSupervised(Objective):
-    """Beliefs about a shifted image teach its strongly edited view and, with `style`, a restyled
-    one. Labelled images join the unlabelled ones in this, as FixMatch has it.
+    """A confident answer on a slightly shifted image becomes the label of a strongly edited copy
+    and, with `style`, of a restyled one. As in FixMatch, labelled images are used this way too.
     """
 
     def __init__(
         self,
         network: Network,
         examples: Examples,
-        draws: Draws,
-        unlabelled_draws: Draws,
+        sampler: BatchSampler,
+        unlabelled_sampler: BatchSampler,
         *,
         style: bool,
         upcsc: bool,
     ) -> None:
         super().__init__(network)
-        self.examples, self.draws, self.unlabelled_draws = examples, draws, unlabelled_draws
+        self.examples, self.sampler, self.unlabelled_sampler = examples, sampler, unlabelled_sampler
         self.labelled, self.unlabelled = examples.labelled, examples.unlabelled
         self.style, self.upcsc = style, upcsc
         if upcsc:
@@ -44,12 +44,12 @@ class SemiSupervised(Objective):
 
     def forward(self, step: Step) -> Tensor:
         network, head = self.network, self.network.head
-        labelled = self.labelled[self.draws(step)]
-        rows = np.concatenate([labelled, self.unlabelled[self.unlabelled_draws(step)]])
+        labelled = self.labelled[self.sampler(step)]
+        rows = np.concatenate([labelled, self.unlabelled[self.unlabelled_sampler(step)]])
         images, n = self.examples.inputs[rows], len(labelled)
         weak = network.features(shifted(images, step.rng))
         with torch.no_grad():
-            beliefs = head.eval()(weak).softmax(1)
+            probabilities = head.eval()(weak).softmax(1)
         head.train()
         views = [network.features(strongly_edited(images, step.rng))]
         if self.style:
@@ -57,11 +57,11 @@ class SemiSupervised(Objective):
             with network.precision(), swapped_style(network.body, network.tensor(donors)):
                 views.append(network.features(images))
         loss = F.cross_entropy(head(weak[:n]), network.tensor(self.examples.y[labelled]))
-        loss = loss + sum(pseudo_label_loss(head(view), beliefs) for view in views)
+        loss = loss + sum(pseudo_label_loss(head(view), probabilities) for view in views)
         if not self.upcsc:
             return loss
         embeddings = self.embed_features(torch.cat([view[n:] for view in (weak, *views)]))
-        repeated = beliefs[n:].repeat(1 + len(views), 1)
+        repeated = probabilities[n:].repeat(1 + len(views), 1)
         return loss + upcsc_loss(embeddings, self.embed_classes(head.weight), repeated)
 
 

@@ -8,12 +8,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from unshortcut.deep.blocks import pair_penalty
-from unshortcut.deep.draws import Draws, Step
 from unshortcut.deep.examples import Examples
 from unshortcut.deep.loop import Objective
 from unshortcut.deep.losses import group_means, irm_penalty, match_contrast
 from unshortcut.deep.network import Bottleneck, Network
 from unshortcut.deep.processes import mean_over
+from unshortcut.deep.sampler import BatchSampler, Step
 from unshortcut.selection.groups import group_indices
 
 _IRM_PENALTY, _IRM_STARTS = 100.0, 0.4
@@ -43,28 +43,28 @@ def _read_by(head: nn.Module, features: Tensor) -> Tensor:
 
 
 class Supervised(Objective):
-    """Cross-entropy on the labelled rows as `draws` picks them, plus a penalty on any pairs."""
+    """Cross-entropy on the labelled rows as `sampler` picks them, plus a penalty on any pairs."""
 
     def __init__(
         self,
         network: Network,
         examples: Examples,
-        draws: Draws,
-        pair_draws: Draws | None = None,
+        sampler: BatchSampler,
+        pair_sampler: BatchSampler | None = None,
         penalty: float = 0.0,
     ) -> None:
         super().__init__(network)
-        self.examples, self.draws, self.labelled = examples, draws, examples.labelled
-        self.pair_draws, self.penalty = pair_draws, penalty
+        self.examples, self.sampler, self.labelled = examples, sampler, examples.labelled
+        self.pair_sampler, self.penalty = pair_sampler, penalty
 
     def forward(self, step: Step) -> Tensor:
-        drawn = self.draws(step)
+        drawn = self.sampler(step)
         rows = self.labelled[drawn]
         y = self.network.tensor(self.examples.y[rows])
-        if self.pair_draws is None:
+        if self.pair_sampler is None:
             return self.risk(self.network.head(self.features(rows, step)), y, drawn, step)
         # One pass, so that both sides of a pair meet the same shift and batch statistics.
-        a, b = self.examples.pairs[self.pair_draws(step)].T
+        a, b = self.examples.pairs[self.pair_sampler(step)].T
         features = self.features(np.concatenate([rows, a, b]), step)
         head, n = self.network.head, len(rows)
         apart = pair_penalty(*_read_by(head, features[n:]).chunk(2))
@@ -79,7 +79,7 @@ class Supervised(Objective):
 
 
 class IRM(Supervised):
-    """The attribute's values are the domains. The penalty is weak until features have formed."""
+    """IRMv1 (Arjovsky et al. 2019) across the attribute's values, with a weak penalty at first."""
 
     def __init__(self, network: Network, examples: Examples, *others: Any) -> None:
         super().__init__(network, examples, *others)
@@ -111,12 +111,12 @@ class GroupDRO(Supervised):
 class MatchContrast(Objective):
     """MatchDG's first phase, on pairs of labelled rows. It trains the body alone."""
 
-    def __init__(self, network: Network, examples: Examples, pair_draws: Draws) -> None:
+    def __init__(self, network: Network, examples: Examples, pair_sampler: BatchSampler) -> None:
         super().__init__(network)
-        self.examples, self.pair_draws = examples, pair_draws
+        self.examples, self.pair_sampler = examples, pair_sampler
 
     def forward(self, step: Step) -> Tensor:
-        a, b = self.examples.pairs[self.pair_draws(step)].T
+        a, b = self.examples.pairs[self.pair_sampler(step)].T
         inputs = shifted(self.examples.inputs[np.concatenate([a, b])], step.rng)
         y = self.network.tensor(self.examples.y[a])
         first, second = self.network.features(inputs).chunk(2)

@@ -16,7 +16,7 @@ class Step:
     processes: int = 1
 
 
-class Draws:
+class BatchSampler:
     """Batches of row indices, in which rows come up in proportion to their weights.
 
     Each pass is a shuffled systematic sample, so a row's count is within 1 of its due, and equal
