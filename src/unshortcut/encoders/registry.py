@@ -1,7 +1,6 @@
 """Picking the encoder for some inputs, and bringing back the one in a model file."""
 
 import os
-from typing import Any
 
 from unshortcut._errors import UnshortcutError
 from unshortcut.data.dataset import Inputs, Schema
@@ -29,10 +28,8 @@ def make_encoder(
     schema: Schema,
     spec: EncoderSpec = EncoderSpec(),
     hardware: Hardware = Hardware(),
-    **keywords: Any,
 ) -> Encoder:
     """The encoder for this kind of input. Only a table's encoder learns from `inputs`."""
-    spec = EncoderSpec(**keywords) if keywords else spec
     encoder, image_size = spec.encoder, spec.image_size
     if image_size is not None and inputs.kind != "image":
         raise UnshortcutError(
