@@ -54,7 +54,8 @@ class Learner(ABC):
     ) -> ScaledModel:
         """A model of the rows that have weight, which does not use the restricted directions.
 
-        Regression may get an alpha for each target. A solver may start from the `similar` models.
+        A restriction with a stiffness is a penalty, which only a linear model can pay: refuse it,
+        or project. Regression may get an alpha for each target. `similar` models are a warm start.
         """
 
     def path(

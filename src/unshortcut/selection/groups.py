@@ -43,7 +43,7 @@ def balanced_weights(problem: Problem, rows: np.ndarray) -> np.ndarray:
     """Training weights for the masked rows: classes first, then each attribute within a class."""
     y = class_indices(problem)
     weight = equalise(y, None, problem.weight * rows)
-    # Balancing one attribute upsets another, so several take turns until they settle.
+    # Balancing one attribute upsets another, so several take turns until they settle ("raking").
     for _ in range(_RAKING_ROUNDS if problem.attributes.shape[1] > 1 else 1):
         for values in problem.attributes.T:
             weight = equalise(y, values, weight)

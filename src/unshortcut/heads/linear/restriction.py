@@ -1,4 +1,4 @@
-"""Directions that a linear model may not use, or pays for using."""
+"""Directions in feature space that a model may not use, or pays for using."""
 
 from dataclasses import dataclass
 

@@ -34,13 +34,7 @@ def fit_kernel_grit(given: Problem, settings: KernelSettings) -> FitResult:
     n_landmarks = settings.n_components or (n_rows if n_rows <= _EXACT_ROWS else _LANDMARKS)
     check_size(n_rows, n_landmarks, min(len(problem.pairs or ()), _MOST_PAIRS))
     scaler = Scaler.fit(problem.X, problem.weight * problem.trains, settings.scale)
-    rows, sample = sample_rows(problem, _SELECTION_ROWS)
-    if sample.pairs is not None and len(sample.pairs) > _MOST_PAIRS:
-        sample = replace(
-            sample, pairs=sample.pairs.take(np.argsort(mix(sample.pairs.keys))[:_MOST_PAIRS])
-        )
-    # A sample's weights stand for all the rows; undo that, so that C means what it says.
-    sample = replace(sample, weight=sample.weight * (len(sample) / len(problem)))
+    rows, sample = _search_sample(problem)
     search = KernelSearch(sample, scaler, settings)
     best = search.best()
     parameters, scores, flips = best.parameters, best.held_out, best.flips
@@ -79,6 +73,16 @@ def fit_kernel_grit(given: Problem, settings: KernelSettings) -> FitResult:
         warnings=tuple(warnings),
         held_out=held_out[copy_of],
     )
+
+
+def _search_sample(problem: Problem) -> tuple[np.ndarray, Problem]:
+    """The rows and pairs on which settings are chosen, and those rows' indices."""
+    rows, sample = sample_rows(problem, _SELECTION_ROWS)
+    pairs = sample.pairs
+    if pairs is not None and len(pairs) > _MOST_PAIRS:
+        pairs = pairs.take(np.argsort(mix(pairs.keys))[:_MOST_PAIRS])
+    # A sample's weights stand for all the rows; undo that, so that C means what it says.
+    return rows, replace(sample, pairs=pairs, weight=sample.weight * (len(sample) / len(problem)))
 
 
 def _without_repeats(problem: Problem) -> tuple[Problem, np.ndarray]:

@@ -11,10 +11,10 @@ from unshortcut._errors import check_choice
 from unshortcut.heads.kernel import Kernel
 from unshortcut.heads.linear.scaling import Scaler
 from unshortcut.methods.grit.kernel_solvers import CorrectedGram, Grams, SVMParameters
-from unshortcut.methods.grit.shift import survival
+from unshortcut.methods.grit.shift import split_pairs, survival
 from unshortcut.methods.settings import LINEAR_ONLY, Settings, as_list, number
 from unshortcut.problem import Problem
-from unshortcut.selection.folds import Fold, cross_fit, held_pairs, make_folds
+from unshortcut.selection.folds import Fold, cross_fit, make_folds
 from unshortcut.selection.groups import balanced_weights, plain_weights
 from unshortcut.selection.scorer import Scorer, correctness
 
@@ -66,21 +66,20 @@ def svm_weights(problem: Problem, rows: np.ndarray, settings: KernelSettings) ->
 
 
 class KernelSearch:
+    """Cross-fits SVMs on a sample of rows, and keeps each trial so that none is repeated."""
+
     def __init__(self, sample: Problem, scaler: Scaler, settings: KernelSettings) -> None:
         self.sample, self.settings = sample, settings
         self.Z = scaler.transform(sample.X, float)
         self.folds = make_folds(sample)
         self.held = np.any([fold.held for fold in self.folds], axis=0)
         self.A = self.B = self.Z[:0]
-        masks = [np.zeros(0, bool)] * len(self.folds)
+        self.pair_folds = [Fold(np.zeros(0, bool), np.zeros(0, bool))] * len(self.folds)
         if sample.pairs is not None:
             self.A, self.B = (
                 scaler.transform(side, float) for side in (sample.pairs.a, sample.pairs.b)
             )
-            masks = held_pairs(sample, self.folds)
-        # With too few pairs to hold any out, a fold both learns from and is judged by all.
-        self.kept_pairs = [held if held.all() else ~held for held in masks]
-        self.held_pairs = [held if held.any() else ~held for held in masks]
+            self.pair_folds = split_pairs(sample, self.folds)
         self.rule = settings.selection or ("shift" if len(self.A) else "groups")
         self.scorer = Scorer(sample, self.rule, self.held)
         self.trials: dict[SVMParameters, Trial] = {}
@@ -137,8 +136,8 @@ class KernelSearch:
 
     def _correct(self, grams: Grams, pair_penalty: float) -> list[CorrectedGram]:
         return [
-            CorrectedGram(grams.take(fold.train, kept), pair_penalty)
-            for fold, kept in zip(self.folds, self.kept_pairs, strict=True)
+            CorrectedGram(grams.take(fold.train, pairs.train), pair_penalty)
+            for fold, pairs in zip(self.folds, self.pair_folds, strict=True)
         ]
 
     def _trial(
@@ -151,7 +150,7 @@ class KernelSearch:
         y, task, n_classes = self.sample.y, self.sample.task, self.sample.n_classes
 
         def fit(fold: Fold) -> _FoldScores:
-            kept, held = self.kept_pairs[fold.index], self.held_pairs[fold.index]
+            kept, held = self.pair_folds[fold.index].train, self.pair_folds[fold.index].held
             weight = svm_weights(self.sample, fold.train, self.settings)
             on_rows, on_pairs = np.zeros((len(y), n_classes)), np.zeros((len(kept), n_classes))
             on_rows[fold.train], on_pairs[kept], bias = corrected[fold.index].solve(

@@ -33,7 +33,7 @@ class _Matching:
 
 
 def fit_matched(problem: Problem, settings: MatchedSettings, *, kind: str) -> FitResult:
-    """Project out what differs between matched rows, whatever balancing alone would score."""
+    """Project out what differs between matched rows, even if balancing alone would do better."""
     search = GridSearch(problem, settings.scale, settings.head)
     ranks = _RANKS if settings.rank is None else as_list(settings.rank)
     matchings = [_Matching(kind, rank) for rank in sorted(ranks)]

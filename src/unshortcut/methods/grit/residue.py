@@ -38,7 +38,10 @@ def rebalance(
     removal: Removal,
     alphas: list[float],
 ) -> Rebalanced | None:
-    """The fit with those weights, if the disagreeing rows lag out of fold and then catch up."""
+    """Weights for the rows that disagree with the shortcut, or None if they are of no use.
+
+    Out of fold, those rows must do clearly worse under `first`, and clearly better once weighted.
+    """
     disagrees = _disagreeing_rows(search, removal.restrict(pairs.whole).directions)
     if disagrees is None:
         return None
@@ -80,7 +83,10 @@ def rebalance(
 
 
 def _disagreeing_rows(search: GridSearch, directions: np.ndarray) -> np.ndarray | None:
-    """By the fewest removed directions that predict the label: later ones hold real signal too."""
+    """A mask of the rows whose label the removed directions get wrong, if those predict it at all.
+
+    It uses the fewest directions that predict well, since later ones hold real signal too.
+    """
     problem, directions = search.problem, directions[: _RANKS[-1]]
     coordinates = LinearHead(
         (directions / search.scaler.scale).T, np.zeros(len(directions))

@@ -39,6 +39,15 @@ def survival(scores: np.ndarray, y: np.ndarray, shifts: np.ndarray) -> np.ndarra
     return shares
 
 
+def split_pairs(problem: Problem, folds: list[Fold]) -> list[Fold]:
+    """For each fold, masks of the pairs that it learns from and of those that it is judged by.
+
+    With too few pairs to hold any out, all of them serve for both.
+    """
+    masks = held_pairs(problem, folds)
+    return [Fold(held if held.all() else ~held, held if held.any() else ~held) for held in masks]
+
+
 class PairFolds:
     """Scaled pair differences, split so that each fold is judged by pairs that it did not see."""
 
@@ -50,11 +59,9 @@ class PairFolds:
         self.whole = Subspace.of(differences, floor)
         order = np.argsort(mix(pairs.keys, problem.seed), kind="stable")
         self.n_pairs = len(pairs)
-        self.held, self.kept = [], []  # for each fold, indices of pairs
-        for held in held_pairs(problem, folds):
-            # With too few pairs to hold any out, a fold both learns from and is judged by all.
-            self.held.append(order[held[order]] if held.any() else order)
-            self.kept.append(order[~held[order]] if not held.all() else order)
+        split = split_pairs(problem, folds)
+        self.held = [order[fold.held[order]] for fold in split]  # indices of pairs
+        self.kept = [order[fold.train[order]] for fold in split]
         self.subspaces = [Subspace.of(differences[kept], floor) for kept in self.kept]
         self.differences = [differences[held] for held in self.held]
         self._first_sides = [scaler.transform(pairs.a[held]) for held in self.held]

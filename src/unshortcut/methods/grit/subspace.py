@@ -14,7 +14,7 @@ _ROUNDING = float(np.finfo(np.float32).eps)
 @dataclass(frozen=True)
 class Subspace:
     directions: np.ndarray  # (numerical rank, features), orthonormal, the strongest first
-    energies: np.ndarray  # squared singular values
+    energies: np.ndarray  # how much the pairs differ along each: squared singular values
 
     @classmethod
     def of(cls, differences: np.ndarray, noise_floor: float = 0.0) -> "Subspace":
@@ -33,6 +33,7 @@ class Subspace:
         return len(self.energies)
 
     def hard(self, rank: int) -> Restriction:
+        """The projection that removes the strongest `rank` directions."""
         return Restriction(self.directions[:rank])
 
     def soft(self, pair_penalty: float) -> Restriction:
