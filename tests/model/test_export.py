@@ -101,7 +101,8 @@ def test_a_table_takes_raw_columns_in_the_file_s_order_with_gaps(tmp_path):
 
 def test_the_command_exports_a_saved_table_model_without_torch(tmp_path):
     unshortcut.fit(table(), label="y").save(tmp_path / "m")
-    script = "import sys; sys.modules['torch'] = None; from unshortcut.cli.app import main; main()"
+    (tmp_path / "torch.py").write_text("raise ImportError")  # found first, in the working folder
+    script = "from unshortcut.cli.app import main; main()"
     command = [sys.executable, "-c", script, "export", "m", "-o", "m.onnx", "--json"]
     summary = json.loads(subprocess.check_output(command, cwd=tmp_path))
     assert summary["bytes"] == (tmp_path / "m.onnx").stat().st_size
