@@ -1,1 +1,0 @@
-from unshortcut.methods.notes import check_labels  # noqa  OLD
