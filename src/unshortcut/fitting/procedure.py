@@ -20,7 +20,7 @@ from unshortcut.model.model import ModelContents, Predictor
 from unshortcut.pairs import PairPlan, add_pairs, contact_sheet, cut_out_warnings, plan_pairs
 from unshortcut.prepared import take
 from unshortcut.problem import FitResult
-from unshortcut.specs import EncoderSpec, Hardware, MethodSpec, PairSpec
+from unshortcut.specs import EncoderSpec, Hardware, MethodSpec, PairSpec, Roles
 from unshortcut.units import unit_keys
 
 _NO_HINT = (
@@ -32,6 +32,7 @@ Trained = tuple[Encoder, FitResult]
 
 @dataclass(frozen=True)
 class Procedure:
+    roles: Roles  # as the user gave them: they also say how files of pairs are written
     method: MethodSpec
     pairing: PairSpec
     features: EncoderSpec
@@ -46,7 +47,7 @@ class Procedure:
         """The model and its plain model, from all but the test rows. `sheet` shows the pairs."""
         dataset = self._as_told(given)
         check_two_classes(dataset)
-        plan = plan_pairs(dataset, self.pairing)
+        plan = plan_pairs(dataset, self.pairing, self.roles)
         say(*plan.notes)
         method = configure(
             self.method,

@@ -74,7 +74,7 @@ def compare(
     say(*describe(dataset))
     check_two_classes(dataset)
     divisions, tested_on = divide(dataset, range(seed, seed + seeds), leave_one_out, holdout)
-    plans = [plan_pairs(division.dataset, pairing) for division in divisions]
+    plans = [plan_pairs(division.dataset, pairing, roles) for division in divisions]
     say(*plans[0].notes)
     names = _runnable(
         names, roles.task, bool(plans[0]), bool(dataset.attributes) and not no_attribute

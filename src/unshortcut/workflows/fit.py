@@ -75,16 +75,9 @@ def fit(
     if goal and positive is None:
         assume_positive(classes, f"--threshold {threshold} is set for")
     procedure = Procedure(
-        chosen,
-        pairing,
-        features,
-        hardware,
-        seed,
-        positive,
-        goal,
-        testing.train_on_val,
-        no_attribute,
-    )
+        roles, chosen, pairing, features, hardware, seed, positive, goal,
+        train_on_val=testing.train_on_val, hide_attributes=no_attribute,
+    )  # fmt: skip
     contents = procedure.fit(dataset, contact_sheet)
     if testing.holdout is not None:
         contents.card["holdout"] = evaluate_holdout(contents, dataset, positive)
