@@ -11,7 +11,7 @@ from unshortcut.data import read_dataset
 from unshortcut.encoders import make_encoder
 from unshortcut.methods.grit.matching import match_rows
 from unshortcut.problem import make_problem
-from unshortcut.specs import Roles
+from unshortcut.specs import EncoderSpec, Roles
 
 DIGITS_PER_DOMAIN = 1000
 _PAIRS = 400
@@ -66,7 +66,7 @@ def digits(data):
             found = read_dataset(folder / name, Roles())
             found = found.take(np.random.default_rng(0).permutation(len(found))[some])
             encoder = make_encoder(
-                found.inputs, found.schema, encoder="timm/resnet18.a1_in1k", image_size=64
+                found.inputs, found.schema, EncoderSpec("timm/resnet18.a1_in1k", 64)
             )
             parts[name.upper()] = (encoder.encode(found.inputs), found.y)
     X, y = (np.concatenate(column) for column in zip(*parts.values(), strict=True))

@@ -12,17 +12,11 @@ from unshortcut._errors import UnshortcutError, listing
 from unshortcut._files import PathLike, atomic_write
 from unshortcut._text import table
 from unshortcut.data import write_table
+from unshortcut.tasks import TASKS
+from unshortcut.tasks.scoring import Figures
 
-Figures = dict[str, Any]
 _FORMATS = (".md", ".csv", ".json", ".png", ".svg", ".pdf")
-_HEADINGS = {
-    "classification": {
-        "worst_group_accuracy": "worst group",
-        "mean_group_accuracy": "mean over groups",
-        "accuracy": "over all rows",
-    },
-    "regression": {"worst_group_rmse": "worst group", "rmse": "over all rows"},
-}
+_HEADINGS = {"worst_group": "worst group", "mean_group": "mean over groups", "": "over all rows"}
 
 
 def check_format(path: PathLike) -> None:
@@ -52,20 +46,30 @@ def write_comparison(result: Figures, path: PathLike) -> None:
             _plot(result).savefig(partial, dpi=150)
 
 
+def _headings(result: Figures) -> dict[str, str]:
+    """The task's figures by JSON key, from the worst group's to that of all rows."""
+    return {key: _HEADINGS[key.rpartition("_")[0]] for key in TASKS[result["task"]].summary_keys}
+
+
+def _is_share(result: Figures) -> bool:
+    return TASKS[result["task"]].higher_is_better
+
+
 def _measure(result: Figures) -> str:
-    return "RMSE" if result["task"] == "regression" else "Accuracy (%)"
+    measure = TASKS[result["task"]].measure
+    return f"{measure.capitalize()} (%)" if _is_share(result) else measure.upper()
 
 
 def _cell(result: Figures, value: float | None, spread: float | None = None) -> str:
     if value is None:
         return "failed"
-    factor, form = (1, ".3g") if result["task"] == "regression" else (100, ".1f")
+    factor, form = (100, ".1f") if _is_share(result) else (1, ".3g")
     return " ± ".join(f"{factor * part:{form}}" for part in (value, spread) if part is not None)
 
 
 def _tables(result: Figures) -> list[tuple[str, list[str], list[list[str]], int]]:
     """Each table's title, header and rows, and how many of its columns are words."""
-    headings, methods = _HEADINGS[result["task"]], result["methods"]
+    headings, methods = _headings(result), result["methods"]
     rows = [
         [
             row["method"],
@@ -134,8 +138,8 @@ def _plot(result: Figures) -> Any:
     from matplotlib.figure import Figure
 
     rows = [row for row in result["methods"] if "error" not in row][::-1]
-    (worst, *_, overall), places = _HEADINGS[result["task"]], np.arange(len(rows))
-    factor = 1 if result["task"] == "regression" else 100
+    (worst, *_, overall), places = _headings(result), np.arange(len(rows))
+    factor = 100 if _is_share(result) else 1
     low, high, spread = (
         factor * np.array([row[name] or 0 for row in rows])
         for name in (worst, overall, f"{worst}_spread")

@@ -119,7 +119,7 @@ def trial_outcomes(
     settings = {"selection": selection, "scale": scale}
     stores = [Store("compare", source_hash(), split.fingerprint(), settings) for split in splits]
     keys = {name: hash_bytes(name.encode()) for name in names}
-    outcomes = {}
+    outcomes: dict[tuple[str, int], Outcome] = {}
     for index, store in enumerate(stores):
         kept = dict(store.read(keys.values()))
         outcomes |= {(n, index): Outcome.unpack(kept[k]) for n, k in keys.items() if k in kept}

@@ -38,7 +38,7 @@ def _on_environments(kind: type[Trainer], finetuning: Finetuning | None = None) 
     )
 
 
-def _semi_supervised(name: str, **variant: bool) -> Method:
+def _semi_supervised(name: str, **variant: Any) -> Method:
     return Method(name, finetuning=Finetuning("unlabelled rows", pairs="head", **variant))
 
 
