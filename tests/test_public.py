@@ -45,6 +45,21 @@ def test_every_flag_is_a_keyword_of_its_function(command):
     )
 
 
+def test_an_estimator_that_was_pickled_under_its_first_module_names_opens():
+    code = """
+import pickle, unshortcut
+from unshortcut.datasets import make_synthetic
+data = make_synthetic(n_samples=60, n_features=5, n_spurious=1)
+model = unshortcut.RobustClassifier().fit(data.X, data.y)
+old = pickle.dumps(model, 0).replace(b"estimators.robust", b"methods.robust")
+old = old.replace(b"heads.linear.head", b"methods.heads")
+assert old.count(b"unshortcut.methods.") == 2
+assert (pickle.loads(old).predict_proba(data.X) == model.predict_proba(data.X)).all()
+"""
+    done = run_python(code)
+    assert done.returncode == 0, done.stderr
+
+
 def test_the_core_loads_without_torch_and_changes_no_global_state():
     code = """
 import logging, os, sys, warnings

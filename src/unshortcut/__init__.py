@@ -3,7 +3,10 @@
 from importlib import import_module
 from typing import Any
 
+from unshortcut._moved import register_moved_modules
+
 __version__ = "0.1.0"
+register_moved_modules()
 
 # Loaded on first use, so that `unshortcut --help` does not wait for scikit-learn.
 _HOMES = {
