@@ -272,3 +272,9 @@ def test_new_inputs(planted):
     assert (drift["predictions"][1]["new"] > drift["predictions"][1]["before"] + 0.1) == planted
     assert drift["accuracy"] is None and "Accuracy on the new inputs is unknown" in str(findings)
     assert len({row["name"] for row in drift["label_first"]}) == 12
+
+
+def test_new_inputs_that_repeat_the_old_are_alike():
+    X, y = np.random.default_rng(0).normal(size=(100, 50)), np.arange(100) % 2
+    drift = unshortcut.audit({"X": X, "y": y}, new=X)["new"]
+    assert drift["separability"] == pytest.approx(0.5, abs=0.02)

@@ -112,6 +112,6 @@ class Check(ABC, Generic[Found]):
     def run(self, context: Context) -> Found | None: ...
 
 
-def largest_classes(sizes: np.ndarray) -> np.ndarray:
+def largest_classes(sizes: np.ndarray) -> list[int]:
     """The classes that a finding has room for, in their own order."""
-    return np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES])
+    return sorted(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES].tolist())

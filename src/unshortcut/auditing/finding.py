@@ -14,15 +14,9 @@ THUMBNAIL = 112
 _EXCERPT = 280
 _CELLS = 6
 
-
-def not_in_json(**options: Any) -> Any:
-    """A dataclass field that JSON leaves out, such as a picture."""
-    return field(metadata={"json": "never"}, **options)
-
-
-def if_measured() -> Any:
-    """A dataclass field that JSON leaves out while it is None."""
-    return field(default=None, metadata={"json": "if measured"})
+# A field's metadata, for one that JSON leaves out: always, or while it is None.
+NOT_IN_JSON = {"json": "never"}
+IF_MEASURED = {"json": "if measured"}
 
 
 def as_json(value: Any) -> Any:
@@ -85,7 +79,7 @@ class Example:
 
     name: str
     label: Any
-    shown: Any = not_in_json()
+    shown: Any = field(metadata=NOT_IN_JSON)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,8 +89,8 @@ class Finding:
     The default template shows `title`, `lines` and `pictures`. Another gets it as `finding`.
     """
 
-    leads: Sequence[Lead] = not_in_json(default=())
-    pictures: Sequence[Example] = not_in_json(default=())
+    leads: Sequence[Lead] = field(default=(), metadata=NOT_IN_JSON)
+    pictures: Sequence[Example] = field(default=(), metadata=NOT_IN_JSON)
 
     title: ClassVar[str]
     template: ClassVar[str] = "finding.html"  # in templates/checks

@@ -1,10 +1,12 @@
 """The plain model: a linear head with no repair, cross-fitted so that every row is held out."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from unshortcut.auditing.subject import HeadSubject, Predictions
+from unshortcut.heads import LinearHead
 from unshortcut.heads.linear.restriction import Restriction
 from unshortcut.methods.contradiction import strongest_feature_margins
 from unshortcut.methods.settings import LearnerSettings
@@ -53,6 +55,12 @@ class PlainModel(HeadSubject):
 
     def scaled(self, X: np.ndarray) -> np.ndarray:
         return self._search.scaled(X)
+
+    def effects(self, X: np.ndarray, spans: Iterable[slice]) -> list[float]:
+        """For each span of features, the variance over these rows of what it adds to the scores."""
+        assert isinstance(self.head, LinearHead)
+        weights = self.head.weights - self.head.weights.mean(axis=1, keepdims=True)
+        return [(X[:, span] @ weights[span]).var(axis=0).sum() for span in spans]
 
     def held_out_without(self, span: slice) -> Predictions:
         """As `held_out`, from a model that may not use these features."""

@@ -1,6 +1,6 @@
 """The columns of a table or array that a model uses, and whether one of them overrules the rest."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from unshortcut._hashing import mix
 from unshortcut._text import percent
 from unshortcut.auditing.check import Check, Context
 from unshortcut.auditing.checks.data_faults import DataFaultCheck
-from unshortcut.auditing.finding import Finding, Lead, Rate, as_json, if_measured
+from unshortcut.auditing.finding import IF_MEASURED, Finding, Lead, Rate, as_json
 from unshortcut.selection.groups import equalise
 
 _SHOWN = 8
@@ -39,8 +39,8 @@ class Column:
     flips_when_shuffled: Rate
     typical: list[TypicalValues]
     # On the rows where the column points to another class:
-    accuracy_against_it: Rate | None = if_measured()
-    accuracy_against_it_when_dropped: Rate | None = if_measured()
+    accuracy_against_it: Rate | None = field(default=None, metadata=IF_MEASURED)
+    accuracy_against_it_when_dropped: Rate | None = field(default=None, metadata=IF_MEASURED)
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,7 @@ def _shuffle_tests(context: Context, spans: dict[str, slice]) -> list[Column]:
     plain = context.plain
     rows = np.argsort(mix(context.rows.inputs.hashes))[:_TESTED_ROWS]
     X = plain.X[rows].astype(float)
-    weights = plain.head.weights - plain.head.weights.mean(axis=1, keepdims=True)
-    effect = {name: (X[:, span] @ weights[span]).var(axis=0).sum() for name, span in spans.items()}
+    effect = dict(zip(spans, plain.effects(X, spans.values()), strict=True))
     columns = []
     for name in sorted(effect, key=lambda name: -effect[name])[:_SHOWN]:
         shuffled, span = X.copy(), spans[name]

@@ -1,6 +1,6 @@
 """New, unlabelled inputs: how far they have moved, and which of them to label first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from unshortcut._hashing import mix
 from unshortcut._text import percent
 from unshortcut.auditing.check import Check, Context
 from unshortcut.auditing.checks.columns import columns_to_show
-from unshortcut.auditing.finding import Example, Finding, example, if_measured
+from unshortcut.auditing.finding import IF_MEASURED, Example, Finding, example
 from unshortcut.auditing.subject import Predictions
 from unshortcut.data import Dataset
 from unshortcut.methods.settings import LearnerSettings
@@ -34,7 +34,7 @@ class AnswerShare:
     label: Any
     before: float
     new: float
-    model_new: float | None = if_measured()  # by the user's model
+    model_new: float | None = field(default=None, metadata=IF_MEASURED)  # by the user's model
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,9 @@ def _tell_apart(
     if min(len(old), len(fresh)) < _FEWEST:
         return None, None, np.zeros(len(X))
     is_new = np.repeat([0, 1], [len(old), len(fresh)])
-    problem = make_problem(np.concatenate([context.plain.X[old], X[fresh]]), is_new)
+    both = np.concatenate([context.plain.X[old], X[fresh]])
+    # A row on both sides has two labels here, yet is one row: so find copies without labels.
+    problem = make_problem(both, is_new, units=make_problem(both, np.zeros_like(is_new)).units)
     fit = fit_balanced(problem, LearnerSettings(alpha=1e-3, scale=context.plain.prepared.scale))
     assert fit.held_out is not None
     measured = metrics.auroc(np.diff(fit.held_out)[:, 0], is_new == 1, problem.units)

@@ -1,6 +1,6 @@
 """How often the answer changes when something that should not matter is changed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,14 @@ from unshortcut._errors import UnshortcutError
 from unshortcut._text import percent, table
 from unshortcut.auditing.check import Check, Context
 from unshortcut.auditing.finding import (
+    IF_MEASURED,
+    NOT_IN_JSON,
     THUMBNAIL,
     Finding,
     Lead,
     Rate,
     as_json,
     excerpt,
-    if_measured,
-    not_in_json,
 )
 from unshortcut.data import open_image
 from unshortcut.pairs.edits.base import CutOutEdit
@@ -33,21 +33,22 @@ _FAILED_CUT_OUTS = 0.3
 class PairExample:
     before: Any  # the answer on the first side
     after: Any
-    shown: list[Any] = not_in_json()
+    shown: list[Any] = field(metadata=NOT_IN_JSON)
 
 
 @dataclass(frozen=True)
 class EditTest:
-    source: PairSource = not_in_json()
+    source: PairSource = field(metadata=NOT_IN_JSON)
     edit: str
     flips: Rate
     examples: list[PairExample]
-    accuracy_before: float | None = if_measured()
-    accuracy_after: float | None = if_measured()
-    cut_out_fails: bool | None = if_measured()
-    follows_background: Rate | None = if_measured()  # switches to the class of its donor
-    flips_on_own_background: Rate | None = if_measured()  # on a donor of its own class
-    plain_flips: Rate | None = if_measured()  # beside the user's model
+    accuracy_before: float | None = field(default=None, metadata=IF_MEASURED)
+    accuracy_after: float | None = field(default=None, metadata=IF_MEASURED)
+    cut_out_fails: bool | None = field(default=None, metadata=IF_MEASURED)
+    # Answers that switch to a donor's other class, and that change on a donor of their own.
+    follows_background: Rate | None = field(default=None, metadata=IF_MEASURED)
+    flips_on_own_background: Rate | None = field(default=None, metadata=IF_MEASURED)
+    plain_flips: Rate | None = field(default=None, metadata=IF_MEASURED)  # beside the user's model
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
 """The user's model beside the plain one, on rows that neither trained on. It raises no leads."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from unshortcut._text import percent, table
 from unshortcut.auditing.check import Check, Context
 from unshortcut.auditing.checks.edit_tests import EditCheck, EditTest
-from unshortcut.auditing.finding import Finding, not_in_json
+from unshortcut.auditing.finding import NOT_IN_JSON, Finding
 from unshortcut.auditing.user_model import UserModel
 from unshortcut.data import Dataset
 from unshortcut.data.dataset import VAL
@@ -25,7 +25,7 @@ class ModelReport(Finding):
     edit_tests: list[EditTest]
     settings: Mapping[str, Any]  # these two are from its card
     diagnostics: Mapping[str, Any]
-    scored: Figures = not_in_json()  # as `evaluate` reports; empty if it saw the rows
+    scored: Figures = field(metadata=NOT_IN_JSON)  # as `evaluate` reports; empty if it saw the rows
 
     title, template = "Your model, beside the plain one", "model.html"
 

@@ -1,7 +1,7 @@
 """The terms that tell the classes of texts apart, and whether one of them carries the model."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,13 @@ from unshortcut._hashing import mix
 from unshortcut._text import percent
 from unshortcut.auditing.check import Check, Context, largest_classes
 from unshortcut.auditing.finding import (
+    IF_MEASURED,
+    NOT_IN_JSON,
     Finding,
     Lead,
     Rate,
     as_json,
     excerpt,
-    if_measured,
-    not_in_json,
 )
 from unshortcut.data import text_inputs
 
@@ -37,10 +37,10 @@ class Term:
     term: str
     share: float  # of the class's texts
     share_elsewhere: float
-    z_score: float = not_in_json()  # of the difference between the shares
-    holders: np.ndarray = not_in_json()  # the class's rows that hold it
-    flips_when_deleted: Rate | None = if_measured()
-    shown: str = not_in_json(default="")
+    z_score: float = field(metadata=NOT_IN_JSON)  # of the difference between the shares
+    holders: np.ndarray = field(metadata=NOT_IN_JSON)  # the class's rows that hold it
+    flips_when_deleted: Rate | None = field(default=None, metadata=IF_MEASURED)
+    shown: str = field(default="", metadata=NOT_IN_JSON)
 
     @property
     def is_marker(self) -> bool:
