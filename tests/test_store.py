@@ -12,7 +12,7 @@ def empty_cache(monkeypatch, tmp_path):
 
 
 def test_entries_come_back_by_key_and_identity_until_cleared():
-    entries = {0: b"", 2**63: b"a", 2**64 - 1: b"b"} | {key: b"c" for key in range(5, 2000)}
+    entries = {0: b"", 2**63: b"a", 2**64 - 1: b"b"} | dict.fromkeys(range(5, 2000), b"c")
     Store("part", "one").write(entries)
     assert dict(Store("part", "one").read([3, *entries])) == entries
     assert not dict(Store("part", "other").read(entries))

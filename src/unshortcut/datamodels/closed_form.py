@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import helmert
 from scipy.special import softmax
 
+from unshortcut._linalg import svd
 from unshortcut.datamodels.matrices import Factored, Metric, Side, row_kronecker
 from unshortcut.datamodels.subsets import FullFit
 from unshortcut.heads.head import row_blocks
@@ -102,7 +103,7 @@ def _feature_axes(Z: np.ndarray, curvature: np.ndarray) -> tuple[np.ndarray, np.
         return (Z[rows] - center) * np.sqrt(share[rows])[:, None]
 
     if len(Z) < Z.shape[1]:  # no model leaves the span of the rows
-        return center, np.linalg.svd(weighted(slice(None)), full_matrices=False)[2][::-1].T.copy()
+        return center, svd(weighted(slice(None)))[2][::-1].T.copy()
     moment = np.zeros((Z.shape[1],) * 2)
     for block in map(weighted, row_blocks(*Z.shape)):
         moment += block.T @ block

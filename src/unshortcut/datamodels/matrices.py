@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from unshortcut._linalg import svd
 from unshortcut.datamodels.subsets import precondition
 from unshortcut.heads.head import row_blocks
 
@@ -102,7 +103,7 @@ class Metric:
     @classmethod
     def of(cls, diagonal: np.ndarray, core: np.ndarray) -> "Metric":
         scale = diagonal.mean(axis=0)  # so that every column gets about the same relative error
-        left, values, right = np.linalg.svd(diagonal / scale.clip(1e-30), full_matrices=False)
+        left, values, right = svd(diagonal / scale.clip(1e-30))
         return cls((left * values).T[:_METRIC_TERMS], right[:_METRIC_TERMS] * scale, core)
 
     @cached_property

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.linalg
 
+from unshortcut._linalg import svd
 from unshortcut.heads.linear.restriction import Restriction
 
 _RANKS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256)
@@ -55,14 +55,6 @@ class Subspace:
 
     def share_removed(self, rank: int) -> float:
         return float(self.energies[:rank].sum() / (self.energies.sum() or 1))
-
-
-def svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The thin SVD. The fast driver can fail where singular values repeat, as in one-hot tables."""
-    try:
-        return np.linalg.svd(matrix, full_matrices=False)
-    except np.linalg.LinAlgError:
-        return scipy.linalg.svd(matrix, full_matrices=False, lapack_driver="gesvd")
 
 
 def rounding_noise(rows: np.ndarray) -> float:
