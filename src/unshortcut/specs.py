@@ -103,6 +103,9 @@ class PairSpec:
         "FOLDER",
         "Unlabelled images from where the model will run, for --ignore to borrow from.",
     )
+    mask: str | None = flag(
+        None, "COL", "A column of mask images, or of boxes, around what may matter in each image."
+    )
     n_pairs: int = flag(
         400, "N", "Pairs to make for each kind of edit (default {default}).", typed=int
     )
@@ -124,6 +127,15 @@ class EncoderSpec:
     )
     scale: str = flag(
         "auto", "HOW", "auto (default), global (spectra, embeddings) or columns (mixed units)."
+    )
+    preprocess: str | Sequence[str] | None = flag(
+        None,
+        "STEP,...",
+        "For spectra, in order: snv, savgol, msc; or auto, chosen by held-out pairs.",
+        typed=list[str],
+    )
+    range: str | tuple[float, float] | None = flag(
+        None, "FROM:TO", "For spectra, the wavelengths to keep, such as 600:1638."
     )
 
     def __post_init__(self) -> None:
@@ -148,6 +160,7 @@ class MethodSpec:
         "auto (default: by what you gave), plain, balanced, grit, grit-soft, kernel-grit, "
         "grit-random, grit-nearest, fsr, fsr-paper, or a baseline such as groupdro or dfr.",
     )
+    head: str = flag("auto", "KIND", "auto (default: trees if they clearly win), linear or trees.")
     finetune: bool = switch("Train the whole image network.")
     rank: int | None = flag(None, "N", "Directions to project out (default: chosen).", typed=int)
     alpha: float | None = flag(None, "X", "The weight penalty (default: chosen).", typed=float)
