@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,6 +12,7 @@ from unshortcut import __version__
 from unshortcut._errors import UnshortcutError, require
 
 _OPSET, _IR_VERSION = 18, 10  # 18 is the first whose Resize can antialias
+_ML_DOMAIN, _ML_OPSET = "ai.onnx.ml", 2
 _MOST_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the nodes
 
 Value = str | np.ndarray | np.generic  # the name of an earlier result, or a constant
@@ -45,6 +46,13 @@ class Graph:
         result = f"step_{len(self._graph.node)}"
         self._graph.node.append(self._onnx.helper.make_node(kind, names, [result], **attributes))
         return result
+
+    def positions(self, strings: str, position: Mapping[str, int]) -> str:
+        """Look each string up, with -1 for one that is not there."""
+        if not any(opset.domain == _ML_DOMAIN for opset in self._model.opset_import):
+            self._model.opset_import.append(self._onnx.helper.make_opsetid(_ML_DOMAIN, _ML_OPSET))
+        table = {"keys_strings": list(position), "values_int64s": list(position.values())}
+        return self.op("LabelEncoder", strings, domain=_ML_DOMAIN, default_int64=-1, **table)
 
     def affine(self, value: str, weights: np.ndarray, bias: np.ndarray) -> str:
         """`value @ weights + bias`, in float64."""

@@ -9,6 +9,7 @@ from unshortcut.data import Dataset
 from unshortcut.data.dataset import VAL
 from unshortcut.encoders import weak_view
 from unshortcut.encoders.base import Encoder
+from unshortcut.encoders.table import TableEncoder
 from unshortcut.identity import unit_of_rows
 from unshortcut.problem import Problem, attribute_codes
 from unshortcut.specs import Hardware
@@ -26,6 +27,17 @@ def as_problem(rows: Dataset, features: np.ndarray, *, seed: int = 0) -> Problem
         units=unit_of_rows(rows),
         seed=seed,
         **fields | attribute_codes(rows.attributes),
+    )
+
+
+def with_features(problem: Problem, rows: Dataset, encoder: Encoder) -> Problem:
+    """The problem of these rows with their features, and with how a table's columns lie there."""
+    spans = encoder.column_spans
+    return replace(
+        problem,
+        X=encoder.encode(rows.inputs),
+        is_table=isinstance(encoder, TableEncoder) and encoder.standardised,
+        categories=[spans[name] for name in sorted(rows.schema.categorical) if name in spans],
     )
 
 

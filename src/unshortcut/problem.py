@@ -55,6 +55,8 @@ class Problem:
     # A number of folds or a list of (train, held) indices, in place of five folds by content.
     # "validation" is one fold: train on the training rows, and hold out the validation rows.
     cv: Any = None
+    is_table: bool = False  # each column has its own meaning, unlike a spectrum's or an embedding's
+    categories: Sequence[slice] = ()  # runs of one-hot features that each stand for one column
     # Only for messages.
     attribute_names: Sequence[str] = ()
     value_names: Sequence[Sequence[str]] = ()

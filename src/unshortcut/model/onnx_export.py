@@ -80,9 +80,10 @@ def _metadata(contents: ModelContents) -> dict[str, Any]:
 
 
 def _try_out(session: Any, features: GraphFeatures, head: Head) -> None:
-    (given,) = session.get_inputs()
+    given = features.trial_input
+    inputs = given if isinstance(given, dict) else {session.get_inputs()[0].name: given}
     expected = head.scores(features.trial_features)
-    found = session.run(None, {given.name: features.trial_input})[-1]
+    found = session.run(None, inputs)[-1]
     gap = float(np.abs(found - expected).max())
     if not gap <= _TOLERANCE * max(1, np.abs(expected).max()):
         raise ValueError(f"a trial row's score is off by {gap:.3g}")

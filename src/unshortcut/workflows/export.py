@@ -13,7 +13,7 @@ from unshortcut.specs import EncoderSpec
 
 
 def export(model: Model | PathLike, output: PathLike, *, encoder: str | None = None) -> Result:
-    """Write an image, array or numeric-table model as ONNX, with its preprocessing.
+    """Write an image, array or table model as ONNX, with its preprocessing.
 
     Parameters
     ----------
@@ -48,7 +48,7 @@ def _render(summary: dict[str, Any]) -> str:
             f"{side.title()} {end['name']}: {end['type']}, {' x '.join(map(str, end['shape']))}"
             for end in summary[f"{side}s"]
         ]
-    for key in ("columns", "classes", "targets"):
+    for key in ("columns", "category_columns", "classes", "targets"):
         if names := summary["metadata"].get(key):
-            lines.append(f"{key.title()}, in order: {listing(names, 30)}")
+            lines.append(f"{key.replace('_', ' ').capitalize()}, in order: {listing(names, 30)}")
     return "\n".join(lines)
