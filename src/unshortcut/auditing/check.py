@@ -1,15 +1,19 @@
 """A check, and the context that it runs in: one model's answers on some labelled rows."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
+import pandas as pd
 
-from unshortcut.auditing.finding import Finding
+from unshortcut._hashing import mix
+from unshortcut.auditing.drafts import Drafts
+from unshortcut.auditing.finding import Finding, Untested
 from unshortcut.auditing.plain import PlainModel
-from unshortcut.auditing.subject import Subject
+from unshortcut.auditing.subject import Predictions, Subject
 from unshortcut.auditing.user_model import UserModel
 from unshortcut.data import Dataset, Inputs
 from unshortcut.datamodels.estimator import Datamodels
@@ -33,6 +37,10 @@ class Request:
     new: Dataset | None = None
     seed: int = 0
     hardware: Hardware = Hardware()
+    words: tuple[str, ...] = ()  # to look for in images, beside the built-in ones
+    no_words: bool = False
+    no_excerpts: bool = False  # the user's texts must not be quoted
+    drafts: Drafts = Drafts()
 
 
 @dataclass(frozen=True)
@@ -44,24 +52,25 @@ class Context:
     subject: Subject
     rows: Dataset
     origins: np.ndarray  # where the row is among the plain model's, or UNKNOWN
-    answers: np.ndarray  # the subject's
+    predictions: Predictions  # the subject's
     units: np.ndarray
     trains: np.ndarray  # the rows that a check may edit, or learn from
+    tested: list[str] = field(default_factory=list, init=False)  # checks add to these two
+    not_tested: list[Untested] = field(default_factory=list, init=False)
     _findings: dict[type, Any] = field(default_factory=dict, init=False)
 
     @classmethod
     def of_plain_model(cls, request: Request, plain: PlainModel) -> "Context":
         problem, origins = plain.prepared.problem, np.arange(len(plain.rows))
         units, trains = problem.units[plain.index], problem.trains[plain.index]
-        answers = plain.held_out.answers
-        return cls(request, plain, plain, plain.rows, origins, answers, units, trains)
+        return cls(request, plain, plain, plain.rows, origins, plain.held_out, units, trains)
 
     def about(self, subject: Subject, rows: Dataset) -> "Context":
         """The same audit, of another model or on other rows."""
         origins = find_keys(rows.inputs.hashes, self.plain.rows.inputs.hashes)
-        answers, every = subject.predict(rows.inputs, origins).answers, np.ones(len(rows), bool)
+        predicted, every = subject.predict(rows.inputs, origins), np.ones(len(rows), bool)
         units = unit_of_rows(rows)
-        return Context(self.request, self.plain, subject, rows, origins, answers, units, every)
+        return Context(self.request, self.plain, subject, rows, origins, predicted, units, every)
 
     @property
     def is_plain(self) -> bool:
@@ -81,8 +90,40 @@ class Context:
         return self.rows.y
 
     @property
+    def answers(self) -> np.ndarray:
+        return self.predictions.answers
+
+    @property
+    def scores(self) -> np.ndarray:
+        return self.predictions.scores
+
+    @property
     def right(self) -> np.ndarray:
         return self.answers == self.y
+
+    def sample(self, size: int) -> np.ndarray:
+        """Rows spread evenly over classes and units. A larger sample starts with the smaller."""
+        return self._order[:size]
+
+    def samples(self, first: int, most: int) -> Iterator[np.ndarray]:
+        """Samples that double in size, for a check to go through until it is sure."""
+        most = min(most, len(self.y))
+        while 1.5 * first < most:
+            yield self.sample(first)
+            first *= 2
+        yield self.sample(most)
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        order = np.argsort(mix(self.rows.inputs.hashes, self.request.seed), kind="stable")
+        for keys in (self.units, self.rows.schema.task.strata(self.y)):
+            turn = pd.Series(order).groupby(keys[order]).cumcount()
+            order = order[np.argsort(turn.to_numpy(), kind="stable")]
+        return order
+
+    def skip(self, what: str, why: str) -> None:
+        """Record what could not be tested. `why` is a sentence, with the way round if any."""
+        self.not_tested.append(Untested(what, why))
 
     @cached_property
     def datamodels(self) -> Datamodels:
@@ -97,13 +138,15 @@ class Context:
     def finding(self, check: "type[Check[Found]]") -> Found | None:
         """What a check finds here, if it applies. Each runs once, whoever asks."""
         if check not in self._findings:
-            self._findings[check] = check().run(self) if check().applies(self) else None
+            applies = self.rows.schema.task.name in check.tasks and check().applies(self)
+            self._findings[check] = check().run(self) if applies else None
         return self._findings[check]
 
 
 class Check(ABC, Generic[Found]):
     key: ClassVar[str]  # of its finding in the JSON
     empty: ClassVar[Any] = None  # the JSON when there is no finding
+    tasks: ClassVar[tuple[str, ...]] = ("classification",)
 
     def applies(self, context: Context) -> bool:
         return True

@@ -18,6 +18,9 @@ _CELLS = 6
 NOT_IN_JSON = {"json": "never"}
 IF_MEASURED = {"json": "if measured"}
 
+Level = Literal["shortcut", "suspect"]
+Flags = tuple[str, ...]  # of a fit, such as ("--drop", "ward")
+
 
 def as_json(value: Any) -> Any:
     """Dataclasses as dicts, at any depth. A field's name is its JSON key."""
@@ -41,12 +44,31 @@ class Lead:
     "suspect": the evidence cannot tell it from the real signal.
     """
 
-    level: Literal["shortcut", "suspect"]
+    level: Level
     kind: str
-    what: str  # completes "The model leans on ..."
+    what: str  # completes "The model leans on ...", and names the column, term, property or words
     evidence: str
-    flags: tuple[str, ...]  # of the fit that would remove it
+    flags: Flags  # of the fit that would remove it
     caveat: str = ""
+    # From 0 to 1: about the share of answers that follow it when it points to another class.
+    strength: float = 0.0
+    inseparable: bool = False  # too few rows disagree with it to show whether the model leans
+    alternatives: Sequence[Flags] = field(default=(), metadata=NOT_IN_JSON)  # other flags to try
+    pictures: "Sequence[Example]" = field(default=(), metadata=NOT_IN_JSON)
+    # The verdict fills these in. There is no command if every remedy did harm when it was tried.
+    command: str | None = None
+    advice: str = ""
+    # What a remedy is judged by: some of the context's rows, a mask of those among them where
+    # the lead speaks against the label, and its value in each.
+    rows: np.ndarray | None = field(default=None, compare=False, metadata=NOT_IN_JSON)
+    against: np.ndarray | None = field(default=None, compare=False, metadata=NOT_IN_JSON)
+    values: np.ndarray | None = field(default=None, compare=False, metadata=NOT_IN_JSON)
+
+
+@dataclass(frozen=True)
+class Untested:
+    what: str
+    why: str
 
 
 @dataclass(frozen=True)
@@ -110,7 +132,7 @@ class Finding:
 
 def example(rows: Dataset, row: int, columns: Sequence[str] = ()) -> Example:
     """`columns` are the cells to show of a table or an array."""
-    inputs, label = rows.inputs, rows.y[row]
+    inputs = rows.inputs
     shown: Any
     if inputs.kind == "image":
         shown = open_image(inputs.values[row], THUMBNAIL)
@@ -121,7 +143,12 @@ def example(rows: Dataset, row: int, columns: Sequence[str] = ()) -> Example:
         shown = {name: cells[name] for name in list(columns or cells.index)[:_CELLS]}
     else:  # an array's columns are called "feature 0", "feature 1", ...
         shown = {name: float(inputs.values[row, int(name.split()[1])]) for name in columns[:_CELLS]}
-    return Example(rows.names[row], rows.schema.classes[label] if label >= 0 else None, shown)
+    return Example(rows.names[row], _label(rows, row), shown)
+
+
+def _label(rows: Dataset, row: int) -> Any:
+    task, y = rows.schema.task, rows.y[[row]]
+    return task.values(y).tolist()[0] if task.labelled(y)[0] else None
 
 
 def excerpt(text: str, around: int = 0) -> str:

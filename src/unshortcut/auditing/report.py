@@ -1,16 +1,18 @@
 """Running the checks, and their findings as JSON, a summary and a score for each row."""
 
+import datetime
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from unshortcut import __version__
 from unshortcut._errors import UnshortcutWarning
 from unshortcut.auditing.check import Check, Context
 from unshortcut.auditing.checks import CHECKS
-from unshortcut.auditing.finding import Finding, Rate, as_json
+from unshortcut.auditing.finding import NOT_IN_JSON, Finding, Rate, Untested, as_json
 from unshortcut.auditing.verdict import Verdict, conclude
 from unshortcut.data.summary import describe
 from unshortcut.datamodels.estimator import Datamodels
@@ -22,8 +24,14 @@ class Overview:
     data: list[str]  # how it was read
     kind: str
     features: str
-    plain_accuracy: Rate
+    plain_accuracy: Rate | None  # None for regression, as is the majority rate
     beats_guessing: bool
+    majority_rate: float | None  # the accuracy of always answering the commonest class
+    tested: list[str]
+    not_tested: list[Untested]
+    date: str
+    version: str
+    no_excerpts: bool = field(metadata=NOT_IN_JSON)
 
 
 @dataclass(frozen=True)
@@ -67,6 +75,12 @@ def run_checks(context: Context, command: list[str]) -> Report:
         context.plain.encoder.describe(),
         Rate.of(context.right, context.units),
         context.plain.beats_guessing(),
+        np.bincount(context.y).max() / len(context.y),
+        context.tested,
+        context.not_tested,
+        datetime.date.today().isoformat(),
+        __version__,
+        context.request.no_excerpts,
     )
     verdict = conclude(context, [finding for finding in by_check.values() if finding], command)
     return Report(verdict, overview, by_check, scores)

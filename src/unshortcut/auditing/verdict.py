@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -26,7 +26,8 @@ def conclude(context: Context, findings: Sequence[Finding], command: list[str]) 
     """`command` is the fit that repeats what the user gave the audit, as `fit_command` makes it."""
     in_order = sorted(findings, key=lambda finding: not finding.leads_come_first)
     leads = [lead for finding in in_order for lead in finding.leads]
-    leads.sort(key=lambda lead: lead.level != "shortcut")
+    leads.sort(key=lambda lead: (lead.level != "shortcut", -lead.strength))
+    leads = [replace(a, command=shlex.join(_with_remedies(command, [a.flags]))) for a in leads]
     shortcuts = [lead for lead in leads if lead.level == "shortcut"]
     if shortcuts:
         names = " and on ".join(dict.fromkeys(lead.what for lead in shortcuts))

@@ -20,7 +20,7 @@ from unshortcut.specs import (
 )
 
 
-@flags_of(Roles, PairSpec, EncoderSpec, Hardware, without=("task", "like", "ignore"))
+@flags_of(Roles, PairSpec, EncoderSpec, Hardware, without=("like", "ignore"))
 def audit(
     data: Data,
     output: Annotated[
@@ -36,6 +36,15 @@ def audit(
         str | None, option("--scores", "FILE", "Write each row's scores and weight as a table.")
     ] = None,
     no_attribute: NoAttribute = False,
+    words: Annotated[
+        str | None, option("--words", "FILE", "More things to look for in images, one a line.")
+    ] = None,
+    no_words: Annotated[
+        bool, option("--no-words", None, "Do not describe images in words, which is slow.")
+    ] = False,
+    no_excerpts: Annotated[
+        bool, option("--no-excerpts", None, "Quote none of the texts on the page.")
+    ] = False,
     ignore: Annotated[
         list[str] | None,
         option(

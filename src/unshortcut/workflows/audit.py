@@ -1,5 +1,7 @@
 """From the arguments of `audit` to the checks, and from their report to files."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,7 @@ from unshortcut._files import PathLike
 from unshortcut._result import say
 from unshortcut.auditing.check import Context, Request
 from unshortcut.auditing.checks.edit_tests import DEFAULT_IMAGE_EDITS
+from unshortcut.auditing.drafts import Drafts
 from unshortcut.auditing.plain import PlainModel
 from unshortcut.auditing.report import run_checks
 from unshortcut.auditing.result import Audit
@@ -18,6 +21,7 @@ from unshortcut.auditing.user_model import as_user_model, open_saved_model
 from unshortcut.auditing.verdict import fit_command
 from unshortcut.data import Dataset, check_table_path, read_dataset, write_table
 from unshortcut.data.dataset import TEST, TRAIN, VAL
+from unshortcut.data.files import read_lines
 from unshortcut.data.summary import describe
 from unshortcut.fitting.prepare import (
     check_two_classes,
@@ -30,7 +34,7 @@ from unshortcut.pairs import plan_pairs
 from unshortcut.specs import EncoderSpec, Hardware, PairSpec, Roles, changed_flags, with_flags
 
 
-@with_flags(without=("task", "like"))
+@with_flags(without=("like",))
 def audit(
     data: Any,
     *,
@@ -40,6 +44,9 @@ def audit(
     scores: PathLike | None = None,
     roles: Roles,
     no_attribute: bool = False,
+    words: PathLike | Sequence[str] | None = None,
+    no_words: bool = False,
+    no_excerpts: bool = False,
     pairing: PairSpec,
     features: EncoderSpec,
     hardware: Hardware,
@@ -57,7 +64,7 @@ def audit(
         The findings, among them `verdict`, `shortcut_found` and `command`. It prints as the
         summary, shows as the page in a notebook, and has `scores`, `html` and `save(path)`.
     """
-    protect_inputs([output, scores], data, model, new, pairing, features)
+    protect_inputs([output, scores], data, model, new, words, pairing, features)
     _check_formats(output, scores)
     saved = open_saved_model(model, features.encoder, hardware)
     dataset = read_training_data(data, roles, pairing, like=saved.schema if saved else None)
@@ -65,6 +72,13 @@ def audit(
     say(*describe(dataset))
     check_two_classes(dataset)
     request = _request(dataset, roles, pairing, saved or model, new, seed, hardware)
+    request = replace(
+        request,
+        words=_read_words(words, roles),
+        no_words=no_words,
+        no_excerpts=no_excerpts,
+        drafts=Drafts(output),
+    )
     protect_inputs([output, scores], dataset, request.new)
 
     encoder = saved.encoder_to_share() if saved else None
@@ -89,6 +103,13 @@ def _check_formats(output: PathLike | None, scores: PathLike | None) -> None:
         raise UnshortcutError(f"The audit is an HTML page: end {output} in .html.")
     if scores is not None:
         check_table_path(scores)
+
+
+def _read_words(words: PathLike | Sequence[str] | None, roles: Roles) -> tuple[str, ...]:
+    """A list, or a file with a word or phrase on each line."""
+    if isinstance(words, str | os.PathLike):
+        words = read_lines(Path(words), roles.encoding)
+    return tuple(word.strip() for word in words or () if word.strip())
 
 
 def _request(
@@ -119,7 +140,7 @@ def _role_keywords(dataset: Dataset, given: Roles, *, remembered: bool) -> dict[
         **vars(read if remembered else given),
         # As the file spells them, which is how the leads name them.
         "attribute": read.attribute if given.attribute else (),
-        "task": None,
+        "task": None if dataset.schema.classes else read.task,
         "encoding": given.encoding,
         "separator": "tab" if given.separator == "\t" else given.separator,
     }
@@ -131,6 +152,7 @@ def _fit_keywords(dataset: Dataset, pairing: PairSpec, features: EncoderSpec) ->
     return {
         "pairs": pairing.pairs,
         "pair_id": pairing.pair_id,
+        "mask": pairing.mask,
         "swap": None if pairing.swap is None else [pairing.swap],  # one file, even for many sets
         **changed_flags(features),
         "holdout": 0.2 if needs_holdout else None,

@@ -1,0 +1,305 @@
+"""The one test that every check puts its candidate attributes to.
+
+A candidate is a lead if it goes with the label, and the model does worse where the two disagree.
+A real signal passes that too. So a candidate that may well be one is raised only if the model
+follows it at the expense of other evidence.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy.stats import norm
+
+from unshortcut._text import percent
+from unshortcut.auditing.association import Association
+from unshortcut.auditing.check import Context
+from unshortcut.auditing.finding import Flags, Lead, Level
+from unshortcut.selection.scorer import margins
+
+# An audit screens at most five families of candidates, so its false alarms stay under 5%.
+FALSE_ALARMS = 0.01
+_PROMISING = 0.1  # a p-value that more rows could bring under the bar
+_LEAST_SEPARATION = 0.15
+_LEAST_PULL = 0.2
+_NEARLY_ALL = 0.9
+_FEWEST_AGAINST = 10
+_CLEAR_GAP = 0.1
+_FIRM = 0.8
+
+Outcome = Literal[
+    "unrelated",  # it does not go with the label
+    "unused",  # it does, but the model does as well where they disagree
+    "fair",  # the model uses it, as it would use a real signal
+    "leans",
+    "inseparable",  # too few rows disagree to tell
+]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A property of each row that the model might lean on."""
+
+    kind: str
+    what: str  # completes "The model leans on ..."
+    values: np.ndarray  # floats are binned; anything else is a category
+    remedies: Sequence[Flags]  # the likeliest first
+    level: Level = "suspect"
+    caveat: str = ""
+    # The scores of the same rows, had the model not seen it. Asked for only if all else is met.
+    # By default its effect within each class is subtracted from the scores.
+    without: Callable[[], np.ndarray] | None = None
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A model's scores on some rows. A regression is judged as low targets against high ones."""
+
+    rows: np.ndarray  # of the context
+    y: np.ndarray  # class indices without gaps
+    labels: list[str]
+    units: np.ndarray  # indices
+    scores: np.ndarray
+    as_scores: Callable[[np.ndarray], np.ndarray]  # from the model's own to such as `scores`
+    right: np.ndarray  # by the model's own answers
+    target: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, context: Context, rows: np.ndarray) -> "list[Judged]":
+        """One for a classifier, and one for each target of a regression."""
+        units = np.unique(context.units[rows], return_inverse=True)[1]
+        y, scores = context.y[rows], context.scores[rows]
+        if not context.classes:
+            names = context.rows.schema.roles.label
+            names = names if len(names) == y.shape[1] else ("target",) * y.shape[1]
+            return [cls._of_target(rows, units, y, scores, *each) for each in enumerate(names)]
+        present, y = np.unique(y, return_inverse=True)
+
+        def as_scores(own: np.ndarray) -> np.ndarray:
+            are_probabilities = (own >= 0).all() and np.allclose(own.sum(axis=1), 1, atol=1e-3)
+            return (np.log(own.clip(1e-6)) if are_probabilities else own)[:, present]
+
+        labels = [f"class {context.classes[label]}" for label in present]
+        return [cls(rows, y, labels, units, as_scores(scores), as_scores, context.right[rows])]
+
+    @classmethod
+    def _of_target(
+        cls,
+        rows: np.ndarray,
+        units: np.ndarray,
+        targets: np.ndarray,
+        predicted: np.ndarray,
+        column: int,
+        name: str,
+    ) -> "Judged":
+        target = targets[:, column]
+        middle = np.median(target)
+        high = target > middle if (target > middle).any() else target >= middle
+        y = np.unique(high, return_inverse=True)[1]
+
+        def as_scores(own: np.ndarray) -> np.ndarray:
+            return np.c_[np.full(len(own), middle), own[:, column]]
+
+        labels, scores = (
+            [f"rows with a {side} {name}" for side in ("low", "high")],
+            as_scores(predicted),
+        )
+        return cls(rows, y, labels, units, scores, as_scores, scores.argmax(axis=1) == y, target)
+
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        """How well the model does on each row beside the others of its class, from 0 to 1."""
+        merit = margins(self.scores, self.y)
+        if self.target is not None:  # what the true target explains is no leaning
+            basis = np.c_[
+                np.vander((self.target - self.target.mean()) / self.target.std(), 4), self.y
+            ]
+            predicted = self.scores[:, 1]
+            merit = (2 * self.y - 1) * (
+                predicted - basis @ np.linalg.lstsq(basis, predicted, rcond=None)[0]
+            )
+        return pd.Series(merit).groupby(self.y).rank(pct=True).to_numpy()
+
+    def hits(self, scores: np.ndarray) -> np.ndarray:
+        """The right answers once the scores are centred between the classes, however rare."""
+        centre = np.average(scores, axis=0, weights=1 / np.bincount(self.y)[self.y])
+        return (scores - centre).argmax(axis=1) == self.y
+
+
+@dataclass(frozen=True)
+class Evidence:
+    candidate: Candidate
+    judged: Judged
+    association: Association
+    outcome: Outcome = "unrelated"
+    pull: float = 0.0  # 0 if disagreeing rows rank like their class, 1 if below all the rest
+    p_value: float = 1.0
+    bar: float = FALSE_ALARMS  # which the p-value had to pass
+
+    @property
+    def is_lead(self) -> bool:
+        return self.outcome in ("leans", "inseparable")
+
+    @property
+    def undecided(self) -> bool:
+        """Whether a larger sample could change the outcome."""
+        return self.outcome == "inseparable" or self.bar < self.p_value < _PROMISING
+
+    @property
+    def separation(self) -> float:
+        """How well it tells some class from the others, from 0 to 1."""
+        return float(self.association.separation.max())
+
+    @property
+    def strength(self) -> float:
+        return self.separation * (1.0 if self.outcome == "inseparable" else max(self.pull, 0.0))
+
+    def sentences(self) -> str:
+        association, judged = self.association, self.judged
+        if association.counts.shape[1] == 2 and "yes" in association.names:
+            label = int(association.shares[:, association.names.index("yes")].argmax())
+        else:
+            label = int(
+                np.argmax(association.separation.round(2) - 1e-9 * association.counts.sum(1))
+            )
+        value, inside, elsewhere = association.typical(label)
+        holds = "holds for" if value == "yes" else f"is {value} in"
+        tie = (
+            f"It {holds} {percent(inside)} of {judged.labels[label]} and {percent(elsewhere)} of "
+            "the rest."
+        )
+        return f"{tie} {self._harm()}"
+
+    def _harm(self) -> str:
+        against, right = self.association.against, self.judged.right
+        n = int(against.sum())
+        if self.outcome == "inseparable":
+            rows = {0: "No row disagrees", 1: "Only 1 row disagrees"}.get(
+                n, f"Only {n} rows disagree"
+            )
+            return f"{rows}, so these data cannot show the model to be free of it."
+        if self.outcome in ("unrelated", "unused"):
+            return f"The model was not shown to do worse on the {n:,} rows where the two disagree."
+        if right[~against].mean() - right[against].mean() < _CLEAR_GAP:
+            return (
+                f"Where the two disagree ({n:,} rows), the model is less sure of the right answer "
+                f"than on {percent((1 + self.pull) / 2)} of like rows where they agree."
+            )
+        return (
+            f"The model gets {percent(right[~against].mean())} right where the two agree, and "
+            f"{percent(right[against].mean())} of the {n:,} rows where they disagree."
+        )
+
+    def lead(self) -> Lead:
+        candidate = self.candidate
+        first, *others = candidate.remedies or [()]
+        return Lead(
+            candidate.level,
+            candidate.kind,
+            candidate.what,
+            self.sentences(),
+            first,
+            candidate.caveat,
+            strength=self.strength,
+            alternatives=others,
+            inseparable=self.outcome == "inseparable",
+            rows=self.judged.rows,
+            against=self.association.against,
+            values=self.association.codes,
+        )
+
+
+def screen(
+    context: Context,
+    candidates: Sequence[Candidate],
+    rows: np.ndarray | None = None,
+    *,
+    searched: int = 0,
+) -> list[Evidence]:
+    """Test a check's candidates together. Leads come first, and then the strongest.
+
+    `rows` are the context's rows that the values belong to (default: all). If the candidates were
+    picked from many by looking at the labels or answers, `searched` says from how many.
+    """
+    views = Judged.of(context, np.arange(len(context.y)) if rows is None else rows)
+    bar = FALSE_ALARMS / max(len(candidates), searched, 1) / len(views)
+
+    def order(evidence: Evidence) -> tuple[bool, float]:
+        return not evidence.is_lead, -evidence.strength
+
+    found = [min((_test(each, view, bar) for view in views), key=order) for each in candidates]
+    return sorted(found, key=order)
+
+
+def _test(candidate: Candidate, judged: Judged, bar: float) -> Evidence:
+    association = Association.of(np.asarray(candidate.values), judged.y)
+    evidence = Evidence(candidate, judged, association, bar=bar)
+    if len(association.counts) < 2 or evidence.separation < _LEAST_SEPARATION:
+        return evidence
+    tied = association.p_value(judged.units)
+    pull, pulled = pull_of(association, judged, judged.y)
+    evidence = replace(evidence, pull=pull, p_value=max(tied, pulled))
+    if tied > bar:
+        return evidence
+    # A real signal often sets one class apart, but rarely all of them.
+    apart = evidence.separation if candidate.level == "shortcut" else association.separation.min()
+    if apart >= _NEARLY_ALL and len(np.unique(judged.units[association.against])) < _FEWEST_AGAINST:
+        return replace(evidence, outcome="inseparable")
+    if pulled > bar or pull < _LEAST_PULL:
+        return replace(evidence, outcome="unused")
+    if candidate.level == "shortcut" or _overrules(evidence):
+        return replace(evidence, outcome="leans")
+    return replace(evidence, outcome="fair")
+
+
+def pull_of(association: Association, judged: Judged, strata: np.ndarray) -> tuple[float, float]:
+    """How far below their stratum the disagreeing rows rank, and a one-sided p-value."""
+    sizes = np.maximum(np.bincount(strata), 1)
+
+    def centred(values: np.ndarray) -> np.ndarray:
+        return values - (np.bincount(strata, values) / sizes)[strata]
+
+    ranks, support = centred(judged.ranks), centred(association.support)
+    agrees, terms = centred(1.0 - association.against), ranks * support
+    shuffled = np.sum(np.bincount(strata, ranks**2) * np.bincount(strata, support**2) / sizes)
+    if shuffled < 1e-12 or not agrees.any():
+        return 0.0, 1.0
+    clustering = np.sum(np.bincount(judged.units, terms) ** 2) / max(terms @ terms, 1e-12)
+    z = terms.sum() / np.sqrt(shuffled * max(clustering, 1))
+    return float(np.clip(2 * (ranks @ agrees) / (agrees @ agrees), -1, 1)), float(norm.sf(z))
+
+
+def _overrules(evidence: Evidence) -> bool:
+    """Whether, where it points the wrong way, the model follows it though the rest knows better."""
+    association, judged, without = evidence.association, evidence.judged, evidence.candidate.without
+    against, weights = association.against, association.weights
+    sureness = np.abs(association.support - association.chance)
+    # A graded measurement that errs only near its boundary leaves room for other evidence.
+    if association.edges is not None:
+        wrong, right = (np.average(sureness[s], weights=weights[s]) for s in (against, ~against))
+        if wrong < _FIRM * right:
+            return False
+    blind = judged.as_scores(without()) if without else _subtract_effect(association, judged)
+    hits, blind_hits = judged.hits(judged.scores), judged.hits(blind)
+    firmly = weights * sureness * against + 1e-12
+    with_it, without_it = (np.average(each, weights=firmly) for each in (hits, blind_hits))
+    error = np.sqrt(without_it * (1 - without_it) * np.sum(firmly**2)) / firmly.sum()
+    overall = np.average(blind_hits, weights=weights)
+    return bool(
+        without_it - with_it >= max(_CLEAR_GAP, 2 * error)
+        and overall >= association.chance + _CLEAR_GAP  # there is other evidence
+        and without_it + 2 * error >= overall - _CLEAR_GAP  # and these rows are not simply hard
+    )
+
+
+def _subtract_effect(association: Association, judged: Judged) -> np.ndarray:
+    """The scores, less what the value adds to them among rows of one class."""
+    pointing = (association.shares / association.shares.sum(axis=0).clip(1e-12)).T[
+        association.codes
+    ]
+    within = pointing - pd.DataFrame(pointing).groupby(judged.y).transform("mean").to_numpy()
+    slopes = (within * judged.scores).sum(axis=0) / (within**2).sum(axis=0).clip(1e-12)
+    return judged.scores - slopes * pointing
