@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -41,6 +42,8 @@ class Schema:
     columns: tuple[str, ...] = ()  # all of a table's, in order, to place those of a headerless file
     # By numeric input or target. A model of format 1 has none, and each file shows its own.
     formats: Mapping[str, ColumnFormat] = field(default_factory=dict, hash=False)
+    # By name, the fitted state of each attribute that is a rule and not a column.
+    rules: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, hash=False)
 
     @property
     def input_columns(self) -> tuple[str, ...]:
@@ -107,6 +110,7 @@ class Dataset:
     pair_id: np.ndarray | None = None  # str, or None if missing
     other_columns: pd.DataFrame | None = None  # a table's columns that are not inputs
     notes: tuple[str, ...] = ()  # what was understood, counted, merged or skipped
+    folder: Path = Path()  # where the table's relative paths start
 
     def __len__(self) -> int:
         return len(self.names)
@@ -114,6 +118,12 @@ class Dataset:
     @property
     def labelled(self) -> np.ndarray:
         return self.schema.task.labelled(self.y)
+
+    @property
+    def caveats(self) -> list[str]:
+        """What every report must say of how the attributes were made."""
+        states = (self.schema.rules.get(name, {}) for name in self.attributes)
+        return [state["caveat"] for state in states if "caveat" in state]
 
     def within(self, *splits: int) -> np.ndarray:
         """A mask of the rows in these splits. With no split, every row is a training row."""
@@ -139,7 +149,11 @@ class Dataset:
 
 
 def schema_to_json(schema: Schema) -> dict[str, Any]:
+    names = tuple(map(str, schema.roles.attribute))  # a function is stored by its name alone
+    schema = replace(schema, roles=replace(schema.roles, attribute=names))
     stored = _retyped(asdict(schema), tuple, list)
+    if not schema.rules:
+        del stored["rules"]
     del stored["roles"]["encoding"], stored["roles"]["separator"]  # they describe one run's files
     return stored
 

@@ -8,10 +8,10 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from unshortcut._errors import UnshortcutError, listing
 from unshortcut._files import PathLike
@@ -48,6 +48,22 @@ def open_image(item: PathLike | bytes | Image.Image, size: int | None = None) ->
             f"Cannot read {name}: {_cause(error)}. Replace or remove it."
         ) from error
     return image.resize((size, size), Image.Resampling.BICUBIC) if size else image
+
+
+class Header(NamedTuple):
+    """What an image's file says of itself."""
+
+    width: int  # once upright
+    height: int
+    format: str | None
+    quantization: Sequence[int]  # a JPEG's table for brightness; empty for other formats
+
+
+def read_header(item: PathLike | Image.Image) -> Header:
+    image = item if isinstance(item, Image.Image) else _identify(Path(item).read_bytes())
+    is_turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    width, height = image.size[::-1] if is_turned else image.size
+    return Header(width, height, image.format, getattr(image, "quantization", {}).get(0, ()))
 
 
 def image_inputs(items: Iterable[PathLike | Image.Image]) -> Inputs:

@@ -75,7 +75,9 @@ def read_split(
 
 
 def read_attributes(table: Table, names: tuple[str, ...]) -> dict[str, np.ndarray]:
-    attributes = {name: attribute_values(table.columns[name]) for name in names}
+    """Those that are columns. The others are rules, which `add_attributes` computes."""
+    columns = [name for name in names if name in table.columns]
+    attributes = {name: attribute_values(table.columns[name]) for name in columns}
     for name, values in attributes.items():
         if merged := _merges(table.columns[name], values):
             table.notes.append(f"In {name!r}, read {listing(merged)}.")

@@ -17,6 +17,7 @@ from unshortcut.data.labels import attribute_values, label_key
 from unshortcut.data.table import Table
 from unshortcut.specs import Roles
 
+_COMMENT = re.compile(r"\s*(#+(\s|$)|sep=.?$)")
 _HEADING = re.compile(
     r"(\d|a|b|x|y|left|right|first|second|before|after|source|target|orig(inal)?|edit(ed)?|text|"
     r"sentence|review|paraphrase|swapped|counterfactual)([ _.-]?(\d+|a|b|text))?",
@@ -82,9 +83,7 @@ def read_swaps(
         )
     lines = [line.strip(",;|\t ") for line in read_lines(existing_path(path), encoding)]
     numbered = {
-        number: line
-        for number, line in enumerate(lines, 1)
-        if line and not re.match(r"\s*(#+(\s|$)|sep=.?$)", line)
+        number: line for number, line in enumerate(lines, 1) if line and not _COMMENT.match(line)
     }
     # --separator may be meant for the data alone, so the usual marks still count.
     marks = [separator_character(separator)] if separator else []
@@ -107,6 +106,19 @@ def read_swaps(
     if not swaps:
         raise UnshortcutError(f"{path} has no terms. Write a set on each line, such as: he, she")
     return swaps
+
+
+def read_terms(path: PathLike, *, encoding: str | None = None) -> list[str]:
+    """The distinct terms of a file, one to a line or several with commas between them."""
+    lines = read_lines(existing_path(path), encoding)
+    cells = (
+        cell for line in lines if not _COMMENT.match(line) for cell in re.split("[,;|\t]", line)
+    )
+    tidy = (" ".join(unicodedata.normalize("NFC", cell).split()).strip('"') for cell in cells)
+    terms = {term.casefold(): term for term in tidy if term}
+    if not terms:
+        raise UnshortcutError(f"{path} has no terms. Write a word or a phrase on each line.")
+    return list(terms.values())
 
 
 def refuse_changes(changed: list[str], pairs: int) -> None:

@@ -39,9 +39,13 @@ def read_dataset(
     *,
     like: Schema | None = None,
     need_labels: bool = True,
+    mask: str | None = None,
 ) -> Dataset:
-    """Read a folder, a table, arrays or a list; with `like`, as a fitted model's data was read."""
-    rows = read_rows(source, roles, like, need_labels=need_labels)
+    """Read a folder, a table, arrays or a list; with `like`, as a fitted model's data was read.
+
+    `mask` names a column of masks or boxes, which is no input and lands in `other_columns`.
+    """
+    rows = read_rows(source, roles, like, need_labels=need_labels, mask=mask)
     skipped = refuse_bad_images(rows.source, rows.faults, rows.places, roles.skip_bad)
     dataset = rows.dataset if rows.keep.all() else rows.dataset.take(rows.keep)
     if need_labels:
@@ -49,9 +53,13 @@ def read_dataset(
     return replace(dataset, notes=(*dataset.notes, *skipped))
 
 
-def read_rows(source: Any, given: Roles, like: Schema | None, *, need_labels: bool) -> Reading:
+def read_rows(
+    source: Any, given: Roles, like: Schema | None, *, need_labels: bool, mask: str | None = None
+) -> Reading:
     opened = open_source(source, given, like, need_labels)
     table = opened.table
+    if mask is not None:
+        given = replace(given, drop=(*given.drop, _mask_column(table, mask)))
     roles = resolve_roles(table, given, like, need_labels=need_labels, supplied=opened.supplied)
     schema = input_schema(opened, roles, given.input, like)
     schema, y = read_labels(table, schema, like, need_labels)
@@ -71,8 +79,14 @@ def read_rows(source: Any, given: Roles, like: Schema | None, *, need_labels: bo
         read_ids(table, roles.pair_id),
         _other_columns(opened, schema),
         tuple(table.notes),
+        table.folder,
     )
     return Reading(dataset, table.source, places, faults, keep)
+
+
+def _mask_column(table: Table, name: str) -> str:
+    is_spread = f"{name}.0" in table.columns  # boxes, as lists of numbers
+    return name if is_spread else table.require(name, "--mask")
 
 
 def refuse_bad_images(

@@ -19,14 +19,19 @@ def resolve_roles(
     """Roles in the table's own names, all but `input`. `supplied` are those the format defines."""
     remembered = like.roles if like else Roles()
     claimed = {table.find(name) for name in (*given.label, *given.drop, *_as_tuple(given.input))}
+    available = {*table.columns, *(like.rules if like else ())}
+
+    def unmatched(name: str, role: str, flag: str) -> str:
+        is_rule = role == "attribute" and ":" in name
+        return name if is_rule else table.require(name, flag)
 
     def columns(role: str) -> tuple[str, ...]:
         flag = "--" + role.replace("_", "-")
         if names := _as_tuple(getattr(given, role)):
-            found = (_parts(table, name) or [table.require(name, flag)] for name in names)
+            found = (_parts(table, name) or [unmatched(name, role, flag)] for name in names)
             return tuple(dict.fromkeys(name for part in found for name in part))
         names = _as_tuple(getattr(remembered, role))
-        present = tuple(name for name in names if name in table.columns and name not in claimed)
+        present = tuple(name for name in names if name in available and name not in claimed)
         if present and (role != "label" or present == names):
             return present
         defined = _as_tuple(getattr(supplied, role))

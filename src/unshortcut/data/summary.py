@@ -39,7 +39,7 @@ def describe(dataset: Dataset) -> list[str]:
     for name, values in dataset.attributes.items():
         names = np.array(["unknown" if value is None else value for value in values])
         lines.append(f"Groups by {name}: {_counts(*np.unique(names, return_counts=True), 12)}")
-    return [*lines, *dataset.notes]
+    return [*lines, *dataset.notes, *dataset.caveats]
 
 
 def _counts(names: Iterable[Any], sizes: np.ndarray, most: int) -> str:

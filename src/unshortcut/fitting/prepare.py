@@ -1,5 +1,6 @@
 """From a user's files to a `Problem`: the steps that fit, compare and audit share."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from unshortcut._errors import UnshortcutError, check_choice, warn
 from unshortcut._files import check_outputs
+from unshortcut.attributes import Resources, add_attributes
 from unshortcut.data import Dataset, Schema, read_dataset
 from unshortcut.data.dataset import TEST, TRAIN
 from unshortcut.encoders import make_encoder
@@ -30,21 +32,39 @@ def _files_of(source: Any) -> Any:
         is_folder = isinstance(source.encoder, str | Path) and Path(source.encoder).is_dir()
         return list(Path(str(source.encoder)).rglob("*")) if is_folder else []
     if isinstance(source, Dataset):
-        return list(source.inputs.values) if source.inputs.kind == "image" else []
+        named = [name.partition(":")[2].strip() for name in source.schema.rules]  # mentions:FILE
+        images = source.inputs.values if source.inputs.kind == "image" else []
+        return [*images, *filter(os.path.isfile, named)]
     return source
 
 
 def read_training_data(
-    data: Any, roles: Roles, pairing: PairSpec, *, like: Schema | None = None
+    data: Any,
+    roles: Roles,
+    pairing: PairSpec,
+    features: EncoderSpec = EncoderSpec(),
+    hardware: Hardware = Hardware(),
+    *,
+    like: Schema | None = None,
 ) -> Dataset:
-    """The data with a split for every row: training, unless the file says otherwise."""
+    """The data with its attributes, and a split for every row: training, unless the file says."""
+    dataset = _with_split(_read(data, roles, pairing, like))
+    return add_attributes(dataset, Resources(features, hardware, roles.encoding))
+
+
+def _read(data: Any, roles: Roles, pairing: PairSpec, like: Schema | None) -> Dataset:
     check_choice("task", roles.task, list(TASKS))
     if pairing.pairs is None:
         roles = replace(roles, pair_id=pairing.pair_id)
-    dataset = read_dataset(data, roles, like=like)
+    dataset = read_dataset(data, roles, like=like, mask=pairing.mask)
     # A column that only joins two tables of pairs is no input, if the data has it too.
     if like is None and pairing.pair_id in (*dataset.schema.numeric, *dataset.schema.categorical):
-        dataset = read_dataset(data, replace(roles, drop=(*roles.drop, str(pairing.pair_id))))
+        roles = replace(roles, drop=(*roles.drop, str(pairing.pair_id)))
+        dataset = read_dataset(data, roles, mask=pairing.mask)
+    return dataset
+
+
+def _with_split(dataset: Dataset) -> Dataset:
     if dataset.split is None:
         return replace(dataset, split=np.full(len(dataset), TRAIN))
     if not (dataset.labelled & dataset.within(TRAIN)).any():

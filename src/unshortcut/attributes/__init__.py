@@ -1,0 +1,70 @@
+"""Attributes that are not columns: rules that give each row a value, such as `file:aspect`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from unshortcut._errors import UnshortcutError, listing, suggestion, warn
+from unshortcut.attributes.columns import Bins, Length, Missing
+from unshortcut.attributes.files import FILE_PROPERTIES, FileProperty, file_properties
+from unshortcut.attributes.function import Function
+from unshortcut.attributes.mentions import Mentions, mentioned_terms, term_pattern
+from unshortcut.attributes.rule import Resources, Rule
+from unshortcut.data import Dataset
+
+__all__ = [
+    "FILE_PROPERTIES",
+    "Resources",
+    "add_attributes",
+    "file_properties",
+    "mentioned_terms",
+    "rule_values",
+    "term_pattern",
+]
+
+RULES: dict[str, type[Rule]] = {
+    "file": FileProperty,
+    "missing": Missing,
+    "bins": Bins,
+    "length": Length,
+    "mentions": Mentions,
+    "function": Function,
+}
+
+
+def make_rule(name: str, resources: Resources | None = None) -> Rule:
+    written = name.partition(":")[0]
+    kind = written.strip().lower()
+    if kind not in RULES:
+        hint = suggestion(f"{written}:", [f"{known}:" for known in RULES])
+        usages = listing(rule.usage for rule in RULES.values() if rule is not Function)
+        fix = hint if hint.startswith("Did you") else f"The rules are: {usages}."
+        raise UnshortcutError(f"--attribute {name!r} is neither a column nor a rule. {fix}")
+    rule = RULES[kind](name, resources or Resources())
+    if not rule.argument:
+        raise rule.error("has nothing after its colon.", f"Write it as {rule.usage}.")
+    return rule
+
+
+def rule_values(name: str, dataset: Dataset) -> np.ndarray:
+    """The values that `--attribute NAME` would give these rows."""
+    rule = make_rule(name)
+    return rule.values(dataset, rule.fit(dataset))
+
+
+def add_attributes(dataset: Dataset, resources: Resources | None = None) -> Dataset:
+    """Compute the attributes that are rules: as the schema remembers them, or else fitted here."""
+    names = dataset.schema.roles.attribute
+    rules = [make_rule(name, resources) for name in names if name not in dataset.attributes]
+    if not rules:
+        return dataset
+    states, found = dict(dataset.schema.rules), dict(dataset.attributes)
+    for rule in rules:
+        name, is_new = str(rule.name), rule.name not in states
+        if is_new:
+            states[name] = rule.fit(dataset)
+        found[name] = rule.values(dataset, states[name])
+        if is_new and len(set(found[name])) < 2:
+            warn(f"--attribute {name!r} is the same for every row, so it tells no rows apart.")
+    attributes = {str(name): found[name] for name in names}
+    return replace(dataset, schema=replace(dataset.schema, rules=states), attributes=attributes)
