@@ -1,16 +1,17 @@
 """Attributes that are not columns: rules that give each row a value, such as `file:aspect`."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from unshortcut._errors import UnshortcutError, listing, suggestion, warn
-from unshortcut.attributes.columns import Bins, Length, Missing
+from unshortcut.attributes.columns import Bins, ColumnRule, Length, Missing
 from unshortcut.attributes.files import FILE_PROPERTIES, FileProperty, file_properties
 from unshortcut.attributes.function import Function
 from unshortcut.attributes.mentions import Mentions, mentioned_terms, term_pattern
 from unshortcut.attributes.rule import Resources, Rule
-from unshortcut.data import Dataset
+from unshortcut.data import Dataset, Roles, read_dataset, read_outcomes
 
 __all__ = [
     "FILE_PROPERTIES",
@@ -18,6 +19,7 @@ __all__ = [
     "add_attributes",
     "file_properties",
     "mentioned_terms",
+    "read_labelled_outcomes",
     "rule_values",
     "term_pattern",
 ]
@@ -50,6 +52,15 @@ def rule_values(name: str, dataset: Dataset) -> np.ndarray:
     """The values that `--attribute NAME` would give these rows."""
     rule = make_rule(name)
     return rule.values(dataset, rule.fit(dataset))
+
+
+def read_labelled_outcomes(source: Any, roles: Roles) -> Dataset:
+    """Rows on which to score answers that are given. Inputs are read only if a rule needs them."""
+    dataset = read_outcomes(source, roles)
+    names = [name for name in dataset.schema.roles.attribute if name not in dataset.attributes]
+    if not all(isinstance(make_rule(name), ColumnRule) for name in names):
+        dataset = read_dataset(source, roles)
+    return add_attributes(dataset, Resources(encoding=roles.encoding))
 
 
 def add_attributes(dataset: Dataset, resources: Resources | None = None) -> Dataset:

@@ -18,6 +18,7 @@ from unshortcut.data.inference import FEATURES, feature_columns, input_schema
 from unshortcut.data.labels import read_attributes, read_ids, read_labels, read_split
 from unshortcut.data.roles import resolve_roles, role_columns
 from unshortcut.data.sources import open_source
+from unshortcut.data.spectra import match_wavelengths
 from unshortcut.data.table import NO_HEADER_HINT, Source, Table
 from unshortcut.specs import Roles
 
@@ -62,6 +63,8 @@ def read_rows(
         given = replace(given, drop=(*given.drop, _mask_column(table, mask)))
     roles = resolve_roles(table, given, like, need_labels=need_labels, supplied=opened.supplied)
     schema = input_schema(opened, roles, given.input, like)
+    if like:
+        match_wavelengths(table, schema)
     schema, y = read_labels(table, schema, like, need_labels)
     split, keep = read_split(table, roles.split, schema.task.labelled(y), need_labels)
     names, places = _row_names(opened, schema)
@@ -200,15 +203,21 @@ def _table_inputs(table: Table, schema: Schema) -> Inputs:
         numbers[:, position] = read_cells(table, name, form)
     numbers[np.isnan(numbers)] = np.nan  # one bit pattern, for the hash
     frame = pd.DataFrame(numbers, columns=pd.Index(numeric, dtype=object), copy=False)
-    keys = hash_rows(numbers, np.array([hash_bytes(name.encode()) for name in numeric], np.uint64))
     categories = {name: table.columns[name].categories() for name in categorical}
-    for name, values in categories.items():
-        codes, distinct = pd.factorize(values)
-        cell_keys = [hash_bytes(f"{name}\0{value}".encode()) for value in (*distinct, "")]
-        keys += mix(np.array(cell_keys, np.uint64))[codes]
     frame = pd.concat([frame, pd.DataFrame(categories, frame.index, dtype=object)], axis=1)
     gaps = frame.isna().sum()
     if gaps.any():
         counts = listing((f"{n:,} in {name!r}" for name, n in sorted(gaps[gaps > 0].items())), 5)
         table.notes.append(f"Imputed {gaps.sum():,} missing input cells: {counts}.")
+    return table_inputs(frame, schema)
+
+
+def table_inputs(frame: pd.DataFrame, schema: Schema) -> Inputs:
+    """A frame of the schema's input columns, with a key for each row."""
+    salts = np.array([hash_bytes(name.encode()) for name in schema.numeric], np.uint64)
+    keys = hash_rows(frame[list(schema.numeric)].to_numpy(float), salts)
+    for name in schema.categorical:
+        codes, distinct = pd.factorize(frame[name].to_numpy(object))
+        cell_keys = [hash_bytes(f"{name}\0{value}".encode()) for value in (*distinct, "")]
+        keys += mix(np.array(cell_keys, np.uint64))[codes]
     return Inputs("table", frame, keys)
