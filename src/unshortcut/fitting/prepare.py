@@ -15,7 +15,7 @@ from unshortcut.data.dataset import TEST, TRAIN
 from unshortcut.encoders import make_encoder
 from unshortcut.encoders.base import Encoder
 from unshortcut.methods.notes import check_labels
-from unshortcut.prepared import Prepared, as_problem, take, with_weak_view
+from unshortcut.prepared import Prepared, as_problem, take, with_features, with_weak_view
 from unshortcut.specs import EncoderSpec, Hardware, PairSpec, Roles
 from unshortcut.tasks import TASKS
 
@@ -124,6 +124,6 @@ def prepare(
     encoder = encoder or make_encoder(
         take(rows, rows.within(TRAIN)).inputs, rows.schema, features, hardware
     )
-    problem = replace(unencoded, X=encoder.encode(rows.inputs))
+    problem = with_features(unencoded, rows, encoder)
     prepared = Prepared(rows, encoder, problem, head_scale(rows, features))
     return replace(prepared, problem=with_weak_view(prepared, hardware)) if weak_view else prepared
