@@ -29,6 +29,12 @@ def evaluate(
         ),
     ],
     data: Annotated[str | None, typer.Argument(metavar="DATA", help="Labelled rows.")] = None,
+    output: Annotated[
+        str | None, option("--output", "PAGE", "Write the before-and-after report (.html).", "-o")
+    ] = None,
+    no_excerpts: Annotated[
+        bool, option("--no-excerpts", None, "Keep the rows' texts and cells out of the page.")
+    ] = False,
     rows: Annotated[
         str | None, option("--rows", "SPLIT", "test (default, if there is one), val, train or all.")
     ] = None,
@@ -67,6 +73,6 @@ def evaluate(
         from unshortcut.workflows import evaluate as workflow
 
         result = workflow.evaluate(**keywords(arguments, "seed"))
-        terminal.show_result(result, as_json)
+        terminal.show_result(result, as_json, output)
     if not result.get("passed", True):
         raise typer.Exit(1)

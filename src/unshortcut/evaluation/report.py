@@ -16,17 +16,14 @@ def render_evaluation(result: Figures) -> str:
     if "predictions" in result:
         models[_OWN] = result["predictions"]
     parts = make_task(result["task"]).tables(models)
-    parts[0] += _small_group_lines(result)
+    parts[0] = "\n".join([parts[0], *small_group_lines(result)])
     for name, other in list(models.items())[1:]:
         comparison = result["comparison"] if name == "plain" else other["comparison"]
         parts.append(_verdict(result, comparison, "the plain model" if name == "plain" else name))
     if result["method"] == "plain":
         parts.append("This is the plain model, so there is no verdict against it.")
-    elif result.get("verdict", "better") != "better" and result["groups"][0]["attribute"] is None:
-        parts.append(
-            "If the shortcut still holds in these rows, they favour the plain model. To see a "
-            "gain, test on rows that break it, or group them with --attribute."
-        )
+    if caveat := caveat_on_groups(result):
+        parts.append(caveat)
     if gates := result.get("gates"):
         parts.append("\n".join(gate["summary"] for gate in gates))
     return "\n\n".join(parts)
@@ -38,7 +35,18 @@ def more_rows_hint(folds: int | None) -> str:
     return "Test on more rows: `fit --cross-validate 5` tests every row once."
 
 
-def _small_group_lines(result: Figures) -> str:
+def caveat_on_groups(result: Figures) -> str:
+    """Why a repair may show no gain here, if the only groups are the classes."""
+    gained = result["method"] == "plain" or result.get("verdict", "better") == "better"
+    if gained or result["groups"][0]["attribute"] is not None:
+        return ""
+    return (
+        "If the shortcut still holds in these rows, they favour the plain model. To see a "
+        "gain, test on rows that break it, or group them with --attribute."
+    )
+
+
+def small_group_lines(result: Figures) -> list[str]:
     lines = []
     if result["all_groups_small"]:
         lines.append(
@@ -54,7 +62,7 @@ def _small_group_lines(result: Figures) -> str:
         lines.append(more_rows_hint(result.get("folds")))
     if any(group["attribute"] and group["value"] is None for group in result["groups"]):
         lines.append("* A group with an unknown value counts for neither the worst nor the mean.")
-    return "".join(f"\n{line}" for line in lines)
+    return lines
 
 
 def _verdict(result: Figures, comparison: Figures, other: str) -> str:

@@ -12,12 +12,15 @@ from unshortcut.data import Dataset, read_outcomes
 from unshortcut.data.summary import describe
 from unshortcut.evaluation.gates import Gate, Limits, parse_gates
 from unshortcut.evaluation.own import own_answers, own_column
+from unshortcut.evaluation.page import model_card, render_page, scored_models
 from unshortcut.evaluation.rows import choose_rows
 from unshortcut.evaluation.scoring import Evaluator
 from unshortcut.evaluation.thresholds import assume_positive, positive_index
+from unshortcut.fitting.prepare import protect_inputs
 from unshortcut.model.model import Model, ModelContents
 from unshortcut.model.storage import open_contents
-from unshortcut.specs import Hardware, Roles, with_flags
+from unshortcut.pages.result import PageResult, check_page_path
+from unshortcut.specs import EncoderSpec, Hardware, Roles, with_flags
 from unshortcut.tasks import TASKS
 
 
@@ -26,6 +29,8 @@ def evaluate(
     model: Model | PathLike | None,
     data: Any = None,
     *,
+    output: PathLike | None = None,
+    no_excerpts: bool = False,
     roles: Roles,
     rows: str | None = None,
     keep_seen: bool = False,
@@ -36,7 +41,7 @@ def evaluate(
     fail_over: Limits = None,
     encoder: str | Callable | None = None,
     hardware: Hardware,
-) -> Result:
+) -> PageResult:
     """Score a model on labelled rows that it did not train on.
 
     The keywords are the flags of `unshortcut evaluate`. Columns default to those of the fit.
@@ -48,13 +53,18 @@ def evaluate(
     -------
     dict
         `accuracy`, `worst_group_accuracy`, `groups`, the same under `plain`, `verdict` and
-        `trade`. Print it for the table.
+        `trade`. Print it for the table. It shows as the report's page in a notebook, and has
+        `html` and `save(path)`.
     """
     model, data = _model_and_data(model, data, predictions, threshold)
+    protect_inputs(output, model, data, EncoderSpec(encoder=encoder))
+    check_page_path(output)
     gates = parse_gates(fail_under, fail_over)
     contents = None if model is None else open_contents(model, encoder=encoder, hardware=hardware)
     dataset = _read(data, roles, contents)
-    say(*describe(dataset))
+    protect_inputs(output, dataset)
+    reading = describe(dataset)
+    say(*reading)
     tested, notes = choose_rows(dataset, contents, rows, keep_seen)
     if positive is None and contents and contents.card.get("positive_was_named", True):
         positive = contents.card.get("positive")
@@ -62,14 +72,20 @@ def evaluate(
     evaluator, own = Evaluator(dataset, positive, tested), None
     if predictions is not None:
         column = own_column(dataset, align_rows(predictions, data, "predictions"))[tested]
-        own, reading = own_answers(column, evaluator.dataset, positive, threshold)
-        notes += reading
+        own, assumed = own_answers(column, evaluator.dataset, positive, threshold)
+        notes += assumed
     say(*notes)
     answers = evaluator.model_answers(contents) if contents else []
     result = evaluator.report(contents.card if contents else None, answers, notes, own)
     if gates:
         _apply_gates(result, gates, dataset, positive)
-    return result
+    about = (model_card(contents) if contents else {}) | {"The data, as it was read": reading}
+    models = scored_models(result, answers, own)
+    page = render_page(models, evaluator, about, no_excerpts=no_excerpts)
+    report = PageResult(result, str(result), page)
+    if output is not None:
+        report.save(output)
+    return report
 
 
 def _model_and_data(

@@ -1,0 +1,35 @@
+"""A command's result that is also a page."""
+
+import html
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from unshortcut._errors import UnshortcutError
+from unshortcut._files import PathLike, atomic_write
+from unshortcut._result import Result
+
+
+class PageResult(Result):
+    """A dict that prints as its summary, and shows in a notebook as its page, which is `html`."""
+
+    def __init__(self, content: dict[str, Any], summary: str, page: str) -> None:
+        super().__init__(content, attrgetter("_summary"))
+        self._summary, self.html = summary, page
+
+    def save(self, path: PathLike) -> None:
+        """Write the page."""
+        check_page_path(path)
+        with atomic_write(path) as partial:
+            partial.write_text(self.html, encoding="utf-8", errors="replace")
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles and the notebook's apart.
+        style = "width:100%;height:720px;border:0"
+        page = html.escape(self.html)
+        return f'<iframe sandbox title="Report" style="{style}" srcdoc="{page}"></iframe>'
+
+
+def check_page_path(path: PathLike | None) -> None:
+    if path is not None and Path(path).suffix.lower() not in ("", ".html", ".htm"):
+        raise UnshortcutError(f"The report is an HTML page: end {path} in .html.")
