@@ -37,10 +37,10 @@ def transformers_model(config: dict[str, Any], weights: Path | Tensors) -> Any:
     Either way transformers does the loading, and so translates names that it has since changed.
     """
     transformers = require("transformers", "text")
-    settings = transformers.AutoConfig.for_model(**_without_code(config))
-    options = {"config": settings, "dtype": torch.float32, "output_loading_info": True}
     unused = ["pooler.dense", "mask_token", "decoder.", "num_batches_tracked"]
-    with _quiet(transformers.logging):
+    with quiet():
+        settings = transformers.AutoConfig.for_model(**_without_code(config))
+        options = {"config": settings, "dtype": torch.float32, "output_loading_info": True}
         if isinstance(weights, Path):
             model, loaded = transformers.AutoModel.from_pretrained(
                 weights, use_safetensors=True, trust_remote_code=False, **options
@@ -90,7 +90,9 @@ def _without_code(config: dict[str, Any]) -> dict[str, Any]:
 
 
 @contextmanager
-def _quiet(logging: Any) -> Iterator[None]:
+def quiet() -> Iterator[None]:
+    """Keep transformers from printing its remarks and bars."""
+    logging = require("transformers", "text").logging
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
