@@ -150,8 +150,8 @@ class Dataset:
 
 def schema_to_json(schema: Schema) -> dict[str, Any]:
     names = tuple(map(str, schema.roles.attribute))  # a function is stored by its name alone
-    schema = replace(schema, roles=replace(schema.roles, attribute=names))
-    stored = _retyped(asdict(schema), tuple, list)
+    plain = replace(schema, roles=replace(schema.roles, attribute=names), rules={})
+    stored = _retyped(asdict(plain), tuple, list) | {"rules": dict(schema.rules)}
     if not schema.rules:
         del stored["rules"]
     del stored["roles"]["encoding"], stored["roles"]["separator"]  # they describe one run's files
@@ -160,7 +160,7 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
 
 def schema_from_json(stored: dict[str, Any]) -> Schema:
     try:
-        fields = _retyped(stored, list, tuple)
+        fields = _retyped(stored, list, tuple) | {"rules": stored.get("rules", {})}
         fields["roles"] = Roles(**fields["roles"])
         formats = fields.pop("formats", {})
         return Schema(**fields, formats={name: ColumnFormat(**formats[name]) for name in formats})

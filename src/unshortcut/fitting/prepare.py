@@ -1,6 +1,7 @@
 """From a user's files to a `Problem`: the steps that fit, compare and audit share."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -46,9 +47,14 @@ def read_training_data(
     hardware: Hardware = Hardware(),
     *,
     like: Schema | None = None,
+    set_aside: Callable[[Dataset], Dataset] | None = None,
 ) -> Dataset:
-    """The data with its attributes, and a split for every row: training, unless the file says."""
+    """The data with its attributes, and a split for every row: training, unless the file says.
+
+    `set_aside` marks test rows before any rule is fitted, so that no rule learns from them.
+    """
     dataset = _with_split(_read(data, roles, pairing, like))
+    dataset = set_aside(dataset) if set_aside else dataset
     return add_attributes(dataset, Resources(features, hardware, roles.encoding))
 
 
