@@ -9,6 +9,9 @@ SHARED = Path(__file__).parents[2] / "shared" / "data"
 for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ.setdefault(name, "1")
 
+# The audit's words model is large; the tests of words name one themselves.
+os.environ["UNSHORTCUT_WORDS_MODEL"] = "none"
+
 
 @pytest.fixture(scope="session")
 def shared():

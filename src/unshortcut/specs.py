@@ -34,7 +34,11 @@ class Roles:
         (), "COL", "The label; repeat for several regression targets.", typed=list[str]
     )
     attribute: tuple[str, ...] = flag(
-        (), "COL", "What must not matter, such as the site. Repeatable.", typed=list[str]
+        (),
+        "COL",
+        "What must not matter: a column such as the site, or a rule such as file:aspect or "
+        "'shows:a lake|a forest'. Repeatable.",
+        typed=list[str],
     )
     split: str | None = flag(None, "COL", "Holds train/val/test or 0/1/2.")
     unit: str | None = flag(None, "COL", "Rows that share it, such as a patient, stay together.")
@@ -71,7 +75,21 @@ def _column_names(names: Any) -> tuple[str, ...]:
             'arrays, pass the data as {"X": X, "y": y, "attribute": attribute}.'
         )
     is_one = isinstance(names, str) or not hasattr(names, "__iter__")
-    return (str(names),) if is_one else tuple(map(str, names))
+    return tuple(map(_name, [names] if is_one else names))
+
+
+class FunctionName(str):
+    """How an attribute that is a Python function goes among the names of columns."""
+
+    function: Callable
+
+
+def _name(given: Any) -> str:
+    if not callable(given):
+        return given if isinstance(given, FunctionName) else str(given)
+    name = FunctionName(f"function:{getattr(given, '__name__', type(given).__name__)}")
+    name.function = given
+    return name
 
 
 @dataclass(frozen=True)

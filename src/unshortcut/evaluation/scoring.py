@@ -135,6 +135,7 @@ class Evaluator:
             )
         if self.folds:
             content["folds"] = self.folds
+        notes = [*notes, *self.dataset.caveats]
         small = [{"name": name, "n": n} for name, n in self.rows.too_small.items()]
         content |= {"all_groups_small": self.rows.all_small, "small_groups": small, "notes": notes}
         return Result(content, render_evaluation)
@@ -144,8 +145,8 @@ def _groups(rows: Dataset, classes: Sequence[object]) -> list[Group]:
     """One for each class and each value of each attribute. With no classes, by the values alone."""
     labels = rows.schema.task.strata(rows.y) if classes else np.zeros(len(rows), int)
     label_name, groups = ", ".join(rows.schema.roles.label) or "label", []
-    columns: dict[str | None, np.ndarray] = {**rows.attributes} or {None: np.zeros(len(rows))}
-    for attribute, values in columns.items():
+    columns: list[tuple[str | None, np.ndarray]] = [*rows.attributes.items()]
+    for attribute, values in columns or [(None, np.zeros(len(rows)))]:
         codes, names = pd.factorize(values, sort=True)
         cells = pd.Series(labels).groupby([labels, np.where(codes < 0, len(names), codes)]).indices
         for (index, code), members in sorted(cells.items()):

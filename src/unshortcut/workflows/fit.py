@@ -1,5 +1,6 @@
 """`fit`: from the user's data, and what they know of its shortcut, to a model."""
 
+from functools import partial
 from typing import Any
 
 from unshortcut._errors import UnshortcutError
@@ -56,16 +57,17 @@ def fit(
     >>> bool((model.predict(data.X_test) == data.y_test).mean() > 0.9)
     True
     """
-    if contact_sheet is not None and (chosen.finetune or not (pairing.ignore or pairing.swap)):
+    makes_pairs = pairing.ignore or pairing.swap or pairing.mask
+    if contact_sheet is not None and (chosen.finetune or not makes_pairs):
         raise UnshortcutError(
-            "--contact-sheet only applies with --ignore or --swap, on frozen features. Leave it "
-            "out here."
+            "--contact-sheet only applies with --ignore, --swap or --mask, on frozen features. "
+            "Leave it out here."
         )
     protect_inputs([output, contact_sheet], data, pairing, features)
-    dataset = read_training_data(data, roles, pairing)
+    share = testing.holdout
+    set_aside = None if share is None else partial(hold_out, share=share, seed=seed)
+    dataset = read_training_data(data, roles, pairing, features, hardware, set_aside=set_aside)
     protect_inputs([output, contact_sheet], dataset)
-    if testing.holdout is not None:
-        dataset = hold_out(dataset, testing.holdout, seed)
     folds = []
     if testing.cross_validate is not None:
         folds = folds_in_turn(dataset, testing.cross_validate, seed)
