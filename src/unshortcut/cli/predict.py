@@ -35,6 +35,14 @@ def predict(
             "-o",
         ),
     ] = None,
+    check: Annotated[
+        bool,
+        option(
+            "--check",
+            None,
+            "Flag rows far from the training data; for regression, add 95% intervals.",
+        ),
+    ] = False,
     encoder: MovedEncoder = None,
     seed: IdleSeed = 0,
     as_json: Json = False,

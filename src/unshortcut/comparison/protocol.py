@@ -8,7 +8,9 @@ from unshortcut._errors import UnshortcutError, suggestion, warn
 from unshortcut.comparison.trials import EncodedSplit
 from unshortcut.data import Dataset
 from unshortcut.data.dataset import TEST, TRAIN, VAL
+from unshortcut.encoders.spectra import spectrum_features
 from unshortcut.fitting.prepare import prepare
+from unshortcut.fitting.spectra import choose_steps
 from unshortcut.identity import unit_of_rows
 from unshortcut.pairs import PairPlan, add_pairs
 from unshortcut.prepared import take
@@ -89,6 +91,7 @@ def encode_split(
     dataset, test_among_validation = division.dataset, None
     if hide_attributes:
         dataset = replace(dataset, attributes={})
+    features = choose_steps(dataset, plan, features, division.seed)
     if oracle:
         assert dataset.split is not None
         is_test = dataset.within(TEST)
@@ -97,4 +100,7 @@ def encode_split(
     prepared = prepare(dataset, features, hardware, seed=division.seed, weak_view=weak_view)
     problem, _ = add_pairs(prepared.problem, prepared, plan, hardware)
     test_features = prepared.encoder.encode(division.test_rows().inputs)
-    return EncodedSplit(problem, test_features, test_among_validation), prepared.encoder.describe()
+    spectrum = spectrum_features(prepared.encoder)
+    return EncodedSplit(
+        problem, test_features, test_among_validation, spectrum
+    ), prepared.encoder.describe()

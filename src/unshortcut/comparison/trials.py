@@ -32,6 +32,7 @@ class EncodedSplit:
     test_features: np.ndarray
     # Only under the oracle rule, where the test rows stand among the problem's validation rows.
     is_test: np.ndarray | None = None
+    spectrum: list[int] | None = None  # a table's features that are one, by wavelength
 
     def fingerprint(self) -> str:
         return str(joblib.hash(self, coerce_mmap=True))
@@ -141,7 +142,7 @@ def _run_trial(
     split, method, start = splits[index], METHODS[name], time.perf_counter()
     problem, told = permitted_problem(method, split, settings["selection"])
     try:
-        fit = fit_within_budget(method, problem, **settings)
+        fit = fit_within_budget(method, problem, spectrum=split.spectrum, **settings)
         seconds, scores = time.perf_counter() - start, fit.head.scores(split.test_features)
         if not np.isfinite(scores).all():
             raise UnshortcutError("Its answers are not finite numbers.")

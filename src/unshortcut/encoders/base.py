@@ -26,7 +26,7 @@ class GraphFeatures:
     """An encoder's part of an ONNX graph, and a few rows to check the whole graph on."""
 
     name: str  # of the features, within the graph
-    trial_input: np.ndarray
+    trial_input: np.ndarray | dict[str, np.ndarray]  # by name, if there are several inputs
     trial_features: np.ndarray  # what the encoder itself makes of `trial_input`
     metadata: dict[str, Any] = field(default_factory=dict)
 
@@ -100,7 +100,7 @@ class Encoder(ABC):
         )
 
     def to_onnx(self, graph: Graph, schema: Schema) -> GraphFeatures:
-        """Add the graph's one input, and the steps from it to the features."""
+        """Add the graph's inputs, and the steps from them to the features."""
         raise not_exportable(f"its encoder is Python code ({self.describe()})")
 
 

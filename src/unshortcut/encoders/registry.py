@@ -13,13 +13,21 @@ from unshortcut.encoders.images import (
     check_size,
     image_encoder,
 )
+from unshortcut.encoders.spectra import SpectrumEncoder, asks_for_spectra
 from unshortcut.encoders.table import TableEncoder
 from unshortcut.encoders.text import DEFAULT_TEXT_ENCODER, TextEncoder
 from unshortcut.specs import EncoderSpec, Hardware
 
 ENCODERS: dict[str, type[Encoder]] = {
     kind.type_name: kind
-    for kind in (ArrayEncoder, FunctionEncoder, ImageEncoder, TableEncoder, TextEncoder)
+    for kind in (
+        ArrayEncoder,
+        FunctionEncoder,
+        ImageEncoder,
+        SpectrumEncoder,
+        TableEncoder,
+        TextEncoder,
+    )
 }
 
 
@@ -29,21 +37,23 @@ def make_encoder(
     spec: EncoderSpec = EncoderSpec(),
     hardware: Hardware = Hardware(),
 ) -> Encoder:
-    """The encoder for this kind of input. Only a table's encoder learns from `inputs`."""
+    """The encoder for this kind of input. Only those of tables and spectra learn from `inputs`."""
     encoder, image_size = spec.encoder, spec.image_size
     if image_size is not None and inputs.kind != "image":
         raise UnshortcutError(
             f"--image-size is for images, but the input is of kind {inputs.kind!r}. Leave it "
             "out, or name a column of image paths with --input."
         )
-    if inputs.kind in ("array", "table"):
-        if encoder is not None:
-            raise UnshortcutError(
-                f"--encoder is for images and text, but the input is of kind {inputs.kind!r}. "
-                "Leave it out, or name a column of image paths or of text with --input."
-            )
-        if inputs.kind == "array":
-            return ArrayEncoder(inputs.values.shape[1])
+    if encoder is not None and inputs.kind in ("array", "table"):
+        raise UnshortcutError(
+            f"--encoder is for images and text, but the input is of kind {inputs.kind!r}. "
+            "Leave it out, or name a column of image paths or of text with --input."
+        )
+    if asks_for_spectra(spec):
+        return SpectrumEncoder.fit(inputs, schema, spec)
+    if inputs.kind == "array":
+        return ArrayEncoder(inputs.values.shape[1])
+    if inputs.kind == "table":
         return TableEncoder.fit(inputs, schema, scale=spec.scale)
     if callable(encoder):
         check_size(image_size)

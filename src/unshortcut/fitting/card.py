@@ -20,7 +20,7 @@ def make_card(
     positive: int | None,
     seed: int,
 ) -> dict[str, Any]:
-    classes, notes = dataset.schema.classes, list(fit.notes)
+    classes, notes = dataset.schema.classes, [*fit.notes, *dataset.caveats]
     validation_rows, shares = int((dataset.labelled & dataset.within(VAL)).sum()), {}
     if classes:
         counts = np.bincount(dataset.y[trained], minlength=len(classes))

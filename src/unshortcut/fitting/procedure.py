@@ -11,11 +11,15 @@ from unshortcut._result import quietly, say
 from unshortcut.data import Dataset
 from unshortcut.data.dataset import TEST, TRAIN, VAL
 from unshortcut.encoders.base import Encoder
+from unshortcut.encoders.spectra import spectrum_features
 from unshortcut.evaluation.rows import record_rows
 from unshortcut.evaluation.thresholds import Goal, set_threshold
 from unshortcut.fitting.card import make_card
+from unshortcut.fitting.extent import measure_extent
 from unshortcut.fitting.prepare import check_two_classes, head_scale, prepare
+from unshortcut.fitting.spectra import choose_steps
 from unshortcut.methods.registry import ConfiguredMethod, configure
+from unshortcut.model.checks import Extent, conformal_margins
 from unshortcut.model.model import ModelContents, Predictor
 from unshortcut.pairs import PairPlan, add_pairs, contact_sheet, cut_out_warnings, plan_pairs
 from unshortcut.prepared import take
@@ -27,6 +31,7 @@ _NO_HINT = (
     "With no pairs, nothing to ignore and no attribute, this is the plain model. To see what it "
     "leans on, run `unshortcut audit` on the same data."
 )
+_ROWS_TO_ENCODE_AGAIN = 500  # by a fine-tuned network, to measure their extent
 Trained = tuple[Encoder, FitResult]
 
 
@@ -59,9 +64,9 @@ class Procedure:
         )
         learnable, learnt = _learnable_rows(dataset)
         if self.method.finetune:
-            robust, plain = self._finetune(learnable, plan, method)
+            robust, plain, extent = self._finetune(learnable, plan, method)
         else:
-            robust, plain = self._fit_head(learnable, plan, method, sheet)
+            robust, plain, extent = self._fit_head(learnable, plan, method, sheet)
         fit = robust[1]
         also = (VAL,) if fit.settings.get("trains_on_validation") else ()
         trained = dataset.labelled & dataset.within(TRAIN, *also)
@@ -79,6 +84,10 @@ class Procedure:
             np.unique(unit_keys(np.empty(0) if dataset.unit is None else dataset.unit[trained])),
             card,
             record_rows(given, trained),
+            extent,
+            None
+            if dataset.schema.classes or fit.held_out is None
+            else conformal_margins(fit.held_out - y),
         )
 
     def fit_quietly(self, dataset: Dataset) -> ModelContents:
@@ -95,11 +104,10 @@ class Procedure:
 
     def _fit_head(
         self, dataset: Dataset, plan: PairPlan, method: ConfiguredMethod, sheet: PathLike | None
-    ) -> tuple[Trained, Trained]:
+    ) -> tuple[Trained, Trained, Extent | None]:
+        features = choose_steps(dataset, plan, self.features, self.seed)
         weak_view = method.method.uses("weak view") and not plan
-        prepared = prepare(
-            dataset, self.features, self.hardware, seed=self.seed, weak_view=weak_view
-        )
+        prepared = prepare(dataset, features, self.hardware, seed=self.seed, weak_view=weak_view)
         say(f"Features: {prepared.encoder.describe()}")
         problem, made = add_pairs(prepared.problem, prepared, plan, self.hardware)
         if made is not None:
@@ -107,14 +115,18 @@ class Procedure:
             if sheet is not None:
                 contact_sheet(made, sheet)
                 say(f"Wrote examples of the pairs to {sheet}.")
+        if "spectrum" in method.settings.names():
+            spectrum = spectrum_features(prepared.encoder)
+            method = replace(method, settings=replace(method.settings, spectrum=spectrum))
         robust, plain = method.fit_beside_plain(problem)
         if made is not None:
             robust = replace(robust, warnings=(*robust.warnings, *cut_out_warnings(prepared, made)))
-        return (prepared.encoder, robust), (prepared.encoder, plain)
+        extent = measure_extent(problem.X, problem.units, problem.pairs)
+        return (prepared.encoder, robust), (prepared.encoder, plain), extent
 
     def _finetune(
         self, dataset: Dataset, plan: PairPlan, method: ConfiguredMethod
-    ) -> tuple[Trained, Trained]:
+    ) -> tuple[Trained, Trained, Extent | None]:
         if self.goal and self.goal.measure != "probability" and not dataset.within(VAL).any():
             raise UnshortcutError(
                 "With --finetune, --threshold is set on validation rows. Mark some in a --split "
@@ -123,7 +135,9 @@ class Procedure:
         from unshortcut.deep.finetune import finetune_network
 
         tuned = finetune_network(dataset, plan, method, self.features, self.hardware, self.seed)
-        return (tuned.encoder, tuned.fit), (tuned.plain_encoder, tuned.plain_fit)
+        some = dataset.inputs.take(np.argsort(dataset.inputs.hashes)[:_ROWS_TO_ENCODE_AGAIN])
+        extent = measure_extent(tuned.encoder.encode(some), some.hashes)
+        return (tuned.encoder, tuned.fit), (tuned.plain_encoder, tuned.plain_fit), extent
 
     def _predictor(
         self, encoder: Encoder, fit: FitResult, y: np.ndarray, learnt: np.ndarray

@@ -10,9 +10,11 @@ from scipy.special import softmax
 
 from unshortcut._errors import UnshortcutError, printable, warn
 from unshortcut._files import PathLike
+from unshortcut.attributes import Resources, add_attributes
 from unshortcut.data import Dataset, Inputs, Schema, read_dataset, schema_from_json, schema_to_json
 from unshortcut.encoders import Encoder, EncoderState, restore_encoder
 from unshortcut.heads import Head, restore_head
+from unshortcut.model.checks import Extent, outside_warning
 from unshortcut.model.file import (
     Arrays,
     Card,
@@ -22,7 +24,7 @@ from unshortcut.model.file import (
     under,
     write_model_file,
 )
-from unshortcut.specs import Roles
+from unshortcut.specs import Hardware, Roles
 from unshortcut.tasks import Task
 
 _CARD_KEYS = ("method", "task", "classes", "balanced", "settings", "rows", "notes", "warnings")
@@ -84,6 +86,18 @@ class ModelContents:
     card: dict[str, Any]  # JSON: the account of the fit
     # What `evaluate` needs to recognise the rows that `fit` set aside.
     row_record: Mapping[str, np.ndarray] = field(default_factory=dict)
+    extent: Extent | None = None  # of the training rows, in the model's own features
+    margins: np.ndarray | None = None  # for regression: half of each target's prediction interval
+
+    def checked_scores(self, dataset: Dataset) -> tuple[np.ndarray, np.ndarray | None]:
+        """The model's scores, and a mask of the rows far outside its extent, of which it warns."""
+        features = self.robust.encoder.encode(dataset.inputs)
+        if self.extent is None:
+            return self.robust.head.scores(features), None
+        remoteness = self.extent.remoteness(features)
+        if message := outside_warning(remoteness, dataset.names):
+            warn(message)
+        return self.robust.head.scores(features), remoteness > 1
 
     def both_scores(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
         """The model's scores and the plain model's, from one encoding where they share it."""
@@ -92,9 +106,18 @@ class ModelContents:
         plain = self.plain.head.scores(features) if shared else self.plain.scores(inputs)
         return self.robust.head.scores(features), plain
 
-    def read(self, data: Any, roles: Roles = Roles(), *, need_labels: bool = False) -> Dataset:
+    def read(
+        self,
+        data: Any,
+        roles: Roles = Roles(),
+        *,
+        need_labels: bool = False,
+        hardware: Hardware = Hardware(),
+    ) -> Dataset:
         """Read new rows as the training rows were read, and warn of what the model cannot use."""
         dataset = read_dataset(data, roles, like=self.schema, need_labels=need_labels)
+        if need_labels:
+            dataset = add_attributes(dataset, Resources(hardware=hardware, encoding=roles.encoding))
         for message in self.robust.encoder.input_warnings(dataset.inputs):
             warn(message)
         return dataset
@@ -110,6 +133,8 @@ class ModelContents:
         card = {**self.card, "schema": schema_to_json(self.schema)}
         arrays = {"trained_rows": self.trained_rows, "trained_units": self.trained_units}
         arrays |= prefixed("rows", dict(self.row_record))
+        arrays |= {} if self.extent is None else prefixed("extent", asdict(self.extent))
+        arrays |= {} if self.margins is None else {"margins": self.margins}
         states = {
             "encoder": self.robust.encoder.state(),
             "head": self.robust.head_state(),
@@ -150,6 +175,8 @@ class ModelContents:
             arrays["trained_units"],
             card,
             under("rows", arrays),
+            Extent(**extent) if (extent := under("extent", arrays)) else None,
+            arrays.get("margins"),
         )
         if card["format_version"] == 1:
             _check_format_1(contents)
@@ -202,7 +229,7 @@ class Model:
         self._contents.save(path)
 
     def _scores(self, data: Any) -> np.ndarray:
-        return self._contents.robust.scores(self._contents.read(data).inputs)
+        return self._contents.checked_scores(self._contents.read(data))[0]
 
     def __str__(self) -> str:
         settings = ", ".join(

@@ -11,6 +11,8 @@ from unshortcut.comparison.protocol import divide, encode_split
 from unshortcut.comparison.ranking import rank_methods
 from unshortcut.comparison.table import check_format, render_comparison, write_comparison
 from unshortcut.comparison.trials import BUDGET, trial_outcomes
+from unshortcut.data import Dataset
+from unshortcut.data.spectra import wavelengths
 from unshortcut.data.summary import describe
 from unshortcut.fitting.prepare import (
     check_two_classes,
@@ -69,16 +71,14 @@ def compare(
         leave_one_out = str(leave_one_out)
         if leave_one_out.casefold() not in map(str.casefold, roles.attribute):
             roles = replace(roles, attribute=(*roles.attribute, leave_one_out))
-    dataset = read_training_data(data, roles, pairing)
+    dataset = read_training_data(data, roles, pairing, features, hardware)
     protect_inputs(outputs, dataset)
     say(*describe(dataset))
     check_two_classes(dataset)
     divisions, tested_on = divide(dataset, range(seed, seed + seeds), leave_one_out, holdout)
     plans = [plan_pairs(division.dataset, pairing, roles) for division in divisions]
     say(*plans[0].notes)
-    names = _runnable(
-        names, roles.task, bool(plans[0]), bool(dataset.attributes) and not no_attribute
-    )
+    names = _runnable(names, dataset, bool(plans[0]), bool(dataset.attributes) and not no_attribute)
 
     told = {
         "hide_attributes": no_attribute,
@@ -121,10 +121,13 @@ def _check_protocol(
         raise UnshortcutError("--leave-one-out and --holdout both choose the test rows. Give one.")
 
 
-def _runnable(names: list[str], task: str, has_pairs: bool, has_attribute: bool) -> list[str]:
+def _runnable(
+    names: list[str], dataset: Dataset, has_pairs: bool, has_attribute: bool
+) -> list[str]:
     """The named methods, all of which must be able to run; with none named, those that can."""
-    able = []
-    for name in names or FROZEN:
+    able, schema, task = [], dataset.schema, dataset.schema.task.name
+    may_be_spectra = schema.kind == "array" or bool(wavelengths(schema.numeric))
+    for name in names or [name for name in FROZEN if may_be_spectra or name != "pds"]:
         try:
             find_method(name, task, has_pairs=has_pairs, has_attribute=has_attribute)
             able.append(name)

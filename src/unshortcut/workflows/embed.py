@@ -8,11 +8,14 @@ import numpy as np
 from unshortcut._errors import UnshortcutError, check_choice, warn
 from unshortcut._files import PathLike, atomic_write
 from unshortcut._result import say
+from unshortcut.attributes import Resources, add_attributes
 from unshortcut.data import Dataset, read_dataset
 from unshortcut.data.dataset import TRAIN
 from unshortcut.data.summary import describe
 from unshortcut.encoders import make_encoder
+from unshortcut.encoders.spectra import keep_range
 from unshortcut.fitting.prepare import protect_inputs
+from unshortcut.fitting.spectra import choose_steps
 from unshortcut.prepared import take
 from unshortcut.specs import EncoderSpec, Hardware, Roles, with_flags
 from unshortcut.tasks import TASKS
@@ -38,8 +41,10 @@ def embed(
     if output is not None and Path(output).suffix.lower() != ".npz":
         raise UnshortcutError(f"Features are written as NumPy arrays: end {output} in .npz.")
     check_choice("task", roles.task, list(TASKS))
-    dataset = read_dataset(data, roles, need_labels=False)
+    dataset = keep_range(read_dataset(data, roles, need_labels=False), features)
+    dataset = add_attributes(dataset, Resources(features, hardware, roles.encoding))
     say(*describe(dataset))
+    features = choose_steps(dataset, None, features, seed=0)
     trains = dataset.within(TRAIN)
     learnt_from = take(dataset, trains) if trains.any() else dataset
     fitted = make_encoder(learnt_from.inputs, dataset.schema, features, hardware)

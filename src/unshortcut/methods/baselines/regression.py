@@ -78,17 +78,31 @@ def fit_pls(problem: Problem, settings: PLSSettings) -> FitResult:
     )
 
 
+def pair_sides(problem: Problem) -> tuple[np.ndarray, np.ndarray, str]:
+    """The side of the pairs that is more like the training rows, the new side, and its name."""
+    assert problem.pairs is not None
+    usual = np.average(problem.X, axis=0, weights=problem.weight * problem.trains)
+    sides = {"first": problem.pairs.a.astype(float), "second": problem.pairs.b.astype(float)}
+    familiar, new = sorted(sides, key=lambda name: np.linalg.norm(sides[name].mean(0) - usual))
+    return sides[familiar], sides[new], new
+
+
+def for_new_side_note(side: str) -> str:
+    return (
+        f"Ridge's answers are corrected for inputs like the {side} side of the pairs. The model "
+        "is for those alone: on inputs like the training rows, it is now off."
+    )
+
+
 def fit_slope_bias(problem: Problem, settings: LearnerSettings) -> FitResult:
     """Slope-and-bias correction (Osborne and Fearn, 1983): calibration transfer by a line.
 
     Ridge, then a line from its answers on the pairs' new side to those on their familiar one.
     """
     fit = fit_plain_regression(problem, settings)
-    assert problem.pairs is not None and isinstance(fit.head, LinearHead)
-    usual = np.average(problem.X, axis=0, weights=problem.weight * problem.trains)
-    sides = {"first": problem.pairs.a, "second": problem.pairs.b}
-    familiar, new = sorted(sides, key=lambda s: np.linalg.norm(sides[s].mean(0, float) - usual))
-    wanted, got = fit.head.scores(sides[familiar]), fit.head.scores(sides[new])
+    assert isinstance(fit.head, LinearHead)
+    familiar, new, new_side = pair_sides(problem)
+    wanted, got = fit.head.scores(familiar), fit.head.scores(new)
     centred = got - got.mean(axis=0)
     spread = np.square(centred).sum(axis=0)
     sloped = (spread > 1e-12 * np.square(got).sum(axis=0)) & (len(got) >= _FEWEST_FOR_A_SLOPE)
@@ -100,9 +114,6 @@ def fit_slope_bias(problem: Problem, settings: LearnerSettings) -> FitResult:
         head=LinearHead(fit.head.weights * slope, fit.head.bias * slope + bias),
         method="slope-bias",
         settings={**fit.settings, "slope": slope.tolist(), "bias": bias.tolist()},
-        notes=(
-            f"Ridge's answers are corrected for inputs like the {new} side of the pairs. The model "
-            "is for those alone: on inputs like the training rows, it is now off.",
-        ),
+        notes=(for_new_side_note(new_side),),
         held_out=fit.held_out * slope + bias,
     )
