@@ -38,23 +38,25 @@ def match_wavelengths(table: Table, like: Schema) -> None:
     known = wavelengths(like.columns) if like.kind == "table" else {}
     inputs = set(like.numeric)
     wanted = {name: value for name, value in known.items() if name in inputs}
-    given = wavelengths(free_columns(table, like.roles)) if wanted else {}
-    if not given:
-        return
+    if not wanted or known.keys() & set(like.categorical) or not _is_grid(known):
+        return  # numbered features, which go by name alone
+    beside = set(like.columns) - known.keys()
+    given = wavelengths(name for name in free_columns(table, like.roles) if name not in beside)
     by_value = {value: name for name, value in given.items()}
     if all(name in table.columns for name in wanted):
         columns = {name: table.columns[name] for name in wanted}
-    elif not _is_grid(np.array([*known.values()])):
-        return  # numbered features, of which some are missing
     elif all(value in by_value for value in wanted.values()):
         columns = {name: table.columns[by_value[value]] for name, value in wanted.items()}
-    else:
+    elif given:
         columns = _interpolated(table, given, wanted, like)
+    else:
+        return  # it has no spectrum, which the reader reports
     table.columns = {n: c for n, c in table.columns.items() if n not in given} | columns
 
 
-def _is_grid(points: np.ndarray) -> bool:
+def _is_grid(axis: dict[str, float]) -> bool:
     """Whether the numbers rise steadily, and do not merely count the columns."""
+    points = np.array([*axis.values()])
     steps = np.diff(points)
     counts = points[0] in (0, 1) and np.median(steps) == 1
     return not counts and bool(np.mean(_step_ratios(steps) <= 2) >= 0.95)

@@ -89,8 +89,10 @@ def _quiet_range(dataset: Dataset) -> list[str]:
         return []
     # A fourth difference leaves little of any smooth band, and so measures the noise.
     roughness = np.diff(encoder.encode(inputs)[:, : len(axis)], 4).std(axis=0)
-    around = pd.Series(np.pad(roughness, 2, mode="edge")).rolling(window, 1, center=True)
-    quiet = np.flatnonzero(around.median() <= _NOISY * np.median(roughness))
+    noise = pd.Series(np.pad(roughness, 2, mode="edge")).rolling(window, 1, center=True).median()
+    # Noise sets in gradually, so a point is kept only if its whole window is quiet.
+    worst = noise.rolling(window, 1, center=True).max()
+    quiet = np.flatnonzero(worst <= _NOISY * np.median(roughness))
     if len(quiet) < window or quiet[-1] - quiet[0] + 1 == len(axis):
         return []
     return [f"{axis[quiet[0]]:.15g}:{axis[quiet[-1]]:.15g}"]

@@ -74,9 +74,7 @@ def _intervals(
     if margins is None:
         warn(f"There is no {LEVEL:.0%} interval: too few rows were held out. Fit on more rows.")
         return {}
-    say(
-        f"The intervals hold {LEVEL:.0%} of true values, for rows measured as the training rows were."
-    )
+    say(f"The intervals hold {LEVEL:.0%} of true values, for rows like the training rows.")
     return {
         name.replace("prediction", end, 1): values + sign * margin
         for (name, values), margin in zip(predictions.items(), margins, strict=True)
