@@ -110,7 +110,7 @@ class PairSpec:
         None,
         "KIND,...",
         "Make pairs by editing images: background, color, lighting, style, fourier, "
-        "tangent-fourier, strong, blur, noise, jpeg.",
+        "tangent-fourier, strong, blur, noise, jpeg, text, border, resolution, aspect, grey.",
         typed=list[str],
     )
     swap: Any = flag(

@@ -1,6 +1,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -47,3 +48,14 @@ def test_pairs_that_join_two_labels_are_refused_unless_rows_are_equal_by_chance(
     yes_no = 1.0 * (X[:, :5] > 1)
     model = unshortcut.fit({"X": yes_no, "y": y}, pairs=(yes_no[first], yes_no[second]))
     assert model.card["method"].startswith("grit")
+
+
+@pytest.mark.parametrize(("name", "suits"), [("xray", False), ("waterbirds", True)])
+def test_cut_outs_suit_birds_and_not_chest_films_even_with_one_pair(shared, name, suits):
+    pytest.importorskip("transformers")
+    paths = sorted((shared / name / "images").iterdir())[:6]
+    table = pd.DataFrame({"path": map(str, paths), "label": [0, 1] * 3})
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        unshortcut.fit(table, encoder=mean_pixels, ignore="background", n_pairs=1)
+    assert any("one prominent object" in str(each.message) for each in caught) != suits

@@ -12,6 +12,7 @@ from unshortcut.data import Inputs, image_inputs, open_image, read_dataset, text
 from unshortcut.encoders import image_encoder, make_encoder
 from unshortcut.pairs import contact_sheet, make_pairs, pair_images, plan_pairs
 from unshortcut.pairs.edits import IMAGE_EDITS
+from unshortcut.pairs.edits.background import encode_objects
 from unshortcut.pairs.edits.base import PixelEdit
 from unshortcut.specs import EncoderSpec, Hardware, PairSpec, Roles, flag_fields
 
@@ -164,7 +165,7 @@ def test_background_keeps_a_planted_object_and_swaps_the_ground():
     assert after.getpixel((60, 70)) == scenes[0].getpixel((60, 70))
     assert after.getpixel((164, 160)) == after.getpixel((180, 40)) == (255, 255, 255)
     batch = pairs.batches[0]
-    alone = batch.source.encode_objects(inputs, encoder, batch.materials)[0].reshape(224, 224, 3)
+    alone = encode_objects(inputs, encoder, batch.materials)[0].reshape(224, 224, 3)
     assert tuple(alone[70, 60]) == scenes[0].getpixel((60, 70)) and (alone[160, 164] == 127).all()
 
 

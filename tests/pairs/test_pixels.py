@@ -1,25 +1,27 @@
+import io
+
 import numpy as np
 import pytest
 from PIL import Image
 
 from tests.encoders import tiny
-from unshortcut.pairs.edits import pixels
+from unshortcut.pairs.edits import IMAGE_EDITS, pixels
 from unshortcut.pairs.edits.background import CUTTER
+from unshortcut.pairs.edits.base import PixelEdit
 from unshortcut.pairs.edits.tangent import tangent
 
 IMAGE, DONOR = tiny.pictures(2, size=(41, 28))
+EDITS = {edit.name: edit.function for edit in IMAGE_EDITS if type(edit) is PixelEdit}
 
 
 def rng(seed=0):
     return np.random.default_rng(seed)
 
 
-@pytest.mark.parametrize(
-    "name", ["color", "lighting", "blur", "noise", "jpeg", "strong", "fourier"]
-)
+@pytest.mark.parametrize("name", EDITS)
 @pytest.mark.parametrize("size", [(41, 28), (1, 1)])
 def test_an_edit_follows_its_seed_and_leaves_the_original_alone(name, size):
-    image, edit = IMAGE.resize(size), getattr(pixels, name)
+    image, edit = IMAGE.resize(size), EDITS[name]
     arguments, original = [image, DONOR][: 1 + (name == "fourier")], image.tobytes()
     results = [edit(*arguments, rng(seed)) for seed in range(30)]
     assert {(result.mode, result.size) for result in results} == {("RGB", size)}
@@ -34,6 +36,31 @@ def test_color_changes_the_hue_and_keeps_the_brightest_channel():
     red = Image.new("RGB", (2, 2), (200, 20, 20))
     results = np.array([pixels.color(red, rng(seed)).getpixel((0, 0)) for seed in range(20)])
     assert set(results.argmax(1)) == {0, 1, 2} and (results.max(1) == 200).all()
+
+
+def test_jpeg_reaches_a_quality_of_twelve():
+    file = io.BytesIO()
+    IMAGE.save(file, "JPEG", quality=12)
+    assert Image.open(file).tobytes() in {pixels.jpeg(IMAGE, rng(n)).tobytes() for n in range(150)}
+
+
+def test_grey_leaves_no_colour_and_keeps_a_grey_image():
+    grey = pixels.grey(IMAGE, rng())
+    assert np.ptp(np.asarray(grey), axis=2).max() == 0 and pixels.grey(grey, rng(1)) == grey
+
+
+def test_aspect_makes_a_square_wider_or_taller():
+    image = Image.new("RGB", (100, 100))
+    image.paste("white", (40, 40, 60, 60))
+    shapes = [np.asarray(pixels.aspect(image, rng(seed)))[..., 0] > 127 for seed in range(30)]
+    ratios = np.array([shape.any(0).sum() / shape.any(1).sum() for shape in shapes])
+    assert ratios.min() < 9 / 16 and ratios.max() > 16 / 9 and (abs(np.log(ratios)) > 0.08).all()
+
+
+def test_text_lands_all_over_the_image_and_covers_little_of_it():
+    image = Image.new("RGB", (64, 64), pixels.GREY)
+    written = np.array([np.asarray(EDITS["text"](image, rng(seed))) != 127 for seed in range(60)])
+    assert written.any(axis=0).all() and 0.01 < np.median(written.mean(axis=(1, 2, 3))) < 0.2
 
 
 def test_fourier_mixes_amplitudes_and_keeps_the_phase():

@@ -1,7 +1,8 @@
 import pytest
 
 from unshortcut import UnshortcutError
-from unshortcut.pairs.edits.terms import Swapper
+from unshortcut.data import read_swaps
+from unshortcut.pairs.edits.terms import NOTHING, Swapper, swap_file
 
 SETS = [["he", "she"], ["new york", "cape town"], ["new", "old"], ["C++", "Rust"], ["USA", "Peru"]]
 
@@ -31,3 +32,15 @@ def test_turns_reach_every_other_term_and_keep_different_terms_apart():
 def test_a_set_needs_two_terms(entry):
     with pytest.raises(UnshortcutError, match="two different terms"):
         Swapper([entry])
+
+
+def test_nothing_deletes_a_term_in_every_second_edit_and_is_itself_no_term():
+    assert Swapper([["[ad]", "(Nothing)"]]).swap("[AD]Buy (nothing)", 3) == "Buy (nothing)"
+    results = [Swapper([["a", "b", "c", NOTHING]]).swap("a!", turn) for turn in range(4)]
+    assert results == ["!", "b!", "!", "c!"]
+
+
+def test_a_drafted_file_reads_back_as_it_was_written(tmp_path):
+    sets = [("he", "she"), ('# "Yours, Al"', "a|b;", "<br />", NOTHING)]
+    (tmp_path / "terms.txt").write_text(swap_file(sets))
+    assert read_swaps(tmp_path / "terms.txt") == sets

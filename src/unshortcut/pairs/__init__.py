@@ -1,7 +1,7 @@
 """Inputs that must get the same answer: given, or made by edits."""
 
+from unshortcut.pairs.cut_outs import cut_out_objection, cut_out_warnings
 from unshortcut.pairs.features import add_pairs, make_pairs
-from unshortcut.pairs.guards import cut_out_warnings
 from unshortcut.pairs.plan import PairPlan, pair_images, plan_pairs
 from unshortcut.pairs.sheet import contact_sheet
 from unshortcut.pairs.source import MadePairs
@@ -11,6 +11,7 @@ __all__ = [
     "PairPlan",
     "add_pairs",
     "contact_sheet",
+    "cut_out_objection",
     "cut_out_warnings",
     "make_pairs",
     "pair_images",

@@ -1,6 +1,4 @@
-"""What keeps pairs from doing harm: held-out rows, changed labels, and a cut-out that misses."""
-
-from dataclasses import replace
+"""What keeps pairs from doing harm: held-out rows, and changed labels."""
 
 import numpy as np
 
@@ -8,19 +6,9 @@ from unshortcut._errors import UnshortcutError
 from unshortcut.data import Dataset, Pairs
 from unshortcut.data.checks import chances_of_equal_row
 from unshortcut.data.dataset import TEST, TRAIN, VAL
-from unshortcut.methods.settings import LearnerSettings
-from unshortcut.methods.weighted import fit_balanced
-from unshortcut.pairs.edits.base import CutOutEdit
-from unshortcut.pairs.source import MadePairs, PairBatch
-from unshortcut.prepared import Prepared
-from unshortcut.problem import Problem
-from unshortcut.selection.groups import equalise
 from unshortcut.units import UNKNOWN, find_keys
 
 _CHANCE_MATCHES = 0.01  # that a row may expect among the others
-_FEWEST_ROWS = 20
-_USEFUL_LEAD = 0.15  # of the whole images' accuracy over chance
-_LEAD_KEPT = 0.6  # the share of that lead which the cut-outs must keep
 
 
 def without_held_out_rows(pairs: Pairs, dataset: Dataset) -> Pairs:
@@ -55,43 +43,3 @@ def refuse_changed_labels(rows: Dataset, a_hashes: np.ndarray, b_hashes: np.ndar
             f"{rows.names[a[differ[0]]]} and {rows.names[b[differ[0]]]}. The two sides "
             "of a pair must deserve the same answer: remove those pairs, or correct the labels."
         )
-
-
-def cut_out_warnings(prepared: Prepared, made: MadePairs) -> list[str]:
-    """Warn where what an edit keeps no longer predicts the label, as if it missed a lesion."""
-    return [
-        warning
-        for batch in made.batches
-        if isinstance(batch.source, CutOutEdit)
-        and (warning := _cut_out_warning(prepared, batch.source, batch))
-    ]
-
-
-def _cut_out_warning(prepared: Prepared, edit: CutOutEdit, batch: PairBatch) -> str | None:
-    """Compare a head on the cut-out objects with one on the same images, whole."""
-    rows = np.unique(find_keys(batch.first.hashes, prepared.rows.inputs.hashes))
-    rows = rows[rows != UNKNOWN]
-    whole = prepared.problem.take(rows).without_attributes()
-    n_classes = len(np.unique(whole.y))
-    too_few = len(whole) < _FEWEST_ROWS or n_classes < 2 or len(np.unique(whole.units)) < 2
-    if too_few or not prepared.rows.schema.classes:
-        return None
-    objects = edit.encode_objects(
-        prepared.rows.inputs.take(rows), prepared.encoder, batch.materials
-    )
-    before, after = _balanced_accuracy(whole), _balanced_accuracy(replace(whole, X=objects))
-    chance = 1 / n_classes
-    if before - chance < _USEFUL_LEAD or after - chance > _LEAD_KEPT * (before - chance):
-        return None
-    return (
-        f"The cut-out object alone no longer predicts the label well ({after:.0%} over classes, "
-        f"against {before:.0%} for whole images and {chance:.0%} for guessing). What matters may "
-        f"lie outside the mask, so that ignoring {edit.noun} removes the signal. Look at the pairs "
-        "with --contact-sheet."
-    )
-
-
-def _balanced_accuracy(problem: Problem) -> float:
-    scores = fit_balanced(problem, LearnerSettings(alpha=(1e-2, 1e-3, 1e-4))).held_out
-    assert scores is not None
-    return float(equalise(problem.y, None, problem.weight) @ (scores.argmax(axis=1) == problem.y))

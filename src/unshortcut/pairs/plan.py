@@ -4,13 +4,16 @@ import os
 from dataclasses import dataclass, replace
 from typing import Any
 
-from unshortcut._errors import UnshortcutError
+from unshortcut._errors import UnshortcutError, warn
 from unshortcut.data import Dataset, Inputs, read_dataset, read_swaps
 from unshortcut.data.dataset import TRAIN
 from unshortcut.encoders.base import Encoder
+from unshortcut.pairs.cut_outs import as_warning, cut_out_objection
 from unshortcut.pairs.edits import edit_sources
+from unshortcut.pairs.edits.background import Background
 from unshortcut.pairs.given import given_sources
 from unshortcut.pairs.guards import refuse_changed_labels
+from unshortcut.pairs.masks import read_masks
 from unshortcut.pairs.source import Materials, PairBatch, PairSource
 from unshortcut.prepared import take
 from unshortcut.specs import Hardware, PairSpec, Roles
@@ -51,14 +54,15 @@ def plan_pairs(dataset: Dataset, spec: PairSpec, roles: Roles = Roles()) -> Pair
         swaps = read_swaps(swaps, encoding=roles.encoding, separator=roles.separator)
     like = _read_like(dataset, spec, reading)
     editable = take(dataset, dataset.within(TRAIN)).inputs
-    edits = edit_sources(editable.kind, spec.ignore, swaps or (), like)
+    masks = None if spec.mask is None else read_masks(dataset, spec.mask)
+    edits = edit_sources(editable.kind, spec.ignore, swaps or (), like, masks)
     return PairPlan((*given, *edits), Materials(editable, like, spec.n_pairs))
 
 
 def _read_like(dataset: Dataset, spec: PairSpec, reading: Roles) -> Inputs | None:
     if spec.like is None:
         return None
-    if not spec.ignore:
+    if not (spec.ignore or spec.mask):
         raise UnshortcutError(
             "--like only serves --ignore. Add, for example, --ignore style,fourier."
         )
@@ -75,6 +79,8 @@ def pair_images(
     batches = plan.make(encoder, seed, hardware)
     for batch in batches:
         refuse_changed_labels(rows, *batch.origins)
+        if isinstance(batch.source, Background) and (why := cut_out_objection(batch.materials)):
+            warn(as_warning(why))
     pairs = [pair for batch in batches for pair in batch.source.pictures(batch)]
     n_edited = sum(len(batch) for batch in batches if batch.rows is not None)
     notes = [f"Made {n_edited:,} pairs by editing training images."] if n_edited else []

@@ -19,7 +19,7 @@ from unshortcut.auditing.finding import (
     excerpt,
 )
 from unshortcut.data import open_image
-from unshortcut.pairs.edits.base import CutOutEdit
+from unshortcut.pairs.edits.background import Background, MaskedBackground
 from unshortcut.pairs.source import Materials, PairBatch, PairSource
 from unshortcut.units import UNKNOWN, find_keys
 
@@ -111,7 +111,7 @@ def _test(context: Context, batch: PairBatch) -> EditTest:
     y, units = context.y[rows], context.units[rows]
     test = _count_flips(context, batch, before, after, units)
     test = replace(test, accuracy_before=np.mean(before == y), accuracy_after=np.mean(after == y))
-    if not isinstance(batch.source, CutOutEdit) or batch.donors is None:
+    if not isinstance(batch.source, Background | MaskedBackground) or batch.donors is None:
         return test
     # A crude cut-out flips answers anyhow. A shortcut flips them to the background's class.
     donor_y = context.y[edited[batch.donors]]

@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 
 from unshortcut._errors import UnshortcutError, listing, suggestion
 from unshortcut.data import Inputs
-from unshortcut.pairs.edits import pixels
-from unshortcut.pairs.edits.background import Background
+from unshortcut.pairs.edits import captions, pixels
+from unshortcut.pairs.edits.background import Background, MaskedBackground
 from unshortcut.pairs.edits.base import Edit, ImageEdit, PixelEdit
 from unshortcut.pairs.edits.function import FunctionEdit
 from unshortcut.pairs.edits.style import Style
 from unshortcut.pairs.edits.tangent import TangentFourier
 from unshortcut.pairs.edits.terms import TermSwap
+from unshortcut.pairs.masks import Masks
 
 IMAGE_EDITS: list[ImageEdit] = [
     Background(),
@@ -20,9 +21,14 @@ IMAGE_EDITS: list[ImageEdit] = [
     PixelEdit("fourier", pixels.fourier, borrows=True),
     TangentFourier(),
     PixelEdit("strong", pixels.strong),
-    PixelEdit("blur", pixels.blur),
-    PixelEdit("noise", pixels.noise),
-    PixelEdit("jpeg", pixels.jpeg),
+    PixelEdit("blur", pixels.blur, "blur", adds_cue=True),
+    PixelEdit("noise", pixels.noise, "noise", adds_cue=True),
+    PixelEdit("jpeg", pixels.jpeg, "JPEG compression", adds_cue=True),
+    PixelEdit("text", captions.text, "writing on the image", adds_cue=True),
+    PixelEdit("border", pixels.border, "borders", adds_cue=True),
+    PixelEdit("resolution", pixels.resolution, "the resolution", adds_cue=True),
+    PixelEdit("aspect", pixels.aspect, "the aspect ratio"),
+    PixelEdit("grey", pixels.grey, "whether the image is grey", adds_cue=True),
 ]
 
 
@@ -31,6 +37,7 @@ def edit_sources(
     ignore: str | Callable | Sequence[str | Callable] | None,
     swaps: Sequence[Sequence[str]] = (),
     like: Inputs | None = None,
+    masks: Masks | None = None,
 ) -> list[Edit]:
     """The distinct edits that were asked for, or the reason why inputs of this kind take none."""
     asked = _listed(ignore)
@@ -40,6 +47,9 @@ def edit_sources(
             "Give --pairs or --attribute instead, or --drop the column that must not matter."
         )
     edits = [FunctionEdit(each) if callable(each) else _named(each, kind) for each in asked]
+    if masks is not None:
+        found = [edit for edit in edits if not isinstance(edit, Background)]
+        edits = [MaskedBackground(masks), *found]
     if swaps and kind == "image":
         raise UnshortcutError("--swap edits text, but the input is images. Use --ignore instead.")
     if like is not None:
@@ -63,7 +73,7 @@ def _named(given: str, kind: str) -> Edit:
             "interchangeable terms with --swap FILE or, in Python, pass a function."
         )
     by_name = {edit.name: edit for edit in IMAGE_EDITS}
-    name = given.lower().replace("_", "-").replace("colour", "color")
+    name = given.lower().replace("_", "-").replace("colour", "color").replace("gray", "grey")
     if name not in by_name:
         raise UnshortcutError(f"Unknown --ignore kind {given!r}. {suggestion(name, list(by_name))}")
     return by_name[name]

@@ -1,23 +1,26 @@
 """Cutting the object out of an image, and putting it on another image's background."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageFilter
+from PIL import Image, ImageChops, ImageFilter
 from scipy import ndimage
 
+from unshortcut._errors import UnshortcutError
 from unshortcut._hashing import hash_bytes, mix
 from unshortcut.data.dataset import Inputs
 from unshortcut.data.images import open_image
 from unshortcut.encoders import attention_maps
 from unshortcut.encoders.base import Encoder
-from unshortcut.pairs.edits.base import CutOutEdit
+from unshortcut.pairs.edits.base import ImageEdit
 from unshortcut.pairs.edits.pixels import GREY
-from unshortcut.pairs.source import Materials
+from unshortcut.pairs.masks import Masks
+from unshortcut.pairs.source import Materials, PairBatch
 
 _MASK_SIZE = 224
+_MARGIN = 0.02  # of the image's side, round a user's mask
 
 
 @dataclass(frozen=True)
@@ -29,8 +32,12 @@ class Cutter:
     smoothing: float = 0.8
     softening: float = 0.25
 
+    def find(self, attention: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """Which pixels of an image of this size belong to the object."""
+        return self._mask(attention, size, self.mass)
+
     def paste(self, image: Image.Image, attention: np.ndarray, ground: Image.Image) -> Image.Image:
-        mask = Image.fromarray(self._mask(attention, image.size, self.mass).astype(np.uint8) * 255)
+        mask = Image.fromarray(self.find(attention, image.size).astype(np.uint8) * 255)
         radius = self.softening * min(image.size) / len(attention)
         soft = mask.filter(ImageFilter.GaussianBlur(radius))
         return Image.composite(image, ground.resize(image.size), soft)
@@ -39,18 +46,9 @@ class Cutter:
         return self.paste(image, attention, Image.new("RGB", image.size, GREY))
 
     def paint_out(self, image: Image.Image, attention: np.ndarray) -> Image.Image:
-        """Hide the object: each of its pixels takes its mirror image in the nearest edge."""
-        image = image.resize((_MASK_SIZE, _MASK_SIZE)) if max(image.size) > 512 else image
+        image = _within_limit(image)
         margin = 0.5 * min(image.size) / len(attention)
-        mask = self._mask(attention, image.size, self.hidden_mass)
-        hidden = ndimage.distance_transform_edt(~mask) <= margin
-        if hidden.all():
-            return Image.new("RGB", image.size, GREY)
-        edge = ndimage.distance_transform_edt(hidden, return_distances=False, return_indices=True)
-        last = np.array(hidden.shape)[:, None, None] - 1
-        mirror = last - np.abs(last - np.abs(2 * edge - np.indices(hidden.shape)))
-        rows, columns = np.where(hidden[tuple(mirror)], edge, mirror)
-        return Image.fromarray(np.asarray(image)[rows, columns])
+        return _painted_out(image, self._mask(attention, image.size, self.hidden_mass), margin)
 
     def _mask(self, attention: np.ndarray, size: tuple[int, int], mass: float) -> np.ndarray:
         smooth = ndimage.gaussian_filter(attention, self.smoothing)
@@ -62,7 +60,9 @@ class Cutter:
 CUTTER = Cutter()
 
 
-class Background(CutOutEdit):
+class Background(ImageEdit):
+    """Keeps the object that a network finds, and takes the rest from the donor."""
+
     def __init__(self) -> None:
         super().__init__("background", "the background", borrows=True)
 
@@ -73,10 +73,7 @@ class Background(CutOutEdit):
         self, originals: Inputs, donors: Inputs, keys: np.ndarray, materials: Materials
     ) -> Callable[[int], Image.Image]:
         size = materials.image_size
-        own, other = (
-            attention_maps(side, _MASK_SIZE, materials.encoder, materials.hardware)
-            for side in (originals, donors)
-        )
+        own, other = attention_of(originals, materials), attention_of(donors, materials)
 
         def composite(index: int) -> Image.Image:
             ground = CUTTER.paint_out(open_image(donors.values[index], size), other[index])
@@ -84,11 +81,74 @@ class Background(CutOutEdit):
 
         return composite
 
-    def encode_objects(self, inputs: Inputs, encoder: Encoder, materials: Materials) -> np.ndarray:
-        maps = attention_maps(inputs, _MASK_SIZE, encoder, materials.hardware)
-        keys = mix(inputs.hashes, hash_bytes(repr(CUTTER).encode()))
 
-        def cut_out(row: int) -> Image.Image:
-            return CUTTER.cut_out(open_image(inputs.values[row], materials.image_size), maps[row])
+class MaskedBackground(ImageEdit):
+    """Keeps what the user's mask marks, and takes the rest from the donor."""
 
-        return encoder.encode_images("Encoding the cut-out objects", keys, cut_out)
+    def __init__(self, masks: Masks) -> None:
+        super().__init__("mask", "what lies outside the masks", borrows=True)
+        self.masks, self.flags, self.notes = masks, ("--mask", masks.column), masks.notes
+
+    def make(self, materials: Materials) -> PairBatch:
+        masked = np.flatnonzero(self.masks.keys(materials.inputs))
+        if len(masked) < 1 + (materials.like is None):
+            raise UnshortcutError(
+                f"--mask needs two training images with a mask in {self.masks.column!r}, and "
+                f"found {len(masked)}. Mark more, or use --ignore background without --mask."
+            )
+        batch = super().make(replace(materials, inputs=materials.inputs.take(masked)))
+        assert batch.rows is not None and batch.donors is not None
+        donors = masked[batch.donors] if materials.like is None else batch.donors
+        return replace(batch, materials=materials, rows=masked[batch.rows], donors=donors)
+
+    def with_own_keys(self, keys: np.ndarray, originals: Inputs, donors: Inputs) -> np.ndarray:
+        return mix(mix(keys + self.masks.keys(originals)) + self.masks.keys(donors))
+
+    def editor(
+        self, originals: Inputs, donors: Inputs, keys: np.ndarray, materials: Materials
+    ) -> Callable[[int], Image.Image]:
+        def composite(index: int) -> Image.Image:
+            image = open_image(originals.values[index], materials.image_size)
+            ground = _within_limit(open_image(donors.values[index], materials.image_size))
+            if (theirs := self.masks.draw(donors.hashes[index], ground.size)) is not None:
+                ground = _painted_out(ground, theirs, _MARGIN * min(ground.size))
+            inside = self.masks.draw(originals.hashes[index], image.size)
+            assert inside is not None
+            # The seam is softened outwards only, so that the smallest marked thing stays whole.
+            hard = Image.fromarray(inside.astype(np.uint8) * 255)
+            soft = hard.filter(ImageFilter.GaussianBlur(_MARGIN * min(image.size) / 2))
+            kept = ImageChops.lighter(hard, ImageChops.add(soft, soft))
+            return Image.composite(image, ground.resize(image.size), kept)
+
+        return composite
+
+
+def attention_of(inputs: Inputs, materials: Materials) -> np.ndarray:
+    return attention_maps(inputs, _MASK_SIZE, materials.encoder, materials.hardware)
+
+
+def encode_objects(inputs: Inputs, encoder: Encoder, materials: Materials) -> np.ndarray:
+    """The features of each image's object alone, on plain grey."""
+    maps = attention_of(inputs, materials)
+    keys = mix(inputs.hashes, hash_bytes(repr(CUTTER).encode()))
+
+    def cut_out(row: int) -> Image.Image:
+        return CUTTER.cut_out(open_image(inputs.values[row], encoder.image_size), maps[row])
+
+    return encoder.encode_images("Encoding the cut-out objects", keys, cut_out)
+
+
+def _within_limit(image: Image.Image) -> Image.Image:
+    return image.resize((_MASK_SIZE, _MASK_SIZE)) if max(image.size) > 512 else image
+
+
+def _painted_out(image: Image.Image, mask: np.ndarray, margin: float) -> Image.Image:
+    """Hide the mask and a margin: each pixel takes its mirror image in the nearest edge."""
+    hidden = ndimage.distance_transform_edt(~mask) <= margin
+    if hidden.all():
+        return Image.new("RGB", image.size, GREY)
+    edge = ndimage.distance_transform_edt(hidden, return_distances=False, return_indices=True)
+    last = np.array(hidden.shape)[:, None, None] - 1
+    mirror = last - np.abs(last - np.abs(2 * edge - np.indices(hidden.shape)))
+    rows, columns = np.where(hidden[tuple(mirror)], edge, mirror)
+    return Image.fromarray(np.asarray(image)[rows, columns])

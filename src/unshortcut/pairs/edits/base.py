@@ -65,6 +65,10 @@ class ImageEdit(Edit):
         """A name and settings that decide the edited pixels. They go into the cache keys."""
         return self.name, False
 
+    def with_own_keys(self, keys: np.ndarray, originals: Inputs, donors: Inputs) -> np.ndarray:
+        """The cache keys, if more than the recipe and the two images decides the pixels."""
+        return keys
+
     def make(self, materials: Materials) -> PairBatch:
         inputs, pool = materials.inputs, materials.donor_pool
         rows, turns, donors = self._choose(materials)
@@ -73,8 +77,9 @@ class ImageEdit(Edit):
         keys = mix(inputs.hashes[rows] + mix(turns), hash_bytes(identity.encode()))
         if self.borrows:
             keys = mix(keys + pool.hashes[donors])
-        originals = inputs.take(rows)
-        edited = self.editor(originals, pool.take(donors), keys, materials)
+        originals, lenders = inputs.take(rows), pool.take(donors)
+        keys = self.with_own_keys(keys, originals, lenders)
+        edited = self.editor(originals, lenders, keys, materials)
         return PairBatch(
             self, materials, originals, edited, keys, rows, donors if self.borrows else None
         )
@@ -105,9 +110,10 @@ class PixelEdit(ImageEdit):
         noun: str | None = None,
         *,
         borrows: bool = False,
+        adds_cue: bool = False,
     ) -> None:
         super().__init__(name, noun, borrows=borrows)
-        self.function = function
+        self.function, self.adds_cue = function, adds_cue
 
     def editor(
         self, originals: Inputs, donors: Inputs, keys: np.ndarray, materials: Materials
@@ -119,14 +125,6 @@ class PixelEdit(ImageEdit):
             return self.function(*images, np.random.default_rng(keys[index]))
 
         return edited
-
-
-class CutOutEdit(ImageEdit):
-    """An edit that keeps a part of the image, the object, and takes the rest from the donor."""
-
-    @abstractmethod
-    def encode_objects(self, inputs: Inputs, encoder: Encoder, materials: Materials) -> np.ndarray:
-        """The features of each image's object alone, on plain grey."""
 
 
 def shuffled(inputs: Inputs, seed: int) -> np.ndarray:

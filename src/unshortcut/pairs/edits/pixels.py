@@ -5,12 +5,13 @@ from collections.abc import Callable
 
 import numpy as np
 from PIL import ImageEnhance, ImageFilter, ImageOps
-from PIL.Image import Image, Resampling, Transform, fromarray, merge
+from PIL.Image import Image, Resampling, Transform, fromarray, merge, new
 from PIL.Image import open as open_file
 from scipy import fft
 
 Rng = np.random.Generator
 GREY = (127, 127, 127)
+_FILTERS = (Resampling.BICUBIC, Resampling.BILINEAR, Resampling.LANCZOS, Resampling.NEAREST)
 
 
 def color(image: Image, rng: Rng) -> Image:
@@ -45,6 +46,39 @@ def jpeg(image: Image, rng: Rng) -> Image:
     compressed = io.BytesIO()
     image.save(compressed, "JPEG", quality=int(rng.integers(5, 41)))
     return open_file(compressed).convert("RGB")
+
+
+def border(image: Image, rng: Rng) -> Image:
+    """A plain frame, or bars on two sides. It covers the image's edge, or shrinks the image."""
+    sides = ((1, 1), (1, 0), (0, 1))[rng.choice(3, p=[0.6, 0.2, 0.2])]
+    x, y = np.rint(rng.uniform(0.02, 0.2) * np.multiply(image.size, sides)).astype(int).tolist()
+    colours = ((0, 0, 0), (255, 255, 255), tuple(rng.integers(256, size=3).tolist()))
+    framed = new("RGB", image.size, colours[rng.choice(3, p=[0.55, 0.25, 0.2])])
+    inner = image.crop((x, y, image.width - x, image.height - y))
+    framed.paste(inner if rng.random() < 0.5 else image.resize(inner.size), (x, y))
+    return framed
+
+
+def resolution(image: Image, rng: Rng) -> Image:
+    """Shrink to between a seventh and two thirds of each side, and enlarge again."""
+    share = np.exp(rng.uniform(np.log(1 / 7), np.log(2 / 3)))
+    small = (max(1, round(share * image.width)), max(1, round(share * image.height)))
+    down, up = (_FILTERS[choice] for choice in rng.integers(len(_FILTERS), size=2))
+    return image.resize(small, down).resize(image.size, up)
+
+
+def aspect(image: Image, rng: Rng) -> Image:
+    """Crop to a wider or a taller shape, and stretch that back, as an encoder would."""
+    kept = 2 ** -rng.uniform(0.2, 1)
+    start = rng.uniform(0.25, 0.75) * (1 - kept)
+    box = (0, start, 1, start + kept) if rng.random() < 0.5 else (start, 0, start + kept, 1)
+    return image.resize(image.size, box=tuple(np.multiply(box, image.size * 2).tolist()))
+
+
+def grey(image: Image, rng: Rng) -> Image:
+    """Take all colour away, with a mix of the channels near the usual one."""
+    mix = rng.dirichlet([12, 24, 5])
+    return image.convert("L", (*mix.tolist(), 0)).convert("RGB")
 
 
 def fourier(image: Image, donor: Image, rng: Rng) -> Image:

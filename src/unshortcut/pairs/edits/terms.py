@@ -1,4 +1,4 @@
-"""Swapping whole words and phrases for interchangeable ones."""
+"""Swapping whole words and phrases for interchangeable ones, or deleting them."""
 
 import re
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from unshortcut.pairs.source import Materials, PairBatch
 
 # Chinese and Japanese put no spaces between words, so their characters never continue one.
 _LETTER = r"[^\W\u3040-\u30ff\u3400-\u9fff]"
+NOTHING = "(nothing)"  # in a set of terms, it lets the others be deleted
 
 
 class TermSwap(Edit):
@@ -27,7 +28,7 @@ class TermSwap(Edit):
         order = shuffled(materials.inputs, materials.seed)
         rows = np.array([row for row in order if swapper.finds(texts[row])], int)
         if not len(rows):
-            terms = listing(repr(term) for terms in swapper.sets for term in terms)
+            terms = listing(repr(term) for term in swapper.terms)
             raise UnshortcutError(
                 f"No text holds any of the --swap terms ({terms}), so there are no pairs. "
                 "Check their spelling: only whole words and phrases match."
@@ -44,16 +45,16 @@ class Swapper:
     """Replaces every listed term by another of its set. A term in two sets follows the first."""
 
     def __init__(self, sets: Sequence[Sequence[str]]) -> None:
-        self.sets = [_checked(terms) for terms in sets]
-        self._places: dict[str, tuple[list[str], int]] = {}
-        for terms in self.sets:
+        self._places: dict[str, tuple[str, list[str]]] = {}  # its spelling, and its replacements
+        for listed in map(_checked, sets):
+            terms = [term for term in listed if term.lower() != NOTHING]
             for position, term in enumerate(terms):
-                self._places.setdefault(term.lower(), (terms, position))
-        longest_first = sorted(self._places, key=len, reverse=True)
-        options = "|".join(r"\s+".join(map(re.escape, term.split())) for term in longest_first)
-        # A match may not begin or end between two letters.
-        edge = f"(?:(?<!{_LETTER})|(?!{_LETTER}))"
-        self._pattern = re.compile(f"{edge}(?:{options}){edge}", re.IGNORECASE)
+                others = terms[position + 1 :] + terms[:position]
+                if len(terms) < len(listed):  # every second edit deletes
+                    others = [each for other in others for each in ("", other)] or [""]
+                self._places.setdefault(term.lower(), (term, others))
+        self.terms = [term for term, _ in self._places.values()]
+        self._pattern = term_pattern(self.terms)
 
     def finds(self, text: str) -> bool:
         return self._pattern.search(text) is not None
@@ -65,11 +66,30 @@ class Swapper:
             place = self._places.get(" ".join(match[0].split()).lower())
             if place is None:  # Unicode has letters that match but do not lower-case alike
                 return match[0]
-            terms, position = place
-            other = terms[(position + 1 + turn % (len(terms) - 1)) % len(terms)]
-            return _in_case_of(match[0], terms[position], other)
+            listed, others = place
+            other = others[turn % len(others)]
+            return other and _in_case_of(match[0], listed, other)
 
         return self._pattern.sub(replacement, text)
+
+
+def term_pattern(terms: Sequence[str]) -> re.Pattern[str]:
+    """Finds any of the terms, whole and in any case. The longest wins."""
+    longest_first = sorted(terms, key=len, reverse=True)
+    options = "|".join(r"\s+".join(map(re.escape, term.split())) for term in longest_first)
+    # A match may not begin or end between two letters.
+    edge = f"(?:(?<!{_LETTER})|(?!{_LETTER}))"
+    return re.compile(f"{edge}(?:{options}){edge}", re.IGNORECASE)
+
+
+def swap_file(sets: Sequence[Sequence[str]]) -> str:
+    """The text of a `--swap` file with these sets."""
+
+    def cell(term: str) -> str:
+        return '"' + term.replace('"', '""') + '"' if re.search(r'[,;|"#]', term) else term
+
+    heading = f"# The terms on a line must not change the answer. {NOTHING} lets them be deleted."
+    return "\n".join([heading, *(", ".join(map(cell, terms)) for terms in sets), ""])
 
 
 def _checked(terms: Sequence[str]) -> list[str]:
@@ -78,7 +98,7 @@ def _checked(terms: Sequence[str]) -> list[str]:
     if len(distinct) < 2:
         raise UnshortcutError(
             f"The --swap entry {terms!r} does not list two different terms. Each entry is a set "
-            "of interchangeable terms, such as ['he', 'she']."
+            "of interchangeable terms, such as ['he', 'she'], or ['he', '(nothing)'] to delete one."
         )
     return distinct
 

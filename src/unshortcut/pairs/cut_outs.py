@@ -1,0 +1,97 @@
+"""Whether cutting out the object suits these images. `fit` and `audit` both ask here."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from unshortcut.methods.settings import LearnerSettings
+from unshortcut.methods.weighted import fit_balanced
+from unshortcut.pairs.edits.background import CUTTER, Background, attention_of, encode_objects
+from unshortcut.pairs.edits.base import shuffled
+from unshortcut.pairs.source import MadePairs, Materials
+from unshortcut.prepared import Prepared
+from unshortcut.problem import Problem
+from unshortcut.selection.groups import equalise
+from unshortcut.units import UNKNOWN, find_keys
+
+_FEWEST_JUDGED, _MOST_JUDGED = 48, 200  # images, whatever the number of pairs
+_SIDE, _RIM = 64, 4  # of the masks as they are judged, in pixels
+_FEWEST_ROWS = 20
+_USEFUL_LEAD = 0.15  # of the whole images' accuracy over chance
+
+
+def cut_out_objection(materials: Materials, prepared: Prepared | None = None) -> str | None:
+    """Why `--ignore background` does not suit the images, as a sentence; None if it does.
+
+    Most cut-outs must look like one object. With `prepared`, they must also keep the label.
+    """
+    order = shuffled(materials.inputs, materials.seed)
+    maps = attention_of(materials.inputs.take(order[:_FEWEST_JUDGED]), materials)
+    n_objects = sum(is_one_object(CUTTER.find(attention, (_SIDE, _SIDE))) for attention in maps)
+    if 2 * n_objects < len(maps):
+        return (
+            f"These images do not show one prominent object: in {len(maps) - n_objects} of "
+            f"{len(maps)}, the cut-out is scattered or runs along the image's edge."
+        )
+    if prepared is None or not prepared.rows.schema.classes:
+        return None
+    judged = order[: np.clip(materials.n_pairs, _FEWEST_JUDGED, _MOST_JUDGED)]
+    rows = find_keys(materials.inputs.hashes[judged], prepared.rows.inputs.hashes)
+    return _lost_label(prepared, np.unique(rows[rows != UNKNOWN]), materials)
+
+
+def cut_out_warnings(prepared: Prepared, made: MadePairs) -> list[str]:
+    return [
+        as_warning(objection)
+        for batch in made.batches
+        if isinstance(batch.source, Background)
+        and (objection := cut_out_objection(batch.materials, prepared))
+    ]
+
+
+def as_warning(objection: str) -> str:
+    return (
+        f"{objection} So --ignore background may remove what the label depends on. Look at the "
+        "pairs with --contact-sheet, or mark what may matter with --mask."
+    )
+
+
+def is_one_object(mask: np.ndarray) -> bool:
+    """An object is mostly one piece, and its background surrounds it.
+
+    A mask strewn at random covers the image's rim as much as the rest, and one round a whole
+    object covers none of it. The line is drawn halfway.
+    """
+    rim = np.ones_like(mask)
+    rim[_RIM:-_RIM, _RIM:-_RIM] = False
+    largest_piece = np.bincount(ndimage.label(mask)[0].ravel())[1:].max(initial=0)
+    return bool(mask[rim].mean() < mask.mean() / 2 and largest_piece > mask.sum() / 2)
+
+
+def _lost_label(prepared: Prepared, rows: np.ndarray, materials: Materials) -> str | None:
+    """Object if the cut-outs clearly keep under half of the whole images' lead over guessing."""
+    whole = prepared.problem.take(rows).without_attributes()
+    n_classes = len(np.unique(whole.y))
+    if len(whole) < _FEWEST_ROWS or n_classes < 2 or len(np.unique(whole.units)) < 2:
+        return None
+    chance, before = 1 / n_classes, _balanced_accuracy(whole)[0]
+    if before - chance < _USEFUL_LEAD:
+        return None
+    objects = encode_objects(prepared.rows.inputs.take(rows), prepared.encoder, materials)
+    after, error = _balanced_accuracy(replace(whole, X=objects))
+    if after + error > (before + chance) / 2:
+        return None
+    return (
+        f"The cut-out object alone no longer predicts the label well: {after:.0%} over classes, "
+        f"against {before:.0%} for whole images and {chance:.0%} for guessing."
+    )
+
+
+def _balanced_accuracy(problem: Problem) -> tuple[float, float]:
+    """Out of fold, and its standard error."""
+    scores = fit_balanced(problem, LearnerSettings(alpha=(1e-2, 1e-3, 1e-4))).held_out
+    assert scores is not None
+    weights, right = equalise(problem.y, None, problem.weight), scores.argmax(axis=1) == problem.y
+    accuracy = float(weights @ right)
+    return accuracy, float(np.linalg.norm(weights * (right - accuracy)))
