@@ -36,7 +36,8 @@ def test_ignoring_the_background_warns_only_if_the_mask_misses_the_signal(tinted
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         unshortcut.fit(tinted_birds, encoder=tint, ignore="background", n_pairs=24)
-    assert any("cut-out object" in str(each.message) for each in caught) == (seen == RED)
+    objections = [str(each.message)[:18] for each in caught if "cut-out" in str(each.message)]
+    assert objections == ["The cut-out object"] * (seen == RED)
 
 
 @pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")

@@ -129,7 +129,8 @@ def test_masks_remove_a_shortcut_outside_them_and_are_not_needed_afterwards(tmp_
         for index, label in enumerate(y):
             pixels = rng.integers(60, size=(16, 16, 3), dtype=np.uint8)
             pixels[..., 2] += np.uint8(150 * (label if rng.random() < agreement else 1 - label))
-            pixels[4:12, 4:12] = rng.integers(60, size=(8, 8, 3)) + (100 + 20 * label, 0, 0)
+            pixels[4:12, 4:12] = rng.integers(60, size=(8, 8, 3))
+            pixels[4:12, 4:12, 0] += np.uint8(100 + 20 * label)
             Image.fromarray(pixels).save(tmp_path / f"{name}{index}.png")
         return pd.DataFrame({"image": [f"{tmp_path}/{name}{i}.png" for i in range(120)], "y": y})
 

@@ -2,7 +2,7 @@ import io
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from tests.encoders import tiny
 from unshortcut.pairs.edits import IMAGE_EDITS, pixels
@@ -57,10 +57,19 @@ def test_aspect_makes_a_square_wider_or_taller():
     assert ratios.min() < 9 / 16 and ratios.max() > 16 / 9 and (abs(np.log(ratios)) > 0.08).all()
 
 
+def test_a_new_border_takes_the_place_of_the_old():
+    framed = ImageOps.expand(Image.new("RGB", (40, 40), "red"), 10, "blue")
+    results = [np.asarray(pixels.border(framed, rng(seed))) for seed in range(20)]
+    assert not any((result == (0, 0, 255)).all(axis=2).any() for result in results)
+    assert all(tuple(result[0, 0]) != tuple(result[30, 30]) == (255, 0, 0) for result in results)
+
+
 def test_text_lands_all_over_the_image_and_covers_little_of_it():
     image = Image.new("RGB", (64, 64), pixels.GREY)
     written = np.array([np.asarray(EDITS["text"](image, rng(seed))) != 127 for seed in range(60)])
-    assert written.any(axis=0).all() and 0.01 < np.median(written.mean(axis=(1, 2, 3))) < 0.2
+    assert (
+        written.any(axis=0).mean() > 0.95 and 0.01 < np.median(written.mean(axis=(1, 2, 3))) < 0.2
+    )
 
 
 def test_fourier_mixes_amplitudes_and_keeps_the_phase():

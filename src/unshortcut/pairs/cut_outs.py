@@ -19,6 +19,7 @@ _FEWEST_JUDGED, _MOST_JUDGED = 48, 200  # images, whatever the number of pairs
 _SIDE, _RIM = 64, 4  # of the masks as they are judged, in pixels
 _FEWEST_ROWS = 20
 _USEFUL_LEAD = 0.15  # of the whole images' accuracy over chance
+_LEAD_KEPT = 0.6  # the share of that lead which the cut-outs must keep
 
 
 def cut_out_objection(materials: Materials, prepared: Prepared | None = None) -> str | None:
@@ -70,17 +71,17 @@ def is_one_object(mask: np.ndarray) -> bool:
 
 
 def _lost_label(prepared: Prepared, rows: np.ndarray, materials: Materials) -> str | None:
-    """Object if the cut-outs clearly keep under half of the whole images' lead over guessing."""
+    """Object if the cut-outs predict the label far worse than the same images do whole."""
     whole = prepared.problem.take(rows).without_attributes()
     n_classes = len(np.unique(whole.y))
     if len(whole) < _FEWEST_ROWS or n_classes < 2 or len(np.unique(whole.units)) < 2:
         return None
-    chance, before = 1 / n_classes, _balanced_accuracy(whole)[0]
+    chance, before = 1 / n_classes, _balanced_accuracy(whole)
     if before - chance < _USEFUL_LEAD:
         return None
     objects = encode_objects(prepared.rows.inputs.take(rows), prepared.encoder, materials)
-    after, error = _balanced_accuracy(replace(whole, X=objects))
-    if after + error > (before + chance) / 2:
+    after = _balanced_accuracy(replace(whole, X=objects))
+    if after - chance > _LEAD_KEPT * (before - chance):
         return None
     return (
         f"The cut-out object alone no longer predicts the label well: {after:.0%} over classes, "
@@ -88,10 +89,7 @@ def _lost_label(prepared: Prepared, rows: np.ndarray, materials: Materials) -> s
     )
 
 
-def _balanced_accuracy(problem: Problem) -> tuple[float, float]:
-    """Out of fold, and its standard error."""
+def _balanced_accuracy(problem: Problem) -> float:
     scores = fit_balanced(problem, LearnerSettings(alpha=(1e-2, 1e-3, 1e-4))).held_out
     assert scores is not None
-    weights, right = equalise(problem.y, None, problem.weight), scores.argmax(axis=1) == problem.y
-    accuracy = float(weights @ right)
-    return accuracy, float(np.linalg.norm(weights * (right - accuracy)))
+    return float(equalise(problem.y, None, problem.weight) @ (scores.argmax(axis=1) == problem.y))

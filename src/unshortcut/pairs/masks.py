@@ -1,5 +1,6 @@
 """The column of `--mask`: for each image, a mask file or boxes round what may matter."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,8 @@ from PIL import Image, ImageOps
 from unshortcut._errors import UnshortcutError, listing, suggestion, warn
 from unshortcut._hashing import hash_bytes
 from unshortcut._progress import progress
-from unshortcut.data import Dataset, Inputs, open_image
-from unshortcut.data.images import IMAGE_SUFFIXES, image_paths, scan_images
+from unshortcut.data import Dataset, Inputs
+from unshortcut.data.images import IMAGE_SUFFIXES, image_paths, read_header, scan_images
 from unshortcut.data.table import name_key
 from unshortcut.pairs import boxes
 
@@ -80,6 +81,10 @@ def _cells(dataset: Dataset, name: str) -> tuple[str, dict[int, Any]]:
         )
     frame = pd.DataFrame() if dataset.other_columns is None else dataset.other_columns
     column = next((each for each in frame if name_key(str(each)) == name_key(name)), None)
+    parts = [each for each in frame if re.fullmatch(rf"{re.escape(name)}\.\d+", str(each), re.I)]
+    if column is None and parts:  # lists of numbers were spread over columns
+        numbers = frame[parts].to_numpy(float)
+        return name, {row: str(box[~np.isnan(box)].tolist()) for row, box in enumerate(numbers)}
     if column is None:
         raise UnshortcutError(f"--mask names no column: {name!r}. {suggestion(name, frame)}")
     filled = np.flatnonzero(frame[column].notna()).tolist()
@@ -143,7 +148,7 @@ def _box_regions(
         except ValueError as error:
             faults[row] = f"{cell[:60]}: {error}"
     in_shares = boxes.in_shares(written)
-    sizes = {row: (1, 1) if in_shares else open_image(images.values[row]).size for row in written}
+    sizes = {row: (1, 1) if in_shares else read_header(images.values[row])[:2] for row in written}
     layout, *others = boxes.best_layouts(written, sizes)
     regions = {}
     for row, each in written.items():

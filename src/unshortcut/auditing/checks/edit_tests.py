@@ -7,7 +7,10 @@ import numpy as np
 
 from unshortcut._errors import UnshortcutError
 from unshortcut._text import percent, table
+from unshortcut.auditing.candidates import Judged
 from unshortcut.auditing.check import Check, Context
+from unshortcut.auditing.checks import edit_evidence
+from unshortcut.auditing.checks.edit_evidence import LEAST_SHARE, Edited, Effect
 from unshortcut.auditing.finding import (
     IF_MEASURED,
     NOT_IN_JSON,
@@ -19,14 +22,16 @@ from unshortcut.auditing.finding import (
     excerpt,
 )
 from unshortcut.data import open_image
+from unshortcut.pairs import cut_out_objection
 from unshortcut.pairs.edits.background import Background, MaskedBackground
 from unshortcut.pairs.source import Materials, PairBatch, PairSource
 from unshortcut.units import UNKNOWN, find_keys
 
-DEFAULT_IMAGE_EDITS = ("background", "color", "style")
+DEFAULT_IMAGE_EDITS = ("background", "color", "style", "text")
+_NEVER_THE_SIGNAL = ("background", "text")
 _EXAMPLES = 4
 _MOST_UNCACHED_PAIRS = 200
-_FAILED_CUT_OUTS = 0.3
+_FIRST_LOOK = 100  # pairs of an edit that the user did not ask for
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,7 @@ class EditTest:
     examples: list[PairExample]
     accuracy_before: float | None = field(default=None, metadata=IF_MEASURED)
     accuracy_after: float | None = field(default=None, metadata=IF_MEASURED)
+    note: str | None = field(default=None, metadata=IF_MEASURED)  # why the flips are no lead
     cut_out_fails: bool | None = field(default=None, metadata=IF_MEASURED)
     # Answers that switch to a donor's other class, and that change on a donor of their own.
     follows_background: Rate | None = field(default=None, metadata=IF_MEASURED)
@@ -54,11 +60,9 @@ class EditTest:
 @dataclass(frozen=True)
 class EditTests(Finding):
     tests: list[EditTest]  # the one that flips the most answers comes first
+    is_regression: bool = False
 
     title, template = "Edit tests", "edit_tests.html"
-    failed_cut_out = (
-        "Cutting out the object does not work on these images, so the background test says little."
-    )
 
     def json(self) -> Any:
         return as_json(self.tests)
@@ -66,69 +70,89 @@ class EditTests(Finding):
     def paragraph(self) -> list[str]:
         rows = [[test.edit, test.flips.n, test.flips] for test in self.tests]
         lines = [table(["edit", "pairs", "answer flips"], rows)] if rows else []
-        return lines + [self.failed_cut_out] * any(test.cut_out_fails for test in self.tests)
+        return lines + [f"{test.edit}: {test.note}" for test in self.tests if test.note]
 
 
 class EditCheck(Check[EditTests]):
-    key = "edit_tests"
+    key, tasks = "edit_tests", ("classification", "regression")
 
     def run(self, context: Context) -> EditTests:
-        tests = [_test(context, batch) for batch in _batches(context)]
-        tests.sort(key=lambda test: -test.flips.rate)
-        return EditTests(tests, leads=[lead for test in tests if (lead := _lead(context, test))])
+        results = [
+            each for source in context.request.plan.sources if (each := _run(context, source))
+        ]
+        results.sort(key=lambda result: -result[0].flips.rate)
+        tests, leads = [test for test, _ in results], [lead for _, lead in results if lead]
+        return EditTests(tests, not context.classes, leads=leads)
 
 
-def _batches(context: Context) -> list[PairBatch]:
-    """For the plain model these are the pairs that `fit` makes, which then finds them cached."""
-    request, subject = context.request, context.subject
-    n_pairs = request.plan.materials.n_pairs
-    materials = Materials(
+def _run(context: Context, source: PairSource) -> tuple[EditTest, Lead | None] | None:
+    materials, is_asked = _materials(context), source.name not in context.request.default_edits
+    objection = _objection(context) if isinstance(source, Background) else None
+    if objection:
+        context.skip(source.noun, f"{objection} Mark what may matter with --mask to test it.")
+        if not is_asked:
+            return None
+    try:
+        if not is_asked and materials.n_pairs > _FIRST_LOOK:
+            test = _test(_edit(context, source.make(replace(materials, n_pairs=_FIRST_LOOK))))
+            if test.flips.rate < LEAST_SHARE and not isinstance(source, Background):
+                context.tested.append(source.noun)
+                return test, None
+        batch = source.make(materials)
+    except UnshortcutError as error:
+        if context.is_plain:
+            raise
+        context.skip(source.noun, str(error))  # on other rows there may be nothing to edit
+        return None
+    edited = _edit(context, batch)
+    test = _test(edited)
+    if objection:
+        return replace(test, cut_out_fails=True, note=objection), None
+    context.tested.append(source.noun)
+    effect, note = _judge(edited, test, is_asked)
+    return replace(test, note=note), effect and _lead(test, effect, is_asked)
+
+
+def _materials(context: Context) -> Materials:
+    """For the plain model these give the pairs that `fit` makes, which then finds them cached."""
+    request, n_pairs = context.request, context.request.plan.materials.n_pairs
+    return Materials(
         context.rows.inputs.take(np.flatnonzero(context.trains)),
         n_pairs=n_pairs if context.is_plain else min(n_pairs, _MOST_UNCACHED_PAIRS),
         seed=request.seed,
         hardware=request.hardware,
         encoder=context.plain.encoder,
-        image_size=subject.image_size,
+        image_size=context.subject.image_size,
     )
-    batches = []
-    for source in request.plan.sources:
-        try:
-            batches.append(source.make(materials))
-        except UnshortcutError:
-            # On other rows, which may be few, there may just be nothing to edit.
-            if context.is_plain:
-                raise
-    return batches
 
 
-def _test(context: Context, batch: PairBatch) -> EditTest:
+def _objection(context: Context) -> str | None:
+    """The one that `fit` would raise on the training rows, whichever model is audited."""
+    request, plain = context.request, context.plain
+    materials = replace(
+        request.plan.materials, seed=request.seed, hardware=request.hardware, encoder=plain.encoder
+    )
+    return cut_out_objection(materials, plain.prepared)
+
+
+def _edit(context: Context, batch: PairBatch) -> Edited:
+    editable = np.flatnonzero(context.trains)
     if batch.rows is None:
-        before, after = _answers(context, batch, _origins_of_given_pairs(context, batch))
-        return _count_flips(context, batch, before, after, batch.first.hashes)
-    edited = np.flatnonzero(context.trains)
-    rows = edited[batch.rows]
-    before, after = _answers(context, batch, context.origins[rows])
-    y, units = context.y[rows], context.units[rows]
-    test = _count_flips(context, batch, before, after, units)
-    test = replace(test, accuracy_before=np.mean(before == y), accuracy_after=np.mean(after == y))
-    if not isinstance(batch.source, Background | MaskedBackground) or batch.donors is None:
-        return test
-    # A crude cut-out flips answers anyhow. A shortcut flips them to the background's class.
-    donor_y = context.y[edited[batch.donors]]
-    other_class, own_class = (y != donor_y) & (before != donor_y), y == donor_y
-    if not (other_class.any() and own_class.any()):
-        return test
-    control = Rate.of((after != before)[own_class], units[own_class])
-    return replace(
-        test,
-        cut_out_fails=control.rate > _FAILED_CUT_OUTS,
-        follows_background=Rate.of((after == donor_y)[other_class], units[other_class]),
-        flips_on_own_background=control,
-    )
-
-
-def _answers(context: Context, batch: PairBatch, origins: np.ndarray) -> list[np.ndarray]:
-    return [side.answers for side in context.subject.predict_pairs(batch, origins)]
+        origins = _origins_of_given_pairs(context, batch)
+    else:
+        origins = context.origins[editable[batch.rows]]
+    sides = context.subject.predict_pairs(batch, origins)
+    if context.classes:
+        y, labels = context.y, [f"class {name}" for name in context.classes]
+        return Edited(context, batch, editable, y, labels, *(side.answers for side in sides))
+    targets = [
+        Edited(
+            *(context, batch, editable, target.y, target.labels),
+            *(target.as_scores(side.scores).argmax(axis=1) for side in sides),
+        )
+        for target in Judged.of(context, np.arange(len(context.y)))
+    ]
+    return max(targets, key=lambda edited: np.mean(edited.before != edited.after))
 
 
 def _origins_of_given_pairs(context: Context, batch: PairBatch) -> np.ndarray:
@@ -137,15 +161,26 @@ def _origins_of_given_pairs(context: Context, batch: PairBatch) -> np.ndarray:
     return np.where(a != UNKNOWN, a, b).clip(0)
 
 
-def _count_flips(
-    context: Context, batch: PairBatch, before: np.ndarray, after: np.ndarray, units: np.ndarray
-) -> EditTest:
-    flipped, classes = before != after, context.classes
+def _test(edited: Edited) -> EditTest:
+    batch, before, after = edited.batch, edited.before, edited.after
+    flipped, names = before != after, edited.context.classes or ("low", "high")
     examples = [
-        PairExample(classes[before[index]], classes[after[index]], _shown(batch, index))
+        PairExample(names[before[index]], names[after[index]], _shown(batch, index))
         for index in np.argsort(~flipped, kind="stable")[:_EXAMPLES]
     ]
-    return EditTest(batch.source, batch.source.name, Rate.of(flipped, units), examples)
+    if batch.rows is None:
+        return EditTest(
+            batch.source, batch.source.name, Rate.of(flipped, batch.first.hashes), examples
+        )
+    accuracies = np.mean(before == edited.y), np.mean(after == edited.y)
+    flips = Rate.of(flipped, edited.units)
+    test = EditTest(batch.source, batch.source.name, flips, examples, *accuracies)
+    if isinstance(batch.source, Background | MaskedBackground) and (rates := edited.donor_rates()):
+        follows, control = rates
+        return replace(
+            test, cut_out_fails=False, follows_background=follows, flips_on_own_background=control
+        )
+    return test
 
 
 def _shown(batch: PairBatch, index: int) -> list[Any]:
@@ -158,21 +193,53 @@ def _shown(batch: PairBatch, index: int) -> list[Any]:
     return [excerpt(side, differs) for side in sides]
 
 
-def _lead(context: Context, test: EditTest) -> Lead | None:
-    source, follows, control = test.source, test.follows_background, test.flips_on_own_background
-    evidence = f"Changing it flips {test.flips} of answers."
-    lead = Lead("shortcut", source.name, source.noun, evidence, source.flags)
-    if follows and control:
-        evidence += (
-            f" On a background from another class, {follows} switch to that class; on one from "
-            f"their own, {percent(control.rate)} change."
-        )
-        return replace(lead, evidence=evidence) if follows.low > max(0.05, control.high) else None
+def _judge(edited: Edited, test: EditTest, is_asked: bool) -> tuple[Effect | None, str | None]:
+    """The effect that makes the edit a lead, or else why its flips, if they are many, do not."""
+    source, batch = test.source, edited.batch
     # An unsure model changes its answer under any edit, so the bar rises with its error rate.
-    error_rate = 1 - context.right.mean()
-    if source.name not in context.request.default_edits:  # the user said that it must not matter
-        return lead if test.flips.low > 0.03 + error_rate / 3 else None
-    if test.flips.low <= 0.1 + error_rate:
-        return None
+    error_rate = _error_rate(edited)
+    flips_many = test.flips.low > (0.03 + error_rate / 3 if is_asked else 0.1 + error_rate)
+    if batch.donors is not None:
+        effect = edit_evidence.follows_donor(edited)
+        if effect.is_clear and (carried := edit_evidence.carried_property(edited, effect)):
+            return (
+                None,
+                f"Answers follow the other image's {carried}, which the edit carries along.",
+            )
+        found = replace(effect, sentence=_donor_sentence(edited)) if effect.is_clear else None
+    elif source.adds_cue:
+        found = edit_evidence.moves_to_its_class(edited)
+    elif not flips_many:
+        found = None
+    elif batch.rows is not None and batch.first.kind == "image":
+        found = edit_evidence.overlooks_what_is_left(edited)
+    else:  # the user vouches that both sides are sound inputs, so nothing is damaged
+        found = Effect(test.flips.rate, 0.0)
+    damage = "The flips look like damage to the images, and not like a cue that goes with a class."
+    return found, damage if flips_many and not found else None
+
+
+def _error_rate(edited: Edited) -> float:
+    context = edited.context
+    if context.classes:
+        return 1 - context.right.mean()
+    return max(1 - view.right.mean() for view in Judged.of(context, np.arange(len(context.y))))
+
+
+def _donor_sentence(edited: Edited) -> str:
+    rates = edited.donor_rates()
+    assert rates is not None
+    return (
+        f"Taken from an image of another class, it switches {rates[0]} to that class; taken from "
+        f"their own class, it changes {percent(rates[1].rate)}."
+    )
+
+
+def _lead(test: EditTest, effect: Effect, is_asked: bool) -> Lead:
+    source = test.source
+    evidence = f"Changing it flips {test.flips} of answers. {effect.sentence}".strip()
+    lead = Lead("shortcut", source.name, source.noun, evidence, source.flags, strength=effect.size)
+    if is_asked or source.name in _NEVER_THE_SIGNAL:
+        return lead
     caveat = f"If {source.noun} should not matter for this task, that is a shortcut."
     return replace(lead, level="suspect", caveat=caveat)

@@ -11,6 +11,7 @@ from scipy import fft
 
 Rng = np.random.Generator
 GREY = (127, 127, 127)
+_PLAIN = 32  # the levels by which a border may vary, as it does in a JPEG
 _FILTERS = (Resampling.BICUBIC, Resampling.BILINEAR, Resampling.LANCZOS, Resampling.NEAREST)
 
 
@@ -49,9 +50,11 @@ def jpeg(image: Image, rng: Rng) -> Image:
 
 
 def border(image: Image, rng: Rng) -> Image:
-    """A plain frame, or bars on two sides. It covers the image's edge, or shrinks the image."""
+    """A plain frame, or bars on two sides. It takes the place of any that the image has."""
+    image = image.resize(image.size, box=_inside_border(image))
     sides = ((1, 1), (1, 0), (0, 1))[rng.choice(3, p=[0.6, 0.2, 0.2])]
-    x, y = np.rint(rng.uniform(0.02, 0.2) * np.multiply(image.size, sides)).astype(int).tolist()
+    widths = np.ceil(rng.uniform(0.02, 0.2) * np.multiply(image.size, sides))
+    x, y = np.minimum(widths, np.floor_divide(image.size, 3)).astype(int).tolist()
     colours = ((0, 0, 0), (255, 255, 255), tuple(rng.integers(256, size=3).tolist()))
     framed = new("RGB", image.size, colours[rng.choice(3, p=[0.55, 0.25, 0.2])])
     inner = image.crop((x, y, image.width - x, image.height - y))
@@ -69,7 +72,7 @@ def resolution(image: Image, rng: Rng) -> Image:
 
 def aspect(image: Image, rng: Rng) -> Image:
     """Crop to a wider or a taller shape, and stretch that back, as an encoder would."""
-    kept = 2 ** -rng.uniform(0.2, 1)
+    kept = 2 ** -rng.uniform(0.2, 1.1)
     start = rng.uniform(0.25, 0.75) * (1 - kept)
     box = (0, start, 1, start + kept) if rng.random() < 0.5 else (start, 0, start + kept, 1)
     return image.resize(image.size, box=tuple(np.multiply(box, image.size * 2).tolist()))
@@ -116,6 +119,17 @@ def as_floats(image: Image) -> np.ndarray:
 
 def as_image(levels: np.ndarray) -> Image:
     return fromarray(np.rint(levels).clip(0, 255).astype(np.uint8))
+
+
+def _inside_border(image: Image) -> tuple[int, int, int, int]:
+    """The box within the plain rows and columns at the edges, which may take a quarter each."""
+    pixels = as_floats(image)
+    differs = np.abs(pixels - pixels[0, 0]).max(axis=2) > _PLAIN
+    (left, right), (top, bottom) = (
+        [min(int(lines[::step].argmax()), len(lines) // 4) for step in (1, -1)]
+        for lines in (differs.any(axis=0), differs.any(axis=1))
+    )
+    return left, top, image.width - right, image.height - bottom
 
 
 def _affine(image: Image, shear: tuple[float, float], shift: tuple[float, float]) -> Image:

@@ -7,11 +7,10 @@ import numpy as np
 
 from unshortcut._errors import UnshortcutError, listing
 from unshortcut._hashing import mix
+from unshortcut.attributes import term_pattern
 from unshortcut.pairs.edits.base import Edit, distinct_results, shuffled
 from unshortcut.pairs.source import Materials, PairBatch
 
-# Chinese and Japanese put no spaces between words, so their characters never continue one.
-_LETTER = r"[^\W\u3040-\u30ff\u3400-\u9fff]"
 NOTHING = "(nothing)"  # in a set of terms, it lets the others be deleted
 
 
@@ -71,15 +70,6 @@ class Swapper:
             return other and _in_case_of(match[0], listed, other)
 
         return self._pattern.sub(replacement, text)
-
-
-def term_pattern(terms: Sequence[str]) -> re.Pattern[str]:
-    """Finds any of the terms, whole and in any case. The longest wins."""
-    longest_first = sorted(terms, key=len, reverse=True)
-    options = "|".join(r"\s+".join(map(re.escape, term.split())) for term in longest_first)
-    # A match may not begin or end between two letters.
-    edge = f"(?:(?<!{_LETTER})|(?!{_LETTER}))"
-    return re.compile(f"{edge}(?:{options}){edge}", re.IGNORECASE)
 
 
 def swap_file(sets: Sequence[Sequence[str]]) -> str:
