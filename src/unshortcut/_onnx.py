@@ -42,7 +42,7 @@ class Graph:
 
     def op(self, kind: str, *values: Value, **attributes: Any) -> str:
         """Apply an ONNX operator, and return the name of its result."""
-        names = [value if isinstance(value, str) else self._constant(value) for value in values]
+        names = [value if isinstance(value, str) else self.constant(value) for value in values]
         result = f"step_{len(self._graph.node)}"
         self._graph.node.append(self._onnx.helper.make_node(kind, names, [result], **attributes))
         return result
@@ -78,7 +78,8 @@ class Graph:
         self._onnx.helper.set_model_props(self._model, metadata)
         return self._model.SerializeToString()
 
-    def _constant(self, value: np.ndarray | np.generic) -> str:
+    def constant(self, value: np.ndarray | np.generic) -> str:
+        """Store an array once, for several steps to use by name."""
         self._count(value.nbytes)
         name = f"constant_{len(self._graph.initializer)}"
         self._graph.initializer.append(self._onnx.numpy_helper.from_array(np.asarray(value), name))

@@ -132,7 +132,6 @@ def test_what_cannot_be_exported_is_refused_with_the_reason(tmp_path):
     coded = make_encoder(texts, None, EncoderSpec(len))
     text = TextEncoder(Checkpoint("any/model", "0", "0"), Hardware())
     for model, reason in (
-        (unshortcut.fit(table().assign(site=["u", "v"] * 30), label="y"), r"categories \(site\)"),
         (model_of(HEADS[0], (1, 2, 3), encoder=coded, kind="text"), "Python code"),
         (model_of(HEADS[0], (1, 2, 3), encoder=text, kind="text"), "tokenizer"),
     ):

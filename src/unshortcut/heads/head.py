@@ -45,6 +45,11 @@ class Head(ABC):
         values = {name: part for name, part in vars(self).items() if name not in arrays}
         return {"type": self.name, **values}, arrays
 
+    @classmethod
+    def from_state(cls, values: dict[str, Any]) -> Self:
+        """From the JSON values and the arrays of `state`, together."""
+        return cls(**values)
+
 
 class AffineHead(Head):
     """A head whose last step is `@ weights + bias`."""
@@ -59,7 +64,15 @@ class AffineHead(Head):
     def with_classes(self, learnt: np.ndarray) -> Self:
         if learnt.all():
             return self
-        weights = np.zeros((len(self.weights), len(learnt)))
-        bias = np.full(len(learnt), _NEVER_PREDICTED)
-        weights[:, learnt], bias[learnt] = self.weights, self.bias
+        weights, bias = widened(self.weights, self.bias, learnt)
         return replace(self, weights=weights, bias=bias)  # type: ignore[type-var]
+
+
+def widened(
+    weights: np.ndarray, bias: np.ndarray, learnt: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A last layer with an output for each entry of the mask, which never wins outside it."""
+    all_weights = np.zeros((len(weights), len(learnt)))
+    all_biases = np.full(len(learnt), _NEVER_PREDICTED)
+    all_weights[:, learnt], all_biases[learnt] = weights, bias
+    return all_weights, all_biases

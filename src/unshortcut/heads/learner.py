@@ -19,6 +19,8 @@ class ScaledRows:
     Z: np.ndarray  # the features, after the learner's scaler
     y: np.ndarray
     task: Task
+    # (rows, classes), added to the scores in training only. Only a linear learner is given any.
+    offsets: np.ndarray | None = None
 
 
 class ScaledModel(ABC):

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from unshortcut._errors import UnshortcutError, check_choice, listing, warn
+from unshortcut.heads import LEARNERS
+from unshortcut.heads.trees.learner import TreeLearner
 from unshortcut.methods.auto import AUTO
 from unshortcut.methods.base import Method
 from unshortcut.methods.baselines import BASELINES
@@ -13,12 +15,15 @@ from unshortcut.methods.fsr.paper import PAPER_FSR
 from unshortcut.methods.grit.kernel import KERNEL_GRIT
 from unshortcut.methods.grit.matched import GRIT_NEAREST, GRIT_RANDOM
 from unshortcut.methods.grit.method import GRIT, SOFT_GRIT
+from unshortcut.methods.head_choice import HeadChoice, choose_head
 from unshortcut.methods.notes import check_labels, compared_with_plain, one_answer_warnings
 from unshortcut.methods.settings import Settings
 from unshortcut.methods.weighted import BALANCED, PLAIN
 from unshortcut.problem import FitResult, Problem
 from unshortcut.specs import MethodSpec
 
+HEAD_CHOICES = ("auto", *LEARNERS)
+_LINEAR_SETTINGS = ("alpha", "pair_penalty")
 METHODS: dict[str, Method] = {
     method.name: method
     for method in (
@@ -43,23 +48,40 @@ FINETUNED = [name for name, method in METHODS.items() if method.finetuning]
 class ConfiguredMethod:
     method: Method
     settings: Any  # of the method's own type
-    plain_settings: Settings  # those of the plain model that it is compared with
+    plain_settings: Any  # those of the plain model that it is compared with
+    head: HeadChoice | Literal["auto"] | None = None  # None leaves it to the settings
 
     def fit(self, problem: Problem) -> FitResult:
-        warnings = check_labels(problem)
+        return self._fits(problem, with_plain=False)[0]
+
+    def fit_beside_plain(self, problem: Problem) -> tuple[FitResult, FitResult]:
+        """Its fit, with a note on what that costs in ordinary accuracy, and the plain model's."""
+        fit, plain = self._fits(problem, with_plain=True)
+        return compared_with_plain(problem, fit, plain), plain
+
+    def _fits(self, given: Problem, *, with_plain: bool) -> tuple[FitResult, FitResult]:
+        """Its fit, and the plain model's with the same kind of head; or else its own again."""
+        problem, warnings = given, check_labels(given)
         if problem.pairs is not None and not self.method.uses("pairs"):
             name = self.method.name
             warnings.append(f"The method {name} does not use pairs, so they are ignored.")
             problem = replace(problem, pairs=None)
-        fit = self.method.fitters[problem.task.name](problem, self.settings)
-        return replace(fit, warnings=(*warnings, *fit.warnings, *one_answer_warnings(problem, fit)))
+        choice = (
+            choose_head(problem, self.plain_settings.scale) if self.head == "auto" else self.head
+        )
 
-    def fit_beside_plain(self, problem: Problem) -> tuple[FitResult, FitResult]:
-        """Its fit, with a note on what that costs in ordinary accuracy, and the plain model's."""
-        fit = plain = self.fit(problem)
-        if fit.method != "plain":
-            plain = PLAIN.fitters[problem.task.name](problem, self.plain_settings)
-        return compared_with_plain(problem, fit, plain), plain
+        def run(method: Method, settings: Any) -> FitResult:
+            if choice and choice.head == "trees":
+                settings = replace(settings, head=TreeLearner(problem.categories))
+                if method is AUTO and problem.pairs is None and problem.has_attribute:
+                    method = BALANCED  # trying matched pairs would cost ten more searches
+            return method.fitters[problem.task.name](problem, settings)
+
+        fit = run(self.method, self.settings)
+        plain = run(PLAIN, self.plain_settings) if with_plain and fit.method != "plain" else None
+        fit = choice.described(fit) if choice else fit
+        fit = replace(fit, warnings=(*warnings, *fit.warnings, *one_answer_warnings(problem, fit)))
+        return fit, plain or fit
 
 
 def configure(
@@ -69,7 +91,7 @@ def configure(
 
     `context`, such as `scale` and `ray`, goes to those methods that have such a setting.
     """
-    given = spec.settings()
+    given = spec.settings() | {"head": spec.head}
     if spec.finetune:
         check_choice("method for fine-tuning", spec.method, FINETUNED)
         method = METHODS[spec.method]
@@ -131,10 +153,33 @@ def find_method(name: str, task: str, *, has_pairs: bool, has_attribute: bool) -
 def _configured(
     method: Method, kind: type[Settings], given: Mapping[str, Any], context: Mapping[str, Any]
 ) -> ConfiguredMethod:
-    for name in given:
-        if name not in kind.names():
-            warn(f"The method {method.name} has no setting {name}, so it is ignored.")
     values = {**context, **given}
+    head = _allowed_head(method, kind, values)
+    if isinstance(values.get("head"), str):
+        del values["head"]
+    for name in given:
+        if name not in (*kind.names(), "head"):
+            warn(f"The method {method.name} has no setting {name}, so it is ignored.")
     own = {name: value for name, value in values.items() if name in kind.names()}
     shared = {name: values[name] for name in ("scale", "head") if name in values}
-    return ConfiguredMethod(method, kind(**own), PLAIN.settings(**shared))
+    return ConfiguredMethod(method, kind(**own), PLAIN.settings(**shared), head)
+
+
+def _allowed_head(
+    method: Method, kind: type[Settings], values: Mapping[str, Any]
+) -> HeadChoice | Literal["auto"] | None:
+    """The head that is asked for by name, once it is known to suit the method and its settings."""
+    head = values.get("head")
+    if isinstance(head, str):
+        check_choice("head", head, HEAD_CHOICES)
+    obstacle = next((f"--{n.replace('_', '-')}" for n in _LINEAR_SETTINGS if n in values), None)
+    if kind is not method.settings:
+        obstacle = "--finetune"
+    elif "head" not in kind.names() or method in (SOFT_GRIT, *BASELINES):
+        obstacle = f"--method {method.name}"
+    if obstacle and head not in (None, "auto", "linear"):
+        wanted = "trees" if head == "trees" else "your estimator"
+        raise UnshortcutError(f"{obstacle} does not work with {wanted}. Leave out one of the two.")
+    if head == "auto":
+        return HeadChoice("linear", f"{obstacle} rules out trees", False) if obstacle else "auto"
+    return HeadChoice(head, "you asked for that", False) if isinstance(head, str) else None

@@ -1,0 +1,91 @@
+"""Whether a table gets trees or a linear head: trees must clearly win on held-out rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unshortcut._errors import UnshortcutError
+from unshortcut.heads.learner import Learner, ScaledRows
+from unshortcut.heads.trees.learner import TreeLearner, load_lightgbm, rounds_of, row_losses
+from unshortcut.methods.grit.shift import PairFolds
+from unshortcut.problem import FitResult, Problem
+from unshortcut.selection.folds import CrossFit, sample_rows
+from unshortcut.selection.search import GridSearch
+
+_FEWEST_ROWS, _ROWS_PER_COLUMN = 1000, 10
+_SAMPLED_ROWS, _FOLDS = 5000, 3
+_CLEAR_LEAD = 2.0  # standard errors of the paired difference
+
+
+@dataclass(frozen=True)
+class HeadChoice:
+    head: str  # "linear" or "trees"
+    reason: str
+    is_news: bool = True  # whether the summary says so; the card always does
+
+    def described(self, fit: FitResult) -> FitResult:
+        """The fit, with which head it has and why."""
+        settings = dict(fit.settings)
+        if self.head == "trees":
+            settings["rounds"] = rounds_of(settings.pop("alpha"))
+        kind = "boosted trees" if self.head == "trees" else "linear"
+        notes = (f"The head is {kind}: {self.reason}.",) * self.is_news
+        diagnostics = {**fit.diagnostics, "head": fit.head.name, "head_reason": self.reason}
+        return replace(fit, settings=settings, diagnostics=diagnostics, notes=(*notes, *fit.notes))
+
+
+def choose_head(problem: Problem, scale: str) -> HeadChoice:
+    if not problem.is_table:
+        return HeadChoice("linear", "trees are only tried on tables of unlike columns", False)
+    n_columns = problem.X.shape[1] - sum(span.stop - span.start - 1 for span in problem.categories)
+    if problem.trains.sum() < (fewest := max(_FEWEST_ROWS, _ROWS_PER_COLUMN * n_columns)):
+        return HeadChoice("linear", f"trees are only tried from {fewest:,} training rows", False)
+    try:
+        load_lightgbm()
+    except UnshortcutError as error:  # a fit that did not ask for trees goes on without them
+        return HeadChoice("linear", str(error).removesuffix("."))
+    return _contest(problem, scale)
+
+
+def _contest(problem: Problem, scale: str) -> HeadChoice:
+    """Both heads as plain models on a sample, without the main directions of any pairs."""
+    sample = sample_rows(problem.without_attributes(), _SAMPLED_ROWS)[1]
+    search = GridSearch(replace(sample, cv=sample.cv or _FOLDS), scale)
+    shares = search.sample.weight * search.held / search.sample.weight[search.held].sum()
+    linear, trees = (
+        _held_out_losses(search, learner, shares)
+        for learner in (search.learner, TreeLearner(problem.categories))
+    )
+    # Each target counts by its own error, so that their units do not matter.
+    gains = ((linear - trees) / np.maximum(shares @ linear, 1e-300)).mean(axis=1)
+    gain, units = shares @ gains, np.unique(search.sample.units, return_inverse=True)[1]
+    error = np.linalg.norm(np.bincount(units, shares * (gains - gain)))
+    loss = "log loss" if problem.task.classes else "squared error"
+    if gain > _CLEAR_LEAD * error:
+        return HeadChoice(
+            "trees",
+            f"on held-out rows, their {loss} is {gain:.0%} below a linear head's "
+            "(--head linear overrides this)",
+        )
+    return HeadChoice("linear", f"on held-out rows, trees did not have a clearly lower {loss}")
+
+
+def _held_out_losses(search: GridSearch, learner: Learner, shares: np.ndarray) -> np.ndarray:
+    """(rows, targets), each target at the learner's best alpha for it."""
+    sample, restriction = search.sample, None
+    if sample.pairs is not None:
+        pairs = PairFolds(sample, search.folds, search.scaler)
+        restriction = pairs.whole.hard(pairs.whole.widest_gap())
+    restrictions = [restriction] * len(search.folds)
+    weights = np.array([sample.weight * fold.train for fold in search.folds])
+    rows = ScaledRows(search.Z, sample.y, sample.task)
+    losses = np.array(
+        [
+            CrossFit(search.folds, models).held_out(
+                lambda model, fold: row_losses(model.scores(rows.Z[fold.held]), rows.y[fold.held])
+            )
+            for (models,) in learner.path(rows, weights, [restrictions], learner.alphas)
+        ]
+    )
+    best = (shares @ losses).argmin(axis=0)
+    return losses[best, :, np.arange(len(best))].T
