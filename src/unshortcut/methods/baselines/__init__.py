@@ -13,12 +13,14 @@ from unshortcut.methods.baselines.group_robust import (
     fit_upweighted,
 )
 from unshortcut.methods.baselines.invariance import CORAL, IBIRM, IRM, Fish, REx, fit_matchdg
+from unshortcut.methods.baselines.projected import with_projection
 from unshortcut.methods.baselines.regression import (
     PLSSettings,
     fit_named_ridge,
     fit_pls,
     fit_slope_bias,
 )
+from unshortcut.methods.baselines.standardisation import PDSSettings, fit_pds
 from unshortcut.methods.baselines.trainer import Trainer
 from unshortcut.methods.baselines.tuning import TrainerSettings, fit_on_environments
 from unshortcut.methods.baselines.two_stage import fit_afr, fit_jtt, fit_xrm
@@ -28,7 +30,7 @@ from unshortcut.methods.settings import LearnerSettings
 
 def _classifier(name: str, fit: Fitter, **declared: Any) -> Method:
     """Every classifying baseline is made here, so a step that they all share belongs here."""
-    return Method(name, {"classification": fit}, **declared)
+    return with_projection(Method(name, {"classification": fit}, **declared))
 
 
 def _on_environments(kind: type[Trainer], finetuning: Finetuning | None = None) -> Method:
@@ -68,9 +70,10 @@ BASELINES = (
     _classifier("jtt", fit_jtt, settings=TrainerSettings),
     _classifier("afr", fit_afr, settings=TrainerSettings),
     _classifier("xrm", fit_xrm, settings=TrainerSettings),
-    Method("ridge", {"regression": fit_named_ridge}, settings=LearnerSettings),
-    Method("pls", {"regression": fit_pls}, settings=PLSSettings),
+    with_projection(Method("ridge", {"regression": fit_named_ridge}, settings=LearnerSettings)),
+    with_projection(Method("pls", {"regression": fit_pls}, settings=PLSSettings)),
     Method("slope-bias", {"regression": fit_slope_bias}, settings=LearnerSettings, needs="pairs"),
+    Method("pds", {"regression": fit_pds}, settings=PDSSettings, needs="pairs"),
     _semi_supervised("fixmatch"),
     _semi_supervised("stylematch", swaps_styles=True),
     _semi_supervised("fixmatch-upcsc", upcsc=True),
