@@ -3,19 +3,24 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted, validate_data
 
+from unshortcut._alignment import as_pandas
 from unshortcut._errors import warn
-from unshortcut._validation import check_features
+from unshortcut._validation import FLOATS, check_features
+from unshortcut.estimators.learner import learner_scores
 from unshortcut.heads import LinearHead
 from unshortcut.problem import FitResult
 
 
 def keep_fit(estimator: Any, fit: FitResult) -> None:
     """Set the fitted attributes that every estimator has, and raise the fit's warnings."""
-    for name in [name for name in ("coef_", "intercept_") if hasattr(estimator, name)]:
-        delattr(estimator, name)
+    for name in ("coef_", "intercept_", "estimator_", "sample_weight_"):
+        vars(estimator).pop(name, None)
     estimator.head_, estimator.method_ = fit.head, fit.method
     estimator.settings_, estimator.diagnostics_ = fit.settings, fit.diagnostics
     estimator.summary_ = "\n".join(fit.notes)
@@ -25,6 +30,9 @@ def keep_fit(estimator: Any, fit: FitResult) -> None:
 
 class HeadClassifier(ClassifierMixin, BaseEstimator):
     head_: Any
+    estimator_: Any
+    settings_: dict[str, Any]
+    estimator: Any = None  # the user's learner, in those that take one
 
     def _keep(self, fit: FitResult, classes: np.ndarray) -> Self:
         keep_fit(self, fit)
@@ -36,8 +44,29 @@ class HeadClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def _scores(self, X: Any) -> np.ndarray:
-        X = check_features(self, X)
-        return self.head_.scores(X)
+        if self.estimator is None:
+            X = check_features(self, X)
+            return self.head_.scores(X)
+        check_is_fitted(self)
+        if isinstance(X := as_pandas(X), pd.DataFrame):  # its columns are the learner's to judge
+            validate_data(self, X, reset=False, skip_check_array=True)
+        else:
+            X = validate_data(self, X, reset=False, dtype=FLOATS, ensure_all_finite="allow-nan")
+        return learner_scores(self.estimator_, X, self._learner_labels())
+
+    def _learner_labels(self) -> np.ndarray:
+        return self.classes_
+
+    def _keep_weights(self, weights: np.ndarray, kept: np.ndarray) -> None:
+        """With mean 1, and 0 for the rows that the user gave no weight."""
+        self.sample_weight_ = np.zeros(len(kept))
+        self.sample_weight_[kept] = weights * (len(kept) / weights.sum())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if isinstance(self.estimator, BaseEstimator):
+            tags.input_tags.allow_nan = get_tags(self.estimator).input_tags.allow_nan
+        return tags
 
     def decision_function(self, X: Any) -> np.ndarray:
         """A logit for each class; for two classes, the second's minus the first's."""

@@ -1,14 +1,13 @@
 """FSR's scikit-learn estimator."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.utils.validation import has_fit_parameter
 
-from unshortcut._errors import UnshortcutError, check_choice, warn
-from unshortcut._validation import check_features
+from unshortcut._errors import check_choice, warn
 from unshortcut.estimators.base import HeadClassifier
+from unshortcut.estimators.learner import EstimatorLearner, InputForm, learner_scores
 from unshortcut.estimators.validation import build_problem, fixed_settings
 from unshortcut.methods.contradiction import contradiction_weights
 from unshortcut.methods.fsr.method import ASSUMPTION, describe_contradictions
@@ -35,8 +34,8 @@ class FSRClassifier(HeadClassifier):
     n_models : int, optional
         For the paper's weighting: sample this many subset models in place of the closed form.
     estimator : classifier, optional
-        Finds the strongest feature and makes the final fit, in place of the linear head. Its `fit`
-        must take `sample_weight`, and it should be simple enough to learn little else.
+        Finds the strongest feature and makes the final fit, in place of the linear head. It should
+        be simple enough to learn little else, and is used as in `RobustClassifier`.
     alpha, scale, cv, random_state
         As for `RobustClassifier`.
 
@@ -45,7 +44,7 @@ class FSRClassifier(HeadClassifier):
     sample_weight_ : ndarray of shape (rows,)
         The weights of the final fit, with mean 1, for use in another training loop.
     estimator_ : classifier
-        The final fit of `estimator`, if one was given.
+        The final fit of `estimator`, if one was given. Its labels are indices into `classes_`.
     summary_, settings_, diagnostics_, classes_, coef_, intercept_
         As for `RobustClassifier`.
 
@@ -87,6 +86,7 @@ class FSRClassifier(HeadClassifier):
             warn('The default weights need no subset models; n_models is for weighting="paper".')
         given = fixed_settings(self, "alpha", "scale")
         PaperSettings(**given, n_models=self.n_models)  # refuses bad values
+        form, X = InputForm.of(X) if self.estimator is not None else (InputForm(), X)
         problem, self.classes_, kept = build_problem(
             self, X, y, sample_weight, view=view, groups=groups
         )
@@ -98,19 +98,14 @@ class FSRClassifier(HeadClassifier):
         else:
             for name in given:
                 warn(f"{name} is ignored: it is for the linear head, not for your estimator.")
-            weights = self._fit_learner(problem)
+            weights = self._fit_learner(problem, form)
         assert weights is not None
-        self.sample_weight_ = np.zeros(len(kept))
-        self.sample_weight_[kept] = weights * (len(kept) / weights.sum())
+        self._keep_weights(weights, kept)
         return self
 
-    def _fit_learner(self, problem: Problem) -> np.ndarray:
-        if not has_fit_parameter(self.estimator, "sample_weight"):
-            raise UnshortcutError(
-                f"FSR works by weighting rows, but {type(self.estimator).__name__}.fit takes no "
-                "sample_weight. Choose an estimator that does."
-            )
-        warnings, notes, self.diagnostics_ = check_labels(problem), [ASSUMPTION], {}
+    def _fit_learner(self, problem: Problem, form: InputForm) -> np.ndarray:
+        learner = EstimatorLearner(self.estimator, form, self._learner_labels(), problem)
+        warnings, notes, self.diagnostics_ = check_labels(problem), [*learner.notes, ASSUMPTION], {}
         X, y = problem.X if problem.view is None else problem.view, problem.y
         if self.weighting == "paper":
             weights = problem.weight * paper_weights(
@@ -118,51 +113,34 @@ class FSRClassifier(HeadClassifier):
                 estimator=self.estimator, seed=problem.seed,
             )  # fmt: skip
         else:
-            margin = self._held_out_margins(problem, X)
+            finder = learner if problem.view is None else replace(learner, form=InputForm())
+            margin = _held_out_margins(finder, X)
             weights = contradiction_weights(y, margin, problem.n_classes, problem.weight)
             self.diagnostics_["contradicting"], note, few = describe_contradictions(problem, margin)
             warnings, notes = [*warnings, *few], [note, *notes]
-        self.estimator_ = _fitted(self.estimator, problem.X, y, weights, problem.weight)
+        self.estimator_ = learner.fitted(problem.X, y, weights)
         self.method_ = "fsr-paper" if self.weighting == "paper" else "fsr"
-        self.settings_: dict[str, Any] = {}
+        self.settings_ = {}
         self.summary_ = "\n".join(notes)
         for message in warnings:
             warn(message)
         return weights
 
-    def _held_out_margins(self, problem: Problem, X: np.ndarray) -> np.ndarray:
-        y, n_classes = problem.y, problem.n_classes
-
-        def fit(fold: Fold) -> Any:
-            rows, given = fold.train, problem.weight * fold.train
-            balanced = contradiction_weights(y, np.ones(len(y)), n_classes, given)
-            return _fitted(self.estimator, X[rows], y[rows], balanced[rows], given[rows])
-
-        def held_margins(learner: Any, fold: Fold) -> np.ndarray:
-            return margins(_learner_scores(learner, X[fold.held], n_classes), y[fold.held])
-
-        return cross_fit(make_folds(problem), fit).held_out(held_margins, fill=np.nan)
-
-    def _scores(self, X: Any) -> np.ndarray:
-        if self.estimator is None:
-            return super()._scores(X)
-        X = check_features(self, X)
-        return _learner_scores(self.estimator_, X, len(self.classes_))
+    def _learner_labels(self) -> np.ndarray:
+        return np.arange(len(self.classes_))
 
 
-def _fitted(
-    estimator: Any, X: np.ndarray, y: np.ndarray, weight: np.ndarray, given: np.ndarray
-) -> Any:
-    """A fitted copy. The total weight is the user's, so the learner's penalty keeps its meaning."""
-    return clone(estimator).fit(X, y, sample_weight=weight * (given.sum() / weight.sum()))
+def _held_out_margins(learner: EstimatorLearner, X: np.ndarray) -> np.ndarray:
+    problem, y = learner.problem, learner.problem.y
 
+    def fit(fold: Fold) -> Any:
+        given = problem.weight * fold.train
+        return learner.fitted(
+            X, y, contradiction_weights(y, np.ones(len(y)), problem.n_classes, given)
+        )
 
-def _learner_scores(learner: Any, X: np.ndarray, n_classes: int) -> np.ndarray:
-    if hasattr(learner, "predict_proba"):
-        known = np.log(np.maximum(learner.predict_proba(X), 1e-12))
-    else:
-        known = learner.decision_function(X)
-        known = known[:, None] * [-0.5, 0.5] if known.ndim == 1 else known
-    scores = np.full((len(X), n_classes), known.min() - 1.0)
-    scores[:, learner.classes_] = known
-    return scores
+    def held_margins(fitted: Any, fold: Fold) -> np.ndarray:
+        held = learner.form.restore(X[fold.held])
+        return margins(learner_scores(fitted, held, learner.labels), y[fold.held])
+
+    return cross_fit(make_folds(problem), fit).held_out(held_margins, fill=np.nan)

@@ -1,11 +1,16 @@
 """The estimator that picks a method from what it is given."""
 
+from dataclasses import replace
 from typing import Any, Self
 
-from unshortcut._errors import warn
+import numpy as np
+
+from unshortcut._errors import UnshortcutError, warn
 from unshortcut.estimators.base import HeadClassifier
+from unshortcut.estimators.learner import EstimatorHead, EstimatorLearner, InputForm
 from unshortcut.estimators.validation import build_problem, fixed_settings
 from unshortcut.methods.registry import configure_for
+from unshortcut.problem import Problem
 
 
 class RobustClassifier(HeadClassifier):
@@ -18,6 +23,11 @@ class RobustClassifier(HeadClassifier):
     ----------
     method : str, default="auto"
         A method by name in place of that choice, such as "fsr", "kernel-grit" or "groupdro".
+    head : {"linear", "trees", "auto"}, default="linear"
+        "trees" are boosted trees. "auto" takes X for a table, and picks them if they clearly win.
+    estimator : classifier, optional
+        Any scikit-learn classifier or pipeline, in place of the head. It gets the method's row
+        weights, or resampled rows if it takes none, and with pairs the projected features.
     alpha : float, sequence of floats or "auto", default="auto"
         The weight penalty, or the candidates for it.
     scale : {"auto", "global", "columns"}, default="auto"
@@ -35,7 +45,11 @@ class RobustClassifier(HeadClassifier):
     settings_, diagnostics_ : dict
         The same as values: what was chosen, and what was measured.
     classes_, coef_, intercept_ : ndarray
-        As in scikit-learn; the last two only where the method is linear.
+        As in scikit-learn; the last two only where the head is linear.
+    sample_weight_ : ndarray of shape (rows,)
+        The weights of the final fit, with mean 1. A baseline without fixed weights has none.
+    estimator_ : classifier
+        The final fit of `estimator`. With pairs, a pipeline that projects first.
 
     Examples
     --------
@@ -46,16 +60,22 @@ class RobustClassifier(HeadClassifier):
     ('grit', True)
     """
 
+    head = "linear"  # for one that was pickled before it had this parameter
+
     def __init__(
         self,
         *,
         method: str = "auto",
+        head: str = "linear",
+        estimator: Any = None,
         alpha: Any = "auto",
         scale: str = "auto",
         cv: Any = None,
         random_state: Any = 0,
     ) -> None:
         self.method = method
+        self.head = head
+        self.estimator = estimator
         self.alpha = alpha
         self.scale = scale
         self.cv = cv
@@ -85,10 +105,32 @@ class RobustClassifier(HeadClassifier):
         groups : array of shape (rows,), optional
             Rows that share a value, such as a patient, stay in one fold.
         """
-        problem, classes, _ = build_problem(
+        form = InputForm()
+        if self.estimator is not None:
+            form, X = InputForm.of(X, has_pairs=pairs is not None)
+        problem, classes, kept = build_problem(
             self, X, y, sample_weight, pairs=pairs, attribute=attribute, view=view, groups=groups
         )
-        method = configure_for(self.method, problem, fixed_settings(self, "alpha", "scale"))
+        given = fixed_settings(self, "alpha", "scale") | {
+            "head": self._head(problem, form, classes)
+        }
+        method = configure_for(self.method, problem, given)
         if view is not None and not (method.method.uses("weak view") and pairs is None):
             warn('view is ignored: only the methods "fsr" and "fsr-paper" use it, without pairs.')
-        return self._keep(method.fit_beside_plain(problem)[0], classes)
+        fit = method.fit_beside_plain(replace(problem, is_table=True))[0]
+        self._keep(fit, classes)
+        if isinstance(fit.head, EstimatorHead):
+            self.estimator_ = fit.head.as_estimator()
+            self.summary_ = "\n".join((*fit.notes, *given["head"].notes))
+            self.settings_.pop("alpha")
+        weights = problem.weight if fit.method == "plain" else fit.row_weights
+        if weights is not None:
+            self._keep_weights(weights, kept)
+        return self
+
+    def _head(self, problem: Problem, form: InputForm, classes: np.ndarray) -> Any:
+        if self.estimator is None:
+            return self.head
+        if self.head != "linear":
+            raise UnshortcutError("head and estimator both say what to fit. Give one of the two.")
+        return EstimatorLearner(self.estimator, form, classes, problem, self.scale)
