@@ -12,7 +12,8 @@ from unshortcut._hashing import hash_bytes
 from unshortcut._memory import check_fits
 from unshortcut._onnx import Graph
 from unshortcut.data.dataset import Inputs, Schema
-from unshortcut.encoders.base import Encoder, EncoderState, GraphFeatures, not_exportable
+from unshortcut.encoders.base import Encoder, EncoderState, GraphFeatures
+from unshortcut.encoders.table_onnx import table_to_onnx
 
 MOST_CATEGORIES = 100
 _FEWEST_COLUMNS_OF_A_SIGNAL = 16
@@ -149,31 +150,23 @@ class TableEncoder(Encoder):
         return Counter({value: n for value, n in counts.items() if _key(name, value) not in rare})
 
     def to_onnx(self, graph: Graph, schema: Schema) -> GraphFeatures:
-        if self.categories:
-            reason = f"it reads columns of categories ({listing(self.categories)})"
-            raise not_exportable(reason, "Fit without them (--drop)")
-        # The graph takes the columns in the order of the training file.
-        numeric = set(self.numeric)
-        columns = [n for n in dict.fromkeys((*schema.columns, *schema.numeric)) if n in numeric]
-        given = graph.input("X", "f8", ["rows", len(columns)])
-        X = graph.op("Gather", given, pd.Index(columns).get_indexer(self.numeric), axis=1)
-        filled = graph.op("Where", graph.op("IsNaN", X), self.fill, X)
-        features = graph.op("Div", graph.op("Sub", filled, self.center), self.scale)
-        noise = np.random.default_rng(0).standard_normal((3, len(columns)))
-        trial = pd.DataFrame(self.fill + noise * self.scale, columns=self.numeric)
-        expected = self.encode(Inputs("table", trial, np.zeros(len(trial), np.uint64)))
-        return GraphFeatures(features, trial[columns].to_numpy(), expected, {"columns": columns})
+        return table_to_onnx(self, graph, schema)
 
 
 def _summary(values: np.ndarray) -> tuple[float, float, float, float]:
-    """The median; and the mean, deviation and range once it has filled the gaps."""
+    """The median, the mean once it has filled the gaps, and the given values' deviation and range.
+
+    Counting filled gaps would make a nearly empty column's deviation tiny, and so its values huge
+    wherever it is filled in.
+    """
     gaps = np.isnan(values)
     median = 0.0 if gaps.all() else float(np.median(values[~gaps]))
-    values = np.sort(np.where(gaps, median, values))  # so that row order changes no bit
+    given = np.sort(values[~gaps])  # sorted, so that row order changes no bit
+    values = np.sort(np.where(gaps, median, values))
     span = float(values[-1] - values[0])
     if span <= 1e-12 * abs(median):  # constant, but for rounding
         return median, median, 1.0, 0.0
-    return median, float(values.mean()), float(values.std()) or 1.0, span
+    return median, float(values.mean()), float(given.std()) or 1.0, span
 
 
 def _share_a_unit(spans: np.ndarray) -> bool:
