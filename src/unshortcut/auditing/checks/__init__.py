@@ -6,11 +6,13 @@ from unshortcut.auditing.checks.columns import ColumnCheck
 from unshortcut.auditing.checks.data_faults import DataFaultCheck
 from unshortcut.auditing.checks.drift import DriftCheck
 from unshortcut.auditing.checks.edit_tests import EditCheck
+from unshortcut.auditing.checks.heat_maps import HeatMapCheck
 from unshortcut.auditing.checks.marks import MarkCheck
 from unshortcut.auditing.checks.mistakes import MistakeCheck
 from unshortcut.auditing.checks.model import ModelCheck
 from unshortcut.auditing.checks.strongest import StrongestFeatureCheck
 from unshortcut.auditing.checks.terms import TermCheck
+from unshortcut.auditing.checks.word_weights import WordWeightCheck
 
 # In the order of the page, the summary and the leads.
 CHECKS: list[type[Check]] = [
@@ -18,6 +20,8 @@ CHECKS: list[type[Check]] = [
     DriftCheck,
     MarkCheck,
     TermCheck,
+    HeatMapCheck,
+    WordWeightCheck,
     StrongestFeatureCheck,
     ColumnCheck,
     EditCheck,

@@ -1,0 +1,110 @@
+"""Heat maps and word weights, against a planted patch and a planted word."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from sklearn.feature_extraction.text import HashingVectorizer
+
+import unshortcut
+from tests.problems import mean_pixels
+from unshortcut.auditing.check import Check
+from unshortcut.auditing.checks.heat_maps import HeatMapCheck
+from unshortcut.auditing.checks.word_weights import WordWeightCheck
+from unshortcut.auditing.report import CHECKS
+
+pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
+QUICK = {"ignore": "blur", "n_pairs": 2}
+
+
+def patched(folder, top, left):
+    """Noise, 48 wide and 36 high. Class 1 has a green patch, as have two images of class 0."""
+    rng = np.random.default_rng(0)
+    for index in range(50):
+        pixels = rng.integers(60, 160, size=(36, 48, 3), dtype=np.uint8)
+        if index % 2 or index < 4:
+            pixels[top : top + 6, left : left + 8] = 0, 255, 0
+        (folder / str(index % 2)).mkdir(exist_ok=True)
+        Image.fromarray(pixels).save(folder / str(index % 2) / f"{index}.png")
+    return folder
+
+
+def ask_of_the_users_model(monkeypatch, check):
+    class Theirs(Check):
+        key = "theirs"
+
+        def run(self, context):
+            return context.about(context.request.model, context.rows).finding(check)
+
+    monkeypatch.setattr("unshortcut.auditing.report.CHECKS", [*CHECKS, Theirs])
+
+
+def assert_heat_lies_on(maps, top, left):
+    marked = [row for row in maps if int(row["predicted"]) == 1]
+    assert {int(row["label"]) for row in marked} == {0, 1}  # typical rows and failing ones
+    down, across = np.indices((6, 6)) + 0.5
+    distance = np.maximum(abs(down - (top + 3) / 6), abs(across - (left + 4) / 8))
+    for heat in (np.array(row["heat"]) for row in marked):
+        assert heat[distance < 1].max() > 0.9 and heat[distance >= 2].max() < 0.25
+
+
+@pytest.mark.parametrize(("top", "left"), [(0, 40), (21, 12)])
+def test_the_heat_lies_on_a_planted_patch(tmp_path, top, left):
+    found = unshortcut.audit(patched(tmp_path, top, left), encoder=mean_pixels, **QUICK)
+    assert_heat_lies_on(found.heat_maps, top, left)
+    assert found.html.count('alt="heat map of') == 6
+
+
+def test_a_model_that_only_gives_labels_gets_heat_maps_from_few_images(tmp_path, monkeypatch):
+    seen = set()
+
+    def green_spot(images):
+        seen.update(image.tobytes() for image in images)
+        return [int(image.getpixel((20, 15))[1] > 200) for image in images]
+
+    ask_of_the_users_model(monkeypatch, HeatMapCheck)
+    found = unshortcut.audit(
+        patched(tmp_path, 12, 16), model=green_spot, encoder=mean_pixels, **QUICK
+    )
+    assert_heat_lies_on(found.theirs, 12, 16)
+    assert all(row["flips"] == (int(row["predicted"]) == 1) for row in found.theirs)
+    assert len(seen) <= 50 + 2 + 150  # the images, the blurred ones and the covered ones
+
+
+def planted(n_words, repeats=1):
+    """Texts of random words. Class 1 says "Zorp!" somewhere, as do two texts of class 0."""
+    rng, texts = np.random.default_rng(0), []
+    for index in range(120):
+        words = [f"w{number}" for number in rng.integers(12, size=n_words)]
+        for place in rng.choice(n_words, repeats * (index % 2 or index < 4), replace=False):
+            words[place] = "Zorp!"
+        texts.append(" ".join(words))
+    return pd.DataFrame({"text": texts, "label": np.arange(120) % 2})
+
+
+def bag_of_words(texts):
+    return HashingVectorizer(n_features=256, binary=True, norm=None).transform(texts)
+
+
+@pytest.mark.parametrize(("n_words", "repeats"), [(8, 1), (8, 3), (150, 1)])
+def test_a_planted_word_weighs_most(n_words, repeats):
+    found = unshortcut.audit(planted(n_words, repeats), encoder=bag_of_words)
+    marked = [row for row in found.word_weights if row["predicted"] == 1]
+    assert {row["label"] for row in marked} == {0, 1}
+    assert all(row["words"][0] == "zorp" and row["flips"] for row in marked)
+    assert found.html.count('<mark style="--weight:1.00">Zorp!</mark>') == repeats * len(marked)
+
+
+def test_the_words_of_the_users_model_are_its_own(monkeypatch):
+    ask_of_the_users_model(monkeypatch, WordWeightCheck)
+    found = unshortcut.audit(
+        planted(8), model=lambda texts: [int("w7" in t) for t in texts], encoder=bag_of_words
+    )
+    words = {row["predicted"]: row["words"] for row in found.theirs}
+    assert words == {0: [], 1: ["w7"]}
+
+
+def test_hidden_excerpts_leave_no_text_on_the_page():
+    rows = planted(8).assign(text=lambda rows: rows["text"] + " private")
+    assert "private" in unshortcut.audit(rows, encoder=bag_of_words).html
+    assert "private" not in unshortcut.audit(rows, encoder=bag_of_words, no_excerpts=True).html
