@@ -38,14 +38,15 @@ def words(markup):
 def test_the_verdict_its_trade_and_the_limits_come_first(model):
     result = unshortcut.evaluate(model, TABLE, fail_under={"accuracy": 1})
     header = words(inside("header", result.html))
-    assert "Better: the repaired model does better than the plain model" in header
+    assert "The repaired model does better than the plain model" in header
     before, after = (figures["worst_group_accuracy"] for figures in (result.plain, result))
-    assert f"worst group {before:.1%} {after:.1%} {100 * (after - before):+.1f} [" in header
+    assert f"worst group {before:.1%} {after:.1%} {100 * (after - before):+.1f} points [" in header
+    assert "on held-out rows like the training rows" in header  # the price that `fit` measured
     assert "FAILED: accuracy" in header and f"unshortcut {unshortcut.__version__}, 20" in header
     for group, plain in zip(result.groups, result.plain["groups"], strict=True):
-        low, high = (100 * end for end in group["interval"])
-        line = f"{group['name']} {group['n']} {group['accuracy']:.1%} [{low:.1f}, {high:.1f}]"
-        assert f"{line} {plain['accuracy']:.1%}" in words(result.html)
+        low, high = (100 * end for end in plain["interval"])
+        line = f"{group['name']} {group['n']} {plain['accuracy']:.1%} [{low:.1f}, {high:.1f}]"
+        assert f"{line} {group['accuracy']:.1%}" in words(result.html)
     assert f"{TEST['label'].value_counts(normalize=True).max():.1%} accurate" in result.html
     assert pickle.loads(pickle.dumps(result)).html == result.html
 

@@ -15,8 +15,9 @@ from unshortcut.pages.previews import preview
 from unshortcut.pages.render import render
 from unshortcut.tasks.scoring import Answers, Figures
 
+_PRICE = "held-out rows like the training rows"  # marks the note in which a card keeps the price
 _GROUPS = 40
-_ROWS = {"image": 9}  # on each side
+_ROWS = {"image": 6}  # on each side
 _OTHER_ROWS = 4
 
 
@@ -28,6 +29,7 @@ class Scored:
     figures: Figures
     answers: Answers
     comparison: Figures | None = None  # of the first model against this one
+    price: Sequence[str] = ()  # what else is known of the first model's cost against this one
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,9 @@ class ShownRow:
     attributes: dict[str, str | None]
 
 
-def scored_models(result: Figures, answers: Sequence[Answers], own: Answers | None) -> list[Scored]:
+def scored_models(
+    result: Figures, answers: Sequence[Answers], own: Answers | None, fit_notes: Sequence[str]
+) -> list[Scored]:
     """The models in a result of `Evaluator.report`, given the answers that it was made from."""
     if not answers:
         assert own is not None
@@ -47,7 +51,8 @@ def scored_models(result: Figures, answers: Sequence[Answers], own: Answers | No
     if result["method"] == "plain":
         models = [Scored("the plain model", result, answers[0])]
     else:
-        plain = Scored("the plain model", result["plain"], answers[1], result["comparison"])
+        price = [note for note in fit_notes if _PRICE in note]
+        plain = Scored("the plain model", result["plain"], answers[1], result["comparison"], price)
         models = [Scored("the repaired model", result, answers[0]), plain]
     if own is not None:
         models.append(Scored("your model", result[OWN], own, result[OWN]["comparison"]))
@@ -79,12 +84,12 @@ def render_page(
     result, task, rows = models[0].figures, evaluator.task, evaluator.dataset
     groups = _worst_groups(models, task.measure, task.higher_is_better)
     pictured = [models[0], *models[1:][-1:]]  # the user's own model is the truer "before"
-    hidden = no_excerpts and rows.schema.kind in ("text", "table")
     return render(
         __package__,
         "evaluation.html",
         result=result,
         models=models,
+        notes=dict.fromkeys([*result["notes"], *rows.caveats]),
         measure=task.measure,
         kind=rows.schema.kind,
         small_groups=small_group_lines(result),
@@ -94,8 +99,9 @@ def render_page(
         axis=plots.interval_axis(groups, task.measure),
         plots=plots.plots_of({model.name: model.answers for model in models}, evaluator),
         pictured=pictured,
-        sides=_changed_rows(pictured, evaluator, hidden=hidden),
+        sides=_changed_rows(pictured, evaluator),
         about=about,
+        no_excerpts=no_excerpts,
     )
 
 
@@ -111,7 +117,7 @@ def _worst_groups(
 
 
 def _changed_rows(
-    models: Sequence[Scored], evaluator: Evaluator, *, hidden: bool
+    models: Sequence[Scored], evaluator: Evaluator
 ) -> dict[str, tuple[int, list[ShownRow]]]:
     """The count and some examples of the rows mended and broken, or of one model's mistakes."""
     task, rows = evaluator.task, evaluator.dataset
@@ -126,18 +132,18 @@ def _changed_rows(
         # The largest changes come first. Content breaks ties, so they are a fair sample.
         order = np.lexsort((rows.inputs.hashes[changed], -change[changed]))
         chosen = changed[order[: _ROWS.get(rows.schema.kind, _OTHER_ROWS)]]
-        sides[side] = len(changed), [_shown_row(rows, row, models, hidden) for row in chosen]
+        sides[side] = len(changed), [_shown_row(rows, row, models) for row in chosen]
     return sides
 
 
-def _shown_row(rows: Dataset, row: int, models: Sequence[Scored], hidden: bool) -> ShownRow:
+def _shown_row(rows: Dataset, row: int, models: Sequence[Scored]) -> ShownRow:
     def value(answers: np.ndarray) -> Any:
         answer = rows.schema.task.values(answers[[row]])[0]
         return answer if rows.schema.classes else ", ".join(f"{x:.4g}" for x in np.ravel(answer))
 
     return ShownRow(
         rows.names[row],
-        None if hidden else preview(rows.inputs, row),
+        preview(rows.inputs, row),
         value(rows.y),
         [value(model.answers.decided) for model in models],
         {name: values[row] for name, values in rows.attributes.items()},

@@ -8,7 +8,8 @@ from unshortcut._alignment import align_rows
 from unshortcut._errors import UnshortcutError, check_choice
 from unshortcut._files import PathLike
 from unshortcut._result import Result, say
-from unshortcut.data import Dataset, read_outcomes
+from unshortcut.attributes import read_labelled_outcomes
+from unshortcut.data import Dataset
 from unshortcut.data.summary import describe
 from unshortcut.evaluation.gates import Gate, Limits, parse_gates
 from unshortcut.evaluation.own import own_answers, own_column
@@ -61,7 +62,7 @@ def evaluate(
     check_page_path(output)
     gates = parse_gates(fail_under, fail_over)
     contents = None if model is None else open_contents(model, encoder=encoder, hardware=hardware)
-    dataset = _read(data, roles, contents)
+    dataset = _read(data, roles, contents, hardware)
     protect_inputs(output, dataset)
     reading = describe(dataset)
     say(*reading)
@@ -80,7 +81,7 @@ def evaluate(
     if gates:
         _apply_gates(result, gates, dataset, positive)
     about = (model_card(contents) if contents else {}) | {"The data, as it was read": reading}
-    models = scored_models(result, answers, own)
+    models = scored_models(result, answers, own, contents.card["notes"] if contents else ())
     page = render_page(models, evaluator, about, no_excerpts=no_excerpts)
     report = PageResult(result, str(result), page)
     if output is not None:
@@ -109,11 +110,12 @@ def _model_and_data(
     return model, data
 
 
-def _read(data: Any, roles: Roles, model: ModelContents | None) -> Dataset:
+def _read(data: Any, roles: Roles, model: ModelContents | None, hardware: Hardware) -> Dataset:
     check_choice("task", roles.task, list(TASKS))
     if model is None:
-        return read_outcomes(data, roles)
-    return model.read(data, replace(roles, task=model.schema.roles.task), need_labels=True)
+        return read_labelled_outcomes(data, roles)
+    roles = replace(roles, task=model.schema.roles.task)
+    return model.read(data, roles, need_labels=True, hardware=hardware)
 
 
 def _apply_gates(result: Result, gates: list[Gate], dataset: Dataset, positive: int | None) -> None:

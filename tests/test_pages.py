@@ -1,8 +1,9 @@
-"""The audit page in a real browser."""
+"""The audit's page and the evaluation's, in a real browser."""
 
 import os
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from PIL import Image
 
 import unshortcut
 from tests.problems import mean_pixels, shortcut_table
+from unshortcut.pages.result import PageResult
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 ATTACK = '<script>document.title="taken"</script><img src="missing.png">'
@@ -40,6 +42,11 @@ def pages(tmp_path_factory):
     )
     model = unshortcut.fit(table, attribute="site", method="fsr")
     unshortcut.audit(table, model=model, new=table[:50], output=folder / "table.html")
+    theirs = (table["x1"] > 1).map({True: ATTACK, False: "no"})
+    unshortcut.evaluate(model, table, predictions=theirs, output=folder / "evaluation.html")
+    numbers = table.assign(label=table["x1"] + table["x2"] + np.arange(len(table)) % 3)
+    model = unshortcut.fit(numbers, task="regression", attribute="site")
+    unshortcut.evaluate(model, numbers, output=folder / "regression.html")
     texts = pd.DataFrame(
         {
             "text": [f"{ATTACK} {'good' if i % 2 else 'bad'} text number {i}" for i in range(60)],
@@ -52,7 +59,8 @@ def pages(tmp_path_factory):
         swap=[["good", "bad"]],
     )
     findings.save(folder / "text.html")
-    (folder / "notebook.html").write_text(findings._repr_html_())
+    pictured = PageResult({}, "", (folder / "images.html").read_text(encoding="utf-8"))
+    (folder / "notebook.html").write_text(pictured._repr_html_(), encoding="utf-8")
     return folder
 
 
@@ -65,7 +73,7 @@ def luminance(colour):
     ]
 
 
-@pytest.mark.parametrize("name", ["images", "table", "text"])
+@pytest.mark.parametrize("name", ["images", "table", "text", "evaluation", "regression"])
 @pytest.mark.parametrize(("width", "scheme"), [(1200, "light"), (360, "dark")])
 def test_the_page_is_self_contained_quiet_and_readable(browser, pages, name, width, scheme):
     page, requests, complaints = (
@@ -81,7 +89,11 @@ def test_the_page_is_self_contained_quiet_and_readable(browser, pages, name, wid
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert (page.locator("img").count() > 20) == (name == "images")
-    assert page.locator("header pre").inner_text().startswith("unshortcut fit")
+    is_audit = name in ("images", "table", "text")
+    if is_audit:
+        assert page.locator("pre").first.inner_text().startswith("unshortcut fit")
+    else:
+        assert page.locator("svg").first.bounding_box()["width"] > 250
     paper = luminance(page.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert (paper < 0.05) == (scheme == "dark")
     for colour in set(
@@ -91,15 +103,59 @@ def test_the_page_is_self_contained_quiet_and_readable(browser, pages, name, wid
     ):
         darker, lighter = sorted([luminance(colour), paper])
         assert (lighter + 0.05) / (darker + 0.05) >= 4.5
-    assert page.title() == "unshortcut audit" and not page.locator("script").count()
+    assert page.title() == f"unshortcut {'audit' if is_audit else 'evaluation'}"
+    assert not page.locator("script").count()
     assert ("<script>" in page.inner_text("body")) == (name != "images")
     page.close()
 
 
-def test_a_notebook_shows_the_page(browser, pages):
-    page = browser.new_page()
-    page.goto((pages / "notebook.html").as_uri())
-    assert "Shortcut found" in page.frame_locator("iframe").locator("h1").inner_text()
+def test_paper_is_white_in_dark_mode_too(browser, pages):
+    page = browser.new_page(color_scheme="dark")
+    page.goto((pages / "evaluation.html").as_uri())
+    page.emulate_media(media="print")
+    assert luminance(page.evaluate("getComputedStyle(document.body).backgroundColor")) > 0.99
+
+
+def test_a_picture_enlarges_by_mouse_and_by_keyboard_even_in_a_notebook(browser, pages):
+    window = browser.new_page(viewport={"width": 400, "height": 700})
+    window.goto((pages / "notebook.html").as_uri())
+    page = window.frame_locator("iframe")
+    assert "Shortcut found" in page.locator("h1").inner_text()
+    picture = page.locator("img").first
+
+    def is_large():
+        return picture.bounding_box()["height"] > 600
+
+    steps = [picture.click, picture.click]
+    steps += [partial(window.keyboard.press, key) for key in ("Enter", "Escape", "Space", "Enter")]
+    for step in steps:
+        before = is_large()
+        step()
+        assert is_large() != before
+    window.keyboard.press("Tab")
+    window.keyboard.press("Enter")
+    assert not is_large() and page.locator("img").nth(1).bounding_box()["height"] > 600
+
+
+def test_the_audit_leads_with_each_finding_and_its_command(browser):
+    table = shortcut_table(1800).assign(ward=lambda rows: rows["site"].str[0])
+    found, page = unshortcut.audit(table, attribute=["site", "ward"]), browser.new_page()
+    page.set_content(found.html)
+    cards = page.locator("article").all_inner_texts()
+    assert len(cards) == len(found.leads) > 1
+    for card, lead in zip(cards, found.leads, strict=True):
+        assert all(part in card for part in (lead["what"], lead["evidence"], lead["command"] or ""))
+    header = page.inner_text("header")
+    assert all(part in header for part in (found.date, found.version, f"{found.majority_rate:.1%}"))
+
+
+def test_an_audit_with_no_finding_says_what_it_did_not_test(browser):
+    X = np.random.default_rng(0).normal(size=(200, 4))
+    found, page = unshortcut.audit({"X": X, "y": X.sum(axis=1) > 0}), browser.new_page()
+    page.set_content(found.html)
+    header = page.inner_text("header")
+    assert not found.leads and "Tested" in header and "Not tested" in header
+    assert all(line in header for line in (*found.tested, *(s["why"] for s in found.not_tested)))
 
 
 def test_the_page_stays_small_with_many_classes_and_pictures_that_do_not_compress(tmp_path):
