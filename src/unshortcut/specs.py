@@ -75,7 +75,10 @@ def _column_names(names: Any) -> tuple[str, ...]:
             'arrays, pass the data as {"X": X, "y": y, "attribute": attribute}.'
         )
     is_one = isinstance(names, str) or not hasattr(names, "__iter__")
-    return tuple(map(_name, [names] if is_one else names))
+    listed: list[str] = []
+    for given in [names] if is_one else names:
+        listed.append(_name(given, listed))
+    return tuple(listed)
 
 
 class FunctionName(str):
@@ -84,10 +87,11 @@ class FunctionName(str):
     function: Callable
 
 
-def _name(given: Any) -> str:
+def _name(given: Any, taken: Sequence[str]) -> str:
     if not callable(given):
         return given if isinstance(given, FunctionName) else str(given)
-    name = FunctionName(f"function:{getattr(given, '__name__', type(given).__name__)}")
+    text = f"function:{getattr(given, '__name__', type(given).__name__)}"
+    name = FunctionName(f"{text}.{len(taken) + 1}" if text in taken else text)  # lambdas share one
     name.function = given
     return name
 
