@@ -25,6 +25,7 @@ X_TEST, Y_TEST, _ = shortcut_arrays(400, agreement=0.0, seed=3)
 NAMES = np.array(["no", "yes"])
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # naive Bayes, on a fold of one row
 @parametrize_with_checks([RobustClassifier(estimator=GaussianNB(), cv=2)])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

@@ -1,8 +1,14 @@
 """Our arrays answer as LightGBM does, and trees cannot find what a projection removed."""
 
+import json
+import sys
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 import pytest
 
+import unshortcut
 from tests.problems import shortcut_arrays
 from unshortcut.heads import restore_head
 from unshortcut.heads.learner import ScaledRows
@@ -85,3 +91,14 @@ def test_regression_chooses_rounds_for_each_target_and_drops_a_drift():
     assert fit.settings["rounds"][0] > fit.settings["rounds"][1] and "alpha" not in fit.settings
     assert np.corrcoef(fit.held_out[:, 0], y[:, 0])[0, 1] > 0.75
     np.testing.assert_allclose(fit.head.scores(NUMBERS + drift), fit.head.scores(NUMBERS))
+
+
+def test_a_saved_model_gives_its_answers_without_lightgbm(monkeypatch):
+    monkeypatch.setitem(sys.modules, "lightgbm", None)  # as if it were not installed
+    path = Path(__file__).parent / "fixtures" / "v2-trees.model"
+    expected = json.loads(path.with_suffix(".json").read_text())
+    with pytest.warns(unshortcut.UnshortcutWarning, match="Annexe"):
+        found = unshortcut.load(path).predict_proba(pd.DataFrame(expected["rows"]))
+    np.testing.assert_allclose(found, expected["probabilities"], atol=1e-8)
+    with pytest.raises(unshortcut.UnshortcutError, match="Trees need LightGBM"):
+        grown(X, TARGETS["two classes"])

@@ -12,7 +12,8 @@ from unshortcut.problem import FitResult, Problem
 from unshortcut.selection.folds import CrossFit, sample_rows
 from unshortcut.selection.search import GridSearch
 
-_FEWEST_ROWS, _ROWS_PER_COLUMN = 1000, 10
+_FEWEST_ROWS = 1000  # with fewer, a win is rarely clear
+_MOST_COLUMNS = 100  # more are usually one signal or an embedding, and make trees slow
 _SAMPLED_ROWS, _FOLDS = 5000, 3
 _CLEAR_LEAD = 2.0  # standard errors of the paired difference
 
@@ -35,11 +36,13 @@ class HeadChoice:
 
 
 def choose_head(problem: Problem, scale: str) -> HeadChoice:
-    if not problem.is_table:
-        return HeadChoice("linear", "trees are only tried on tables of unlike columns", False)
     n_columns = problem.X.shape[1] - sum(span.stop - span.start - 1 for span in problem.categories)
-    if problem.trains.sum() < (fewest := max(_FEWEST_ROWS, _ROWS_PER_COLUMN * n_columns)):
-        return HeadChoice("linear", f"trees are only tried from {fewest:,} training rows", False)
+    if not problem.is_table or n_columns > _MOST_COLUMNS:
+        reason = f"trees are only tried on tables of up to {_MOST_COLUMNS} unlike columns"
+        return HeadChoice("linear", reason, False)
+    if problem.trains.sum() < _FEWEST_ROWS:
+        reason = f"trees are only tried from {_FEWEST_ROWS:,} training rows"
+        return HeadChoice("linear", reason, False)
     try:
         load_lightgbm()
     except UnshortcutError as error:  # a fit that did not ask for trees goes on without them
