@@ -70,6 +70,11 @@ def test_small_groups_stand_beside_the_headline(model):
     assert "(label=yes, site=north: 3)" in inside("header", page)
 
 
+def test_rows_that_the_model_trained_on_are_owned_up_to_beside_the_verdict(model):
+    page = unshortcut.evaluate(model, TABLE, rows="all", keep_seen=True).html
+    assert "the figures are too good" in inside("header", page)
+
+
 def test_the_roc_curve_has_the_area_that_scikit_learn_finds():
     page = unshortcut.evaluate(TEST, predictions="x1", label="label").html
     points = re.search(r'<polyline[^>]*points="([^"]*)', page)[1].replace(",", " ").split()
@@ -115,7 +120,7 @@ def test_the_command_writes_the_page_and_never_over_an_input(model, tmp_path):
     before = saved.read_bytes(), data.read_bytes()
     for output, error in ((saved, "overwrite"), (data, "overwrite"), (f"{data}.pdf", "HTML")):
         assert error in run("evaluate", saved, data, "-o", output, code=2).stderr
-    with pytest.raises(UnshortcutError, match="HTML"):
+    with pytest.raises(UnshortcutError, match="overwrite"):
         unshortcut.evaluate(saved, data).save(data)
     assert (saved.read_bytes(), data.read_bytes()) == before
 

@@ -1,25 +1,32 @@
 """A command's result that is also a page."""
 
 import html
+from collections.abc import Sequence
 from operator import attrgetter
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from unshortcut._errors import UnshortcutError
-from unshortcut._files import PathLike, atomic_write
+from unshortcut._files import PathLike, atomic_write, check_outputs
 from unshortcut._result import Result
 
 
 class PageResult(Result):
     """A dict that prints as its summary, and shows in a notebook as its page, which is `html`."""
 
-    def __init__(self, content: dict[str, Any], summary: str, page: str) -> None:
+    def __init__(
+        self, content: dict[str, Any], summary: str, page: str, inputs: Sequence[object] = ()
+    ) -> None:
+        """`save` will not write over any of the `inputs` that is a path."""
         super().__init__(content, attrgetter("_summary"))
         self._summary, self.html = summary, page
+        self._inputs = [
+            Path(path).absolute() for path in inputs if isinstance(path, str | PurePath)
+        ]
 
     def save(self, path: PathLike) -> None:
         """Write the page."""
-        check_page_path(path)
+        check_outputs(path, self._inputs)
         with atomic_write(path) as partial:
             partial.write_text(self.html, encoding="utf-8", errors="replace")
 

@@ -83,7 +83,7 @@ def evaluate(
     about = (model_card(contents) if contents else {}) | {"The data, as it was read": reading}
     models = scored_models(result, answers, own, contents.card["notes"] if contents else ())
     page = render_page(models, evaluator, about, no_excerpts=no_excerpts)
-    report = PageResult(result, str(result), page)
+    report = PageResult(result, str(result), page, inputs=(model, data))
     if output is not None:
         report.save(output)
     return report

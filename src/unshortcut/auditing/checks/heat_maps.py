@@ -50,7 +50,7 @@ class HeatMapCheck(Check[HeatMaps]):
             row: thumbnail(context.rows.inputs.values[row]) for row in rows_to_explain(context)
         }
         # The usual colour of these images adds less evidence of its own than black or grey would.
-        colours = [np.mean(picture, axis=(0, 1)) for picture in pictures.values()]
+        colours = [np.asarray(picture).mean((0, 1)) for picture in pictures.values()]
         cover = tuple(np.mean(colours, axis=0).astype(int).tolist())
         return HeatMaps([_heat_map(context, *item, cover) for item in pictures.items()])
 
