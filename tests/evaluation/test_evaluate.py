@@ -124,7 +124,11 @@ def test_the_users_own_labels_are_compared_with_the_model_row_by_row(model):
 
 @pytest.mark.parametrize(
     ("column", "message"),
-    [("todya", "Did you mean 'today'"), ("gaps", "missing in 1 rows"), ("x0", "as an input")],
+    [
+        ("todya", "Did you mean 'today'"),
+        ("gaps", "missing or infinite in 1 rows"),
+        ("x0", "as an input"),
+    ],
 )
 def test_bad_predictions_are_explained(model, column, message):
     table = TEST.assign(today="no", gaps=[None] + ["no"] * (len(TEST) - 1))

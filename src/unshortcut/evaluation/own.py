@@ -48,6 +48,7 @@ def own_answers(
         )
     _refuse_missing(column.isna().to_numpy(), rows)
     if not classes:
+        _refuse_missing(np.isinf(column.to_numpy(float)), rows)
         return Answers(column.to_numpy(float)[:, None]), []
     if len(classes) != 2 or not numeric or (threshold is None and set(column) <= set(classes)):
         labels = match_labels(column, classes)
@@ -68,6 +69,6 @@ def own_answers(
 def _refuse_missing(missing: np.ndarray, rows: Dataset) -> None:
     if missing.any():
         raise UnshortcutError(
-            f"The predictions are missing in {missing.sum():,} rows, such as "
+            f"The predictions are missing or infinite in {missing.sum():,} rows, such as "
             f"{rows.names[missing][0]}. Fill them in, or remove those rows."
         )
