@@ -144,7 +144,8 @@ class Procedure:
     ) -> Predictor:
         head = fit.head if learnt.all() else fit.head.with_classes(learnt)
         positive = 1 if self.positive is None else self.positive
-        return Predictor(encoder, head, self.goal and set_threshold(self.goal, fit, y, positive))
+        threshold = set_threshold(self.goal, fit, y, positive) if self.goal else None
+        return Predictor(encoder, head, threshold)
 
 
 def _learnable_rows(dataset: Dataset) -> tuple[Dataset, np.ndarray]:
