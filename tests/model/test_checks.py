@@ -1,0 +1,103 @@
+"""`predict` knows inputs far from its training data, and how wrong a regression may be."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import unshortcut
+from tests.problems import mean_pixels, run
+from tests.workflows.test_spectra import REGRESSION, other_instrument, spectra
+from unshortcut import UnshortcutError, UnshortcutWarning
+
+FAR = "Far outside the training data"
+pytestmark = pytest.mark.filterwarnings(f"error:{FAR}")
+
+
+def flags(model, rows):
+    with warnings.catch_warnings(action="ignore"):
+        return unshortcut.predict(model, rows, check=True)["outside"].tolist()
+
+
+def patients(n, seed):
+    """Mixed units, a heavy tail, a rare mark and a category."""
+    rng = np.random.default_rng(seed)
+    age, ward = rng.normal(55, 12, n), rng.choice(list("abc"), n, p=[0.8, 0.19, 0.01])
+    columns = {"age": age, "cost": rng.lognormal(7, 1, n), "rare": 1.0 * (rng.random(n) < 0.004)}
+    return pd.DataFrame({**columns, "ward": ward, "label": age + rng.normal(0, 9, n) > 55})
+
+
+@pytest.mark.parametrize("steps", [None, "snv", "savgol", "msc"])
+def test_an_all_zero_spectrum_is_flagged_alone_or_among_others(steps):
+    model = unshortcut.fit(spectra(noise=0.01), **REGRESSION, preprocess=steps)
+    new = spectra(n=300, noise=0.01, seed=1)
+    model.predict(new)
+    new.iloc[7] = 0
+    with pytest.warns(UnshortcutWarning, match=rf"{FAR}: 1 of 300 rows \(row 7\)"):
+        assert np.isfinite(model.predict(new)).all()
+    assert np.flatnonzero(flags(model, new)).tolist() == [7]
+    assert (flags(model, new[7:8]), flags(model, new[8:9])) == ([True], [False])
+
+
+def test_another_instrument_is_outside_until_it_is_paired():
+    rows, new = spectra(noise=0.01), other_instrument(n=200, noise=0.01, seed=1)
+    assert all(flags(unshortcut.fit(rows, **REGRESSION), new))
+    pairs = rows[:10], other_instrument(noise=0.01)[:10]
+    assert not any(flags(unshortcut.fit(rows, **REGRESSION, pairs=pairs), new))
+
+
+def test_a_table_of_ordinary_rows_does_not_warn_but_a_wrong_unit_does(tmp_path):
+    unshortcut.fit(patients(1500, 0), head="linear", alpha=1e-3, output=tmp_path / "m")
+    new = patients(5000, 1)
+    assert unshortcut.predict(tmp_path / "m", new, check=True)["outside"].mean() < 0.003
+    new[:20].assign(age=12 * new.age[:20]).to_csv(tmp_path / "months.csv", index=False)
+    with warnings.catch_warnings(action="default"):
+        result = run("predict", tmp_path / "m", tmp_path / "months.csv", "--check")
+    assert f"{FAR}: 20 of 20 rows" in result.stderr
+    assert result.stdout.splitlines()[0] == "row,prediction,p_False,p_True,outside"
+
+
+def test_one_faulty_training_row_does_not_blind_the_check():
+    rows = spectra(n=120, noise=0.01)
+    rows.iloc[0, :-1] = 0
+    new = spectra(n=2, noise=0.01, seed=1)
+    new.iloc[0, :-1] *= 3
+    assert flags(unshortcut.fit(rows, **REGRESSION), new) == [True, False]
+
+
+def test_images_are_checked_through_their_features(tmp_path):
+    rng = np.random.default_rng(0)
+    dark = [Image.fromarray(rng.integers(40, 90, (8, 8, 3), np.uint8)) for _ in range(41)]
+    for number, image in enumerate(dark[:40]):
+        (folder := tmp_path / "ab"[number % 2]).mkdir(exist_ok=True)
+        image.save(folder / f"{number}.png")
+    model = unshortcut.fit(tmp_path, encoder=mean_pixels)
+    assert flags(model, [dark[40], Image.new("RGB", (8, 8), "white")]) == [False, True]
+
+
+def test_intervals_hold_95_percent_of_skewed_errors():
+    rng, shares = np.random.default_rng(0), []
+    for _ in range(20):
+        X = rng.normal(size=(560, 4))
+        y = X[:, :2] * [3, 30] + rng.exponential([1, 20], (560, 2))
+        model = unshortcut.fit({"X": X[:60], "y": y[:60]}, task="regression")
+        with warnings.catch_warnings(action="ignore"):
+            answers = unshortcut.predict(model, X[60:], check=True)
+        lower, upper = (answers.filter(like=end).to_numpy() for end in ("lower", "upper"))
+        shares.append(((lower <= y[60:]) & (y[60:] <= upper)).mean(axis=0))
+    np.testing.assert_allclose(np.mean(shares, axis=0), 0.955, atol=0.02)
+
+
+def test_too_few_rows_give_no_interval():
+    rows = spectra(n=18, noise=0.01)
+    with pytest.warns(UnshortcutWarning, match="no 95% interval"):
+        answers = unshortcut.predict(unshortcut.fit(rows, **REGRESSION), rows, check=True)
+    assert list(answers) == ["row", "prediction", "outside"]
+
+
+def test_a_format_1_model_is_told_to_refit():
+    with pytest.raises(UnshortcutError, match="Fit it again"):
+        unshortcut.predict(Path(__file__).parent / "fixtures/v1-table.model", [[0]], check=True)
