@@ -140,7 +140,7 @@ def test_a_grid_that_does_not_cover_the_range_is_refused(model, grid, cause):
 
 def test_numbered_features_are_never_interpolated():
     rows = spectra(np.arange(1.0, 21), noise=1, header="x{:g}")
-    with pytest.raises(UnshortcutError, match="lacks the input columns 'x2'"):
+    with pytest.raises(UnshortcutError, match="lacks the input columns 'x10'"):
         unshortcut.fit(rows, **REGRESSION).predict(rows.iloc[:, ::2])
 
 
@@ -186,7 +186,7 @@ def test_auto_undoes_scatter_and_cuts_a_noisy_end(task, caplog):
 )
 def test_wrong_flags_are_explained(flags, cause):
     with pytest.raises(UnshortcutError, match=cause):
-        unshortcut.fit(spectra(), **REGRESSION, **flags)
+        unshortcut.fit(spectra(noise=0.1), **REGRESSION, **flags)
 
 
 @pytest.mark.parametrize("flags", [{"preprocess": "snv"}, {"preprocess": "auto"}, {"range": "1:9"}])

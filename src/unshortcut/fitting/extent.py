@@ -10,8 +10,9 @@ from unshortcut.model.checks import Extent
 from unshortcut.problem import PairSet
 
 _MOST_ROWS, _MOST_CELLS = 5000, 4_000_000
-_MOST_DIRECTIONS, _MAIN_SHARE = 8, 0.95  # of the variance
+_MOST_DIRECTIONS, _MAIN_SHARE = 32, 0.95  # of the variance
 _FEWEST_UNITS, _FOLDS = 10, 3
+_MARGIN = 1.1  # beyond the pairs
 _LEAST_LIMIT = 0.1  # of the usual row's distance from the centre: nothing nearer is far
 
 
@@ -27,36 +28,43 @@ def measure_extent(X: np.ndarray, units: np.ndarray, pairs: PairSet | None = Non
         unit = np.arange(len(rows))
     if len(rows) < _FEWEST_UNITS:
         return None
-    # Ranges put columns in one unit without making a rare value look remote, as deviations do.
-    spans = X.max(axis=0).astype(float) - X.min(axis=0)
-    varies = spans > 1e-12 * np.abs(sample).max(axis=0)
-    scale = np.where(varies, spans, np.median(spans[varies]) if varies.any() else 1)
-    whole = _summary(sample, scale)
-    held = np.concatenate(
-        [
-            _summary(sample[~fold], scale, len(whole.directions)).distances(sample[fold])
-            for fold in (unit % _FOLDS == index for index in range(_FOLDS))
-        ]
-    )
-    usual = np.median(held, axis=0)
-    limits = _limits(held, usual)
-    if pairs is not None and len(pairs):
-        paired = np.concatenate([whole.distances(side) for side in (pairs.a, pairs.b)])
-        # A new row may stray from the paired ones as far as from the training rows.
-        limits += np.maximum(np.quantile(paired, 0.95, axis=0) - usual, 0)
+    scale = _spans(X)
+    whole, parts = _summary(sample, scale), []
+    for fold in (unit % _FOLDS == index for index in range(_FOLDS)):
+        rest = sample[~fold]
+        summary = _summary(rest, _spans(rest, scale), len(whole.directions))
+        parts.append(summary.distances(sample[fold]))
+    held = np.concatenate(parts)
     size = np.median(np.linalg.norm((sample - whole.center) / scale, axis=1))
-    return replace(whole, limits=np.maximum(limits, [1, _LEAST_LIMIT * (size or 1)]))
+    limits = np.maximum(_limits(held), [1, _LEAST_LIMIT * (size or 1)])
+    if pairs is not None and len(pairs):
+        # New rows may lie around either side of the pairs as they do around the training rows.
+        sides = [whole.distances(side) for side in (pairs.a, pairs.b)]
+        shifts = [np.median(side, axis=0) - np.median(held, axis=0) for side in sides]
+        limits += np.max(shifts, axis=0).clip(0)
+        limits = np.maximum(limits, _MARGIN * np.quantile(np.concatenate(sides), 0.95, axis=0))
+    return replace(whole, limits=limits[0], gross_limits=limits[1])
 
 
-def _limits(held: np.ndarray, usual: np.ndarray) -> np.ndarray:
-    """As many times the 99th percentile as that is of the median, and clear of the furthest rows.
+def _spans(rows: np.ndarray, if_constant: np.ndarray | None = None) -> np.ndarray:
+    """Ranges put columns in one unit, and unlike deviations do not make a rare value remote."""
+    low, high = rows.min(axis=0).astype(float), rows.max(axis=0).astype(float)
+    varies = high - low > 1e-12 * np.abs(high)
+    usual = np.median((high - low)[varies]) if varies.any() else 1
+    return np.where(varies, high - low, usual if if_constant is None else if_constant)
 
-    The very furthest are passed over, so that a faulty training row does not blind the check.
+
+def _limits(held: np.ndarray) -> np.ndarray:
+    """The ordinary limits and the gross ones, from the distances of held-out rows.
+
+    Both leave more room where those distances vary more, as a table's do beside an embedding's.
+    The very furthest rows are passed over, so that a faulty one does not blind the check.
     """
     ordered = np.sort(held, axis=0)[: len(held) - min(2, len(held) // 50)]
-    high = np.quantile(ordered, 0.99, axis=0)
-    ratio = np.divide(high, usual, np.ones(2), where=usual > 0).clip(max=3)
-    return np.maximum(high * ratio, ordered[-1] * np.sqrt(ratio)) * (1 + 10 / len(held))
+    usual, high = np.quantile(ordered, [0.5, 0.995], axis=0)
+    spread = np.divide(high, usual, np.ones(2), where=usual > 0).clip(max=3)
+    limits = np.array([high * spread**0.25, 2 * ordered[-1] * spread])
+    return limits * (1 + 10 / len(held))  # few rows show little of the tail
 
 
 def _summary(rows: np.ndarray, scale: np.ndarray, count: int | None = None) -> Extent:
@@ -68,4 +76,6 @@ def _summary(rows: np.ndarray, scale: np.ndarray, count: int | None = None) -> E
     if count is None:
         count = 1 + np.searchsorted(np.cumsum(values**2), _MAIN_SHARE * np.square(scaled).sum())
     deviations = np.maximum(values[:count] / np.sqrt(len(rows)), 1e-6)
-    return Extent(center, scale, directions[:count].astype(np.float32), deviations, np.ones(2))
+    return Extent(
+        center, scale, directions[:count].astype(np.float16), deviations, *np.ones((2, 2))
+    )

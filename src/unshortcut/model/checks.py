@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import bdtrc
 
-from unshortcut._errors import listing
+from unshortcut._errors import listing, warn
 
 LEVEL = 0.95  # of a prediction interval
-_CHANCE_SHARE = 0.01  # up to this share of a large file may be just past the limit by chance
-_WELL_PAST = 3  # times the limit, which is no chance
+_CHANCE = 0.02  # generously, that an ordinary row is outside
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,34 +20,34 @@ class Extent:
 
     center: np.ndarray
     scale: np.ndarray
-    directions: np.ndarray  # orthonormal rows
+    directions: np.ndarray  # orthonormal rows, in half precision to keep the file small
     deviations: np.ndarray  # along each of them
-    limits: np.ndarray  # of the two distances
+    limits: np.ndarray  # of the two distances: a row beyond either is outside
+    gross_limits: np.ndarray  # one row beyond these is no chance, even in a large file
 
     def distances(self, features: np.ndarray) -> np.ndarray:
         """(rows, 2): the distance along the directions, in deviations, and that off them."""
         scaled = (np.asarray(features, float) - self.center) / self.scale
-        along = scaled @ self.directions.T
-        parts = along / self.deviations, scaled - along @ self.directions
+        directions = self.directions.astype(float)
+        along = scaled @ directions.T
+        parts = along / self.deviations, scaled - along @ directions
         return np.transpose([np.linalg.norm(part, axis=1) for part in parts])
 
-    def remoteness(self, features: np.ndarray) -> np.ndarray:
-        """Each row's distance as a multiple of the limit. Above 1, it is outside."""
+    def check(self, features: np.ndarray, names: np.ndarray) -> np.ndarray:
+        """A mask of the rows outside. It warns, unless they are as few and as near as by chance."""
         blocks = np.array_split(features, 1 + features.size // 2**22)
-        return np.concatenate([(self.distances(rows) / self.limits).max(axis=1) for rows in blocks])
-
-
-def outside_warning(remoteness: np.ndarray, names: np.ndarray) -> str | None:
-    """A sentence on the rows outside, unless they are as few and as near as chance would give."""
-    outside = np.flatnonzero(remoteness > 1)
-    if len(outside) <= _CHANCE_SHARE * len(names) and not (remoteness > _WELL_PAST).any():
-        return None
-    furthest = outside[np.argsort(-remoteness[outside], kind="stable")]
-    return (
-        f"Far outside the training data: {len(outside):,} of {len(names):,} rows "
-        f"({listing(names[furthest], 5)}). Their answers are guesses. Check their units and how "
-        "they were measured; `predict --check` flags each one."
-    )
+        distances = np.concatenate([self.distances(rows) for rows in blocks])
+        remoteness = (distances / self.limits).max(axis=1)
+        count = int((remoteness > 1).sum())
+        chance = bdtrc(count - 1, len(names), _CHANCE) if count else 1
+        if round(chance, 9) <= _CHANCE or (distances > self.gross_limits).any():
+            furthest = np.argsort(-remoteness, kind="stable")[:count]
+            warn(
+                f"Far outside the training data: {count:,} of {len(names):,} rows "
+                f"({listing(names[furthest], 5)}). Their answers are guesses. Check their units "
+                "and where they came from; `predict --check` flags each one."
+            )
+        return remoteness > 1
 
 
 def conformal_margins(residuals: np.ndarray) -> np.ndarray | None:

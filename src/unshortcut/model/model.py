@@ -14,7 +14,7 @@ from unshortcut.attributes import Resources, add_attributes
 from unshortcut.data import Dataset, Inputs, Schema, read_dataset, schema_from_json, schema_to_json
 from unshortcut.encoders import Encoder, EncoderState, restore_encoder
 from unshortcut.heads import Head, restore_head
-from unshortcut.model.checks import Extent, outside_warning
+from unshortcut.model.checks import Extent
 from unshortcut.model.file import (
     Arrays,
     Card,
@@ -92,12 +92,8 @@ class ModelContents:
     def checked_scores(self, dataset: Dataset) -> tuple[np.ndarray, np.ndarray | None]:
         """The model's scores, and a mask of the rows far outside its extent, of which it warns."""
         features = self.robust.encoder.encode(dataset.inputs)
-        if self.extent is None:
-            return self.robust.head.scores(features), None
-        remoteness = self.extent.remoteness(features)
-        if message := outside_warning(remoteness, dataset.names):
-            warn(message)
-        return self.robust.head.scores(features), remoteness > 1
+        outside = None if self.extent is None else self.extent.check(features, dataset.names)
+        return self.robust.head.scores(features), outside
 
     def both_scores(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
         """The model's scores and the plain model's, from one encoding where they share it."""
