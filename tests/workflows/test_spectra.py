@@ -160,14 +160,12 @@ def test_pairs_may_be_on_another_grid():
 
 
 @pytest.mark.parametrize("task", ["regression", "classification"])
-def test_auto_undoes_scatter_and_cuts_a_noisy_end(task, caplog):
+def test_auto_undoes_scatter_and_cuts_a_noisy_end(task):
     grid = np.arange(940.0, 1100, 2)
     rows = spectra(grid, n=80, noise=np.where(grid > 1070, 3, 1e-3), scatter=0.7)
     rows["y"] = rows.y if task == "regression" else rows.y > 0.5
-    with caplog.at_level("INFO", "unshortcut"):
-        unshortcut.fit(rows, label="y", task=task, preprocess="auto")
-    (choice,) = (line for line in caplog.messages if line.startswith("Held-out rows chose"))
-    assert "snv" in choice and "--range 940:10" in choice
+    chosen = unshortcut.fit(rows, label="y", task=task, preprocess="auto").card["settings"]
+    assert "snv" in chosen["preprocess"] and "940:1040" < chosen["range"] <= "940:1070"
 
 
 @pytest.mark.parametrize(

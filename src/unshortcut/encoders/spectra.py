@@ -71,6 +71,11 @@ class SpectrumEncoder(Encoder):
         beside = [name for name, at in self.column_spans.items() if at.start >= len(self.points)]
         return text + (f"; beside them, only rescaled: {listing(beside)}" if beside else "")
 
+    def flags(self) -> dict[str, str]:
+        """The values of `--preprocess` and `--range` that give this encoder."""
+        steps = ",".join(step.name for step in self.steps) or "none"
+        return {"preprocess": steps, "range": "{:.15g}:{:.15g}".format(*self.ends)}
+
     @property
     def learnt_from_rows(self) -> bool:
         return True

@@ -11,7 +11,7 @@ from unshortcut._result import quietly, say
 from unshortcut.data import Dataset
 from unshortcut.data.dataset import TEST, TRAIN, VAL
 from unshortcut.encoders.base import Encoder
-from unshortcut.encoders.spectra import spectrum_features
+from unshortcut.encoders.spectra import SpectrumEncoder, spectrum_features
 from unshortcut.evaluation.rows import record_rows
 from unshortcut.evaluation.thresholds import Goal, set_threshold
 from unshortcut.fitting.card import make_card
@@ -85,9 +85,7 @@ class Procedure:
             card,
             record_rows(given, trained),
             extent,
-            None
-            if dataset.schema.classes or fit.held_out is None
-            else conformal_margins(fit.held_out - y),
+            None if dataset.schema.classes else conformal_margins(fit.held_out, y),
         )
 
     def fit_quietly(self, dataset: Dataset) -> ModelContents:
@@ -121,6 +119,8 @@ class Procedure:
         robust, plain = method.fit_beside_plain(problem)
         if made is not None:
             robust = replace(robust, warnings=(*robust.warnings, *cut_out_warnings(prepared, made)))
+        if isinstance(prepared.encoder, SpectrumEncoder):
+            robust = replace(robust, settings=robust.settings | prepared.encoder.flags())
         extent = measure_extent(problem.X, problem.units, problem.pairs)
         return (prepared.encoder, robust), (prepared.encoder, plain), extent
 

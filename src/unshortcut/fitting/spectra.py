@@ -47,7 +47,8 @@ def choose_steps(
             "--preprocess auto chooses by how well the label is predicted. Give --label, or name "
             "the steps, as in --preprocess snv,savgol."
         )
-    ranges = [":", *_quiet_range(dataset)] if features.range is None else [features.range]
+    whole = f"{min(axis.values()):.15g}:{max(axis.values()):.15g}"
+    ranges = [whole, *_quiet_range(dataset)] if features.range is None else [features.range]
     trials = [
         _try(dataset, plan, replace(features, preprocess=steps, range=bounds), seed)
         for bounds in ranges

@@ -50,12 +50,13 @@ class Extent:
         return remoteness > 1
 
 
-def conformal_margins(residuals: np.ndarray) -> np.ndarray | None:
+def conformal_margins(held_out: np.ndarray | None, y: np.ndarray) -> np.ndarray | None:
     """For each target, the size of error that a new row stays within with probability `LEVEL`.
 
-    `residuals` is (rows, targets), from models that did not train on those rows. With too few rows
-    to promise that level, there is none.
+    `held_out` has each row's answers from a model that did not train on it, or NaN. With too few
+    rows to promise that level, there is none.
     """
+    residuals = y[:0] if held_out is None else held_out - y
     sizes = np.sort(np.abs(residuals[~np.isnan(residuals).any(axis=1)]), axis=0)
     rank = int(np.ceil(round(LEVEL * (len(sizes) + 1), 9)))
     return sizes[rank - 1] if rank <= len(sizes) else None

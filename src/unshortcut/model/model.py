@@ -10,6 +10,7 @@ from scipy.special import softmax
 
 from unshortcut._errors import UnshortcutError, printable, warn
 from unshortcut._files import PathLike
+from unshortcut._result import say
 from unshortcut.attributes import Resources, add_attributes
 from unshortcut.data import Dataset, Inputs, Schema, read_dataset, schema_from_json, schema_to_json
 from unshortcut.encoders import Encoder, EncoderState, restore_encoder
@@ -225,7 +226,9 @@ class Model:
         self._contents.save(path)
 
     def _scores(self, data: Any) -> np.ndarray:
-        return self._contents.checked_scores(self._contents.read(data))[0]
+        dataset = self._contents.read(data)
+        say(*dataset.notes)
+        return self._contents.checked_scores(dataset)[0]
 
     def __str__(self) -> str:
         settings = ", ".join(
