@@ -142,6 +142,8 @@ def looks_like_data(row: list[str], others: list[list[str]]) -> bool:
         below = [other[position] for other in others[:50] if position < len(other)]
         if cell in below or cell.lower().endswith(IMAGE_SUFFIXES):
             evidence |= bool(cell)
+        elif below and all(other.lower().endswith(IMAGE_SUFFIXES) for other in below):
+            return False
         elif len(cell.split()) >= 4 and len(" ".join(below).split()) >= 4 * len(below):
             evidence = True
         elif parse_number(cell) is None and all(parse_number(x) is not None for x in below):
