@@ -10,7 +10,7 @@ from unshortcut.attributes.columns import Bins, ColumnRule, Length, Missing
 from unshortcut.attributes.files import FILE_PROPERTIES, FileProperty, file_properties
 from unshortcut.attributes.function import Function
 from unshortcut.attributes.mentions import Mentions, mentioned_terms, term_pattern
-from unshortcut.attributes.rule import Resources, Rule
+from unshortcut.attributes.rule import Resources, Rule, SourceMissingError
 from unshortcut.data import Dataset, Roles, read_dataset, read_outcomes
 
 __all__ = [
@@ -50,8 +50,7 @@ def make_rule(name: str, resources: Resources | None = None) -> Rule:
 
 def rule_values(name: str, dataset: Dataset) -> np.ndarray:
     """The values that `--attribute NAME` would give these rows."""
-    rule = make_rule(name)
-    return rule.values(dataset, rule.fit(dataset))
+    return make_rule(name).fit(dataset)[1]
 
 
 def read_labelled_outcomes(source: Any, roles: Roles) -> Dataset:
@@ -71,11 +70,15 @@ def add_attributes(dataset: Dataset, resources: Resources | None = None) -> Data
         return dataset
     states, found = dict(dataset.schema.rules), dict(dataset.attributes)
     for rule in rules:
-        name, is_new = str(rule.name), rule.name not in states
-        if is_new:
-            states[name] = rule.fit(dataset)
-        found[name] = rule.values(dataset, states[name])
-        if is_new and len(set(found[name])) < 2:
-            warn(f"--attribute {name!r} is the same for every row, so it tells no rows apart.")
-    attributes = {str(name): found[name] for name in names}
+        name = str(rule.name)
+        if name not in states:
+            states[name], found[name] = rule.fit(dataset)
+            if len(set(found[name])) < 2:
+                warn(f"--attribute {name!r} is the same for every row, so it tells no rows apart.")
+            continue
+        try:
+            found[name] = rule.values(dataset, states[name])
+        except SourceMissingError as error:
+            warn(f"Rows are not grouped as they were in the fit: {error}")
+    attributes = {str(name): found[name] for name in names if name in found}
     return replace(dataset, schema=replace(dataset.schema, rules=states), attributes=attributes)

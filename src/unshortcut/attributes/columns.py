@@ -22,7 +22,7 @@ class ColumnRule(Measurement):
         name = alike[0] if len(alike) == 1 else self.argument
         if name not in columns:
             fix = suggestion(name, columns) if columns else "Give a table that has it."
-            raise self.error(f"needs a column {name!r}, which the data lacks.", fix)
+            raise self.missing(f"needs a column {name!r}, which the data lacks.", fix)
         if name in dataset.schema.roles.label:
             raise self.error("is made from the label.", "Name another column.")
         return Column.of(columns[name])

@@ -20,7 +20,7 @@ class Function(Measurement):
         function = getattr(self.name, "function", None)
         if function is None:
             fix = "In Python, pass the function itself as the attribute."
-            raise self.error("is a Python function, which a model file cannot hold.", fix)
+            raise self.missing("is a Python function, which a model file cannot hold.", fix)
         answers = [function(each) for each in _each_input(dataset.inputs)]
         if any(np.ndim(answer) for answer in answers):
             raise self.error("must return one value for an input.", "Return a text or a number.")

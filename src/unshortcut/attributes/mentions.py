@@ -34,9 +34,10 @@ class Mentions(Rule):
 
     usage = "mentions:FILE"
 
-    def fit(self, dataset: Dataset) -> State:
+    def fit(self, dataset: Dataset) -> tuple[State, np.ndarray]:
         terms = read_terms(self.argument, encoding=self.resources.encoding)
-        return {"terms": [term for term in terms if term != "(nothing)"]}  # a deletion, for --swap
+        state = {"terms": [term for term in terms if term != "(nothing)"]}  # --swap's deletion
+        return state, self.values(dataset, state)
 
     def values(self, dataset: Dataset, state: State) -> np.ndarray:
         if dataset.inputs.kind != "text":

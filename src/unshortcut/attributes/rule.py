@@ -16,6 +16,10 @@ from unshortcut.specs import EncoderSpec, Hardware
 State = Mapping[str, Any]  # JSON: what a model remembers of a fitted rule
 
 
+class SourceMissingError(UnshortcutError):
+    """What a rule reads is not here. A rule that the model only remembers is then left out."""
+
+
 @dataclass(frozen=True)
 class Resources:
     """What a rule may need beyond the rows."""
@@ -39,8 +43,8 @@ class Rule(ABC):
         return self.name.partition(":")[2].strip()
 
     @abstractmethod
-    def fit(self, dataset: Dataset) -> State:
-        """Learn what the values are to be, from all but the test rows."""
+    def fit(self, dataset: Dataset) -> tuple[State, np.ndarray]:
+        """What is learnt from all but the test rows, and the `values` that it gives every row."""
 
     @abstractmethod
     def values(self, dataset: Dataset, state: State) -> np.ndarray:
@@ -52,6 +56,9 @@ class Rule(ABC):
 
     def error(self, problem: str, fix: str = "Name a column instead.") -> UnshortcutError:
         return UnshortcutError(f"--attribute {self.name!r} {problem} {fix}")
+
+    def missing(self, problem: str, fix: str) -> SourceMissingError:
+        return SourceMissingError(*self.error(problem, fix).args)
 
 
 class Measurement(Rule):
@@ -75,13 +82,18 @@ class Measurement(Rule):
         """The value of a row that has no number."""
         return None
 
-    def fit(self, dataset: Dataset) -> State:
-        training = ~dataset.within(TEST)
-        raw = self.measure(dataset.take(training) if 0 < training.mean() < 1 else dataset)
-        return {"edges": fit_edges(raw, is_ratio=self.is_ratio)} if raw.dtype.kind == "f" else {}
+    def fit(self, dataset: Dataset) -> tuple[State, np.ndarray]:
+        raw, training = self.measure(dataset), ~dataset.within(TEST)
+        state = {}
+        if raw.dtype.kind == "f":
+            seen = raw[training] if training.any() else raw
+            state["edges"] = fit_edges(seen, is_ratio=self.is_ratio)
+        return state, self._named(raw, state)
 
     def values(self, dataset: Dataset, state: State) -> np.ndarray:
-        raw = self.measure(dataset)
-        if "edges" not in state:
+        return self._named(self.measure(dataset), state)
+
+    def _named(self, raw: np.ndarray, state: State) -> np.ndarray:
+        if raw.dtype.kind != "f":
             return raw
-        return bin_names(raw.astype(float), state["edges"], self.unit, self.no_number)
+        return bin_names(raw, state.get("edges", ()), self.unit, self.no_number)
