@@ -15,6 +15,7 @@ from unshortcut.data import Dataset, Schema, read_dataset
 from unshortcut.data.dataset import TEST, TRAIN
 from unshortcut.encoders import make_encoder
 from unshortcut.encoders.base import Encoder
+from unshortcut.encoders.spectra import keep_range
 from unshortcut.methods.notes import check_labels
 from unshortcut.prepared import Prepared, as_problem, take, with_features, with_weak_view
 from unshortcut.specs import EncoderSpec, Hardware, PairSpec, Roles
@@ -55,6 +56,7 @@ def read_training_data(
     """
     dataset = _with_split(_read(data, roles, pairing, like))
     dataset = set_aside(dataset) if set_aside else dataset
+    dataset = keep_range(dataset, features) if like is None else dataset
     return add_attributes(dataset, Resources(features, hardware, roles.encoding))
 
 
