@@ -47,10 +47,7 @@ def test_a_saved_model_groups_new_rows_by_the_edges_of_its_fit(tmp_path):
     unshortcut.fit(patients(), attribute="bins:dose", output=tmp_path / "m")
     new = patients(seed=1).assign(dose=np.r_[np.linspace(0, 20, 280), np.linspace(90, 99, 20)])
     sizes = group_sizes(unshortcut.evaluate(tmp_path / "m", new))
-    assert sizes == {"under 50": 280, "50 or more": 20} or sizes == {
-        "under 60": 280,
-        "60 or more": 20,
-    }
+    assert sizes == {"under 60": 280, "60 or more": 20}
 
 
 def test_test_rows_do_not_move_the_edges():
@@ -83,9 +80,12 @@ def test_predict_needs_nothing_that_the_rule_read():
 
 
 def test_each_value_can_be_left_out():
-    result = unshortcut.compare(patients(), leave_one_out="bins:dose", methods="plain", seeds=1)
-    assert "bins:dose" in result["tested_on"]
-    assert result["methods"][0]["accuracy"] > 0.7
+    table = patients().assign(band=lambda t: np.where(t.dose > 50, "high", "low"))
+    by_rule, by_column = (
+        unshortcut.compare(table, leave_one_out=name, drop=drop, methods="plain", seeds=1)
+        for name, drop in (("bins:dose", ["dose", "band"]), ("band", "dose"))
+    )
+    assert by_rule["methods"][0]["accuracy"] == by_column["methods"][0]["accuracy"] > 0.7
 
 
 def test_given_answers_are_grouped_by_a_rule():

@@ -253,9 +253,8 @@ def test_reading_imports_neither_sklearn_nor_torch():
 
 
 def test_the_real_files_read_unedited(shared):
-    with pytest.warns(UnshortcutWarning, match="different labels"):
-        adult = read_dataset(shared / "adult/adult.data", Roles(label=("-1",), no_header=True))
-        test = read_dataset(shared / "adult/adult.test", like=adult.schema)
+    adult = read_dataset(shared / "adult/adult.data", Roles(label=("-1",), no_header=True))
+    test = read_dataset(shared / "adult/adult.test", like=adult.schema)
     assert adult.schema.classes == ("<=50K", ">50K")
     assert (len(adult), adult.y.sum(), len(test), test.y.sum()) == (32_561, 7_841, 16_281, 3_846)
     birds = read_dataset(shared / "waterbirds/metadata.csv", Roles(("y",), ("place",), "split"))

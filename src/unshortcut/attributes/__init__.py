@@ -11,6 +11,7 @@ from unshortcut.attributes.files import FILE_PROPERTIES, FileProperty, file_prop
 from unshortcut.attributes.function import Function
 from unshortcut.attributes.mentions import Mentions, mentioned_terms, term_pattern
 from unshortcut.attributes.rule import Resources, Rule, SourceMissingError
+from unshortcut.attributes.shows import Shows
 from unshortcut.data import Dataset, Roles, read_dataset, read_outcomes
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
 ]
 
 RULES: dict[str, type[Rule]] = {
+    "shows": Shows,
     "file": FileProperty,
     "missing": Missing,
     "bins": Bins,

@@ -7,8 +7,8 @@ import numpy as np
 
 from unshortcut.data.dataset import object_array
 
-# The share of the variance that a split explains: 64% for one bell, and 75% for an even spread.
-_GAP = 0.75
+# The share of the variance that a split explains: 64% for one bell, 75% for three even clusters.
+_GAP = 0.72
 _LEAST_SHARE = 0.02  # of the rows, on each side of a gap, so that outliers get no bin
 
 

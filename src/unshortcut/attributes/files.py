@@ -20,7 +20,7 @@ from unshortcut.data.images import Header, read_header
 
 _VERSION = 1  # raise it when the same file would give other values
 _SIDE = 224  # pixels are judged at the size at which most networks see them
-_FLAT = 8  # levels within which a border counts as one colour, as JPEG smears it
+_FLAT = 5  # levels by which a line of a border may vary on average, as JPEG smears it
 _STANDARD_TABLE_SUM = 3688  # of the JPEG standard's luminance table, which is quality 50
 _IMAGES_PER_WRITE = 256
 
@@ -44,8 +44,8 @@ def _border(header: Header, pixels: np.ndarray) -> float:
     """The percentage of the image that is bands of one colour along its edges."""
 
     def band(lines: np.ndarray) -> int:
-        flat = np.abs(lines - np.median(lines[0], axis=0)).max(axis=2) <= _FLAT
-        return int(np.cumprod(flat.mean(axis=1) >= 0.98).sum())
+        departure = np.abs(lines - np.median(lines[0], axis=0)).mean(axis=(1, 2))
+        return int(np.cumprod(departure <= _FLAT).sum())
 
     inside = 1.0
     for lines in (pixels[:, ::4], pixels.swapaxes(0, 1)[:, ::4]):

@@ -28,7 +28,7 @@ class WordsModel:
 
     def embed_images(self, images: Inputs) -> np.ndarray:
         """Unit vectors. The product with a phrase's is higher the better that phrase fits."""
-        return _unit_length(self.images.encode(images))
+        return unit_length(self.images.encode(images))
 
     def embed_phrases(self, phrases: Sequence[str]) -> np.ndarray:
         texts = text_inputs(phrase.lower() for phrase in phrases)
@@ -36,7 +36,7 @@ class WordsModel:
             "Reading phrases", texts.hashes, texts.values.item, self._runner, _PHRASES_PER_BATCH
         )
         cache = feature_cache("phrases", self.images.checkpoint.fingerprint)
-        return _unit_length(run_cached(job, cache, Hardware()))
+        return unit_length(run_cached(job, cache, Hardware()))
 
     def _runner(self) -> Runner:
         require("sentencepiece", "vision")
@@ -91,5 +91,5 @@ def _phrase_runner(folder: Path, config: dict[str, Any], device: str) -> Runner:
     return run
 
 
-def _unit_length(vectors: np.ndarray) -> np.ndarray:
+def unit_length(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)

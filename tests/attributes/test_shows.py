@@ -1,0 +1,87 @@
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import unshortcut
+from tests.attributes.tiny import mark_and_ground, scenes
+from tests.encoders.tiny import normalised, transformers_folder
+from unshortcut import UnshortcutError
+from unshortcut.attributes.sample import SAMPLE_SIZE
+from unshortcut.data import image_inputs
+from unshortcut.encoders.words import words_model
+from unshortcut.specs import Hardware
+
+RULE = "shows:a lake|a forest"
+
+
+def splits_alike(values, truth):
+    return len(set(zip(values, truth, strict=True))) == len(set(values)) == len(set(truth))
+
+
+def test_embeddings_are_those_of_the_models_own_library(tiny_words, tmp_path):
+    _, network, tokenizer = tiny_words
+    paths, phrases = scenes(tmp_path, 3, 1).path, ["a lake", "a much longer phrase"]
+    ids = tokenizer(phrases, padding="max_length", max_length=32, return_tensors="pt")["input_ids"]
+    pixels = normalised(map(Image.open, paths), 160, 0.5, 0.5)
+    theirs, model = network(input_ids=ids, pixel_values=pixels), words_model(Hardware("cpu"))
+    for ours, expected in (
+        (model.embed_phrases(phrases), theirs.text_embeds),
+        (model.embed_images(image_inputs(paths)), theirs.image_embeds),
+    ):
+        np.testing.assert_allclose(ours, expected.detach(), atol=1e-4)
+
+
+def test_phrases_repair_a_model_and_every_report_calls_them_guesses(tiny_words, tmp_path):
+    train, new = scenes(tmp_path / "a", 200, 0.92), scenes(tmp_path / "b", 100, 0.5, seed=1)
+    model = unshortcut.fit(train, attribute=RULE, encoder=mark_and_ground, output=tmp_path / "m")
+    result = unshortcut.evaluate(tmp_path / "m", new, encoder=mark_and_ground)
+    truth = unshortcut.evaluate(model, new, attribute="blue")
+    assert {group["value"] for group in result["groups"]} == {"a lake", "a forest"}
+    assert result["worst_group_accuracy"] == truth["worst_group_accuracy"]
+    assert truth["worst_group_accuracy"] > truth["plain"]["worst_group_accuracy"] + 0.15
+    assert "a model's guesses" in str(model) and "a model's guesses" in str(result)
+    assert "guesses" not in " ".join(truth["notes"])
+
+
+def test_one_phrase_means_yes_or_no(tiny_words, tmp_path):
+    table = scenes(tmp_path, 30, 0.5)
+    found = unshortcut.embed(table, attribute="shows:a ruler", encoder=mark_and_ground)["attribute"]
+    assert set(found) == {"yes", "no"} and splits_alike(found, table.blue)
+
+
+def test_many_rows_take_their_values_from_a_sample(tiny_words, tmp_path, monkeypatch):
+    encoder, _ = transformers_folder(tmp_path / "vit", "vit")
+    table = scenes(tmp_path / "a", 2 * SAMPLE_SIZE + 1, 0.9)
+    model = unshortcut.fit(table, attribute=RULE, encoder=encoder, alpha=0.01)
+    # The values now come from the main features, so the words model is not needed again.
+    new, (folder, *_) = scenes(tmp_path / "b", 40, 0.5, seed=1), tiny_words
+    folder.rename(tmp_path / "gone")
+    try:
+        guessed = unshortcut.evaluate(model, new)["groups"]
+    finally:
+        (tmp_path / "gone").rename(folder)
+    assert sorted(g["n"] for g in guessed) == sorted(new.groupby(["label", "blue"]).size())
+
+
+@pytest.mark.parametrize(
+    "rule, message",
+    [
+        ("shows:a lake|", "an empty or a repeated phrase"),
+        ("shows:a lake|A lake", "an empty or a repeated phrase"),
+        (RULE, "UNSHORTCUT_WORDS_MODEL is none"),
+    ],
+)
+def test_what_cannot_be_sorted_is_refused(rule, message, tmp_path):
+    with pytest.raises(UnshortcutError, match=message):
+        unshortcut.fit(scenes(tmp_path, 8, 1), attribute=rule, encoder=mark_and_ground)
+
+
+def test_the_real_model_tells_water_from_forest(shared, monkeypatch):
+    pytest.importorskip("sentencepiece")
+    monkeypatch.delenv("UNSHORTCUT_WORDS_MODEL")
+    birds = pd.read_csv(shared / "waterbirds/metadata.csv").groupby(["y", "place"]).head(3)
+    paths = [shared / "waterbirds" / name for name in birds.img_filename]
+    rule = "shows:a lake or the ocean|a forest"
+    found = unshortcut.embed(paths, attribute=rule, encoder=mark_and_ground)["attribute"]
+    assert np.mean((found == "a forest") == (birds.place == 0)) >= 0.8

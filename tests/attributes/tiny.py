@@ -1,0 +1,55 @@
+"""A SigLIP with random weights. It tells plain colours apart, though not by the right words."""
+
+import json
+import string
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+
+def siglip_folder(folder):
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    pytest.importorskip("sentencepiece")
+    from tokenizers import Tokenizer, models
+
+    letters = ["<pad>", "<unk>", " ", *string.ascii_lowercase]
+    spelling = Tokenizer(models.BPE({c: i for i, c in enumerate(letters)}, [], unk_token="<unk>"))
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=spelling, pad_token="<pad>")
+    tokenizer.save_pretrained(folder)
+    tower = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1}
+    tower["num_attention_heads"] = 2
+    torch.manual_seed(0)
+    config = transformers.SiglipConfig(
+        text_config={**tower, "vocab_size": len(letters), "max_position_embeddings": 32},
+        vision_config={**tower, "image_size": 160, "patch_size": 32},
+    )
+    model = transformers.SiglipModel(config).eval()
+    model.save_pretrained(folder)
+    processor = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3, "size": 160}
+    (folder / "preprocessor_config.json").write_text(json.dumps(processor))
+    return model, tokenizer
+
+
+def scenes(folder, n, agreement, seed=0):
+    """A table of small images: a faint mark gives the label, and the ground mostly agrees."""
+    import pandas as pd
+
+    rng, rows = np.random.default_rng(seed), []
+    folder.mkdir(exist_ok=True)
+    for index in range(n):
+        label = index % 2
+        blue = label if rng.random() < agreement else 1 - label
+        ground = rng.integers(20, size=(16, 16, 3)) + ([0, 60, 170] if blue else [60, 140, 0])
+        image = Image.fromarray(ground.astype(np.uint8))
+        level = int(np.clip(rng.normal(110 + 36 * label, 14), 0, 255))
+        ImageDraw.Draw(image).rectangle([7, 7, 8, 8], (level,) * 3)
+        image.save(folder / f"{index}.png")
+        rows.append((str(folder / f"{index}.png"), label, blue))
+    return pd.DataFrame(rows, columns=["path", "label", "blue"])
+
+
+def mark_and_ground(images):
+    """An encoder for `scenes`."""
+    pixels = np.array([np.asarray(image.resize((16, 16)), float) for image in images])
+    return np.c_[pixels[:, 7, 7, 0] / 36, pixels[:, :4].mean(axis=(1, 2)) / 100]
