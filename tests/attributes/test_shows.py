@@ -40,7 +40,7 @@ def test_phrases_repair_a_model_and_every_report_calls_them_guesses(tiny_words, 
     assert {group["value"] for group in result["groups"]} == {"a lake", "a forest"}
     assert result["worst_group_accuracy"] == truth["worst_group_accuracy"]
     assert truth["worst_group_accuracy"] > truth["plain"]["worst_group_accuracy"] + 0.15
-    assert "a model's guesses" in str(model) and "a model's guesses" in str(result)
+    assert "a model's guesses" in str(model) and "guesses" in " ".join(result["notes"])
     assert "guesses" not in " ".join(truth["notes"])
 
 
