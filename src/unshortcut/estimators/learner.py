@@ -62,7 +62,8 @@ class InputForm:
 
 
 def _is_array_with_gaps(X: Any) -> bool:
-    return isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind == "f" and np.isnan(X).any()
+    is_matrix = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind == "f"
+    return is_matrix and bool(np.isnan(X).any())
 
 
 @dataclass(frozen=True)

@@ -172,7 +172,8 @@ def _allowed_head(
     head = values.get("head")
     if isinstance(head, str):
         check_choice("head", head, HEAD_CHOICES)
-    obstacle = next((f"--{n.replace('_', '-')}" for n in _LINEAR_SETTINGS if n in values), None)
+    fixed = [name for name in _LINEAR_SETTINGS if values.get(name) is not None]
+    obstacle = f"--{fixed[0].replace('_', '-')}" if fixed else None
     if kind is not method.settings:
         obstacle = "--finetune"
     elif "head" not in kind.names() or method in (SOFT_GRIT, *BASELINES):

@@ -165,7 +165,8 @@ def test_one_environment_is_warned_of():
 @pytest.mark.parametrize("name", REGRESSORS)
 def test_regressors_fit_a_few_wide_rows_with_a_constant_target(name):
     X = np.random.default_rng(0).standard_normal((6, 20))
-    problem = make_problem(X, np.c_[X[:, 0], np.ones(6)], pairs=(X[:1], X[:1] + 0.01))
+    paired = X[: 3 if name == "pds" else 1]  # the fewest that it takes
+    problem = make_problem(X, np.c_[X[:, 0], np.ones(6)], pairs=(paired, paired + 0.01))
     scores = answers(name, problem, alpha=None)
     assert np.isfinite(scores).all()
     np.testing.assert_allclose(scores[:, 1], 1)

@@ -46,8 +46,8 @@ class Forest:
         members = np.zeros((len(sets), max(max(codes, default=0) for codes in sets) + 2), bool)
         for codes, row in sets.items():
             members[row, list(codes)] = True
-        column, threshold, category_set, left, value = map(np.array, zip(*rows, strict=True))
-        return cls(column, threshold, category_set, left, value.astype(float), members, outputs)
+        column, limit, in_set, left, value = map(np.array, zip(*rows, strict=True))
+        return cls(column, limit.astype(float), in_set, left, value.astype(float), members, outputs)
 
     @property
     def depth(self) -> int:
