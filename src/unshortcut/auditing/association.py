@@ -10,6 +10,8 @@ from scipy.stats import chi2
 
 _MOST_BINS = 10
 _ROWS_A_BIN = 30
+_LEAST_LIKENESS = 0.6
+_FEW_ROWS = 10  # if no more than about these disagree with either, they cannot be told apart
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,13 @@ class Association:
     def accuracy(self) -> float:
         """Of answering by the value alone."""
         return float(self.shares.max(axis=0).sum() * self.chance)
+
+    def is_like(self, other: "Association") -> bool:
+        """Whether both go with the label, and speak against it on much the same rows."""
+        if min(self.separation.max(), other.separation.max()) < _LEAST_LIKENESS / 2:
+            return False
+        both, either = (self.against & other.against).sum(), (self.against | other.against).sum()
+        return bool(both + _FEW_ROWS >= _LEAST_LIKENESS * (either + _FEW_ROWS))
 
     def p_value(self, units: np.ndarray) -> float:
         """A G-test of independence, in which a unit counts once, however many rows it has."""

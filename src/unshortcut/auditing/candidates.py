@@ -7,7 +7,6 @@ follows it at the expense of other evidence.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -18,7 +17,7 @@ from unshortcut._text import percent
 from unshortcut.auditing.association import Association
 from unshortcut.auditing.check import Context
 from unshortcut.auditing.finding import Flags, Lead, Level
-from unshortcut.selection.scorer import margins
+from unshortcut.auditing.judged import Judged
 
 # An audit screens at most five families of candidates, so its false alarms stay under 5%.
 FALSE_ALARMS = 0.01
@@ -55,81 +54,6 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Judged:
-    """A model's scores on some rows. A regression is judged as low targets against high ones."""
-
-    rows: np.ndarray  # of the context
-    y: np.ndarray  # class indices without gaps
-    labels: list[str]
-    units: np.ndarray  # indices
-    scores: np.ndarray
-    as_scores: Callable[[np.ndarray], np.ndarray]  # from the model's own to such as `scores`
-    right: np.ndarray  # by the model's own answers
-    target: np.ndarray | None = None
-
-    @classmethod
-    def of(cls, context: Context, rows: np.ndarray) -> "list[Judged]":
-        """One for a classifier, and one for each target of a regression."""
-        units = np.unique(context.units[rows], return_inverse=True)[1]
-        y, scores = context.y[rows], context.scores[rows]
-        if not context.classes:
-            names = context.rows.schema.roles.label
-            names = names if len(names) == y.shape[1] else ("target",) * y.shape[1]
-            return [cls._of_target(rows, units, y, scores, *each) for each in enumerate(names)]
-        present, y = np.unique(y, return_inverse=True)
-
-        def as_scores(own: np.ndarray) -> np.ndarray:
-            are_probabilities = (own >= 0).all() and np.allclose(own.sum(axis=1), 1, atol=1e-3)
-            return (np.log(own.clip(1e-6)) if are_probabilities else own)[:, present]
-
-        labels = [f"class {context.classes[label]}" for label in present]
-        return [cls(rows, y, labels, units, as_scores(scores), as_scores, context.right[rows])]
-
-    @classmethod
-    def _of_target(
-        cls,
-        rows: np.ndarray,
-        units: np.ndarray,
-        targets: np.ndarray,
-        predicted: np.ndarray,
-        column: int,
-        name: str,
-    ) -> "Judged":
-        target = targets[:, column]
-        middle = np.median(target)
-        high = target > middle if (target > middle).any() else target >= middle
-        y = np.unique(high, return_inverse=True)[1]
-
-        def as_scores(own: np.ndarray) -> np.ndarray:
-            return np.c_[np.full(len(own), middle), own[:, column]]
-
-        labels, scores = (
-            [f"rows with a {side} {name}" for side in ("low", "high")],
-            as_scores(predicted),
-        )
-        return cls(rows, y, labels, units, scores, as_scores, scores.argmax(axis=1) == y, target)
-
-    @cached_property
-    def ranks(self) -> np.ndarray:
-        """How well the model does on each row beside the others of its class, from 0 to 1."""
-        merit = margins(self.scores, self.y)
-        if self.target is not None:  # what the true target explains is no leaning
-            basis = np.c_[
-                np.vander((self.target - self.target.mean()) / self.target.std(), 4), self.y
-            ]
-            predicted = self.scores[:, 1]
-            merit = (2 * self.y - 1) * (
-                predicted - basis @ np.linalg.lstsq(basis, predicted, rcond=None)[0]
-            )
-        return pd.Series(merit).groupby(self.y).rank(pct=True).to_numpy()
-
-    def hits(self, scores: np.ndarray) -> np.ndarray:
-        """The right answers once the scores are centred between the classes, however rare."""
-        centre = np.average(scores, axis=0, weights=1 / np.bincount(self.y)[self.y])
-        return (scores - centre).argmax(axis=1) == self.y
-
-
-@dataclass(frozen=True)
 class Evidence:
     candidate: Candidate
     judged: Judged
@@ -142,6 +66,11 @@ class Evidence:
     @property
     def is_lead(self) -> bool:
         return self.outcome in ("leans", "inseparable")
+
+    @property
+    def is_tied(self) -> bool:
+        """Whether it goes with the label."""
+        return self.outcome != "unrelated"
 
     @property
     def undecided(self) -> bool:
@@ -157,21 +86,29 @@ class Evidence:
     def strength(self) -> float:
         return self.separation * (1.0 if self.outcome == "inseparable" else max(self.pull, 0.0))
 
-    def sentences(self) -> str:
-        association, judged = self.association, self.judged
-        if association.counts.shape[1] == 2 and "yes" in association.names:
-            label = int(association.shares[:, association.names.index("yes")].argmax())
-        else:
-            label = int(
-                np.argmax(association.separation.round(2) - 1e-9 * association.counts.sum(1))
-            )
-        value, inside, elsewhere = association.typical(label)
-        holds = "holds for" if value == "yes" else f"is {value} in"
-        tie = (
-            f"It {holds} {percent(inside)} of {judged.labels[label]} and {percent(elsewhere)} of "
-            "the rest."
+    @property
+    def marked_class(self) -> int:
+        """The class that it says most about."""
+        view = self.association
+        if len(view.names) == 2 and "yes" in view.names:
+            return int(view.shares[:, view.names.index("yes")].argmax())
+        # Of two classes, that whose values are the more alike: 16:9 is a mark, and "other" is not.
+        return int(np.argmax(view.separation + 0.1 * view.shares.max(axis=1)))
+
+    def is_explained_by(self, other: "Evidence") -> bool:
+        """Whether it has no pull among rows that are alike in the other, on the same rows."""
+        strata = 2 * self.judged.y + other.association.against
+        pull, p_value = _pull(self.association, self.judged, strata)
+        return pull < max(_LEAST_PULL, other.pull / 2) or p_value > self.bar
+
+    def sentences(self, subject: str = "It", unit: str = "") -> str:
+        value, inside, elsewhere = self.association.typical(self.marked_class)
+        unit = unit if value[-1:].isdigit() else ""
+        holds = "holds for" if value == "yes" else f"is {value}{unit} in"
+        return (
+            f"{subject} {holds} {percent(inside)} of {self.judged.labels[self.marked_class]} and "
+            f"{percent(elsewhere)} of the rest. {self._harm()}"
         )
-        return f"{tie} {self._harm()}"
 
     def _harm(self) -> str:
         against, right = self.association.against, self.judged.right
@@ -224,7 +161,7 @@ def screen(
     `rows` are the context's rows that the values belong to (default: all). If the candidates were
     picked from many by looking at the labels or answers, `searched` says from how many.
     """
-    views = Judged.of(context, np.arange(len(context.y)) if rows is None else rows)
+    views = Judged.of(context, rows)
     bar = FALSE_ALARMS / max(len(candidates), searched, 1) / len(views)
 
     def order(evidence: Evidence) -> tuple[bool, float]:
@@ -234,13 +171,25 @@ def screen(
     return sorted(found, key=order)
 
 
+def alike(found: Sequence[Evidence]) -> list[list[Evidence]]:
+    """Gather candidates that disagree with the label on the same rows, and so are one finding."""
+    sets: list[list[Evidence]] = []
+    for evidence in found:
+        home = next((s for s in sets if s[0].association.is_like(evidence.association)), None)
+        if home is None:
+            sets.append([evidence])
+        else:
+            home.append(evidence)
+    return sets
+
+
 def _test(candidate: Candidate, judged: Judged, bar: float) -> Evidence:
     association = Association.of(np.asarray(candidate.values), judged.y)
     evidence = Evidence(candidate, judged, association, bar=bar)
     if len(association.counts) < 2 or evidence.separation < _LEAST_SEPARATION:
         return evidence
     tied = association.p_value(judged.units)
-    pull, pulled = pull_of(association, judged, judged.y)
+    pull, pulled = _pull(association, judged, judged.y)
     evidence = replace(evidence, pull=pull, p_value=max(tied, pulled))
     if tied > bar:
         return evidence
@@ -255,7 +204,7 @@ def _test(candidate: Candidate, judged: Judged, bar: float) -> Evidence:
     return replace(evidence, outcome="fair")
 
 
-def pull_of(association: Association, judged: Judged, strata: np.ndarray) -> tuple[float, float]:
+def _pull(association: Association, judged: Judged, strata: np.ndarray) -> tuple[float, float]:
     """How far below their stratum the disagreeing rows rank, and a one-sided p-value."""
     sizes = np.maximum(np.bincount(strata), 1)
 

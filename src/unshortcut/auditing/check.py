@@ -1,7 +1,7 @@
 """A check, and the context that it runs in: one model's answers on some labelled rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
@@ -19,10 +19,11 @@ from unshortcut.data import Dataset, Inputs
 from unshortcut.datamodels.estimator import Datamodels
 from unshortcut.identity import unit_of_rows
 from unshortcut.pairs import PairPlan
-from unshortcut.specs import Hardware
+from unshortcut.specs import EncoderSpec, Hardware, PairSpec, Roles
 from unshortcut.units import find_keys
 
 Found = TypeVar("Found", bound=Finding)
+ALL_TASKS = ("classification", "regression")
 _MOST_CLASSES = 12
 
 
@@ -40,7 +41,24 @@ class Request:
     words: tuple[str, ...] = ()  # to look for in images, beside the built-in ones
     no_words: bool = False
     no_excerpts: bool = False  # the user's texts must not be quoted
-    drafts: Drafts = Drafts()
+    drafts: Drafts = field(default_factory=Drafts)
+    # As the user gave them, for trying a remedy as `fit` would run it:
+    roles: Roles = field(default_factory=Roles)
+    pairing: PairSpec = field(default_factory=PairSpec)
+    features: EncoderSpec = field(default_factory=EncoderSpec)
+
+    @property
+    def functions(self) -> list[Callable]:
+        """The edits that are the user's own functions."""
+        ignore = self.pairing.ignore
+        edits = ignore if isinstance(ignore, list | tuple) else [ignore]
+        return [edit for edit in edits if callable(edit)]
+
+    @property
+    def has_pairs(self) -> bool:
+        """Whether the advised fit has pairs before any remedy is added."""
+        given = self.pairing.pairs, self.pairing.pair_id, self.pairing.swap
+        return bool(self.functions) or any(each is not None for each in given)
 
 
 @dataclass(frozen=True)
@@ -76,6 +94,10 @@ class Context:
     def is_plain(self) -> bool:
         """Whether this is the plain model on its own rows, whose weights and folds are known."""
         return self.subject is self.plain and self.rows is self.plain.rows
+
+    @property
+    def subject_name(self) -> str:
+        return "the plain model" if self.subject is self.plain else "your model"
 
     @property
     def kind(self) -> str:
@@ -114,8 +136,13 @@ class Context:
         yield self.sample(most)
 
     @cached_property
+    def shuffled_rows(self) -> np.ndarray:
+        """Every row, in a random order that their content decides."""
+        return np.argsort(mix(self.rows.inputs.hashes, self.request.seed), kind="stable")
+
+    @cached_property
     def _order(self) -> np.ndarray:
-        order = np.argsort(mix(self.rows.inputs.hashes, self.request.seed), kind="stable")
+        order = self.shuffled_rows
         for keys in (self.units, self.rows.schema.task.strata(self.y)):
             turn = pd.Series(order).groupby(keys[order]).cumcount()
             order = order[np.argsort(turn.to_numpy(), kind="stable")]

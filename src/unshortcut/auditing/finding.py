@@ -8,11 +8,8 @@ import numpy as np
 
 from unshortcut import metrics
 from unshortcut._text import percent
-from unshortcut.data import Dataset, open_image
-
-THUMBNAIL = 112
-_EXCERPT = 280
-_CELLS = 6
+from unshortcut.data import Dataset
+from unshortcut.pages.previews import preview
 
 # A field's metadata, for one that JSON leaves out: always, or while it is None.
 NOT_IN_JSON = {"json": "never"}
@@ -20,6 +17,18 @@ IF_MEASURED = {"json": "if measured"}
 
 Level = Literal["shortcut", "suspect"]
 Flags = tuple[str, ...]  # of a fit, such as ("--drop", "ward")
+
+
+def flag_pairs(flags: Flags) -> list[tuple[str, str]]:
+    return list(zip(flags[::2], flags[1::2], strict=True))
+
+
+def flag_values(flags: Flags, flag: str) -> list[str]:
+    return [value for name, value in flag_pairs(flags) if name == flag]
+
+
+def drop_flags(columns: list[str]) -> Flags:
+    return tuple(word for name in dict.fromkeys(columns) for word in ("--drop", name))
 
 
 def as_json(value: Any) -> Any:
@@ -116,7 +125,6 @@ class Finding:
 
     title: ClassVar[str]
     template: ClassVar[str] = "finding.html"  # in templates/checks
-    leads_come_first: ClassVar[bool] = False
 
     def json(self) -> Any:
         return as_json(self)
@@ -132,26 +140,6 @@ class Finding:
 
 def example(rows: Dataset, row: int, columns: Sequence[str] = ()) -> Example:
     """`columns` are the cells to show of a table or an array."""
-    inputs = rows.inputs
-    shown: Any
-    if inputs.kind == "image":
-        shown = open_image(inputs.values[row], THUMBNAIL)
-    elif inputs.kind == "text":
-        shown = excerpt(inputs.values[row])
-    elif inputs.kind == "table":
-        cells = inputs.values.iloc[row]
-        shown = {name: cells[name] for name in list(columns or cells.index)[:_CELLS]}
-    else:  # an array's columns are called "feature 0", "feature 1", ...
-        shown = {name: float(inputs.values[row, int(name.split()[1])]) for name in columns[:_CELLS]}
-    return Example(rows.names[row], _label(rows, row), shown)
-
-
-def _label(rows: Dataset, row: int) -> Any:
     task, y = rows.schema.task, rows.y[[row]]
-    return task.values(y).tolist()[0] if task.labelled(y)[0] else None
-
-
-def excerpt(text: str, around: int = 0) -> str:
-    start = max(0, around - _EXCERPT // 2)
-    end = start + _EXCERPT
-    return "…" * (start > 0) + text[start:end] + "…" * (end < len(text))
+    label = task.values(y).tolist()[0] if task.labelled(y)[0] else None
+    return Example(rows.names[row], label, preview(rows.inputs, row, columns))

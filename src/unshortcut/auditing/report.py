@@ -6,17 +6,20 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from unshortcut import __version__
 from unshortcut._errors import UnshortcutWarning
+from unshortcut._text import number, percent
 from unshortcut.auditing.check import Check, Context
 from unshortcut.auditing.checks import CHECKS
-from unshortcut.auditing.finding import NOT_IN_JSON, Finding, Rate, Untested, as_json
+from unshortcut.auditing.checks.model import ModelCheck
+from unshortcut.auditing.command import FitCommand
+from unshortcut.auditing.finding import NOT_IN_JSON, Finding, Lead, Rate, Untested, as_json
+from unshortcut.auditing.judged import beats_guessing
 from unshortcut.auditing.verdict import Verdict, conclude
 from unshortcut.data.summary import describe
-from unshortcut.datamodels.estimator import Datamodels
-from unshortcut.methods.contradiction import contradiction_weights
+
+_LISTED = 8
 
 
 @dataclass(frozen=True)
@@ -24,9 +27,11 @@ class Overview:
     data: list[str]  # how it was read
     kind: str
     features: str
-    plain_accuracy: Rate | None  # None for regression, as is the majority rate
-    beats_guessing: bool
+    performance: str  # the plain model's, in words
+    plain_accuracy: Rate | None  # these two are None for regression
     majority_rate: float | None  # the accuracy of always answering the commonest class
+    plain_rmse: float | None
+    beats_guessing: bool
     tested: list[str]
     not_tested: list[Untested]
     date: str
@@ -39,7 +44,7 @@ class Report:
     verdict: Verdict
     overview: Overview
     by_check: dict[type[Check], Finding | None]
-    row_scores: pd.DataFrame
+    theirs: "Report | None" = None  # the same checks on the user's model
 
     @property
     def findings(self) -> list[Finding]:
@@ -47,64 +52,73 @@ class Report:
 
     def json(self) -> dict[str, Any]:
         found = {c.key: f.json() if f else c.empty for c, f in self.by_check.items()}
+        if self.theirs:
+            found[ModelCheck.key] = self.theirs.json() | found[ModelCheck.key]
         return as_json(self.verdict) | as_json(self.overview) | found
 
     def summary(self) -> str:
-        verdict = self.verdict
+        """With the user's model, its findings come first, and the advice is for it."""
+        main = self.theirs or self
+        untested = [f"Not tested: {each.what}. {each.why}" for each in main.overview.not_tested]
         paragraphs = [
-            [verdict.verdict, *(f"- {lead.what}: {lead.evidence}" for lead in verdict.leads)],
+            *main._conclusions(),
+            *([["For comparison:"], *self._conclusions()] if self.theirs else []),
             [
-                f"Plain model, held out: {self.overview.plain_accuracy} accurate.",
+                f"Plain model, held out: {self.overview.performance}.",
                 *(line for finding in self.findings for line in finding.lines()),
             ],
             *(finding.paragraph() for finding in self.findings),
-            ["Next:", f"  {verdict.command}"],
+            [f"Tested: {'; '.join(main.overview.tested)}.", *untested],
+            ["Next:", f"  {main.verdict.command}", main.verdict.command_note],
         ]
         return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
 
+    def _conclusions(self) -> list[list[str]]:
+        leads = enumerate(self.verdict.leads[:_LISTED], 1)
+        return [[self.verdict.verdict], *(_describe(*each, self.verdict) for each in leads)]
 
-def run_checks(context: Context, command: list[str]) -> Report:
-    """`command` is the fit to which the verdict adds its remedies."""
+
+def _describe(place: int, lead: Lead, verdict: Verdict) -> list[str]:
+    leans = "may lean" if lead.inseparable else "leans"
+    caveat = "" if lead.caveat in verdict.verdict else lead.caveat
+    command = lead.command if lead.command != verdict.command else ""
+    lines = [f"{lead.evidence} {caveat}".strip(), command, lead.advice]
+    return [f"{place}. The model {leans} on {lead.what}.", *(f"   {it}" for it in lines if it)]
+
+
+def run_checks(context: Context, command: FitCommand) -> Report:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UnshortcutWarning)  # the steps' own doubts are not findings
         by_check = {check: context.finding(check) for check in CHECKS}
-        scores = _row_scores(context)
-    overview = Overview(
-        describe(context.request.dataset),
-        context.kind,
-        context.plain.encoder.describe(),
-        Rate.of(context.right, context.units),
-        context.plain.beats_guessing(),
-        np.bincount(context.y).max() / len(context.y),
-        context.tested,
-        context.not_tested,
-        datetime.date.today().isoformat(),
-        __version__,
-        context.request.no_excerpts,
-    )
-    verdict = conclude(context, [finding for finding in by_check.values() if finding], command)
-    return Report(verdict, overview, by_check, scores)
+        verdict = conclude(context, [found for found in by_check.values() if found], command)
+    model = context.finding(ModelCheck)
+    theirs = run_checks(model.context, command) if model else None
+    return Report(verdict, _overview(context), by_check, theirs)
 
 
-def _row_scores(context: Context) -> pd.DataFrame:
-    """A line for each training row, for the user's own training loop."""
-    plain = context.plain
-    rows, trains = plain.prepared.rows, plain.prepared.problem.trains
-    y, margins, answers = rows.y[trains], plain.strongest_margins[trains], np.full(len(rows), None)
-    answers[plain.index] = np.array(context.classes, object)[context.answers]
-    if len(plain.index) == len(rows):
-        datamodels = context.datamodels
-    else:  # the checks saw a sample
-        X = plain.prepared.problem.X
-        datamodels = Datamodels().fit(X if trains.all() else X[trains], y)
-    return pd.DataFrame(
-        {
-            "row": rows.names[trains],
-            "label": np.array(context.classes)[y],
-            "held_out_prediction": answers[trains],
-            "margin": margins,
-            "flagged": margins < 0,
-            "weight": contradiction_weights(y, margins, len(context.classes)),
-            "influence": datamodels.outgoing_influence(),
-        }
+def _overview(context: Context) -> Overview:
+    accuracy = majority = rmse = None
+    if context.classes:
+        accuracy = Rate.of(context.right, context.units)
+        majority = np.bincount(context.y).max() / len(context.y)
+        performance = f"{accuracy} accurate, against {percent(majority)} for the commonest class"
+    else:
+        rmse = context.rows.schema.task.score(context.scores, context.y)
+        spread = np.sqrt(context.y.var(axis=0).mean())
+        performance = f"an RMSE of {number(rmse)}, against {number(spread)} for the mean"
+    dataset = context.request.dataset
+    return Overview(
+        data=[*describe(dataset), *dataset.caveats],
+        kind=context.kind,
+        features=context.plain.encoder.describe(),
+        performance=performance,
+        plain_accuracy=accuracy,
+        majority_rate=majority,
+        plain_rmse=rmse,
+        beats_guessing=beats_guessing(context),
+        tested=list(dict.fromkeys(context.tested)),
+        not_tested=list(dict.fromkeys(context.not_tested)),
+        date=datetime.date.today().isoformat(),
+        version=__version__,
+        no_excerpts=context.request.no_excerpts,
     )

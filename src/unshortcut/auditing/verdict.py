@@ -1,17 +1,18 @@
 """The audit's conclusion, and the command to run next."""
 
-import os
-import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import Any
 
+from unshortcut._errors import listing
 from unshortcut._text import percent
+from unshortcut.auditing.advice import Adviser
 from unshortcut.auditing.check import Context
-from unshortcut.auditing.checks.attributes import AttributeCheck
 from unshortcut.auditing.checks.strongest import StrongestFeatureCheck
-from unshortcut.auditing.finding import Finding, Lead
+from unshortcut.auditing.command import FitCommand
+from unshortcut.auditing.finding import Finding, Flags, Lead, flag_values
+from unshortcut.auditing.judged import beats_guessing
+
+_MOST_TRIED = 4
 
 
 @dataclass(frozen=True)
@@ -19,70 +20,76 @@ class Verdict:
     shortcut_found: bool
     verdict: str
     command: str
-    leads: list[Lead]  # shortcuts, then suspects
+    command_note: str  # what the command is, and what any placeholders in it stand for
+    leads: list[Lead]  # shortcuts, then suspects; within each, the strongest first
 
 
-def conclude(context: Context, findings: Sequence[Finding], command: list[str]) -> Verdict:
-    """`command` is the fit that repeats what the user gave the audit, as `fit_command` makes it."""
-    in_order = sorted(findings, key=lambda finding: not finding.leads_come_first)
-    leads = [lead for finding in in_order for lead in finding.leads]
-    leads.sort(key=lambda lead: (lead.level != "shortcut", -lead.strength))
-    leads = [replace(a, command=shlex.join(_with_remedies(command, [a.flags]))) for a in leads]
+def conclude(context: Context, findings: Sequence[Finding], command: FitCommand) -> Verdict:
+    found = [lead for finding in findings for lead in finding.leads]
+    found.sort(key=lambda lead: (lead.level != "shortcut", lead.kind != "leak", -lead.strength))
+    found = list({lead.what: lead for lead in reversed(found)}.values())[::-1]
+    adviser = Adviser(context)
+    leads = [_advised(lead, adviser, command, at < _MOST_TRIED) for at, lead in enumerate(found)]
     shortcuts = [lead for lead in leads if lead.level == "shortcut"]
+    advisable = [lead for lead in shortcuts if lead.command]
+    advisable = advisable or [lead for lead in leads if lead.command][:1]
+    flags, note = _together(advisable[:_MOST_TRIED], adviser), _purpose(context, advisable)
+    sentence = _sentence(context, shortcuts, leads)
+    note = f"{note} {command.note}".strip()
+    return Verdict(bool(shortcuts), sentence, command.line(flags), note, leads)
+
+
+def _advised(lead: Lead, adviser: Adviser, command: FitCommand, is_tried: bool) -> Lead:
+    if not (lead.flags or adviser.context.request.has_pairs or lead.kind == "attribute"):
+        return replace(lead, advice="No flag of fit can remove it.")
+    if not is_tried:
+        return replace(lead, command=command.line(lead.flags), advice="This was not tried.")
+    flags, advice = adviser.advise(lead)
+    if flags is None:
+        return replace(lead, flags=(), advice=advice)
+    return replace(lead, flags=flags, command=command.line(flags), advice=advice)
+
+
+def _together(leads: Sequence[Lead], adviser: Adviser) -> Flags:
+    """The first lead's remedy, with each further one that does no harm beside it."""
+    flags = leads[0].flags if leads else ()
+    for count, lead in enumerate(leads[1:], 2):
+        both = flags + lead.flags
+        clashes = len({*flag_values(both, "--swap")}) > 1 or flag_values(both, "--method")
+        if not clashes and not any(adviser.harms(each, both) for each in leads[:count]):
+            flags = both
+    return flags
+
+
+def _purpose(context: Context, advised: Sequence[Lead]) -> str:
+    if advised and advised[0].level == "shortcut":
+        return "This fits a model without it."
+    if advised:
+        return f"Run this only if {advised[0].what} should not matter."
+    if context.rows.attributes or context.request.has_pairs:
+        return "The audit adds no repair: this fits with only what you named."
+    return "This is a plain fit, with no repair."
+
+
+def _sentence(context: Context, shortcuts: Sequence[Lead], leads: Sequence[Lead]) -> str:
+    if shown := [lead.what for lead in shortcuts if not lead.inseparable]:
+        return f"Shortcut found: {context.subject_name} leans on {' and on '.join(shown[:3])}."
     if shortcuts:
-        names = " and on ".join(dict.fromkeys(lead.what for lead in shortcuts))
-        verdict = f"Shortcut found: the plain model leans on {names}."
-    elif leads:
-        verdict = f"The strongest feature is {leads[0].what}. {leads[0].caveat}"
-    else:
-        verdict = f"No shortcut was found. {_advice_without_leads(context)}"
-    advised = _with_remedies(command, [lead.flags for lead in shortcuts or leads[:1]])
-    return Verdict(bool(shortcuts), verdict, shlex.join(advised), leads)
+        return f"Shortcut found: the label can be read from {shortcuts[0].what}."
+    if leads:
+        return f"The strongest feature is {leads[0].what}. {leads[0].caveat}"
+    return f"No shortcut was found among the things tested. {_advice_without_leads(context)}"
 
 
 def _advice_without_leads(context: Context) -> str:
-    if not context.plain.beats_guessing():
-        return (
-            "But the plain model does no better than guessing, so it has learnt nothing to audit."
+    if not beats_guessing(context):
+        name = context.subject_name
+        return f"But {name} does no better than guessing, so it has learnt nothing to audit."
+    untested = listing(each.what[:1].lower() + each.what[1:] for each in context.not_tested)
+    advice = f"Not tested: {untested}. " if context.not_tested else ""
+    if strongest := context.finding(StrongestFeatureCheck):
+        advice += (
+            f"The page shows the {percent(strongest.share_flagged)} of training rows that "
+            "contradict the strongest feature; see whether they have something in common. "
         )
-    attributes, strongest = context.finding(AttributeCheck), context.finding(StrongestFeatureCheck)
-    assert attributes and strongest
-    remedy = "--method fsr"
-    if attributes.candidates:
-        column = attributes.candidates[0]
-        remedy = f"--attribute if it is a column, such as {column}, and else {remedy}"
-    return (
-        f"The strongest feature may well be the real one; {percent(strongest.share_flagged)} of "
-        "training rows contradict it, and the page shows them. If they share something that "
-        f"should not matter, add {remedy}."
-    )
-
-
-def _with_remedies(command: list[str], flags: Sequence[tuple[str, ...]]) -> list[str]:
-    given = set(pairwise(command))
-    wanted = [flag for flag in dict.fromkeys(flags) if flag and flag not in given]
-    edits = ",".join(flag[1] for flag in wanted if flag[0] == "--ignore")
-    others = [part for flag in wanted if flag[0] != "--ignore" for part in flag]
-    if any(flag[:1] == ("--attribute",) for flag in flags):
-        command = [part for part in command if part != "--no-attribute"]
-    return [*command, *others, *(["--ignore", edits] if edits else []), "-o", "robust.model"]
-
-
-def fit_command(data: Any, keywords: Mapping[str, object]) -> list[str]:
-    """The words of `unshortcut fit` with these keywords as flags. A list repeats its flag."""
-    command = ["unshortcut", "fit", _word(data, "DATA")]
-    for name, value in keywords.items():
-        flag = f"--{name.replace('_', '-')}"
-        if value is True:
-            command.append(flag)
-        elif not (value is None or value is False or callable(value)):
-            items = value if isinstance(value, tuple | list) else [value]
-            command += [word for item in items for word in (flag, _word(item, name.upper()))]
-    return command
-
-
-def _word(value: Any, placeholder: str) -> str:
-    """What only Python can hold, such as a data frame, becomes a placeholder for its file."""
-    if isinstance(value, str | os.PathLike):
-        return os.fspath(value)
-    return str(value) if isinstance(value, int | float) else placeholder
+    return f"{advice}If you suspect something, name it with --attribute."

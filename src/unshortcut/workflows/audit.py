@@ -13,12 +13,13 @@ from unshortcut._files import PathLike
 from unshortcut._result import say
 from unshortcut.auditing.check import Context, Request
 from unshortcut.auditing.checks.edit_tests import DEFAULT_IMAGE_EDITS
+from unshortcut.auditing.command import FitCommand
 from unshortcut.auditing.drafts import Drafts
-from unshortcut.auditing.plain import PlainModel
+from unshortcut.auditing.plain import PlainModel, PlainRegressor
 from unshortcut.auditing.report import run_checks
 from unshortcut.auditing.result import Audit
+from unshortcut.auditing.row_scores import row_scores
 from unshortcut.auditing.user_model import as_user_model, open_saved_model
-from unshortcut.auditing.verdict import fit_command
 from unshortcut.data import Dataset, check_table_path, read_dataset, write_table
 from unshortcut.data.dataset import TEST, TRAIN, VAL
 from unshortcut.data.files import read_lines
@@ -30,6 +31,7 @@ from unshortcut.fitting.prepare import (
     protect_inputs,
     read_training_data,
 )
+from unshortcut.pages.result import check_page_path
 from unshortcut.pairs import plan_pairs
 from unshortcut.specs import EncoderSpec, Hardware, PairSpec, Roles, changed_flags, with_flags
 
@@ -65,29 +67,49 @@ def audit(
         summary, shows as the page in a notebook, and has `scores`, `html` and `save(path)`.
     """
     protect_inputs([output, scores], data, model, new, words, pairing, features)
-    _check_formats(output, scores)
+    check_page_path(output)
+    if scores is not None:
+        check_table_path(scores)
     saved = open_saved_model(model, features.encoder, hardware)
-    dataset = read_training_data(data, roles, pairing, like=saved.schema if saved else None)
+    like = saved.schema if saved else None
+    dataset = read_training_data(data, roles, pairing, features, hardware, like=like)
     dataset = hide_attributes(dataset) if no_attribute else dataset
     say(*describe(dataset))
     check_two_classes(dataset)
-    request = _request(dataset, roles, pairing, saved or model, new, seed, hardware)
-    request = replace(
-        request,
+    # The rest of what the user gave is read now, so that any error comes before the encoding.
+    _check_task(dataset, model, new)
+    unasked = pairing.ignore is None and dataset.schema.kind == "image" and dataset.schema.classes
+    defaults = DEFAULT_IMAGE_EDITS if unasked else ()
+    request = Request(
+        dataset,
+        plan_pairs(dataset, replace(pairing, ignore=defaults or pairing.ignore), roles),
+        defaults,
+        model=None if model is None else as_user_model(saved or model, dataset.schema),
+        new=None if new is None else _read_new(new, dataset, roles),
+        seed=seed,
+        hardware=hardware,
         words=_read_words(words, roles),
         no_words=no_words,
         no_excerpts=no_excerpts,
         drafts=Drafts(output),
+        roles=roles,
+        pairing=pairing,
+        features=features,
     )
     protect_inputs([output, scores], dataset, request.new)
 
     encoder = saved.encoder_to_share() if saved else None
-    prepared = prepare(dataset, features, hardware, seed=seed, weak_view=True, encoder=encoder)
+    classifies = bool(dataset.schema.classes)
+    prepared = prepare(
+        dataset, features, hardware, seed=seed, weak_view=classifies, encoder=encoder
+    )
     say(f"Features: {prepared.encoder.describe()}")
     keywords = _role_keywords(dataset, roles, remembered=saved is not None)
-    keywords |= {"no_attribute": no_attribute, **_fit_keywords(dataset, pairing, features)}
-    context = Context.of_plain_model(request, PlainModel(prepared))
-    result = Audit(run_checks(context, fit_command(data, keywords)))
+    keywords |= {"no_attribute": no_attribute, **_fit_keywords(request)}
+    plain = PlainModel(prepared) if classifies else PlainRegressor(prepared)
+    command = FitCommand(data, keywords, _model_name(model))
+    context = Context.of_plain_model(request, plain)
+    result = Audit(run_checks(context, command), row_scores(context), (data, model, new, words))
 
     if isinstance(data, pd.DataFrame) and len(data) == len(dataset):
         result.scores.index = data.index[dataset.labelled & dataset.within(TRAIN)]
@@ -98,11 +120,11 @@ def audit(
     return result
 
 
-def _check_formats(output: PathLike | None, scores: PathLike | None) -> None:
-    if output is not None and Path(output).suffix.lower() not in ("", ".html", ".htm"):
-        raise UnshortcutError(f"The audit is an HTML page: end {output} in .html.")
-    if scores is not None:
-        check_table_path(scores)
+def _check_task(dataset: Dataset, model: Any, new: Any) -> None:
+    if not dataset.schema.classes and not (model is None and new is None):
+        raise UnshortcutError(
+            "--model and --new are for classifiers. To score a regression model, run evaluate."
+        )
 
 
 def _read_words(words: PathLike | Sequence[str] | None, roles: Roles) -> tuple[str, ...]:
@@ -112,25 +134,15 @@ def _read_words(words: PathLike | Sequence[str] | None, roles: Roles) -> tuple[s
     return tuple(word.strip() for word in words or () if word.strip())
 
 
-def _request(
-    dataset: Dataset,
-    roles: Roles,
-    pairing: PairSpec,
-    model: Any,
-    new: Any,
-    seed: int,
-    hardware: Hardware,
-) -> Request:
-    """Read the rest of what the user gave, so that any error comes before the encoding."""
-    if model is not None:
-        model = as_user_model(model, dataset.schema)
-    if new is not None:
-        reading = Roles(skip_bad=roles.skip_bad, encoding=roles.encoding, separator=roles.separator)
-        new = read_dataset(new, reading, like=dataset.schema, need_labels=False)
-    unasked = pairing.ignore is None and dataset.schema.kind == "image"
-    defaults = DEFAULT_IMAGE_EDITS if unasked else ()
-    plan = plan_pairs(dataset, replace(pairing, ignore=defaults or pairing.ignore), roles)
-    return Request(dataset, plan, defaults, model, new, seed, hardware)
+def _read_new(new: Any, dataset: Dataset, roles: Roles) -> Dataset:
+    reading = Roles(skip_bad=roles.skip_bad, encoding=roles.encoding, separator=roles.separator)
+    return read_dataset(new, reading, like=dataset.schema, need_labels=False)
+
+
+def _model_name(audited: Any) -> str:
+    """The advised fit must not replace the model that was audited."""
+    is_taken = isinstance(audited, str | os.PathLike) and Path(audited).name == "robust.model"
+    return "robust-2.model" if is_taken else "robust.model"
 
 
 def _role_keywords(dataset: Dataset, given: Roles, *, remembered: bool) -> dict[str, object]:
@@ -146,14 +158,18 @@ def _role_keywords(dataset: Dataset, given: Roles, *, remembered: bool) -> dict[
     }
 
 
-def _fit_keywords(dataset: Dataset, pairing: PairSpec, features: EncoderSpec) -> dict[str, object]:
+def _fit_keywords(request: Request) -> dict[str, object]:
+    dataset, pairing, features = request.dataset, request.pairing, request.features
     # Without test rows, the advised model could not be evaluated on this data.
     needs_holdout = len(dataset) >= 100 and not dataset.within(VAL, TEST).any()
+    span = features.range
     return {
         "pairs": pairing.pairs,
         "pair_id": pairing.pair_id,
+        "ignore": request.functions,
         "mask": pairing.mask,
         "swap": None if pairing.swap is None else [pairing.swap],  # one file, even for many sets
         **changed_flags(features),
+        "range": ":".join(map(str, span)) if isinstance(span, tuple | list) else span,
         "holdout": 0.2 if needs_holdout else None,
     }

@@ -2,10 +2,12 @@
 
 from unshortcut.auditing.check import Check
 from unshortcut.auditing.checks.attributes import AttributeCheck
+from unshortcut.auditing.checks.bias import BiasCheck
 from unshortcut.auditing.checks.columns import ColumnCheck
 from unshortcut.auditing.checks.data_faults import DataFaultCheck
 from unshortcut.auditing.checks.drift import DriftCheck
 from unshortcut.auditing.checks.edit_tests import EditCheck
+from unshortcut.auditing.checks.files import FileCheck
 from unshortcut.auditing.checks.heat_maps import HeatMapCheck
 from unshortcut.auditing.checks.marks import MarkCheck
 from unshortcut.auditing.checks.mistakes import MistakeCheck
@@ -14,10 +16,11 @@ from unshortcut.auditing.checks.strongest import StrongestFeatureCheck
 from unshortcut.auditing.checks.terms import TermCheck
 from unshortcut.auditing.checks.word_weights import WordWeightCheck
 
-# In the order of the page, the summary and the leads.
+# In the order of the page and the summary.
 CHECKS: list[type[Check]] = [
     ModelCheck,
     DriftCheck,
+    FileCheck,
     MarkCheck,
     TermCheck,
     HeatMapCheck,
@@ -26,6 +29,7 @@ CHECKS: list[type[Check]] = [
     ColumnCheck,
     EditCheck,
     AttributeCheck,
+    BiasCheck,
     MistakeCheck,
     DataFaultCheck,
 ]

@@ -9,16 +9,17 @@ from scipy.stats import chi2_contingency
 
 from unshortcut._errors import listing
 from unshortcut._text import percent
-from unshortcut.auditing.check import Check, Context
-from unshortcut.auditing.finding import Finding, Lead, as_json
+from unshortcut.auditing.candidates import Candidate, Evidence, alike, screen
+from unshortcut.auditing.check import ALL_TASKS, Check, Context
+from unshortcut.auditing.checks.data_faults import DataFaultCheck
+from unshortcut.auditing.checks.sites import Traces, possible_attributes
+from unshortcut.auditing.finding import Finding, Lead, as_json, drop_flags
 from unshortcut.evaluation.scoring import Evaluator
 from unshortcut.tasks.scoring import Answers, Figures
 
 _MOST_VALUES = 12
 _MOST_CANDIDATES = 5
-_ASSOCIATED = 0.2  # Cramér's V
-_GAP = 0.05
-_COMMONER = 1.5  # times the class's share of a value, for that group to be the common one
+_FEWEST_TRACES = 2  # one column that says the same is a synonym, not a site
 
 Group = Figures  # as `evaluate` reports it
 
@@ -35,13 +36,6 @@ class Attribute:
     groups: list[Group]
     worst_group: str
     worst_group_accuracy: float
-
-    def class_share(self, group: Group) -> float:
-        """The share of the group's class among the training rows that have the group's value."""
-        if group["value"] not in self.values or group["label"] not in self.labels:
-            return 0.0
-        column = self.counts[:, self.values.index(group["value"])]
-        return float(column[self.labels.index(group["label"])] / column.sum())
 
 
 @dataclass(frozen=True)
@@ -69,37 +63,100 @@ class Attributes(Finding):
 
 
 class AttributeCheck(Check[Attributes]):
-    key = "attributes"
+    key, empty, tasks = "attributes", (), ALL_TASKS
 
-    def run(self, context: Context) -> Attributes:
-        columns = context.rows.attributes or _candidates(context)
-        attributes = [_measure(context, name, values) for name, values in columns.items()]
-        attributes.sort(key=lambda each: -each.strength)
-        # An input column is meant to predict the label, so its groups alone accuse it of nothing.
-        inputs = {*context.rows.schema.numeric, *context.rows.schema.categorical}
-        leads = [lead for a in attributes if a.attribute not in inputs and (lead := _lead(a))]
-        return Attributes(attributes, leads=leads)
-
-
-def _candidates(context: Context) -> dict[str, np.ndarray]:
-    """The columns of few values that go with the label most."""
-    rows, roles = context.rows, context.rows.schema.roles
-    frames = [rows.other_columns, rows.inputs.values if context.kind == "table" else None]
-    taken = {*roles.label, roles.split, roles.unit, roles.input, roles.pair_id}
-    columns = {
-        name: column.map(_as_text, na_action="ignore").to_numpy(object, na_value=None)
-        for frame in frames
-        if frame is not None
-        for name, column in frame.items()
-        if name not in taken and 1 < column.nunique() <= min(_MOST_VALUES, len(column) / 10)
-    }
-    association = {name: _association(_counts(context, columns[name])) for name in columns}
-    ranked = sorted(association, key=lambda name: -association[name])
-    return {name: columns[name] for name in ranked[:_MOST_CANDIDATES] if association[name] > 0}
+    def run(self, context: Context) -> Attributes | None:
+        named, others = context.rows.attributes, possible_attributes(context.rows)
+        traces = _traces(context, others)
+        # What the user named, and a site, need not be shown to crowd out other evidence.
+        candidates = [
+            Candidate("attribute", name, values, [("--attribute", name)])
+            for name, values in {**named, **others}.items()
+        ]
+        candidates = [
+            replace(each, level="shortcut") if each.what in {*named, *traces} else each
+            for each in candidates
+        ]
+        found = screen(context, candidates)
+        leads = _leads(context, [evidence for evidence in found if evidence.is_lead], traces)
+        _record(context, others)
+        if not context.classes:
+            return Attributes([], leads=leads) if leads else None
+        tied = sorted((e for e in found if e.is_tied), key=lambda evidence: -evidence.separation)
+        offered = [evidence.candidate.what for evidence in tied[:_MOST_CANDIDATES]]
+        shown = named or {name: others[name] for name in offered}
+        attributes = [_measure(context, name, values) for name, values in shown.items()]
+        return Attributes(sorted(attributes, key=lambda each: -each.strength), leads=leads)
 
 
-def _as_text(value: Any) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value)
+def _record(context: Context, others: dict[str, np.ndarray]) -> None:
+    if context.rows.attributes:
+        context.tested.append(f"what you named: {listing(context.rows.attributes)}")
+    if others:
+        context.tested.append(f"columns that could be a site or a batch: {listing(others)}")
+    elif not context.rows.attributes:
+        why = "No column says where a row came from. Add one, and name it with --attribute."
+        context.skip("The site or batch", why)
+
+
+def _traces(context: Context, columns: dict[str, np.ndarray]) -> dict[str, dict[str, str]]:
+    """For each column that looks like a site, the input columns that reveal it."""
+    if context.kind != "table" or not columns:
+        return {}
+    traces = Traces(context)
+    found = {name: traces.of(name, values) for name, values in columns.items()}
+    return {name: shown for name, shown in found.items() if len(shown) >= _FEWEST_TRACES}
+
+
+def _leads(
+    context: Context, found: list[Evidence], traces: dict[str, dict[str, str]]
+) -> list[Lead]:
+    named, schema = context.rows.attributes, context.rows.schema
+    leads = [_named_lead(evidence) for evidence in found if evidence.candidate.what in named]
+    faults = context.finding(DataFaultCheck)
+    if faults and faults.leaking_columns:
+        return leads
+    # An input column that is no site is the column check's, and one that was dropped is settled.
+    passed_over = {*named, *schema.input_columns, *schema.roles.drop} - {*traces}
+    unnamed = [evidence for evidence in found if evidence.candidate.what not in passed_over]
+    sites = [evidence for evidence in unnamed if evidence.candidate.what in traces]
+    sites.sort(key=lambda evidence: -len(traces[evidence.candidate.what]))
+    # Of a site's traces, each seems to be revealed by the others. The site reveals the most.
+    leads += [_site_lead(site, traces[site.candidate.what]) for site in sites[:1]]
+    rest = [evidence for evidence in unnamed if evidence.candidate.what not in traces]
+    return leads + [_column_lead(first) for first, *_ in alike(rest)]
+
+
+def _named_lead(evidence: Evidence) -> Lead:
+    lead = evidence.lead()
+    if not lead.inseparable:
+        return lead
+    caveat = "Balancing and FSR cannot help here. Only pairs can: add --pairs, or --ignore."
+    return replace(lead, level="suspect", what=f"{lead.what}, or what goes with it", caveat=caveat)
+
+
+def _column_lead(evidence: Evidence) -> Lead:
+    name = evidence.candidate.what
+    return replace(
+        evidence.lead(),
+        level="suspect",
+        what=f"what goes with the column {name}",
+        caveat=f"If {name} should not matter, that is a shortcut.",
+    )
+
+
+def _site_lead(evidence: Evidence, traces: dict[str, str]) -> Lead:
+    lead, name = _column_lead(evidence), evidence.candidate.what
+    sentences = (
+        f"{lead.evidence} Whatever the label, it shows in {listing(traces.values())}, as a site or "
+        "a batch would, so dropping it is not enough."
+    )
+    return replace(
+        lead,
+        what=f"the column {name}, and its traces in {listing(traces)}",
+        evidence=sentences,
+        alternatives=[lead.flags + drop_flags(list(traces))],
+    )
 
 
 def _measure(context: Context, name: str, values: np.ndarray) -> Attribute:
@@ -139,53 +196,3 @@ def _strength(context: Context, values: np.ndarray) -> float:
     common = pd.Series(values).value_counts().head(_MOST_VALUES)
     total = sum(n * context.datamodels.strength(values == value) for value, n in common.items())
     return float(total / len(values))
-
-
-def _lead(attribute: Attribute) -> Lead | None:
-    name, flags = attribute.attribute, ("--attribute", attribute.attribute)
-    if attribute.association < _ASSOCIATED:
-        return None
-    if ((attribute.counts > 0).sum(axis=0) <= 1).all():
-        return _confounded(name) if attribute.named else None
-    if (groups := _widest_gap(attribute)) is None:
-        return None
-    rare, common = groups
-    evidence = (
-        f"It goes with the label in training. Accuracy is {percent(common['accuracy'])} for "
-        f"{common['name']}, but {percent(rare['accuracy'], rare['interval'])} for {rare['name']}."
-    )
-    if attribute.named:
-        return Lead("shortcut", "attribute", name, evidence, flags)
-    caveat = f"If {name} should not matter, that is a shortcut."
-    return Lead(
-        "suspect", "attribute", f"what goes with the column {name}", evidence, flags, caveat
-    )
-
-
-def _confounded(name: str) -> Lead:
-    return Lead(
-        "suspect",
-        "attribute",
-        f"{name}, or what goes with it",
-        f"{name} determines the label in the training rows, so no test can tell them apart.",
-        ("--attribute", name),
-        "Balancing and FSR cannot help here. Only pairs can: add --pairs, or --ignore.",
-    )
-
-
-def _widest_gap(attribute: Attribute) -> tuple[Group, Group] | None:
-    """A class's rare group and its common one, if the rare one is clearly less accurate."""
-
-    def gap(groups: tuple[Group, Group]) -> float:
-        return groups[1]["interval"][0] - groups[0]["interval"][1]
-
-    # Small groups count too: a strong shortcut makes them small, and their intervals are wide.
-    known = [group for group in attribute.groups if group["value"] is not None]
-    contrasts = [
-        (rare, common)
-        for rare in known
-        for common in known
-        if rare["label"] == common["label"]
-        and attribute.class_share(common) > _COMMONER * attribute.class_share(rare)
-    ]
-    return max((pair for pair in contrasts if gap(pair) >= _GAP), key=gap, default=None)

@@ -1,27 +1,28 @@
 """The columns of a table or array that a model uses, and whether one of them overrules the rest."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from unshortcut._hashing import mix
+from unshortcut._errors import listing
 from unshortcut._text import percent
-from unshortcut.auditing.check import Check, Context
+from unshortcut.auditing.association import Association
+from unshortcut.auditing.candidates import Candidate, Evidence, alike, screen
+from unshortcut.auditing.cells import Gap, gaps, input_columns, likeliest_columns, with_cells
+from unshortcut.auditing.check import ALL_TASKS, Check, Context
 from unshortcut.auditing.checks.data_faults import DataFaultCheck
-from unshortcut.auditing.finding import IF_MEASURED, Finding, Lead, Rate, as_json
-from unshortcut.selection.groups import equalise
+from unshortcut.auditing.finding import IF_MEASURED, Finding, Lead, Rate, as_json, drop_flags
+from unshortcut.auditing.judged import Judged
 
+_SHUFFLED = 12
 _SHOWN = 8
-_TESTED_ROWS = 4000
-_BINS = 10
-_FEWEST_AGAINST = 10
-_DOMINANT_FLIPS = 0.15
-_LEAD_ALONE = 0.6  # of the way from chance to no mistakes
-_OVERRULED_GAP = 0.25
-_CLEAR_FALL = 0.1
-_CAVEAT = "If that column will not predict the label where the model runs, it is a shortcut."
+_SHUFFLED_ROWS = 2000
+_TELLING_GAP = 0.5  # a separation at which an empty cell is a fault of the records
+_DOMINANT = 0.25  # of answers, flipped by shuffling one column
+_CAVEAT = "If that will not predict the label where the model runs, it is a shortcut."
 
 
 @dataclass(frozen=True)
@@ -52,25 +53,39 @@ class Columns(Finding):
     def json(self) -> Any:
         return as_json(self.columns)
 
+    def lines(self) -> list[str]:
+        return [
+            f"The model rests most on {first.column}: shuffling it flips "
+            f"{percent(first.flips_when_shuffled.rate)} of answers."
+            for first in self.columns[:1]
+            if first.flips_when_shuffled.rate >= _DOMINANT
+        ]
+
 
 class ColumnCheck(Check[Columns]):
-    key, empty = "columns", ()
+    key, empty, tasks = "columns", (), ALL_TASKS
 
     def applies(self, context: Context) -> bool:
-        return context.is_plain and context.kind in ("table", "array")
+        return context.kind in ("table", "array")
 
-    def run(self, context: Context) -> Columns:
-        spans = context.plain.encoder.column_spans or {
-            f"feature {index}": slice(index, index + 1) for index in range(context.plain.X.shape[1])
-        }
-        first, *rest = columns = _shuffle_tests(context, spans)
-        if len(spans) < 2 or first.flips_when_shuffled.low < _DOMINANT_FLIPS:
-            return Columns(columns)
-        first, evidence = _drop_test(context, first, spans[first.column])
+    def run(self, context: Context) -> Columns | None:
+        table = _Table(context)
+        found = table.screen()
+        leads = [table.lead(same) for same in alike([e for e in found if _is_raised(e)])]
         faults = context.finding(DataFaultCheck)
-        accused = evidence and not (faults and faults.leaking_columns)
-        leads = [_lead(context, first.column, evidence)] if accused else []
-        return Columns([first, *rest], leads=leads)
+        if faults and faults.leaking_columns:
+            leads = []
+            why = "The leak hides them. Drop it, and audit again."
+            context.skip("Shortcuts among the other columns", why)
+        else:
+            context.tested.append("each column alone, and whether it is empty")
+        if not context.classes:
+            return Columns([], leads=leads) if leads else None
+        by_values = [e for e in found if e.candidate.kind == "column"]
+        by_values.sort(key=lambda evidence: -evidence.separation)
+        columns = [table.shuffle_test(evidence) for evidence in by_values[:_SHUFFLED]]
+        columns.sort(key=lambda column: -column.flips_when_shuffled.rate)
+        return Columns(columns[:_SHOWN], leads=leads)
 
 
 def columns_to_show(context: Context) -> list[str]:
@@ -79,26 +94,91 @@ def columns_to_show(context: Context) -> list[str]:
     return [column.column for column in found.columns] if found else []
 
 
-def _shuffle_tests(context: Context, spans: dict[str, slice]) -> list[Column]:
-    """Shuffle, one at a time, the columns that move the scores most."""
-    plain = context.plain
-    rows = np.argsort(mix(context.rows.inputs.hashes))[:_TESTED_ROWS]
-    X = plain.X[rows].astype(float)
-    effect = dict(zip(spans, plain.effects(X, spans.values()), strict=True))
-    columns = []
-    for name in sorted(effect, key=lambda name: -effect[name])[:_SHOWN]:
-        shuffled, span = X.copy(), spans[name]
-        shuffled[:, span] = np.roll(X[:, span], 1, axis=0)
-        flipped = plain.predict_features(shuffled, rows).answers != context.answers[rows]
-        typical = _typical_values(context, _values(context, name, span))
-        columns.append(Column(name, Rate.of(flipped, context.units[rows]), typical))
-    return sorted(columns, key=lambda column: -column.flips_when_shuffled.rate)
+def _is_raised(evidence: Evidence) -> bool:
+    """A linear model hardly sees an empty number, but the next model may."""
+    telling = evidence.is_tied and evidence.separation >= _TELLING_GAP
+    return evidence.is_lead or (evidence.candidate.kind == "missing" and telling)
 
 
-def _values(context: Context, name: str, span: slice) -> pd.Series:
-    if context.kind == "table":
-        return context.rows.inputs.values[name].reset_index(drop=True)
-    return pd.Series(context.plain.X[:, span.start].astype(float))
+class _Table:
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.y = Judged.of(context)[0].y
+        self.columns = likeliest_columns(context.rows, self.y)
+        self.views = {name: Association.of(v, self.y) for name, v in self.columns.items()}
+        self.gaps = {str(gap): gap for gap in gaps(self.columns)}
+
+    def screen(self) -> list[Evidence]:
+        candidates = [
+            Candidate("column", name, values, (), without=partial(self._scores_without, name))
+            for name, values in self.columns.items()
+        ]
+        candidates += map(self._gap_candidate, self.gaps.values())
+        searched = len(input_columns(self.context.rows.inputs)) + len(self.gaps)
+        return screen(self.context, candidates, searched=searched)
+
+    def _gap_candidate(self, gap: Gap) -> Candidate:
+        telling = Association.of(gap.rows, self.y).separation.max() >= _TELLING_GAP
+        without = partial(self._scores_without, gap.column)
+        level = "shortcut" if telling else "suspect"
+        return Candidate("missing", str(gap), gap.rows, (), level, without=without)
+
+    def _scores_without(self, name: str) -> np.ndarray:
+        """With the column held at one value, and so too any that would stand in for it."""
+        same = [other for other, view in self.views.items() if view.is_like(self.views[name])]
+        constants = {other: _usual(self.columns[other]) for other in (name, *same)}
+        context = self.context
+        blind = with_cells(context.rows.inputs, constants)
+        return context.subject.predict(blind, context.origins).scores
+
+    def lead(self, same: list[Evidence]) -> Lead:
+        """One lead for columns that say the same. A column's gaps are named before its values."""
+        first = next((e for e in same if e.candidate.kind == "missing"), same[0])
+        names = [self._column(evidence) for evidence in (first, *same)]
+        names = list(dict.fromkeys(names))
+        others = names[1:]
+        lead = first.lead()
+        if self.context.kind == "array":  # its columns cannot be dropped by name
+            fsr = ("--method", "fsr") if self.context.classes else ()
+            return replace(lead, what=listing(names), flags=fsr, caveat=_CAVEAT)
+        if lead.kind == "column":
+            what = f"the column{'s' * bool(others)} {listing(names)}"
+        else:
+            what = lead.what + f" (and on {listing(others)}, which say the same)" * bool(others)
+        if not first.is_lead:
+            lead = replace(lead, level="suspect")
+        caveat = _CAVEAT if lead.level == "suspect" else ""
+        flags = drop_flags(names) if len(names) < len(self.columns) else ()
+        return replace(lead, what=what, flags=flags, caveat=caveat)
+
+    def _column(self, evidence: Evidence) -> str:
+        what = evidence.candidate.what
+        return what if evidence.candidate.kind == "column" else self.gaps[what].column
+
+    def shuffle_test(self, evidence: Evidence) -> Column:
+        context, name = self.context, evidence.candidate.what
+        rows = context.shuffled_rows[:_SHUFFLED_ROWS]
+        shuffled = with_cells(
+            context.rows.inputs.take(rows), {name: np.roll(self.columns[name][rows], 1)}
+        )
+        flips = context.answers_on(shuffled, rows) != context.answers[rows]
+        typical = _typical_values(context, pd.Series(self.columns[name]))
+        column = Column(name, Rate.of(flips, context.units[rows]), typical)
+        against, judged = evidence.association.against, evidence.judged
+        if evidence.outcome != "leans":
+            return column
+        without = judged.hits(judged.as_scores(self._scores_without(name)))
+        rates = (
+            Rate.of(hits[against], context.units[against]) for hits in (context.right, without)
+        )
+        return Column(name, column.flips_when_shuffled, typical, *rates)
+
+
+def _usual(values: np.ndarray) -> Any:
+    present = pd.Series(values).dropna()
+    if not len(present):
+        return values[0]
+    return present.mode()[0] if values.dtype == object else present.median()
 
 
 def _typical_values(context: Context, values: pd.Series) -> list[TypicalValues]:
@@ -111,61 +191,9 @@ def _typical_values(context: Context, values: pd.Series) -> list[TypicalValues]:
         counts = present.value_counts().sort_index()
         return f"{counts.idxmax()} ({counts.max() / len(present):.0%})"
 
-    margins, y = context.plain.strongest_margins[context.plain.index], context.y
+    plain, y = context.plain, context.y
+    leans = plain.strongest_margins[plain.index] >= 0 if context.is_plain else context.right
     return [
-        TypicalValues(
-            context.classes[label],
-            typical((y == label) & (margins >= 0)),
-            typical((y == label) & (margins < 0)),
-        )
-        for label in np.unique(y)[:3]
+        TypicalValues(context.classes[c], typical((y == c) & leans), typical((y == c) & ~leans))
+        for c in np.unique(y)[:3]
     ]
-
-
-def _drop_test(context: Context, column: Column, span: slice) -> tuple[Column, str]:
-    """The column with what was measured, and the evidence if it overrules the other columns.
-
-    A shortcut predicts well alone, yet where it points to another class the others know better.
-    """
-    alone, against = _predict_alone(context, _values(context, column.column, span))
-    chance = 1 / len(np.unique(context.y))
-    if alone < chance + _LEAD_ALONE * (1 - chance):
-        return column, ""
-    right_without = context.plain.held_out_without(span).answers == context.y
-    evidence = f"Alone it gets {percent(alone)} of rows right, classes counted equally."
-    if against.sum() < _FEWEST_AGAINST:
-        needed = right_without.mean() <= context.right.mean() - _CLEAR_FALL
-        evidence += f" Without it, accuracy falls to {percent(right_without.mean())}."
-        return column, evidence if needed else ""
-    with_it, without = (
-        Rate.of(right[against], context.units[against]) for right in (context.right, right_without)
-    )
-    overrules = (
-        without.high >= right_without.mean() - _CLEAR_FALL  # these rows are not simply hard
-        and without.rate - with_it.rate >= _OVERRULED_GAP
-        and without.low >= with_it.high
-    )
-    evidence += (
-        f" On the {against.sum():,} rows where it points to another class, the model gets "
-        f"{percent(with_it.rate)} right; without it, {percent(without.rate)}."
-    )
-    column = replace(column, accuracy_against_it=with_it, accuracy_against_it_when_dropped=without)
-    return column, evidence if overrules else ""
-
-
-def _predict_alone(context: Context, values: pd.Series) -> tuple[float, np.ndarray]:
-    """The balanced accuracy of each value's commonest class, and a mask of its mistakes."""
-    n_classes, y = len(context.classes), context.y
-    if pd.api.types.is_numeric_dtype(values) and values.nunique() > _BINS:
-        n_bins = max(2, min(_BINS * n_classes // 2, len(values) // 20))
-        values = pd.qcut(values, n_bins, duplicates="drop")
-    codes = pd.factorize(values, use_na_sentinel=False)[0]
-    table = np.zeros((codes.max() + 1, n_classes))
-    np.add.at(table, (codes, y), equalise(y, None, np.ones(len(codes))))
-    return table.max(axis=1).sum(), table.argmax(axis=1)[codes] != y
-
-
-def _lead(context: Context, name: str, evidence: str) -> Lead:
-    if context.kind == "array":  # its columns cannot be dropped by name
-        return Lead("suspect", "column", name, evidence, ("--method", "fsr"), _CAVEAT)
-    return Lead("suspect", "column", f"the column {name}", evidence, ("--drop", name), _CAVEAT)

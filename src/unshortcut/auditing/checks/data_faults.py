@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from unshortcut.auditing.check import Check, Context
-from unshortcut.auditing.finding import Finding, Lead
-from unshortcut.data import Dataset, find_duplicates, find_leaks
+from unshortcut._errors import listing
+from unshortcut.auditing.check import ALL_TASKS, Check, Context
+from unshortcut.auditing.finding import Finding, Lead, drop_flags
+from unshortcut.auditing.leaks import leaking_columns
+from unshortcut.data import Dataset, find_duplicates
 from unshortcut.data.dataset import SPLIT_NAMES, TEST
 from unshortcut.prepared import take
 
 _SETS_LISTED = 20
 _ROWS_LISTED = 6
-_LEAK = "It equals the label under another name, so the model needs nothing else."
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,6 @@ class DataFaults(Finding):
     leaking_columns: list[str]
 
     title, template = "Trouble in the data", "data_faults.html"
-    leads_come_first = True  # a leak explains whatever else was found
 
     def lines(self) -> list[str]:
         counts = {
@@ -38,33 +37,44 @@ class DataFaults(Finding):
             "Inputs that have two labels": self.two_labels.n,
         }
         lines = [f"{text}: {count:,}." for text, count in counts.items() if count]
-        return lines + [f"The column {name} leaks the label." for name in self.leaking_columns]
+        leaks = self.leaking_columns
+        return lines + [f"Columns that leak the label: {listing(leaks)}."] * bool(leaks)
 
 
 class DataFaultCheck(Check[DataFaults]):
-    key = "trouble"
+    key, tasks = "trouble", ALL_TASKS
 
     def run(self, context: Context) -> DataFaults:
         dataset = context.request.dataset
         assert dataset.split is not None
         duplicates = find_duplicates(dataset)
-        leaks = find_leaks(take(dataset, ~dataset.within(TEST)))
+        leaks = leaking_columns(take(dataset, dataset.labelled & ~dataset.within(TEST)))
+        context.tested.append("copies of a row in two splits, or with two labels")
+        if context.kind == "table":
+            context.tested.append("columns that leak the label")
+        labels = dataset.schema.task.values(dataset.y)
         return DataFaults(
-            _copies(dataset, duplicates.across_splits, dataset.split, SPLIT_NAMES),
-            _copies(dataset, duplicates.two_labels, dataset.y, context.classes),
+            _copies(dataset, duplicates.across_splits, np.array(SPLIT_NAMES)[dataset.split]),
+            _copies(dataset, duplicates.two_labels, labels),
             leaks,
-            leads=[
-                Lead("shortcut", "leak", f"the column {c}", _LEAK, ("--drop", c)) for c in leaks
-            ],
+            leads=[_leak_lead(leaks)] if leaks else [],
         )
 
 
-def _copies(
-    dataset: Dataset, sets: Sequence[np.ndarray], codes: np.ndarray, meanings: Sequence[Any]
-) -> Copies:
-    """Each row is listed with what its code means: its split, or its label."""
+def _leak_lead(columns: list[str]) -> Lead:
+    what = f"the column{'s' * (len(columns) > 1)} {listing(columns, len(columns))}"
+    evidence = (
+        f"{'Each' if columns[1:] else 'It'} gives the label away, by a value or by being filled "
+        "in at all, with next to no exceptions. That is a leak: it is probably recorded after "
+        "the outcome is known."
+    )
+    return Lead("shortcut", "leak", what, evidence, drop_flags(columns), strength=1.0)
+
+
+def _copies(dataset: Dataset, sets: Sequence[np.ndarray], tags: np.ndarray) -> Copies:
+    """Each row is listed with its tag: its split, or its label."""
     examples = [
-        [f"{dataset.names[row]} ({meanings[codes[row]]})" for row in rows[:_ROWS_LISTED]]
+        [f"{dataset.names[row]} ({tags[row]})" for row in rows[:_ROWS_LISTED]]
         for rows in sets[:_SETS_LISTED]
     ]
     return Copies(len(sets), examples)

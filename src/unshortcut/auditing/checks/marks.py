@@ -9,10 +9,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from unshortcut._hashing import mix
 from unshortcut._text import percent
 from unshortcut.auditing.check import Check, Context
-from unshortcut.auditing.finding import THUMBNAIL, Example, Finding, Lead, Rate, example
+from unshortcut.auditing.finding import Example, Finding, Lead, Rate, example
 from unshortcut.data import image_inputs, open_image
 
 _SIDE = 32  # marks are looked for in images of this size
@@ -60,7 +59,8 @@ class MarkCheck(Check[Mark]):
         return context.kind == "image"
 
     def run(self, context: Context) -> Mark | None:
-        rows = _even_sample(context)
+        context.tested.append("a fixed mark, such as a logo or a tag")
+        rows = context.sample(max(_MOST_IMAGES, 40 * len(context.classes)))
         patches = _patches(_small_pixels(context.rows.inputs.values[rows]), context.y[rows])
         if (patch := max(patches, key=lambda patch: patch.score, default=None)) is None:
             return None
@@ -80,14 +80,7 @@ class MarkCheck(Check[Mark]):
             pulled_when_pasted=_paste_test(context, patch, carriers[0], targets),
             examples=[_outlined(example(context.rows, row), patch.box) for row in carriers[:6]],
         )
-        return replace(mark, leads=[_lead(mark)])
-
-
-def _even_sample(context: Context) -> np.ndarray:
-    hashes, y = context.rows.inputs.hashes, context.y
-    order, quota = np.argsort(mix(hashes)), max(40, _MOST_IMAGES // len(context.classes))
-    rows = np.concatenate([order[y[order] == label][:quota] for label in np.unique(y)])
-    return rows[np.argsort(mix(hashes[rows]))]
+        return replace(mark, leads=[replace(_lead(mark), rows=rows, against=marked != in_class)])
 
 
 def _small_pixels(items: np.ndarray) -> np.ndarray:
@@ -151,8 +144,8 @@ def _paste_test(context: Context, patch: _Patch, carrier: int, targets: np.ndarr
 
 def _outlined(row: Example, box: Box) -> Example:
     image = row.shown.copy()
-    corners = [edge * THUMBNAIL + pad for edge, pad in zip(box, (-4, -4, 3, 3), strict=True)]
-    ImageDraw.Draw(image).rectangle(corners, outline=(255, 0, 255), width=2)
+    corners = np.multiply(box, 2 * image.size) + np.array([-4, -4, 3, 3])
+    ImageDraw.Draw(image).rectangle(corners.tolist(), outline=(255, 0, 255), width=2)
     return replace(row, shown=image)
 
 
@@ -163,4 +156,14 @@ def _lead(mark: Mark) -> Lead:
         f"answers into {mark.label}."
     )
     what = f"a fixed mark on images of class {mark.label}"
-    return Lead("suspect", "mark", what, evidence, ("--method", "fsr"), _CAVEAT)
+    return Lead(
+        "suspect",
+        "mark",
+        what,
+        evidence,
+        ("--method", "fsr"),
+        _CAVEAT,
+        strength=mark.share * mark.pulled_when_pasted.rate,
+        alternatives=[("--ignore", "text")],
+        pictures=mark.examples,
+    )

@@ -1,4 +1,4 @@
-"""The user's model beside the plain one, on rows that neither trained on. It raises no leads."""
+"""The user's model beside the plain one, on rows that neither trained on. Its leads come apart."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -26,6 +26,7 @@ class ModelReport(Finding):
     settings: Mapping[str, Any]  # these two are from its card
     diagnostics: Mapping[str, Any]
     scored: Figures = field(metadata=NOT_IN_JSON)  # as `evaluate` reports; empty if it saw the rows
+    context: Context = field(metadata=NOT_IN_JSON)  # in which the other checks run on it
 
     title, template = "Your model, beside the plain one", "model.html"
 
@@ -63,6 +64,7 @@ class ModelCheck(Check[ModelReport]):
             edit_tests=_edit_tests(own, plain),
             settings=model.card.get("settings", {}),
             diagnostics=model.card.get("diagnostics", {}),
+            context=own,
             scored={} if seen else _score(rows, Answers(own.answers), Answers(plain.answers)),
         )
 

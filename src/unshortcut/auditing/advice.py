@@ -1,0 +1,133 @@
+"""Trying a lead's remedies on held-out rows, so that advice which does harm is never printed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from unshortcut._errors import UnshortcutError
+from unshortcut._result import quietly
+from unshortcut._text import number, percent
+from unshortcut.auditing.check import Context
+from unshortcut.auditing.finding import Flags, Lead
+from unshortcut.auditing.refits import Refit, Refitter
+from unshortcut.metrics import group_mean_interval
+from unshortcut.units import UNKNOWN
+
+_FEWEST_ROWS = 3  # in a group, for it to count
+_NEGLIGIBLE = 0.01
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One remedy against the plain model. Merits are a `Task`'s: higher is better."""
+
+    flags: Flags
+    gain: float  # in the mean merit over groups, once the lead no longer goes with the label
+    error: float  # of the gain
+    harms: bool
+    sentence: str
+
+
+class Adviser:
+    def __init__(self, context: Context) -> None:
+        self.context, self.task = context, context.rows.schema.task
+
+    @cached_property
+    def refitter(self) -> Refitter:
+        return Refitter(self.context)
+
+    def advise(self, lead: Lead) -> tuple[Flags | None, str]:
+        """The best of a lead's remedies, or None if all did harm, and what to expect."""
+        trials, reason = [], ""
+        for flags in (lead.flags, *lead.alternatives):
+            try:
+                trials.append(self.attempt(lead, flags))
+            except UnshortcutError as error:
+                reason = str(error)
+        if not trials:
+            return lead.flags, f"This could not be tried here. {reason}"
+        if not (helpful := [trial for trial in trials if not trial.harms]):
+            tried = max(trials, key=lambda trial: trial.gain)
+            remedy = " ".join(tried.flags) or "the repair"
+            return None, (
+                f"No repair is advised, because {remedy} came out worse. {tried.sentence} More "
+                "rows in which it disagrees with the label would help."
+            )
+        best = max(helpful, key=lambda trial: trial.gain)
+        first = next(trial for trial in helpful if trial.gain >= best.gain - best.error / 2)
+        where = "on held-out rows" if self.context.is_plain else "on the plain model, not on yours"
+        return first.flags, f"Tried {where}. {first.sentence}"
+
+    def harms(self, lead: Lead, flags: Flags) -> bool:
+        try:
+            return self.attempt(lead, flags).harms
+        except UnshortcutError:
+            return True
+
+    def attempt(self, lead: Lead, flags: Flags) -> Trial:
+        with quietly():
+            plain, repaired = self.refitter.plain, self.refitter.refit(flags)
+        price = self._change("Over all rows", [self._merit(r).mean() for r in (plain, repaired)])
+        if lead.kind == "leak":
+            honest = "The higher figure would never hold in use."
+            return Trial(flags, 0, 0, False, f"{price} {honest}")
+        groups = self._groups(lead)
+        if groups and not lead.inseparable:
+            return self._by_groups(flags, [plain, repaired], groups, price)
+        if repaired.pairs is not None:
+            return self._by_pairs(flags, plain, repaired, price, binding=not lead.inseparable)
+        unknown = "The gain cannot be measured on these rows."
+        return Trial(flags, 0, 0, False, f"{price} {unknown}")
+
+    def _merit(self, refit: Refit) -> np.ndarray:
+        return 1.0 * self.task.merit(refit.answers, self.refitter.y)
+
+    def _groups(self, lead: Lead) -> list[np.ndarray]:
+        """Among the held-out rows: each class where the lead agrees with it, and where not."""
+        sides = lead.values if lead.against is None else lead.against
+        if lead.rows is None or sides is None:
+            return []
+        places = self.refitter.places(self.context.origins[lead.rows])
+        known = places != UNKNOWN
+        keys = [self.task.strata(self.refitter.y)[places[known]], sides[known]]
+        members = pd.Series(places[known]).groupby(keys)
+        return [rows.to_numpy() for _, rows in members if len(rows) >= _FEWEST_ROWS]
+
+    def _by_groups(
+        self, flags: Flags, refits: Sequence[Refit], groups: list[np.ndarray], price: str
+    ) -> Trial:
+        before, after = map(self._merit, refits)
+        means = np.array([[merit[rows].mean() for rows in groups] for merit in (before, after)])
+        interval = group_mean_interval(after - before, groups, self.refitter.units)
+        error = (interval[1] - interval[0]) / 4 if interval else 0.0
+        (gain,), (worst_gain,) = np.diff(means.mean(axis=1)), np.diff(means.min(axis=1))
+        slack = max(error, _NEGLIGIBLE * abs(means[0].mean()))
+        # The worst group is one of several, so it is that much noisier than their mean.
+        harms = gain < -slack or worst_gain < -slack * len(groups) ** 0.5
+        sentence = f"{self._change('In the worst group', means.min(axis=1))}"
+        return Trial(flags, (gain + worst_gain) / 2, error, harms, f"{sentence} {price}")
+
+    def _by_pairs(
+        self, flags: Flags, plain: Refit, repaired: Refit, price: str, *, binding: bool
+    ) -> Trial:
+        sides = [refit.answers_on_pairs(repaired) for refit in (plain, repaired)]
+        same = [float(np.mean(self.task.merit(first, second))) for first, second in sides]
+        cost = self._merit(plain).mean() - self._merit(repaired).mean()
+        # Were the cue random, half of the answers that follow it would be wrong.
+        gain = (same[1] - same[0]) / 2 - cost / 2
+        if self.context.classes:
+            moves = f"Answers that flip in a pair go from {percent(1 - same[0])} to "
+            moves += f"{percent(1 - same[1])}."
+        else:
+            before, after = (number(self.task.figure(merit)) for merit in same)
+            moves = f"The typical move within a pair goes from {before} to {after}."
+        harms = binding and gain < -_NEGLIGIBLE * abs(self._merit(plain).mean())
+        return Trial(flags, gain, 0, harms, f"{moves} {price}")
+
+    def _change(self, where: str, merits: Sequence[float] | np.ndarray) -> str:
+        measure, show = ("accuracy", percent) if self.context.classes else ("RMSE", number)
+        before, after = (show(self.task.figure(merit)) for merit in merits)
+        return f"{where}, {measure} goes from {before} to {after}."

@@ -1,0 +1,114 @@
+"""What an image's file gives away: its size, shape, format, quality, borders and the like."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from unshortcut._errors import listing
+from unshortcut.attributes import FILE_PROPERTIES, file_properties
+from unshortcut.auditing.candidates import Candidate, Evidence, alike, screen
+from unshortcut.auditing.check import ALL_TASKS, Check, Context
+from unshortcut.auditing.finding import Example, Finding, Flags, Lead, as_json, example
+
+_FIRST_IMAGES, _MOST_IMAGES = 600, 2400
+_TELLING = 0.5  # a separation that a picture's content rarely brings about
+_OF_CONTENT = ("sharpness", "brightness", "border", "grey")  # what is shown affects these too
+_EDITS = {
+    "aspect": "aspect",
+    "size": "resolution",
+    "border": "border",
+    "quality": "jpeg",
+    "format": "jpeg",
+    "grey": "grey",
+    "sharpness": "resolution",
+    "brightness": "lighting",
+}
+
+
+@dataclass(frozen=True)
+class FileProperty:
+    property: str
+    outcome: str
+    separation: float
+    evidence: str
+
+
+@dataclass(frozen=True)
+class FileProperties(Finding):
+    properties: list[FileProperty]  # the strongest first
+
+    title, template = "The image files", "files.html"
+
+    def json(self) -> Any:
+        return as_json(self.properties)
+
+
+class FileCheck(Check[FileProperties]):
+    key, empty, tasks = "file_properties", (), ALL_TASKS
+
+    def applies(self, context: Context) -> bool:
+        return context.kind == "image"
+
+    def run(self, context: Context) -> FileProperties:
+        for rows in context.samples(_FIRST_IMAGES, _MOST_IMAGES):
+            values = file_properties(context.rows.inputs.take(rows))
+            candidates = [Candidate("file", name, values[name], (), "shortcut") for name in _EDITS]
+            found = screen(context, candidates, rows)
+            if not any(evidence.undecided for evidence in found):
+                break
+        context.tested.append(f"the image files' {listing(_EDITS, len(_EDITS))}")
+        # What the user named is the attribute check's to report.
+        named = {name.lower() for name in context.rows.attributes}
+        raised = [e for e in found if _is_raised(e) and f"file:{e.candidate.what}" not in named]
+        raised = [e for at, e in enumerate(raised) if not _is_side_effect(e, raised[:at])]
+        return FileProperties(
+            [FileProperty(e.candidate.what, e.outcome, e.separation, e.sentences()) for e in found],
+            leads=[_lead(context, same) for same in alike(raised)],
+        )
+
+
+def _is_raised(evidence: Evidence) -> bool:
+    if evidence.is_tied and evidence.separation >= _TELLING:
+        return True
+    return evidence.is_lead and evidence.candidate.what not in _OF_CONTENT
+
+
+def _is_side_effect(evidence: Evidence, stronger: list[Evidence]) -> bool:
+    """A black border also darkens a picture, and heavy compression blurs it."""
+    unlike = [other for other in stronger if not other.association.is_like(evidence.association)]
+    return evidence.candidate.what in _OF_CONTENT and any(map(evidence.is_explained_by, unlike))
+
+
+def _lead(context: Context, same: list[Evidence]) -> Lead:
+    names = [evidence.candidate.what for evidence in same]
+    first, nouns = same[0], [FILE_PROPERTIES[name].noun for name in names]
+    what = f"the images' {listing(nouns)}".replace("shape (width over height)", "aspect ratio")
+    balance: Flags = ("--attribute", f"file:{names[0]}")
+    edit: Flags = ("--ignore", ",".join(dict.fromkeys(_EDITS[name] for name in names)))
+    # Balancing needs rows that disagree; edits make their own.
+    remedies = [edit] if first.outcome == "inseparable" else [balance, edit + balance, edit]
+    lead = replace(
+        first.lead(),
+        what=what,
+        evidence=first.sentences(f"The {FILE_PROPERTIES[names[0]].noun}", _unit(names[0])),
+        flags=remedies[0],
+        alternatives=remedies[1:],
+        pictures=_pictures(context, first),
+    )
+    if first.is_lead and names != ["brightness"]:
+        return lead
+    caveat = "If that comes from how the images were taken or saved, it is a shortcut."
+    return replace(lead, level="suspect", caveat=caveat)
+
+
+def _unit(name: str) -> str:
+    return FILE_PROPERTIES[name].unit
+
+
+def _pictures(context: Context, evidence: Evidence) -> list[Example]:
+    """Typical images of the class that it marks, then of the others."""
+    rows, agrees = evidence.judged.rows, ~evidence.association.against
+    marked = evidence.judged.y == evidence.marked_class
+    chosen = np.r_[rows[agrees & marked][:3], rows[agrees & ~marked][:3]]
+    return [example(context.rows, row) for row in chosen]

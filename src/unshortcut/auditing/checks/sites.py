@@ -1,0 +1,71 @@
+"""Which columns could be an attribute, and which of those leave a trace in the other columns.
+
+A site or a batch goes with the label, and shifts other columns, or empties them, whatever the
+label. So dropping its own column would not hide it from a model.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import norm
+
+from unshortcut.auditing.candidates import FALSE_ALARMS
+from unshortcut.auditing.cells import gaps, likeliest_columns
+from unshortcut.auditing.check import Context
+from unshortcut.auditing.judged import Judged
+from unshortcut.data import Dataset
+
+_MOST_VALUES = 30
+_TRACE = 0.5  # how far apart a site's rows and the others' are, from 0 to 1
+
+
+def possible_attributes(rows: Dataset) -> dict[str, np.ndarray]:
+    """The columns of few values that have no role yet, as texts."""
+    roles = rows.schema.roles
+    frames = [rows.other_columns, rows.inputs.values if rows.inputs.kind == "table" else None]
+    taken = {*roles.label, *roles.attribute, roles.split, roles.unit, roles.input, roles.pair_id}
+    return {
+        name: column.map(_as_text, na_action="ignore").to_numpy(object, na_value=None)
+        for frame in frames
+        if frame is not None
+        for name, column in frame.items()
+        if name not in taken and 1 < column.nunique() <= min(_MOST_VALUES, len(column) / 10)
+    }
+
+
+def _as_text(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+class Traces:
+    """Each measurement's ranks and each gap, as they vary among rows of one class."""
+
+    def __init__(self, context: Context) -> None:
+        judged = Judged.of(context)[0]
+        self.strata = judged.strata
+        columns = likeliest_columns(context.rows, judged.y)
+        found = list(gaps(columns))
+        measured = [n for n, v in columns.items() if v.dtype != object and len(pd.unique(v)) > 10]
+        self.columns = [gap.column for gap in found] + measured
+        self.names = [str(gap) for gap in found] + measured
+        ranks = pd.DataFrame({n: columns[n] for n in measured}, range(len(self.strata)))
+        ranks = 2 * ranks.groupby(self.strata).rank(pct=True).fillna(0.5)
+        self.values = self._centred(np.column_stack([*(gap.rows for gap in found), ranks]))
+
+    def of(self, name: str, values: np.ndarray) -> dict[str, str]:
+        """The other columns that reveal this one, each with how, the plainest first."""
+        members = self._centred(pd.get_dummies(values).to_numpy())
+        sizes = np.sum(members**2, axis=0)[:, None].clip(1e-12)
+        apart = np.abs(members.T @ self.values) / sizes
+        bar = norm.isf(FALSE_ALARMS / max(apart.size, 1)) * self.values.std(axis=0) / np.sqrt(sizes)
+        plainness = (apart * (apart > bar)).max(axis=0)
+        traces: dict[str, str] = {}
+        for at in np.flatnonzero(plainness >= _TRACE):
+            if self.columns[at] != name:
+                traces.setdefault(self.columns[at], self.names[at])
+        return dict(sorted(traces.items(), key=lambda it: -plainness[self.names.index(it[1])]))
+
+    def _centred(self, values: np.ndarray) -> np.ndarray:
+        frame = pd.DataFrame(values, dtype=float)
+        return (frame - frame.groupby(self.strata).transform("mean")).to_numpy()

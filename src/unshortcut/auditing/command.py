@@ -1,0 +1,71 @@
+"""The `unshortcut fit` line that the audit advises."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from unshortcut.auditing.finding import Flags, flag_pairs
+
+
+@dataclass(frozen=True)
+class FitCommand:
+    """A fit that repeats what the user gave the audit, to which remedies are added."""
+
+    data: Any
+    keywords: Mapping[str, Any]  # a list repeats its flag
+    output: str = "robust.model"
+
+    def line(self, remedy: Flags = ()) -> str:
+        given = [(flag, _word(value, flag)) for flag, value in self._flags()]
+        added = [pair for pair in dict.fromkeys(flag_pairs(remedy)) if pair not in given]
+        replaced = {"--swap": "--swap", "--attribute": "--no-attribute"}
+        obsolete = {replaced.get(flag) for flag, _ in added}
+        edits = [name for flag, names in added if flag == "--ignore" for name in names.split(",")]
+        flags = [pair for pair in given if pair[0] not in obsolete]
+        flags += [pair for pair in added if pair[0] != "--ignore"]
+        flags += [("--ignore", ",".join(dict.fromkeys(edits)))] * bool(edits)
+        data = str(_word(self.data, "--data"))
+        words = ["unshortcut", "fit", os.curdir + os.sep + data if data[:1] == "-" else data]
+        words += [word for pair in flags for word in pair if word is not None]
+        join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+        return join([*words, "-o", self.output])
+
+    @property
+    def note(self) -> str:
+        """What its placeholders stand for, if it has any."""
+        values = [("--data", self.data), *self._flags()]
+        words = [_placeholder(flag) for flag, value in values if not _has_a_word(value)]
+        if not words:
+            return ""
+        return (
+            f"{', '.join(dict.fromkeys(words))}: a command line cannot hold what you passed in "
+            "Python. Call unshortcut.fit with the same objects, and these flags as keywords."
+        )
+
+    def _flags(self) -> list[tuple[str, Any]]:
+        return [
+            (f"--{name.replace('_', '-')}", item)
+            for name, value in self.keywords.items()
+            if value is not None and value is not False
+            for item in (value if isinstance(value, tuple | list) else [value])
+        ]
+
+
+def _has_a_word(value: Any) -> bool:
+    is_function = hasattr(value, "function")  # an attribute's name carries its function
+    return isinstance(value, str | os.PathLike | int | float) and not is_function
+
+
+def _placeholder(flag: str) -> str:
+    return flag[2:].upper()
+
+
+def _word(value: Any, flag: str) -> str | None:
+    if value is True:
+        return None
+    if not _has_a_word(value):
+        return _placeholder(flag)
+    return os.fspath(value) if isinstance(value, os.PathLike) else str(value)

@@ -1,0 +1,112 @@
+"""How well a model does on each row, in a form that suits any task and any balance of classes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from unshortcut.auditing.check import Context
+from unshortcut.metrics import group_mean_interval
+from unshortcut.selection.scorer import margins
+
+_TARGET_BINS = 10
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A model's scores on some rows. A regression is judged as low targets against high ones."""
+
+    rows: np.ndarray  # of the context
+    y: np.ndarray  # class indices without gaps
+    labels: list[str]
+    units: np.ndarray  # indices
+    scores: np.ndarray
+    as_scores: Callable[[np.ndarray], np.ndarray]  # from the model's own to such as `scores`
+    right: np.ndarray  # by the model's own answers
+    target: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, context: Context, rows: np.ndarray | None = None) -> "list[Judged]":
+        """One for a classifier, and one for each target of a regression."""
+        rows = np.arange(len(context.y)) if rows is None else rows
+        units = np.unique(context.units[rows], return_inverse=True)[1]
+        y, scores = context.y[rows], context.scores[rows]
+        if not context.classes:
+            names = context.rows.schema.roles.label
+            names = names if len(names) == y.shape[1] else ("target",) * y.shape[1]
+            return [cls._of_target(rows, units, y, scores, *each) for each in enumerate(names)]
+        present, y = np.unique(y, return_inverse=True)
+
+        def as_scores(own: np.ndarray) -> np.ndarray:
+            are_probabilities = (own >= 0).all() and np.allclose(own.sum(axis=1), 1, atol=1e-3)
+            return (np.log(own.clip(1e-6)) if are_probabilities else own)[:, present]
+
+        labels = [f"class {context.classes[label]}" for label in present]
+        return [cls(rows, y, labels, units, as_scores(scores), as_scores, context.right[rows])]
+
+    @classmethod
+    def _of_target(
+        cls,
+        rows: np.ndarray,
+        units: np.ndarray,
+        targets: np.ndarray,
+        predicted: np.ndarray,
+        column: int,
+        name: str,
+    ) -> "Judged":
+        target = targets[:, column]
+        middle = np.median(target)
+        high = target > middle if (target > middle).any() else target >= middle
+        y = np.unique(high, return_inverse=True)[1]
+
+        def as_scores(own: np.ndarray) -> np.ndarray:
+            return np.c_[np.full(len(own), middle), own[:, column]]
+
+        labels, scores = (
+            [f"rows with a {side} {name}" for side in ("low", "high")],
+            as_scores(predicted),
+        )
+        return cls(rows, y, labels, units, scores, as_scores, scores.argmax(axis=1) == y, target)
+
+    @property
+    def strata(self) -> np.ndarray:
+        """An index that rows with the same label, or nearly the same target, share."""
+        if self.target is None:
+            return self.y
+        return (pd.Series(self.target).rank(pct=True).to_numpy() * (_TARGET_BINS - 1e-9)).astype(
+            int
+        )
+
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        """How well the model does on each row beside the others of its class, from 0 to 1."""
+        merit = margins(self.scores, self.y)
+        if self.target is not None:  # what the true target explains is no leaning
+            basis = np.c_[
+                np.vander((self.target - self.target.mean()) / self.target.std(), 4), self.y
+            ]
+            predicted = self.scores[:, 1]
+            merit = (2 * self.y - 1) * (
+                predicted - basis @ np.linalg.lstsq(basis, predicted, rcond=None)[0]
+            )
+        return pd.Series(merit).groupby(self.y).rank(pct=True).to_numpy()
+
+    def hits(self, scores: np.ndarray) -> np.ndarray:
+        """The right answers once the scores are centred between the classes, however rare."""
+        centre = np.average(scores, axis=0, weights=1 / np.bincount(self.y)[self.y])
+        return (scores - centre).argmax(axis=1) == self.y
+
+
+def beats_guessing(context: Context) -> bool:
+    """Whether the scores clearly tell the classes apart, wherever the threshold happens to be."""
+
+    def beats(judged: Judged) -> bool:
+        classes = [np.flatnonzero(judged.y == label) for label in np.unique(judged.y)]
+        interval = group_mean_interval(1.0 * judged.hits(judged.scores), classes, judged.units)
+        if interval is None:  # a class with one unit has no variance of its own
+            return bool(judged.right.mean() > max(map(len, classes)) / len(judged.y))
+        return interval[0] > 1 / len(classes) + 1e-9
+
+    return any(map(beats, Judged.of(context)))

@@ -1,0 +1,130 @@
+"""The fit that some flags ask for, with a linear head, cross-fitted on the audit's own rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from unshortcut._errors import UnshortcutError
+from unshortcut.attributes import rule_values
+from unshortcut.auditing.check import Context
+from unshortcut.auditing.checks.sites import possible_attributes
+from unshortcut.auditing.finding import Flags, flag_values
+from unshortcut.data import Dataset
+from unshortcut.fitting.prepare import prepare
+from unshortcut.heads import Head
+from unshortcut.methods.registry import configure_for
+from unshortcut.pairs import add_pairs, plan_pairs
+from unshortcut.problem import PairSet, Problem, attribute_codes
+from unshortcut.selection.folds import sample_rows, unit_order
+from unshortcut.units import UNKNOWN, find_keys
+
+_FOLDS = 3
+_MOST_ROWS = 6000
+_ENOUGH_HELD = 1500  # rows, after which further folds would add time and little else
+_NEW_PAIRS = 100  # of an edit that no check has encoded yet
+
+
+@dataclass(frozen=True)
+class Refit:
+    heads: list[Head]  # one for each fold that is used
+    answers: np.ndarray  # on the held-out rows
+    problem: Problem
+    pair_folds: np.ndarray
+
+    @property
+    def pairs(self) -> PairSet | None:
+        return self.problem.pairs if (self.pair_folds < len(self.heads)).any() else None
+
+    def answers_on_pairs(self, other: "Refit") -> list[np.ndarray]:
+        """On each side of the held-out pairs of a refit that has the same features."""
+        assert other.pairs is not None
+        return [
+            _answers(self.problem, self.heads, side, other.pair_folds)
+            for side in (other.pairs.a, other.pairs.b)
+        ]
+
+
+class Refitter:
+    """Every refit holds out the same rows, so that they compare."""
+
+    def __init__(self, context: Context) -> None:
+        self.context, self.prepared = context, context.plain.prepared
+        problem = self.prepared.problem
+        self.used = np.zeros(len(problem), bool)
+        self.used[sample_rows(problem, _MOST_ROWS)[0]] = True
+        strata = problem.task.strata(problem.y)
+        self.folds = unit_order(problem.units, strata, problem.seed + 1) % _FOLDS
+        self.n_folds = 1 if np.sum(self.used & (self.folds == 0)) >= _ENOUGH_HELD else _FOLDS
+        self.n_folds = _FOLDS if np.bincount(strata).min() < _ENOUGH_HELD / 5 else self.n_folds
+        self.held = np.concatenate([np.flatnonzero(self.folds == k) for k in range(self.n_folds)])
+        self.y, self.units = problem.y[self.held], problem.units[self.held]
+        self._refits: dict[Flags, Refit] = {}
+
+    def places(self, origins: np.ndarray) -> np.ndarray:
+        """Where the plain model's rows are among the held-out ones, or UNKNOWN."""
+        rows = np.where(origins == UNKNOWN, UNKNOWN, self.context.plain.index[origins])
+        return find_keys(rows, self.held)
+
+    @cached_property
+    def plain(self) -> Refit:
+        return self._cross_fit("plain", self.prepared.problem.without_attributes())
+
+    def refit(self, flags: Flags) -> Refit:
+        """With these flags added to the attributes and pairs that the user gave."""
+        if flags not in self._refits:
+            method = (*flag_values(flags, "--method"), "auto")[0]
+            self._refits[flags] = self._cross_fit(method, self._problem(flags))
+        return self._refits[flags]
+
+    def _problem(self, flags: Flags) -> Problem:
+        request, prepared = self.context.request, self.prepared
+        rows, added = prepared.rows, flag_values(flags, "--attribute")
+        attributes = {**rows.attributes}
+        if added := [name for name in added if name not in attributes]:
+            columns = possible_attributes(rows)
+            attributes |= {n: columns[n] if n in columns else rule_values(n, rows) for n in added}
+        if unused := {*flag_values(flags, "--drop"), *added} & {*rows.schema.input_columns}:
+            rows = _without_columns(rows, unused)
+            prepared = prepare(rows, request.features, request.hardware, seed=request.seed)
+        edits = [name for some in flag_values(flags, "--ignore") for name in some.split(",")]
+        encoded = {source.name for source in request.plan.sources}
+        pairing = request.pairing
+        pairing = replace(
+            pairing,
+            ignore=[*edits, *request.functions] or None,
+            swap=(*flag_values(flags, "--swap"), pairing.swap)[0],
+            n_pairs=pairing.n_pairs if encoded >= {*edits} else min(pairing.n_pairs, _NEW_PAIRS),
+        )
+        plan = plan_pairs(request.dataset, pairing, request.roles)
+        problem = replace(prepared.problem, **attribute_codes(attributes))
+        return add_pairs(problem, prepared, plan, request.hardware)[0]
+
+    def _cross_fit(self, name: str, problem: Problem) -> Refit:
+        method = configure_for(name, problem, {}, scale=self.prepared.scale, head="linear")
+        pairs, pair_folds, heads = problem.pairs, np.empty(0, int), []
+        if pairs is not None:
+            by_key = unit_order(pairs.keys, np.zeros(len(pairs), int), problem.seed) % _FOLDS
+            pair_folds = np.where(pairs.source == UNKNOWN, by_key, self.folds[pairs.source])
+        for fold in range(self.n_folds):
+            kept = pairs.take(pair_folds != fold) if pairs else None
+            training = np.flatnonzero(self.used & (self.folds != fold))
+            heads.append(method.fit(replace(problem, pairs=kept or None).take(training)).head)
+        return Refit(heads, _answers(problem, heads, problem.X, self.folds), problem, pair_folds)
+
+
+def _answers(problem: Problem, heads: list[Head], X: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Each fold's rows in turn, answered by the head that did not train on them."""
+    scores = [head.scores(X[folds == k]) for k, head in enumerate(heads) if (folds == k).any()]
+    return problem.task.decide(np.concatenate(scores))
+
+
+def _without_columns(rows: Dataset, unused: set[str]) -> Dataset:
+    schema = rows.schema
+    numeric, categorical = (
+        tuple(name for name in names if name not in unused)
+        for names in (schema.numeric, schema.categorical)
+    )
+    if not (numeric or categorical):
+        raise UnshortcutError("No input column would be left.")
+    return replace(rows, schema=replace(schema, numeric=numeric, categorical=categorical))

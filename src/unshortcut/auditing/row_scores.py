@@ -1,0 +1,51 @@
+"""A line for each training row, for the user's own training loop."""
+
+import numpy as np
+import pandas as pd
+
+from unshortcut.auditing.check import Context
+from unshortcut.datamodels.estimator import Datamodels
+from unshortcut.methods.contradiction import contradiction_weights
+
+
+def row_scores(context: Context) -> pd.DataFrame:
+    return _margins(context) if context.classes else _residuals(context)
+
+
+def _residuals(context: Context) -> pd.DataFrame:
+    plain, task = context.plain, context.rows.schema.task
+    rows, answers = plain.prepared.rows, np.full(plain.prepared.rows.y.shape, np.nan)
+    answers[plain.index] = context.answers
+    columns = {"label": rows.y, "held_out_prediction": answers, "residual": answers - rows.y}
+    n_targets = rows.y.shape[1]
+    targets = task.labels if len(task.labels) == n_targets else range(n_targets)
+    named = {
+        f"{name}_{target}" if n_targets > 1 else name: column
+        for name, values in columns.items()
+        for target, column in zip(targets, values.T, strict=True)
+    }
+    frame = pd.DataFrame({"row": rows.names, **named})
+    return frame[plain.prepared.problem.trains].reset_index(drop=True)
+
+
+def _margins(context: Context) -> pd.DataFrame:
+    plain = context.plain
+    rows, trains = plain.prepared.rows, plain.prepared.problem.trains
+    y, margins, answers = rows.y[trains], plain.strongest_margins[trains], np.full(len(rows), None)
+    answers[plain.index] = np.array(context.classes, object)[context.answers]
+    if len(plain.index) == len(rows):
+        datamodels = context.datamodels
+    else:  # the checks saw a sample
+        X = plain.prepared.problem.X
+        datamodels = Datamodels().fit(X if trains.all() else X[trains], y)
+    return pd.DataFrame(
+        {
+            "row": rows.names[trains],
+            "label": np.array(context.classes)[y],
+            "held_out_prediction": answers[trains],
+            "margin": margins,
+            "flagged": margins < 0,
+            "weight": contradiction_weights(y, margins, len(context.classes)),
+            "influence": datamodels.outgoing_influence(),
+        }
+    )
