@@ -18,6 +18,7 @@ from unshortcut.units import UNKNOWN
 
 _FEWEST_ROWS = 3  # in a group, for it to count
 _NEGLIGIBLE = 0.01
+_UNEVEN = 3  # times as many rows in one class as in another
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Adviser:
                 "rows in which it disagrees with the label would help."
             )
         best = max(helpful, key=lambda trial: trial.gain)
-        first = next(trial for trial in helpful if trial.gain >= best.gain - best.error / 2)
+        first = next(trial for trial in helpful if trial.gain >= best.gain - best.error)
         where = "on held-out rows" if self.context.is_plain else "on the plain model, not on yours"
         return first.flags, f"Tried {where}. {first.sentence}"
 
@@ -70,7 +71,7 @@ class Adviser:
     def attempt(self, lead: Lead, flags: Flags) -> Trial:
         with quietly():
             plain, repaired = self.refitter.plain, self.refitter.refit(flags)
-        price = self._change("Over all rows", [self._merit(r).mean() for r in (plain, repaired)])
+        price = self._price([plain, repaired])
         if lead.kind == "leak":
             honest = "The higher figure would never hold in use."
             return Trial(flags, 0, 0, False, f"{price} {honest}")
@@ -84,6 +85,15 @@ class Adviser:
 
     def _merit(self, refit: Refit) -> np.ndarray:
         return 1.0 * self.task.merit(refit.answers, self.refitter.y)
+
+    def _price(self, refits: Sequence[Refit]) -> str:
+        merits, strata = [self._merit(refit) for refit in refits], self.task.strata(self.refitter.y)
+        price = self._change("Over all rows", [merit.mean() for merit in merits])
+        sizes = np.unique(strata, return_counts=True)[1]
+        if sizes.max() < _UNEVEN * sizes.min():
+            return price
+        by_class = [pd.Series(merit).groupby(strata).mean().mean() for merit in merits]
+        return f"{price} {self._change('With classes counted equally', by_class)}"
 
     def _groups(self, lead: Lead) -> list[np.ndarray]:
         """Among the held-out rows: each class where the lead agrees with it, and where not."""
@@ -107,7 +117,7 @@ class Adviser:
         slack = max(error, _NEGLIGIBLE * abs(means[0].mean()))
         # The worst group is one of several, so it is that much noisier than their mean.
         harms = gain < -slack or worst_gain < -slack * len(groups) ** 0.5
-        sentence = f"{self._change('In the worst group', means.min(axis=1))}"
+        sentence = self._change("In the worst group", means.min(axis=1))
         return Trial(flags, (gain + worst_gain) / 2, error, harms, f"{sentence} {price}")
 
     def _by_pairs(

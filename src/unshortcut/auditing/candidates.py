@@ -28,6 +28,7 @@ _NEARLY_ALL = 0.9
 _FEWEST_AGAINST = 10
 _CLEAR_GAP = 0.1
 _FIRM = 0.8
+TELLING = 0.5  # a separation at which a candidate alone gets three rows in four right
 
 Outcome = Literal[
     "unrelated",  # it does not go with the label
@@ -51,6 +52,7 @@ class Candidate:
     # The scores of the same rows, had the model not seen it. Asked for only if all else is met.
     # By default its effect within each class is subtracted from the scores.
     without: Callable[[], np.ndarray] | None = None
+    expense: float = _CLEAR_GAP  # the accuracy that a suspect must cost on the disagreeing rows
 
 
 @dataclass(frozen=True)
@@ -229,7 +231,7 @@ def _overrules(evidence: Evidence) -> bool:
     # A graded measurement that errs only near its boundary leaves room for other evidence.
     if association.edges is not None:
         wrong, right = (np.average(sureness[s], weights=weights[s]) for s in (against, ~against))
-        if wrong < _FIRM * right:
+        if wrong < _FIRM * right or evidence.separation < TELLING:
             return False
     blind = judged.as_scores(without()) if without else _subtract_effect(association, judged)
     hits, blind_hits = judged.hits(judged.scores), judged.hits(blind)
@@ -238,7 +240,7 @@ def _overrules(evidence: Evidence) -> bool:
     error = np.sqrt(without_it * (1 - without_it) * np.sum(firmly**2)) / firmly.sum()
     overall = np.average(blind_hits, weights=weights)
     return bool(
-        without_it - with_it >= max(_CLEAR_GAP, 2 * error)
+        without_it - with_it >= max(evidence.candidate.expense, 2 * error)
         and overall >= association.chance + _CLEAR_GAP  # there is other evidence
         and without_it + 2 * error >= overall - _CLEAR_GAP  # and these rows are not simply hard
     )

@@ -65,13 +65,15 @@ def _purpose(context: Context, advised: Sequence[Lead]) -> str:
     if advised and advised[0].level == "shortcut":
         return "This fits a model without it."
     if advised:
-        return f"Run this only if {advised[0].what} should not matter."
+        return "Run this only if you decide that it should not matter."
     if context.rows.attributes or context.request.has_pairs:
         return "The audit adds no repair: this fits with only what you named."
     return "This is a plain fit, with no repair."
 
 
 def _sentence(context: Context, shortcuts: Sequence[Lead], leads: Sequence[Lead]) -> str:
+    if shortcuts and shortcuts[0].kind == "leak":
+        return f"Shortcut found: the label leaks through {shortcuts[0].what}."
     if shown := [lead.what for lead in shortcuts if not lead.inseparable]:
         return f"Shortcut found: {context.subject_name} leans on {' and on '.join(shown[:3])}."
     if shortcuts:

@@ -31,6 +31,7 @@ from unshortcut.fitting.prepare import (
     protect_inputs,
     read_training_data,
 )
+from unshortcut.fitting.spectra import choose_steps
 from unshortcut.pages.result import check_page_path
 from unshortcut.pairs import plan_pairs
 from unshortcut.specs import EncoderSpec, Hardware, PairSpec, Roles, changed_flags, with_flags
@@ -80,9 +81,11 @@ def audit(
     _check_task(dataset, model, new)
     unasked = pairing.ignore is None and dataset.schema.kind == "image" and dataset.schema.classes
     defaults = DEFAULT_IMAGE_EDITS if unasked else ()
+    plan = plan_pairs(dataset, replace(pairing, ignore=defaults or pairing.ignore), roles)
+    features = choose_steps(dataset, plan, features, seed)
     request = Request(
         dataset,
-        plan_pairs(dataset, replace(pairing, ignore=defaults or pairing.ignore), roles),
+        plan,
         defaults,
         model=None if model is None else as_user_model(saved or model, dataset.schema),
         new=None if new is None else _read_new(new, dataset, roles),

@@ -93,7 +93,7 @@ def _record(context: Context, others: dict[str, np.ndarray]) -> None:
     if context.rows.attributes:
         context.tested.append(f"what you named: {listing(context.rows.attributes)}")
     if others:
-        context.tested.append(f"columns that could be a site or a batch: {listing(others)}")
+        context.tested.append("columns that could be a site or a batch")
     elif not context.rows.attributes:
         why = "No column says where a row came from. Add one, and name it with --attribute."
         context.skip("The site or batch", why)
@@ -153,7 +153,7 @@ def _site_lead(evidence: Evidence, traces: dict[str, str]) -> Lead:
     )
     return replace(
         lead,
-        what=f"the column {name}, and its traces in {listing(traces)}",
+        what=f"the column {name} (and its traces in {listing(traces)})",
         evidence=sentences,
         alternatives=[lead.flags + drop_flags(list(traces))],
     )

@@ -10,7 +10,7 @@ import pandas as pd
 from unshortcut._errors import listing
 from unshortcut._text import percent
 from unshortcut.auditing.association import Association
-from unshortcut.auditing.candidates import Candidate, Evidence, alike, screen
+from unshortcut.auditing.candidates import TELLING, Candidate, Evidence, alike, screen
 from unshortcut.auditing.cells import Gap, gaps, input_columns, likeliest_columns, with_cells
 from unshortcut.auditing.check import ALL_TASKS, Check, Context
 from unshortcut.auditing.checks.data_faults import DataFaultCheck
@@ -20,7 +20,7 @@ from unshortcut.auditing.judged import Judged
 _SHUFFLED = 12
 _SHOWN = 8
 _SHUFFLED_ROWS = 2000
-_TELLING_GAP = 0.5  # a separation at which an empty cell is a fault of the records
+_EXPENSE = 0.2  # an input is meant to be used, so the bar is high
 _DOMINANT = 0.25  # of answers, flipped by shuffling one column
 _CAVEAT = "If that will not predict the label where the model runs, it is a shortcut."
 
@@ -96,7 +96,7 @@ def columns_to_show(context: Context) -> list[str]:
 
 def _is_raised(evidence: Evidence) -> bool:
     """A linear model hardly sees an empty number, but the next model may."""
-    telling = evidence.is_tied and evidence.separation >= _TELLING_GAP
+    telling = evidence.is_tied and evidence.separation >= TELLING
     return evidence.is_lead or (evidence.candidate.kind == "missing" and telling)
 
 
@@ -110,18 +110,21 @@ class _Table:
 
     def screen(self) -> list[Evidence]:
         candidates = [
-            Candidate("column", name, values, (), without=partial(self._scores_without, name))
-            for name, values in self.columns.items()
+            self._candidate("column", name, name, values) for name, values in self.columns.items()
         ]
         candidates += map(self._gap_candidate, self.gaps.values())
         searched = len(input_columns(self.context.rows.inputs)) + len(self.gaps)
         return screen(self.context, candidates, searched=searched)
 
+    def _candidate(self, kind: str, what: str, column: str, values: np.ndarray) -> Candidate:
+        without = partial(self._scores_without, column)
+        return Candidate(kind, what, values, (), without=without, expense=_EXPENSE)
+
     def _gap_candidate(self, gap: Gap) -> Candidate:
-        telling = Association.of(gap.rows, self.y).separation.max() >= _TELLING_GAP
-        without = partial(self._scores_without, gap.column)
-        level = "shortcut" if telling else "suspect"
-        return Candidate("missing", str(gap), gap.rows, (), level, without=without)
+        """An empty cell that tells most rows' label is an artefact of how records were kept."""
+        candidate = self._candidate("missing", str(gap), gap.column, gap.rows)
+        is_telling = Association.of(gap.rows, self.y).separation.max() >= TELLING
+        return replace(candidate, level="shortcut") if is_telling else candidate
 
     def _scores_without(self, name: str) -> np.ndarray:
         """With the column held at one value, and so too any that would stand in for it."""

@@ -36,9 +36,7 @@ class DataFaults(Finding):
             "Inputs that are in more than one split": self.duplicates_across_splits.n,
             "Inputs that have two labels": self.two_labels.n,
         }
-        lines = [f"{text}: {count:,}." for text, count in counts.items() if count]
-        leaks = self.leaking_columns
-        return lines + [f"Columns that leak the label: {listing(leaks)}."] * bool(leaks)
+        return [f"{text}: {count:,}." for text, count in counts.items() if count]
 
 
 class DataFaultCheck(Check[DataFaults]):

@@ -7,12 +7,11 @@ import numpy as np
 
 from unshortcut._errors import listing
 from unshortcut.attributes import FILE_PROPERTIES, file_properties
-from unshortcut.auditing.candidates import Candidate, Evidence, alike, screen
+from unshortcut.auditing.candidates import TELLING, Candidate, Evidence, alike, screen
 from unshortcut.auditing.check import ALL_TASKS, Check, Context
 from unshortcut.auditing.finding import Example, Finding, Flags, Lead, as_json, example
 
 _FIRST_IMAGES, _MOST_IMAGES = 600, 2400
-_TELLING = 0.5  # a separation that a picture's content rarely brings about
 _OF_CONTENT = ("sharpness", "brightness", "border", "grey")  # what is shown affects these too
 _EDITS = {
     "aspect": "aspect",
@@ -69,7 +68,7 @@ class FileCheck(Check[FileProperties]):
 
 
 def _is_raised(evidence: Evidence) -> bool:
-    if evidence.is_tied and evidence.separation >= _TELLING:
+    if evidence.is_tied and evidence.separation >= TELLING:
         return True
     return evidence.is_lead and evidence.candidate.what not in _OF_CONTENT
 
