@@ -6,7 +6,7 @@ and help are written once, here. Nothing slow may be imported: `--help` reads th
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import MISSING, Field, dataclass, field, fields
+from dataclasses import MISSING, Field, dataclass, field, fields, is_dataclass
 from functools import wraps
 from typing import Any, TypeVar
 
@@ -234,9 +234,6 @@ def changed_flags(spec: Any) -> dict[str, Any]:
     return {name: pair[0] for name, pair in values.items() if not is_default(*pair)}
 
 
-SPECS = (Roles, PairSpec, MethodSpec, SplitSpec, EncoderSpec, Hardware)
-
-
 def with_flags(
     *, without: Sequence[str] = ()
 ) -> Callable[[Callable[..., Returned]], Callable[..., Returned]]:
@@ -245,7 +242,7 @@ def with_flags(
     def decorate(function: Callable[..., Returned]) -> Callable[..., Returned]:
         signature, parameters, specs = inspect.signature(function), [], {}
         for parameter in signature.parameters.values():
-            if parameter.annotation not in SPECS:
+            if not (is_dataclass(parameter.annotation) and flag_fields(parameter.annotation)):
                 parameters.append(parameter)
                 continue
             offered = [f for f in flag_fields(parameter.annotation) if f.name not in without]
