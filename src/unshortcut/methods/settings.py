@@ -15,9 +15,9 @@ from unshortcut._errors import UnshortcutError, check_choice
 from unshortcut.heads import LEARNERS
 from unshortcut.heads.learner import Learner
 from unshortcut.heads.linear.logistic import ALPHAS
-from unshortcut.selection.groups import balanced_weights, plain_weights
+from unshortcut.methods.balance import Balance, equal_groups, unbalanced
 from unshortcut.selection.scorer import RULES
-from unshortcut.selection.search import Weighting
+from unshortcut.selection.search import GridSearch
 
 # `compare` allows 24 candidates: these six, by task, for four values of a method's own setting.
 BUDGET_ALPHAS = {
@@ -91,9 +91,8 @@ class LearnerSettings(AlphaSettings):
 class BalanceSettings(LearnerSettings):
     balance: bool = True  # whether classes, and attribute values within a class, count equally
 
-    @property
-    def weighting(self) -> Weighting:
-        return balanced_weights if self.balance else plain_weights
+    def balancing(self, search: GridSearch) -> Balance:
+        return (equal_groups if self.balance else unbalanced)(search.problem)
 
 
 def _check_numbers(name: str, setting: Any, *, whole: bool, zero: bool) -> None:

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from unshortcut.heads.linear.logistic import SPARE_ALPHAS
+from unshortcut.methods.balance import Balance, equal_groups
 from unshortcut.methods.base import Method
 from unshortcut.methods.regression import fit_balanced_regression, fit_plain_regression
 from unshortcut.methods.settings import LearnerSettings
 from unshortcut.problem import FitResult, Problem
-from unshortcut.selection.groups import balanced_weights, group_warnings, plain_weights
+from unshortcut.selection.groups import group_warnings, plain_weights
 from unshortcut.selection.search import Choice, GridSearch, Weighting
 
 
@@ -24,39 +26,39 @@ def fit_plain(problem: Problem, settings: LearnerSettings) -> FitResult:
 def fit_balanced(problem: Problem, settings: LearnerSettings) -> FitResult:
     """Classes count equally, and so do the attribute's values within each class."""
     search = GridSearch(problem, settings.scale, settings.head)
-    return finish_balanced(search, choose_alpha(search, balanced_weights, settings, "groups"))
+    balance = equal_groups(problem)
+    choice = choose_alpha(search, balance.weighting, settings, "groups")
+    return finish_balanced(search, choice, balance)
 
 
 def choose_alpha(
-    search: GridSearch, weighting: Weighting, settings: LearnerSettings, rule: str
+    search: GridSearch,
+    weighting: Weighting,
+    settings: LearnerSettings,
+    rule: str,
+    offsets: np.ndarray | None = None,
 ) -> Choice:
     return search.choose(
-        weighting, settings.alphas(search.learner.alphas), search.scorer(settings.rule(rule))
+        weighting,
+        settings.alphas(search.learner.alphas),
+        search.smooth_scorer(settings.rule(rule)),
+        offsets=offsets,
+        spare_alphas=SPARE_ALPHAS if settings.alpha is None and search.learner.is_linear else (),
     )
 
 
-def finish_balanced(search: GridSearch, choice: Choice, *notes: str) -> FitResult:
-    problem = search.problem
-    weight = balanced_weights(problem, problem.trains)
-    head, held_out = search.refit(choice, weight)
+def finish_balanced(search: GridSearch, choice: Choice, balance: Balance, *notes: str) -> FitResult:
+    head, held_out = search.refit(choice, balance.weight)
     return FitResult(
         head,
         "balanced",
         balanced=True,
         settings={"alpha": choice.alpha},
-        notes=(balancing_note(problem), *notes),
-        warnings=tuple(group_warnings(problem, has_pairs=False)),
+        notes=(balance.note, *notes),
+        warnings=tuple(group_warnings(search.problem, has_pairs=False)),
         held_out=held_out,
-        row_weights=weight,
+        row_weights=balance.weight,
     )
-
-
-def balancing_note(problem: Problem) -> str:
-    known = np.flatnonzero((problem.attributes[problem.trains] >= 0).any(axis=0))
-    if not len(known):
-        return "Every class counts equally in training."
-    names = " and of ".join(problem.attribute_name(index) for index in known.tolist())
-    return f"Every class counts equally in training, and within a class every value of {names}."
 
 
 PLAIN = Method(

@@ -7,7 +7,11 @@ the row scores into one figure:
 `shift`      The same, but a row counts only if it stays right when moved by held-out pairs.
 `in-domain`  The best ordinary accuracy over all held-out rows.
 `oracle`     The best worst-group accuracy on the validation rows, where a caller has put test rows.
+
+`BrierScorer` is a smooth form of `groups`, which still sees a difference where accuracy is flat.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 from scipy.special import log_softmax
@@ -15,6 +19,7 @@ from scipy.special import log_softmax
 from unshortcut._errors import UnshortcutError
 from unshortcut.problem import Problem
 from unshortcut.selection.groups import class_indices, equalise, group_indices
+from unshortcut.selection.overlap import overlap_shares
 from unshortcut.units import UNKNOWN
 
 RULES = ("shift", "groups", "in-domain", "oracle")
@@ -50,9 +55,18 @@ class Scorer:
         if rule == "in-domain":
             self.shares, self.groups = weight / weight.sum(), np.zeros(len(problem), int)
         else:
-            self.shares = _group_shares(problem, weight)
+            self.shares = _group_shares(problem, weight, equalise)
             one_attribute = problem.attributes.shape[1] == 1
             self.groups = group_indices(problem) if one_attribute else class_indices(problem)
+
+    def row_scores(self, held_out: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Each row's score, from the class scores (rows, classes) that it got when held out."""
+        return correctness(held_out, y)
+
+    def log_probabilities(self, held_out: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """For each row and class, once the scores are calibrated."""
+        factor = calibrating_factor(held_out, y, self.shares, self.units.max() + 1)
+        return log_softmax(factor * held_out, axis=1)
 
     def score(self, row_scores: np.ndarray) -> np.ndarray:
         """One figure for each set of row scores, over the last axis."""
@@ -70,29 +84,57 @@ class Scorer:
         by_unit = np.bincount(self.units, self.shares * (row_scores - means[self.groups]))
         return float(np.linalg.norm(by_unit))
 
+    def near_best(self, row_scores: np.ndarray) -> np.ndarray:
+        """Which of (strengths, rows) score within one standard error of the best."""
+        scores = self.score(row_scores)
+        best = np.argmax(scores.round(9))
+        return scores >= scores[best] - self.standard_error(row_scores[best]) - 1e-4
+
     def choose(self, row_scores: np.ndarray) -> tuple[int, int]:
         """The best of (candidates, strengths, rows), which list the simplest first."""
         scores = self.score(row_scores)
         candidate, strength = np.unravel_index(np.argmax(scores.round(9)), scores.shape)
         if self.rule in ("groups", "shift"):
-            enough = (
-                scores[candidate, strength]
-                - self.standard_error(row_scores[candidate, strength])
-                - 1e-4
-            )
-            strength = np.argmax(scores[candidate] >= enough)
+            strength = np.argmax(self.near_best(row_scores[candidate]))
         return int(candidate), int(strength)
 
 
-def _group_shares(problem: Problem, weight: np.ndarray) -> np.ndarray:
-    """Row weights under which groups count equally, averaged over the attributes."""
+class BrierScorer(Scorer):
+    """Judges calibrated probabilities by their squared error, with tiny groups counting little.
+
+    Unlike log loss, that error is bounded, so a few confident mistakes cannot decide.
+    """
+
+    def __init__(self, problem: Problem, held: np.ndarray, allowance: float = 1.0) -> None:
+        super().__init__(problem, "groups", held)
+        self.allowance = allowance  # in standard errors
+        self.shares = _group_shares(problem, problem.weight * held, overlap_shares)
+
+    def row_scores(self, held_out: np.ndarray, y: np.ndarray) -> np.ndarray:
+        errors = np.exp(self.log_probabilities(held_out, y))
+        errors[np.arange(len(y)), y] -= 1
+        return 1 - np.square(errors).sum(axis=1) / 2
+
+    def near_best(self, row_scores: np.ndarray) -> np.ndarray:
+        """Those that trail the best by at most a standard error of that very gap."""
+        gaps = row_scores[np.argmax(self.score(row_scores))] - row_scores
+        errors = np.array([self.standard_error(gap) for gap in gaps])
+        return self.score(gaps) <= self.allowance * errors + 1e-6
+
+
+def _group_shares(
+    problem: Problem,
+    weight: np.ndarray,
+    share_out: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
+) -> np.ndarray:
+    """Row weights as `share_out` gives them for each attribute's groups, averaged."""
     y = class_indices(problem)
     shares = []
     for values in problem.attributes.T:
         known = (values != UNKNOWN) & (weight > 0)
         # A class with no known value at all still has to count.
         class_is_known = np.bincount(y, known)[y] > 0
-        shares.append(equalise(y, values, weight * (known | ~class_is_known)))
+        shares.append(share_out(y, values, weight * (known | ~class_is_known)))
     return np.mean(shares, axis=0) if shares else equalise(y, None, weight)
 
 

@@ -1,6 +1,6 @@
 """A grid search over restrictions and regularisation strengths, and then the final fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,18 +10,20 @@ from unshortcut.heads.learner import Candidates, Learner, ScaledModel, ScaledRow
 from unshortcut.heads.linear.restriction import Restriction
 from unshortcut.problem import Problem
 from unshortcut.selection.folds import CrossFit, Fold, make_folds, sample_rows
-from unshortcut.selection.scorer import Scorer, calibrating_factor, correctness
+from unshortcut.selection.scorer import BrierScorer, Scorer, calibrating_factor
 
 Weighting = Callable[[Problem, np.ndarray], np.ndarray]  # from a mask of training rows to weights
 # From a fold's model, the fold and the model's scores there, to a row score for each held row.
 RowScorer = Callable[[ScaledModel, Fold, np.ndarray], np.ndarray]
+# Row scores (candidates, alphas, rows), and models by alpha, candidate and fold.
+Grid = tuple[np.ndarray, list[list[list[ScaledModel]]]]
 
 SELECTION_ROWS = 20_000
 _SELECTION_CELLS = 2e7
 _FLOAT64_CELLS = {"selection": 1e5, "final": 1e7}
 # Above this many multiplications a step, candidates meet at one alpha, and the winner goes on.
 _FULL_GRID_WORK = 2.5e9
-_TYPICAL_ALPHA = 1e-3
+_STILL_RISING = 1e-3
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Choice:
     held_out: np.ndarray  # (sampled rows, classes)
     scorer: Scorer
     alpha_was_chosen: bool
+    offsets: np.ndarray | None = None  # that its models trained with, for all the problem's rows
 
 
 class GridSearch:
@@ -60,6 +63,13 @@ class GridSearch:
     def scorer(self, rule: str) -> Scorer:
         return Scorer(self.sample, rule, self.held)
 
+    def smooth_scorer(self, rule: str) -> Scorer:
+        """The same, but with `groups` in its smooth form."""
+        if rule != "groups":
+            return self.scorer(rule)
+        # Only a linear head gains from a stronger penalty than the best; others just underfit.
+        return BrierScorer(self.sample, self.held, allowance=float(self.learner.is_linear))
+
     def choose(
         self,
         weighting: Weighting,
@@ -67,64 +77,95 @@ class GridSearch:
         scorer: Scorer,
         candidates: Candidates | None = None,
         row_scorer: RowScorer | None = None,
+        *,
+        offsets: np.ndarray | None = None,
+        spare_alphas: Sequence[float] = (),
     ) -> Choice:
-        """Cross-fit a classifier for every candidate at every alpha, and let the scorer pick."""
+        """Cross-fit a classifier for every candidate at every alpha, and let the scorer pick.
+
+        `spare_alphas` follow the others, and are tried only while the score still rises.
+        """
         candidates = candidates or [[None] * len(self.folds)]
         weights = self.fold_weights(weighting)
-        outputs = 1 if self.problem.n_classes == 2 else self.problem.n_classes
-        work = self.Z.size * outputs * len(weights) * len(candidates)
-        if len(candidates) > 1 and len(alphas) > 1 and work > _FULL_GRID_WORK:
-            typical = min(alphas, key=lambda alpha: abs(np.log(alpha / _TYPICAL_ALPHA)))
-            first_round, _ = self._grid(weights, candidates, [typical], row_scorer)
-            best_scores = scorer.score(first_round)[:, 0]
+        sampled_offsets = None if offsets is None else offsets[self.rows]
+        rows = ScaledRows(self.Z, self.sample.y, self.sample.task, sampled_offsets)
+
+        def grid(some: Candidates, alphas: Sequence[float], spare: Sequence[float] = ()) -> Grid:
+            path = self.learner.path(rows, weights, some, [*alphas, *spare])
+            return self._score_path(path, len(alphas), scorer, row_scorer)
+
+        if len(candidates) > 1 and len(alphas) > 1 and self._is_costly(len(candidates)):
+            typical = min(alphas, key=lambda alpha: abs(np.log(alpha / self.learner.typical_alpha)))
+            best_scores = scorer.score(grid(candidates, [typical])[0])[:, 0]
             finalists = [int(np.argmax(best_scores))]
-            row_scores, models = self._grid(weights, [candidates[finalists[0]]], alphas, row_scorer)
+            row_scores, models = grid([candidates[finalists[0]]], alphas, spare_alphas)
         else:
             finalists = list(range(len(candidates)))
-            row_scores, models = self._grid(weights, candidates, alphas, row_scorer)
+            row_scores, models = grid(candidates, alphas, spare_alphas)
             best_scores = scorer.score(row_scores).max(axis=1)
         at, strength = scorer.choose(row_scores)
+        if scorer.rule == "shift" and (tied := scorer.near_best(row_scores[at]))[-1]:
+            # Even the weakest penalty holds up under shift, so a strong one has nothing to buy.
+            strength = min(
+                np.flatnonzero(tied), key=lambda tie: self._log_loss(models[tie][at], scorer)
+            )
         winner = CrossFit(self.folds, models[strength][at])
         return Choice(
             finalists[at],
-            alphas[strength],
+            [*alphas, *spare_alphas][strength],
             row_scores[at, strength].copy(),
             best_scores,
             winner,
-            winner.held_out(lambda model, fold: model.scores(self.Z[fold.held])),
+            self._held_out(winner.models),
             scorer,
             len(alphas) > 1,
+            offsets,
         )
 
-    def _grid(
+    def _held_out(self, by_fold: Sequence[ScaledModel]) -> np.ndarray:
+        return CrossFit(self.folds, by_fold).held_out(lambda m, fold: m.scores(self.Z[fold.held]))
+
+    def _log_loss(self, by_fold: Sequence[ScaledModel], scorer: Scorer) -> float:
+        y = self.sample.y
+        logs = scorer.log_probabilities(self._held_out(by_fold), y)
+        return -float(scorer.score(logs[np.arange(len(y)), y]))
+
+    def _is_costly(self, n_candidates: int) -> bool:
+        outputs = 1 if self.problem.n_classes == 2 else self.problem.n_classes
+        work = self.Z.size * outputs * len(self.folds) * n_candidates
+        return work > _FULL_GRID_WORK or not self.learner.is_linear
+
+    def _score_path(
         self,
-        weights: np.ndarray,
-        candidates: Candidates,
-        alphas: Sequence[float],
+        path: Iterator[list[list[ScaledModel]]],
+        n_required: int,
+        scorer: Scorer,
         row_scorer: RowScorer | None,
-    ) -> tuple[np.ndarray, list[list[list[ScaledModel]]]]:
-        """Row scores (candidates, alphas, rows), and models by alpha, candidate and fold."""
-        rows = ScaledRows(self.Z, self.sample.y, self.sample.task)
-        score_rows = row_scorer or (lambda _, fold, scores: correctness(scores, rows.y[fold.held]))
+    ) -> Grid:
+        held = [self.Z[fold.held] for fold in self.folds]
 
-        def of_each_candidate(models: Sequence[ScaledModel], fold: Fold) -> np.ndarray:
-            held = self.Z[fold.held]
-            return np.transpose([score_rows(model, fold, model.scores(held)) for model in models])
+        def score_rows(by_fold: Sequence[ScaledModel]) -> np.ndarray:
+            models = CrossFit(self.folds, by_fold)
+            if row_scorer:
+                return models.held_out(lambda m, f: row_scorer(m, f, m.scores(held[f.index])))
+            scores = models.held_out(lambda model, fold: model.scores(held[fold.index]))
+            return scorer.row_scores(scores, self.sample.y)
 
-        row_scores = np.zeros((len(candidates), len(alphas), len(self.Z)), self.Z.dtype)
-        kept = []
-        for strength, models in enumerate(self.learner.path(rows, weights, candidates, alphas)):
-            by_fold = CrossFit(self.folds, list(zip(*models, strict=True)))
-            row_scores[:, strength] = by_fold.held_out(of_each_candidate).T
+        row_scores, kept, best = [], [], [-np.inf]
+        for models in path:
+            row_scores.append(np.array([score_rows(by_fold) for by_fold in models], self.Z.dtype))
             kept.append(models)
-        return row_scores, kept
+            best.append(scorer.score(row_scores[-1]).max())
+            if len(kept) >= n_required and best[-1] < max(best[:-1]) + _STILL_RISING:
+                break
+        return np.stack(row_scores, axis=1), kept
 
     def refit(
         self, choice: Choice, weight: np.ndarray, restriction: Restriction | None = None
     ) -> tuple[Head, np.ndarray]:
         """The head fitted on all training rows, and held-out scores for the problem's rows."""
         problem, scorer = self.problem, choice.scorer
-        rows = ScaledRows(self.scaled(problem.X), problem.y, problem.task)
+        rows = ScaledRows(self.scaled(problem.X), problem.y, problem.task, choice.offsets)
         model = self.learner.fit(rows, weight, choice.alpha, restriction, choice.models.models)
         factor = 1.0
         if choice.alpha_was_chosen:

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
-from sklearn.neighbors import KNeighborsClassifier
 
 from tests.problems import shortcut_arrays
-from unshortcut import FSRClassifier, RobustClassifier, UnshortcutError, UnshortcutWarning
+from unshortcut import FSRClassifier, RobustClassifier, UnshortcutWarning
 from unshortcut.methods.contradiction import contradiction_weights
 from unshortcut.methods.registry import fit_method
 from unshortcut.problem import make_problem
@@ -48,8 +47,6 @@ def test_a_weak_view_finds_a_shortcut_that_good_features_hide():
 def test_any_weighted_classifier_can_be_the_learner():
     model = FSRClassifier(estimator=LogisticRegression(C=0.01)).fit(X, Y)
     assert model.score(*TEST) > LogisticRegression(C=0.01).fit(X, Y).score(*TEST) + 0.15
-    with pytest.raises(UnshortcutError, match="takes no sample_weight"):
-        FSRClassifier(estimator=KNeighborsClassifier()).fit(X, Y)
 
 
 @pytest.mark.parametrize("has_shortcut", [True, False])

@@ -51,7 +51,9 @@ class LogisticLearner(Learner):
         if coefs and np.bincount(rows.y, weight, n_classes).all():
             start = np.array(coefs, float).mean(axis=0)
         penalty = np.asarray(alpha).item()
-        coef = fit_logistic(rows.Z, rows.y, n_classes, weight, penalty, restriction, start)
+        coef = fit_logistic(
+            rows.Z, rows.y, n_classes, weight, penalty, restriction, start, rows.offsets
+        )
         return LinearModel(coef, n_classes)
 
     def path(
@@ -66,7 +68,9 @@ class LogisticLearner(Learner):
         for start in range(0, len(candidates), at_once):
             some = candidates[start : start + at_once]
             tiled, flat = np.tile(weights, (len(some), 1)), [r for each in some for r in each]
-            paths.append(logistic_path(Z, rows.y, n_classes, tiled, flat, alphas, spectrum))
+            paths.append(
+                logistic_path(Z, rows.y, n_classes, tiled, flat, alphas, spectrum, rows.offsets)
+            )
         for batches in zip(*paths, strict=True):
             coefs = np.concatenate(batches, dtype=Z.dtype)
             by_candidate = coefs.reshape(len(candidates), n_folds, *coefs.shape[1:])

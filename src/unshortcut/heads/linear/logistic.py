@@ -1,7 +1,7 @@
 """Logistic regression: the weighted mean loss plus alpha·‖W‖²/2, for one model or many.
 
 Coefficients have the shape (outputs, features + 1). The last column is an unpenalised intercept.
-Two classes share one output.
+Two classes share one output. `offsets` (rows, classes) are added to the scores in training only.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,6 +14,7 @@ from unshortcut.heads.linear.lbfgs import minimise
 from unshortcut.heads.linear.restriction import Restriction
 
 ALPHAS = tuple(np.logspace(0, -5, 11).tolist())
+SPARE_ALPHAS = tuple(np.logspace(-5.5, -6, 2).tolist())  # for a score that still rises at the last
 _SPECTRUM_ROWS = 4096
 _SPECTRUM_RANK = 192
 _SELECTION_TOLERANCE = 2e-5
@@ -33,10 +34,11 @@ def fit_logistic(
     alpha: float,
     restriction: Restriction | None = None,
     start: np.ndarray | None = None,
+    offsets: np.ndarray | None = None,
 ) -> np.ndarray:
     """One model, solved as exactly as is cheap at this size and precision."""
     tolerance = 1e-8 if Z.dtype != np.float64 else 1e-24 if Z.size < 100_000 else 1e-12
-    batch = _Batch(Z, y, n_classes, weight[None], [restriction], Spectrum(Z, weight))
+    batch = _Batch(Z, y, n_classes, weight[None], [restriction], Spectrum(Z, weight), offsets)
     coefs = batch.zeros() if start is None else start[None].copy()
     coefs, converged = batch.solve(coefs, alpha, tolerance, most_steps=2000)
     if not converged and tolerance > 1e-15:
@@ -53,10 +55,11 @@ def logistic_path(
     restrictions: Sequence[Restriction | None],
     alphas: Sequence[float],
     spectrum: "Spectrum | None" = None,
+    offsets: np.ndarray | None = None,
 ) -> Iterator[np.ndarray]:
     """For each alpha in turn, a model for each row of `weights`, accurate enough to compare."""
     spectrum = spectrum or Spectrum(Z, weights.mean(axis=0))
-    batch = _Batch(Z, y, n_classes, weights, restrictions, spectrum)
+    batch = _Batch(Z, y, n_classes, weights, restrictions, spectrum, offsets)
     coefs = batch.zeros()
     for alpha in alphas:
         # A strong penalty leaves tiny logits, which a loose intercept would swamp.
@@ -94,7 +97,12 @@ class _Batch:
         weights: np.ndarray,
         restrictions: Sequence[Restriction | None],
         spectrum: Spectrum,
+        offsets: np.ndarray | None,
     ) -> None:
+        if offsets is not None:
+            offsets = np.diff(offsets) if n_classes == 2 else offsets
+            offsets = np.ascontiguousarray(offsets.T, Z.dtype)
+        self.offsets = offsets  # (outputs, rows)
         self.Z, self.y, self.spectrum = Z, y, spectrum
         self.weights = (weights / weights.sum(axis=1, keepdims=True)).astype(Z.dtype)
         self.shape = (1 if n_classes == 2 else n_classes, Z.shape[1] + 1)
@@ -136,6 +144,8 @@ class _Batch:
         flat = coefs.reshape(-1, self.shape[1]).astype(Z.dtype)
         scores = flat[:, :-1] @ Z.T
         scores += flat[:, -1:]
+        if self.offsets is not None:
+            scores += np.tile(self.offsets[:, rows], (len(coefs), 1))
         if self.shape[0] == 1:
             sign = (1 - 2 * y).astype(Z.dtype)
             scores *= sign

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from unshortcut._errors import listing
+from unshortcut.methods.balance import equal_groups
 from unshortcut.methods.base import Method
 from unshortcut.methods.contradiction import (
     FEWEST_CONTRADICTING,
@@ -55,7 +56,7 @@ def fit_fsr(given: Problem, settings: GritSettings) -> FitResult:
         figures = f"({ours:.1%} against {theirs:.1%} for balanced classes alone)"
         if ours < theirs:
             note = f"FSR's weights are not used: they lost on the validation groups {figures}."
-            return finish_balanced(search, rival, note)
+            return finish_balanced(search, rival, equal_groups(problem), note)
         notes.append(f"The validation rows' groups favour FSR's weights {figures}.")
 
     if given.attributes.size and not has_groups:

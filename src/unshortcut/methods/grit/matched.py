@@ -7,13 +7,15 @@ from functools import partial
 import numpy as np
 
 from unshortcut._errors import UnshortcutError
+from unshortcut.methods.balance import Balance
 from unshortcut.methods.base import Method
 from unshortcut.methods.grit.matching import match_rows
 from unshortcut.methods.grit.subspace import Subspace, unscaled_directions
 from unshortcut.methods.settings import BUDGET_ALPHAS, BalanceSettings, as_list, number
-from unshortcut.methods.weighted import balancing_note, choose_alpha, finish_balanced
+from unshortcut.methods.weighted import choose_alpha, finish_balanced
 from unshortcut.problem import FitResult, Problem
-from unshortcut.selection.groups import balanced_weights, group_warnings
+from unshortcut.selection.groups import group_warnings
+from unshortcut.selection.scorer import Scorer, correctness
 from unshortcut.selection.search import Choice, GridSearch
 
 _RANKS = (1, 2, 4, 8, 16, 32)
@@ -37,37 +39,43 @@ def fit_matched(problem: Problem, settings: MatchedSettings, *, kind: str) -> Fi
     search = GridSearch(problem, settings.scale, settings.head)
     ranks = _RANKS if settings.rank is None else as_list(settings.rank)
     matchings = [_Matching(kind, rank) for rank in sorted(ranks)]
-    choice = _best_matching(search, settings, matchings, settings.alphas(search.learner.alphas))
+    balance, scorer = settings.balancing(search), search.scorer(settings.rule("groups"))
+    alphas = settings.alphas(search.learner.alphas)
+    choice = _best_matching(search, balance, scorer, matchings, alphas)
     if choice is None:
         raise UnshortcutError(
             "No rows can be matched: no class occurs with two values of the attribute. Give pairs "
             "instead, or name another attribute."
         )
-    return _finish(search, settings, choice, matchings[choice.candidate], "")
+    return _finish(search, balance, choice, matchings[choice.candidate], "")
 
 
 def fit_attribute(problem: Problem, settings: BalanceSettings) -> FitResult:
     """Balance the groups, and add matched pairs if they clearly do better out of fold."""
     search = GridSearch(problem, settings.scale, settings.head)
-    balancing = choose_alpha(search, balanced_weights, settings, "groups")
+    balance = settings.balancing(search)
+    balancing = choose_alpha(search, balance.weighting, settings, "groups", balance.offsets)
+    if not search.learner.is_linear:  # each matching would cost a search of its own
+        return finish_balanced(search, balancing, balance)
     spanned = max(1, int(problem.attributes.max(axis=0).sum()))  # what the values' means can span
     ranks = sorted({*_AUTO_RANKS, min(spanned, _RANKS[-1])})
     matchings = [_Matching(kind, rank) for rank in ranks for kind in ("random", "nearest")]
-    matched = _best_matching(search, settings, matchings, [balancing.alpha])
-    if matched is None:
-        return finish_balanced(search, balancing)
     scorer = balancing.scorer
-    ours, theirs = scorer.score(matched.row_scores), scorer.score(balancing.row_scores)
+    matched = _best_matching(search, balance, scorer, matchings, [balancing.alpha])
+    if matched is None:
+        return finish_balanced(search, balancing, balance)
+    ours, theirs = (
+        search.scorer("groups").score(correctness(each.held_out, search.sample.y))
+        for each in (matched, balancing)
+    )
     figures = f"({ours:.1%} against {theirs:.1%} mean group accuracy, held out)"
-    if (
-        ours - theirs
-        <= _CLEAR_LEAD * scorer.standard_error(matched.row_scores - balancing.row_scores) + 1e-4
-    ):
+    gain = matched.row_scores - balancing.row_scores
+    if ours <= theirs or scorer.score(gain) <= _CLEAR_LEAD * scorer.standard_error(gain) + 1e-4:
         note = f"Pairs matched across the attribute did not clearly beat balancing {figures}."
-        return finish_balanced(search, balancing, note)
+        return finish_balanced(search, balancing, balance, note)
     reason = f" They beat balancing alone {figures}."
     matched = replace(matched, alpha_was_chosen=balancing.alpha_was_chosen)
-    return _finish(search, settings, matched, matchings[matched.candidate], reason)
+    return _finish(search, balance, matched, matchings[matched.candidate], reason)
 
 
 def _subspace(search: GridSearch, rows: np.ndarray, kind: str) -> Subspace:
@@ -78,7 +86,11 @@ def _subspace(search: GridSearch, rows: np.ndarray, kind: str) -> Subspace:
 
 
 def _best_matching(
-    search: GridSearch, settings: BalanceSettings, matchings: list[_Matching], alphas: list[float]
+    search: GridSearch,
+    balance: Balance,
+    scorer: Scorer,
+    matchings: list[_Matching],
+    alphas: list[float],
 ) -> Choice | None:
     # Matching inside each fold keeps held-out rows out of the pairs.
     subspaces = {
@@ -88,20 +100,20 @@ def _best_matching(
     if not any(subspace.rank for by_fold in subspaces.values() for subspace in by_fold):
         return None
     return search.choose(
-        settings.weighting,
+        balance.weighting,
         alphas,
-        search.scorer(settings.rule("groups")),
+        scorer,
         [[subspace.hard(m.rank) for subspace in subspaces[m.kind]] for m in matchings],
+        offsets=balance.offsets,
     )
 
 
 def _finish(
-    search: GridSearch, settings: BalanceSettings, choice: Choice, matching: _Matching, why: str
+    search: GridSearch, balance: Balance, choice: Choice, matching: _Matching, why: str
 ) -> FitResult:
     problem = search.problem
     restriction = _subspace(search, search.sample.trains, matching.kind).hard(matching.rank)
-    weight = settings.weighting(problem, problem.trains)
-    head, held_out = search.refit(choice, weight, restriction)
+    head, held_out = search.refit(choice, balance.weight, restriction)
     rank = len(restriction.directions)
     note = (
         f"GRIT projects out rank {rank} of what differs between {matching.kind} rows with the "
@@ -110,12 +122,12 @@ def _finish(
     return FitResult(
         head,
         f"grit-{matching.kind}",
-        balanced=settings.balance,
+        balanced=bool(balance.note),
         settings={"rank": rank, "alpha": choice.alpha},
-        notes=(note, balancing_note(problem)) if settings.balance else (note,),
+        notes=(note, balance.note) if balance.note else (note,),
         warnings=tuple(group_warnings(problem, has_pairs=False)),
         held_out=held_out,
-        row_weights=weight,
+        row_weights=balance.weight,
         removed=unscaled_directions(restriction, search.scaler.scale),
     )
 

@@ -14,7 +14,7 @@ from unshortcut.methods.grit.settings import GritSettings, PairSettings, SoftGri
 from unshortcut.methods.grit.shift import PairFolds
 from unshortcut.methods.grit.subspace import unscaled_directions
 from unshortcut.methods.settings import BUDGET_ALPHAS
-from unshortcut.methods.weighted import balancing_note, choose_alpha
+from unshortcut.methods.weighted import choose_alpha
 from unshortcut.problem import FitResult, Problem
 from unshortcut.selection.groups import group_warnings
 from unshortcut.selection.search import GridSearch
@@ -29,12 +29,14 @@ class GritSearch:
         self.pairs = pairs = PairFolds(search.sample, search.folds, search.scaler)
         self.removals, self.warnings = settings.removals(pairs.whole, pairs.n_pairs)
         self.alphas = settings.alphas(search.learner.alphas)
+        self.balance = settings.balancing(search)
         self.choice = search.choose(
-            settings.weighting,
+            self.balance.weighting,
             self.alphas,
             search.scorer(self.rule),
             [pairs.restrictions(removal) for removal in self.removals],
             pairs.survival if self.rule == "shift" else None,
+            offsets=self.balance.offsets,
         )
         self.removal = self.removals[self.choice.candidate]
         self.restriction = self.removal.restrict(pairs.whole)
@@ -50,11 +52,11 @@ class GritSearch:
 
 def fit_grit(problem: Problem, settings: PairSettings) -> FitResult:
     grit = GritSearch(problem, settings)
-    search, choice, removal = grit.search, grit.choice, grit.removal
+    search, choice, removal, balance = grit.search, grit.choice, grit.removal, grit.balance
     if removal.is_nothing():
         rule = "groups" if settings.balance else "in-domain"
-        choice = choose_alpha(search, settings.weighting, settings, rule)
-    weight = settings.weighting(problem, problem.trains)
+        choice = choose_alpha(search, balance.weighting, settings, rule, balance.offsets)
+    weight = balance.weight
     if residue := grit.rebalanced():
         choice, weight = residue.choice, residue.weight
     head, held_out = search.refit(choice, weight, grit.restriction)
@@ -69,7 +71,7 @@ def fit_grit(problem: Problem, settings: PairSettings) -> FitResult:
     if residue:
         notes.append(residue.note)
     if settings.balance:
-        notes.append(balancing_note(problem))
+        notes.append(balance.note)
         warnings += group_warnings(problem, has_pairs=True)
     return FitResult(
         head,
