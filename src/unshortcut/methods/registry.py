@@ -73,8 +73,6 @@ class ConfiguredMethod:
         def run(method: Method, settings: Any) -> FitResult:
             if choice and choice.head == "trees":
                 settings = replace(settings, head=TreeLearner(problem.categories))
-                if method is AUTO and problem.pairs is None and problem.has_attribute:
-                    method = BALANCED  # trying matched pairs would cost ten more searches
             return method.fitters[problem.task.name](problem, settings)
 
         fit = run(self.method, self.settings)
