@@ -225,3 +225,11 @@ def test_the_tablets_transfer_with_twenty_pairs(shared):
     pairs = old[:140:7], new[:140:7]
     model = unshortcut.fit(old, task="regression", pairs=pairs, **roles, **steps)
     assert unshortcut.evaluate(model, new)["rmse"] < 4.3
+
+
+def test_the_audit_takes_the_steps_that_auto_chose(caplog):
+    rows = spectra(GRID[::3], n=120, noise=1e-3, scatter=0.7)
+    with caplog.at_level("INFO", "unshortcut"):
+        unshortcut.audit(rows.assign(y=rows.y > 0.5), label="y", preprocess="auto")
+    (described,) = (line for line in caplog.messages if line.startswith("Features: spectra"))
+    assert "snv" in described
