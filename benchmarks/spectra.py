@@ -155,7 +155,7 @@ def transfer_table(name, draws, steps, fit):
 
 
 def flagged_table(data):
-    """The share of rows flagged: ordinary new ones, and ones that the model has no business with."""
+    """The share of rows flagged, among ordinary new ones and among foreign or faulty ones."""
 
     def flagged(model, rows):
         return f"{unshortcut.predict(model, rows, check=True)['outside'].mean():.2%}"
