@@ -144,7 +144,7 @@ def test_the_audit_leads_with_each_finding_and_its_command(browser):
     cards = page.locator("article").all_inner_texts()
     assert len(cards) == len(found.leads) > 1
     for card, lead in zip(cards, found.leads, strict=True):
-        assert all(part in card for part in (lead["what"], lead["evidence"], lead["command"] or ""))
+        assert all((lead[key] or "") in card for key in ("what", "evidence", "command", "advice"))
     header = page.inner_text("header")
     assert all(part in header for part in (found.date, found.version, f"{found.majority_rate:.1%}"))
 
@@ -154,7 +154,7 @@ def test_an_audit_with_no_finding_says_what_it_did_not_test(browser):
     found, page = unshortcut.audit({"X": X, "y": X.sum(axis=1) > 0}), browser.new_page()
     page.set_content(found.html)
     header = page.inner_text("header")
-    assert not found.leads and "Tested" in header and "Not tested" in header
+    assert not found.leads and found.tested and "Not tested" in header
     assert all(line in header for line in (*found.tested, *(s["why"] for s in found.not_tested)))
 
 
