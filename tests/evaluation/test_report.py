@@ -15,6 +15,7 @@ from sklearn.metrics import roc_auc_score
 import unshortcut
 from tests.problems import mean_pixels, run, shortcut_table
 from unshortcut import UnshortcutError
+from unshortcut.evaluation.report import render_evaluation
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 TABLE = shortcut_table(450)
@@ -73,6 +74,13 @@ def test_small_groups_stand_beside_the_headline(model):
 def test_rows_that_the_model_trained_on_are_owned_up_to_beside_the_verdict(model):
     page = unshortcut.evaluate(model, TABLE, rows="all", keep_seen=True).html
     assert "the figures are too good" in inside("header", page)
+
+
+def test_a_caveat_on_an_attribute_is_printed_with_the_table(model):
+    caveat = "The values of 'site' are a model's guesses."
+    result = unshortcut.evaluate(model, TABLE)
+    printed = render_evaluation(result | {"notes": [*result.notes, caveat]})
+    assert caveat in printed and result.notes[0] not in printed
 
 
 def test_the_roc_curve_has_the_area_that_scikit_learn_finds():

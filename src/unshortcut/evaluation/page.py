@@ -89,7 +89,6 @@ def render_page(
         "evaluation.html",
         result=result,
         models=models,
-        notes=dict.fromkeys([*result["notes"], *rows.caveats]),
         measure=task.measure,
         kind=rows.schema.kind,
         small_groups=small_group_lines(result),

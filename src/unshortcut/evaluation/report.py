@@ -24,6 +24,9 @@ def render_evaluation(result: Figures) -> str:
         parts.append("This is the plain model, so there is no verdict against it.")
     if caveat := caveat_on_groups(result):
         parts.append(caveat)
+    # Notes on how an attribute was made, such as by a model's guesses, qualify the table.
+    attributes = {repr(group["attribute"]) for group in result["groups"] if group["attribute"]}
+    parts += [note for note in result["notes"] if any(name in note for name in attributes)]
     if gates := result.get("gates"):
         parts.append("\n".join(gate["summary"] for gate in gates))
     return "\n\n".join(parts)
