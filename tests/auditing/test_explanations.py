@@ -1,5 +1,7 @@
 """Heat maps and word weights, against a planted patch and a planted word."""
 
+from html import unescape
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,10 +10,6 @@ from sklearn.feature_extraction.text import HashingVectorizer
 
 import unshortcut
 from tests.problems import mean_pixels
-from unshortcut.auditing.check import Check
-from unshortcut.auditing.checks.heat_maps import HeatMapCheck
-from unshortcut.auditing.checks.word_weights import WordWeightCheck
-from unshortcut.auditing.report import CHECKS
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 QUICK = {"ignore": "blur", "n_pairs": 2}
@@ -27,16 +25,6 @@ def patched(folder, top, left):
         (folder / str(index % 2)).mkdir(exist_ok=True)
         Image.fromarray(pixels).save(folder / str(index % 2) / f"{index}.png")
     return folder
-
-
-def ask_of_the_users_model(monkeypatch, check):
-    class Theirs(Check):
-        key = "theirs"
-
-        def run(self, context):
-            return context.about(context.request.model, context.rows).finding(check)
-
-    monkeypatch.setattr("unshortcut.auditing.report.CHECKS", [*CHECKS, Theirs])
 
 
 def assert_heat_lies_on(maps, top, left):
@@ -55,20 +43,19 @@ def test_the_heat_lies_on_a_planted_patch(tmp_path, top, left):
     assert found.html.count('alt="heat map of') == 6
 
 
-def test_a_model_that_only_gives_labels_gets_heat_maps_from_few_images(tmp_path, monkeypatch):
-    seen = set()
+def test_a_model_that_only_gives_labels_gets_heat_maps_from_few_images(tmp_path):
+    covered = []
 
     def green_spot(images):
-        seen.update(image.tobytes() for image in images)
+        covered.extend(i for i in images if max(i.getcolors(48 * 36))[0] >= 16 * 12)
         return [int(image.getpixel((20, 15))[1] > 200) for image in images]
 
-    ask_of_the_users_model(monkeypatch, HeatMapCheck)
     found = unshortcut.audit(
         patched(tmp_path, 12, 16), model=green_spot, encoder=mean_pixels, **QUICK
     )
-    assert_heat_lies_on(found.theirs, 12, 16)
-    assert all(row["flips"] == (int(row["predicted"]) == 1) for row in found.theirs)
-    assert len(seen) <= 50 + 2 + 150  # the images, the blurred ones and the covered ones
+    assert_heat_lies_on(found.model["heat_maps"], 12, 16)
+    assert all(row["flips"] == (int(row["predicted"]) == 1) for row in found.model["heat_maps"])
+    assert len(covered) == 150
 
 
 def planted(n_words, repeats=1):
@@ -95,13 +82,15 @@ def test_a_planted_word_weighs_most(n_words, repeats):
     assert found.html.count('<mark style="--weight:1.00">Zorp!</mark>') == repeats * len(marked)
 
 
-def test_the_words_of_the_users_model_are_its_own(monkeypatch):
-    ask_of_the_users_model(monkeypatch, WordWeightCheck)
+def test_the_words_of_the_users_model_are_its_own():
     found = unshortcut.audit(
         planted(8), model=lambda texts: [int("w7" in t) for t in texts], encoder=bag_of_words
     )
-    words = {row["predicted"]: row["words"] for row in found.theirs}
+    words = {row["predicted"]: row["words"] for row in found.model["word_weights"]}
     assert words == {0: [], 1: ["w7"]}
+    assert ">w7</mark>" in found.html and ">Zorp!</mark>" not in found.html
+    header = found.html.partition("</header>")[0]
+    assert "your model" in header and found.model["verdict"].partition(". ")[0] in unescape(header)
 
 
 def test_hidden_excerpts_leave_no_text_on_the_page():
