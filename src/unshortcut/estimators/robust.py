@@ -11,6 +11,7 @@ from unshortcut.estimators.learner import EstimatorHead, EstimatorLearner, Input
 from unshortcut.estimators.validation import build_problem, fixed_settings
 from unshortcut.methods.registry import configure_for
 from unshortcut.problem import Problem
+from unshortcut.selection.overlap import overlap_weights
 
 
 class RobustClassifier(HeadClassifier):
@@ -47,7 +48,8 @@ class RobustClassifier(HeadClassifier):
     classes_, coef_, intercept_ : ndarray
         As in scikit-learn; the last two only where the head is linear.
     sample_weight_ : ndarray of shape (rows,)
-        The weights of the final fit, with mean 1. A baseline without fixed weights has none.
+        The method's row weights, with mean 1, for use with another learner. A baseline without
+        fixed weights has none.
     estimator_ : classifier
         The final fit of `estimator`. With pairs, a pipeline that projects first.
 
@@ -124,6 +126,9 @@ class RobustClassifier(HeadClassifier):
             self.summary_ = "\n".join((*fit.notes, *given["head"].notes))
             self.settings_.pop("alpha")
         weights = problem.weight if fit.method == "plain" else fit.row_weights
+        if self.method == "auto" and problem.has_attribute:
+            # A linear head took half of these as offsets, which another learner would not get.
+            weights = overlap_weights(problem, problem.trains)
         if weights is not None:
             self._keep_weights(weights, kept)
         return self
