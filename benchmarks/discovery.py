@@ -10,8 +10,10 @@ import re
 import shlex
 import warnings
 import zlib
+from functools import partial
 
 import numpy as np
+import pandas as pd
 from typer.testing import CliRunner
 
 import unshortcut
@@ -19,6 +21,7 @@ from benchmarks import measure
 from benchmarks.discovery_cases import ONE_STRONG_SIGNAL, PLAIN, PLANTED, TEST_ROWS
 from unshortcut.auditing.checks import CHECKS, HeatMapCheck, WordWeightCheck
 from unshortcut.cli.app import app
+from unshortcut.metrics import compare_worst_groups
 
 SEED = 1  # the checks were developed on seed 0
 IMAGE_ENCODER = {"encoder": "timm/resnet18.a1_in1k", "image_size": 160}
@@ -53,7 +56,9 @@ def write_case(case, data, seed):
         files["fair"] = case.plant(rows[: case.n], rng.permutation(cues), rng, folder)
         test = rows[case.n :].loc[lambda frame: frame.index.repeat(y.max() + 1)]
         each_cue = np.arange(len(test)) % (y.max() + 1)
-        files["test"] = case.plant(test, each_cue, rng, folder).assign(cue=each_cue)
+        files["test"] = case.plant(test, each_cue, rng, folder).assign(
+            cue=each_cue, source=test.index
+        )
     for name, frame in files.items():
         frame.to_csv(folder / f"{name}.csv", index=False)
     return folder
@@ -70,18 +75,19 @@ def run_case(case, data, seed):
         return result
     ran = CliRunner().invoke(app, shlex.split(audit["command"])[1:])
     assert ran.exit_code == 0, ran.output
-    advised = unshortcut.evaluate("robust.model", "test.csv", attribute="cue")
-
-    def worst_group(file):
-        model = unshortcut.fit(file, holdout=0.2, **encoder_of(case))
-        return 100 * unshortcut.evaluate(model, "test.csv", attribute="cue")["worst_group_accuracy"]
-
+    test = pd.read_csv("test.csv")
+    groups = list(test.groupby(["label", "cue"]).indices.values())
+    fit = partial(unshortcut.fit, holdout=0.2, **encoder_of(case))
+    models = {"plain": fit("train.csv"), "advised": "robust.model", "fair": fit("fair.csv")}
+    right = {
+        name: (unshortcut.predict(model, "test.csv")["prediction"] == test["label"]).to_numpy()
+        for name, model in models.items()
+    }
+    units = test["source"].to_numpy()
     return result | {
         "found": any(re.search(case.names, what, re.IGNORECASE) for what in leads[:2]),
-        "plain": worst_group("train.csv"),
-        "advised": 100 * advised["worst_group_accuracy"],
-        "fair": worst_group("fair.csv"),
-        "verdict": advised.get("verdict"),
+        "verdict": compare_worst_groups(right["advised"], right["plain"], groups, units).verdict,
+        **{name: min(measure.percent(right[name][rows]) for rows in groups) for name in right},
     }
 
 

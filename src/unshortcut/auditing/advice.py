@@ -59,8 +59,8 @@ class Adviser:
             )
         best = max(helpful, key=lambda trial: trial.gain)
         first = next(trial for trial in helpful if trial.gain >= best.gain - best.error)
-        where = "on held-out rows" if self.context.is_plain else "on the plain model, not on yours"
-        return first.flags, f"Tried {where}. {first.sentence}"
+        where = "in smaller fits" if self.context.is_plain else "with a plain model, not yours"
+        return first.flags, f"Tried {where}, on held-out rows. {first.sentence}"
 
     def harms(self, lead: Lead, flags: Flags) -> bool:
         try:
@@ -73,7 +73,7 @@ class Adviser:
             plain, repaired = self.refitter.plain, self.refitter.refit(flags)
         price = self._price([plain, repaired])
         if lead.kind == "leak":
-            honest = "The higher figure would never hold in use."
+            honest = "What a leak adds will not be there when the model is used."
             return Trial(flags, 0, 0, False, f"{price} {honest}")
         groups = self._groups(lead)
         if groups and not lead.inseparable:

@@ -16,7 +16,7 @@ from scipy.stats import norm
 from unshortcut._text import percent
 from unshortcut.auditing.association import Association
 from unshortcut.auditing.check import Context
-from unshortcut.auditing.finding import Flags, Lead, Level
+from unshortcut.auditing.finding import Example, Flags, Lead, Level, example
 from unshortcut.auditing.judged import Judged
 
 # An audit screens at most five families of candidates, so its false alarms stay under 5%.
@@ -122,6 +122,11 @@ class Evidence:
             return f"{rows}, so these data cannot show the model to be free of it."
         if self.outcome in ("unrelated", "unused"):
             return f"The model was not shown to do worse on the {n:,} rows where the two disagree."
+        if self.judged.target is not None:
+            return (
+                f"Where the two disagree ({n:,} rows), its answer is drawn further the wrong way "
+                f"than on {percent((1 + self.pull) / 2)} of like rows where they agree."
+            )
         if right[~against].mean() - right[against].mean() < _CLEAR_GAP:
             return (
                 f"Where the two disagree ({n:,} rows), the model is less sure of the right answer "
@@ -171,6 +176,21 @@ def screen(
 
     found = [min((_test(each, view, bar) for view in views), key=order) for each in candidates]
     return sorted(found, key=order)
+
+
+def pictures(context: Context, evidence: Evidence) -> list[Example]:
+    """Images that disagree with the candidate, after some that agree, of its class and others."""
+    if context.kind != "image":
+        return []
+    against, marked = evidence.association.against, evidence.judged.y == evidence.marked_class
+    sides = (
+        (marked & ~against, 2),
+        (~marked & ~against, 2),
+        (marked & against, 1),
+        (~marked & against, 1),
+    )
+    rows = np.concatenate([evidence.judged.rows[mask][:most] for mask, most in sides])
+    return [example(context.rows, row) for row in rows]
 
 
 def alike(found: Sequence[Evidence]) -> list[list[Evidence]]:

@@ -1,6 +1,7 @@
 """Label by attribute: the counts, the accuracy in each group, and columns that could be one."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,11 @@ from scipy.stats import chi2_contingency
 
 from unshortcut._errors import listing
 from unshortcut._text import percent
-from unshortcut.auditing.candidates import Candidate, Evidence, alike, screen
+from unshortcut.auditing.candidates import Candidate, Evidence, alike, pictures, screen
 from unshortcut.auditing.check import ALL_TASKS, Check, Context
 from unshortcut.auditing.checks.data_faults import DataFaultCheck
 from unshortcut.auditing.checks.sites import Traces, possible_attributes
-from unshortcut.auditing.finding import Finding, Lead, as_json, drop_flags
+from unshortcut.auditing.finding import NOT_IN_JSON, Finding, Lead, as_json, drop_flags, flag_values
 from unshortcut.evaluation.scoring import Evaluator
 from unshortcut.tasks.scoring import Answers, Figures
 
@@ -41,6 +42,7 @@ class Attribute:
 @dataclass(frozen=True)
 class Attributes(Finding):
     attributes: list[Attribute]  # the strongest first
+    at_a_site: Collection[str] = field(default=(), metadata=NOT_IN_JSON)  # see `site_columns`
 
     title, template = "Groups", "attributes.html"
 
@@ -67,7 +69,7 @@ class AttributeCheck(Check[Attributes]):
 
     def run(self, context: Context) -> Attributes | None:
         named, others = context.rows.attributes, possible_attributes(context.rows)
-        traces = _traces(context, others)
+        traces = _traces(context, {**named, **others})
         # What the user named, and a site, need not be shown to crowd out other evidence.
         candidates = [
             Candidate("attribute", name, values, [("--attribute", name)])
@@ -80,13 +82,23 @@ class AttributeCheck(Check[Attributes]):
         found = screen(context, candidates)
         leads = _leads(context, [evidence for evidence in found if evidence.is_lead], traces)
         _record(context, others)
+        sites = [name for lead in leads for name in flag_values(lead.flags, "--attribute")]
+        at_a_site = {column for name in sites for column in (name, *traces.get(name, ()))}
         if not context.classes:
-            return Attributes([], leads=leads) if leads else None
+            return Attributes([], at_a_site, leads=leads) if leads else None
         tied = sorted((e for e in found if e.is_tied), key=lambda evidence: -evidence.separation)
         offered = [evidence.candidate.what for evidence in tied[:_MOST_CANDIDATES]]
         shown = named or {name: others[name] for name in offered}
         attributes = [_measure(context, name, values) for name, values in shown.items()]
-        return Attributes(sorted(attributes, key=lambda each: -each.strength), leads=leads)
+        return Attributes(
+            sorted(attributes, key=lambda each: -each.strength), at_a_site, leads=leads
+        )
+
+
+def site_columns(context: Context) -> Collection[str]:
+    """The columns that a lead of this check accounts for: the attribute, and its traces."""
+    found = context.finding(AttributeCheck)
+    return found.at_a_site if found else ()
 
 
 def _record(context: Context, others: dict[str, np.ndarray]) -> None:
@@ -104,6 +116,8 @@ def _traces(context: Context, columns: dict[str, np.ndarray]) -> dict[str, dict[
     if context.kind != "table" or not columns:
         return {}
     traces = Traces(context)
+    # An input with many numbers is a measurement, and measurements often move together.
+    columns = {name: values for name, values in columns.items() if name not in traces.measured}
     found = {name: traces.of(name, values) for name, values in columns.items()}
     return {name: shown for name, shown in found.items() if len(shown) >= _FEWEST_TRACES}
 
@@ -112,41 +126,44 @@ def _leads(
     context: Context, found: list[Evidence], traces: dict[str, dict[str, str]]
 ) -> list[Lead]:
     named, schema = context.rows.attributes, context.rows.schema
-    leads = [_named_lead(evidence) for evidence in found if evidence.candidate.what in named]
+    leads = [
+        _named_lead(context, evidence) for evidence in found if evidence.candidate.what in named
+    ]
     faults = context.finding(DataFaultCheck)
     if faults and faults.leaking_columns:
         return leads
     # An input column that is no site is the column check's, and one that was dropped is settled.
-    passed_over = {*named, *schema.input_columns, *schema.roles.drop} - {*traces}
+    passed_over = {*named, *schema.roles.drop} | ({*schema.input_columns} - {*traces})
     unnamed = [evidence for evidence in found if evidence.candidate.what not in passed_over]
     sites = [evidence for evidence in unnamed if evidence.candidate.what in traces]
     sites.sort(key=lambda evidence: -len(traces[evidence.candidate.what]))
     # Of a site's traces, each seems to be revealed by the others. The site reveals the most.
-    leads += [_site_lead(site, traces[site.candidate.what]) for site in sites[:1]]
+    leads += [_site_lead(context, site, traces[site.candidate.what]) for site in sites[:1]]
     rest = [evidence for evidence in unnamed if evidence.candidate.what not in traces]
-    return leads + [_column_lead(first) for first, *_ in alike(rest)]
+    return leads + [_column_lead(context, first) for first, *_ in alike(rest)]
 
 
-def _named_lead(evidence: Evidence) -> Lead:
-    lead = evidence.lead()
+def _named_lead(context: Context, evidence: Evidence) -> Lead:
+    lead = replace(evidence.lead(), pictures=pictures(context, evidence))
     if not lead.inseparable:
         return lead
     caveat = "Balancing and FSR cannot help here. Only pairs can: add --pairs, or --ignore."
     return replace(lead, level="suspect", what=f"{lead.what}, or what goes with it", caveat=caveat)
 
 
-def _column_lead(evidence: Evidence) -> Lead:
+def _column_lead(context: Context, evidence: Evidence) -> Lead:
     name = evidence.candidate.what
     return replace(
         evidence.lead(),
         level="suspect",
         what=f"what goes with the column {name}",
         caveat=f"If {name} should not matter, that is a shortcut.",
+        pictures=pictures(context, evidence),
     )
 
 
-def _site_lead(evidence: Evidence, traces: dict[str, str]) -> Lead:
-    lead, name = _column_lead(evidence), evidence.candidate.what
+def _site_lead(context: Context, evidence: Evidence, traces: dict[str, str]) -> Lead:
+    lead, name = _column_lead(context, evidence), evidence.candidate.what
     sentences = (
         f"{lead.evidence} Whatever the label, it shows in {listing(traces.values())}, as a site or "
         "a batch would, so dropping it is not enough."

@@ -13,6 +13,7 @@ from unshortcut.auditing.association import Association
 from unshortcut.auditing.candidates import TELLING, Candidate, Evidence, alike, screen
 from unshortcut.auditing.cells import Gap, gaps, input_columns, likeliest_columns, with_cells
 from unshortcut.auditing.check import ALL_TASKS, Check, Context
+from unshortcut.auditing.checks.attributes import site_columns
 from unshortcut.auditing.checks.data_faults import DataFaultCheck
 from unshortcut.auditing.finding import IF_MEASURED, Finding, Lead, Rate, as_json, drop_flags
 from unshortcut.auditing.judged import Judged
@@ -71,7 +72,9 @@ class ColumnCheck(Check[Columns]):
     def run(self, context: Context) -> Columns | None:
         table = _Table(context)
         found = table.screen()
-        leads = [table.lead(same) for same in alike([e for e in found if _is_raised(e)])]
+        at_a_site = site_columns(context)
+        raised = [e for e in found if _is_raised(e) and table.column(e) not in at_a_site]
+        leads = [table.lead(same) for same in alike(raised)]
         faults = context.finding(DataFaultCheck)
         if faults and faults.leaking_columns:
             leads = []
@@ -137,24 +140,23 @@ class _Table:
     def lead(self, same: list[Evidence]) -> Lead:
         """One lead for columns that say the same. A column's gaps are named before its values."""
         first = next((e for e in same if e.candidate.kind == "missing"), same[0])
-        names = [self._column(evidence) for evidence in (first, *same)]
+        names = [self.column(evidence) for evidence in (first, *same)]
         names = list(dict.fromkeys(names))
-        others = names[1:]
         lead = first.lead()
+        if lead.kind == "column":
+            lead = replace(lead, evidence=first.sentences(names[0]))
+        also = f" (and with it {listing(names[1:])})" if names[1:] else ""
         if self.context.kind == "array":  # its columns cannot be dropped by name
             fsr = ("--method", "fsr") if self.context.classes else ()
-            return replace(lead, what=listing(names), flags=fsr, caveat=_CAVEAT)
-        if lead.kind == "column":
-            what = f"the column{'s' * bool(others)} {listing(names)}"
-        else:
-            what = lead.what + f" (and on {listing(others)}, which say the same)" * bool(others)
+            return replace(lead, what=lead.what + also, flags=fsr, caveat=_CAVEAT, level="suspect")
+        what = "the column " * (lead.kind == "column") + lead.what + also
         if not first.is_lead:
             lead = replace(lead, level="suspect")
         caveat = _CAVEAT if lead.level == "suspect" else ""
         flags = drop_flags(names) if len(names) < len(self.columns) else ()
         return replace(lead, what=what, flags=flags, caveat=caveat)
 
-    def _column(self, evidence: Evidence) -> str:
+    def column(self, evidence: Evidence) -> str:
         what = evidence.candidate.what
         return what if evidence.candidate.kind == "column" else self.gaps[what].column
 

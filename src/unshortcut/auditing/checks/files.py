@@ -3,16 +3,15 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from unshortcut._errors import listing
 from unshortcut.attributes import FILE_PROPERTIES, file_properties
-from unshortcut.auditing.candidates import TELLING, Candidate, Evidence, alike, screen
+from unshortcut.auditing.candidates import TELLING, Candidate, Evidence, alike, pictures, screen
 from unshortcut.auditing.check import ALL_TASKS, Check, Context
-from unshortcut.auditing.finding import Example, Finding, Flags, Lead, as_json, example
+from unshortcut.auditing.finding import Finding, Flags, Lead, as_json
 
 _FIRST_IMAGES, _MOST_IMAGES = 600, 2400
 _OF_CONTENT = ("sharpness", "brightness", "border", "grey")  # what is shown affects these too
+_NOUNS = {"aspect": "aspect ratio", "grey": "colouring (grey or not)"}
 _EDITS = {
     "aspect": "aspect",
     "size": "resolution",
@@ -81,8 +80,8 @@ def _is_side_effect(evidence: Evidence, stronger: list[Evidence]) -> bool:
 
 def _lead(context: Context, same: list[Evidence]) -> Lead:
     names = [evidence.candidate.what for evidence in same]
-    first, nouns = same[0], [FILE_PROPERTIES[name].noun for name in names]
-    what = f"the images' {listing(nouns)}".replace("shape (width over height)", "aspect ratio")
+    first, nouns = same[0], [_NOUNS.get(name, FILE_PROPERTIES[name].noun) for name in names]
+    what = f"the images' {' and '.join(nouns)}"
     balance: Flags = ("--attribute", f"file:{names[0]}")
     edit: Flags = ("--ignore", ",".join(dict.fromkeys(_EDITS[name] for name in names)))
     # Balancing needs rows that disagree; edits make their own.
@@ -90,24 +89,12 @@ def _lead(context: Context, same: list[Evidence]) -> Lead:
     lead = replace(
         first.lead(),
         what=what,
-        evidence=first.sentences(f"The {FILE_PROPERTIES[names[0]].noun}", _unit(names[0])),
+        evidence=first.sentences(f"The {nouns[0]}", FILE_PROPERTIES[names[0]].unit),
         flags=remedies[0],
         alternatives=remedies[1:],
-        pictures=_pictures(context, first),
+        pictures=pictures(context, first),
     )
     if first.is_lead and names != ["brightness"]:
         return lead
     caveat = "If that comes from how the images were taken or saved, it is a shortcut."
     return replace(lead, level="suspect", caveat=caveat)
-
-
-def _unit(name: str) -> str:
-    return FILE_PROPERTIES[name].unit
-
-
-def _pictures(context: Context, evidence: Evidence) -> list[Example]:
-    """Typical images of the class that it marks, then of the others."""
-    rows, agrees = evidence.judged.rows, ~evidence.association.against
-    marked = evidence.judged.y == evidence.marked_class
-    chosen = np.r_[rows[agrees & marked][:3], rows[agrees & ~marked][:3]]
-    return [example(context.rows, row) for row in chosen]

@@ -17,6 +17,7 @@ from unshortcut.auditing.judged import Judged
 from unshortcut.data import Dataset
 
 _MOST_VALUES = 30
+_LEAST_SHARE = 0.05  # of the rows, for a site's traces to count
 _TRACE = 0.5  # how far apart a site's rows and the others' are, from 0 to 1
 
 
@@ -47,6 +48,7 @@ class Traces:
         columns = likeliest_columns(context.rows, judged.y)
         found = list(gaps(columns))
         measured = [n for n, v in columns.items() if v.dtype != object and len(pd.unique(v)) > 10]
+        self.measured = measured
         self.columns = [gap.column for gap in found] + measured
         self.names = [str(gap) for gap in found] + measured
         ranks = pd.DataFrame({n: columns[n] for n in measured}, range(len(self.strata)))
@@ -55,11 +57,13 @@ class Traces:
 
     def of(self, name: str, values: np.ndarray) -> dict[str, str]:
         """The other columns that reveal this one, each with how, the plainest first."""
-        members = self._centred(pd.get_dummies(values).to_numpy())
+        members = pd.get_dummies(values).to_numpy()
+        is_common = members.mean(axis=0) >= min(_LEAST_SHARE, 1 / members.shape[1])
+        members = self._centred(members[:, is_common])
         sizes = np.sum(members**2, axis=0)[:, None].clip(1e-12)
         apart = np.abs(members.T @ self.values) / sizes
         bar = norm.isf(FALSE_ALARMS / max(apart.size, 1)) * self.values.std(axis=0) / np.sqrt(sizes)
-        plainness = (apart * (apart > bar)).max(axis=0)
+        plainness = (apart * (apart > bar)).max(axis=0, initial=0)
         traces: dict[str, str] = {}
         for at in np.flatnonzero(plainness >= _TRACE):
             if self.columns[at] != name:

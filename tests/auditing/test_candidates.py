@@ -1,0 +1,208 @@
+"""The one test of a candidate, and the leads of tables, image files and regressions."""
+
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from sklearn.metrics import roc_auc_score
+
+import unshortcut
+from tests.problems import mean_pixels, run
+from unshortcut.auditing.association import Association
+from unshortcut.auditing.drafts import Drafts
+
+pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
+
+
+def measurements(n=600, positives=0.5, seed=0):
+    rng = np.random.default_rng(seed)
+    y = 1 * (rng.random(n) < positives)
+    table = pd.DataFrame(0.8 * y[:, None] + rng.normal(size=(n, 5)), columns=list("abcde"))
+    return table.assign(label=y), y, rng
+
+
+def with_site(table, site, rng):
+    labs = {f"lab{at}": 2 * site + rng.normal(size=len(site)) for at in range(4)}
+    return table.assign(**labs, site=np.array(["north", "south"])[site])
+
+
+def dropped(command):
+    words = shlex.split(command)
+    return {words[at + 1] for at, word in enumerate(words) if word == "--drop"}
+
+
+def test_separation_is_the_true_less_the_false_positive_rate():
+    _, y, rng = measurements(positives=0.1)
+    cue = y ^ (rng.random(600) < 0.2)
+    assert Association.of(cue, y).separation == pytest.approx(2 * roc_auc_score(y, cue) - 1)
+
+
+def test_rows_of_one_unit_count_once():
+    y, cue = np.repeat([0, 0, 0, 1, 1, 1], 50), np.repeat([0, 0, 1, 0, 1, 1], 50)
+    view = Association.of(cue, y)
+    assert view.p_value(np.arange(300)) < 1e-6 and view.p_value(np.arange(300) // 50) > 0.3
+
+
+def test_a_thousand_columns_of_noise_raise_no_lead():
+    X = np.random.default_rng(0).integers(2, size=(120, 1000)).astype(float)
+    assert not unshortcut.audit({"X": X, "y": np.arange(120) % 2})["leads"]
+
+
+@pytest.mark.parametrize("agreement", [0.9, 0.5])
+def test_a_named_site_is_judged_by_ranking_when_positives_are_rare(agreement):
+    table, y, rng = measurements(3000, positives=0.01)
+    table = with_site(table, y ^ (rng.random(3000) > agreement), rng)
+    findings = unshortcut.audit(table, attribute="site")
+    assert findings["shortcut_found"] == (agreement > 0.5)
+    assert findings["beats_guessing"] and findings["majority_rate"] == np.mean(y == 0)
+
+
+def test_a_site_is_known_by_its_traces():
+    table, y, rng = measurements()
+    (lead,) = unshortcut.audit(with_site(table, y ^ (rng.random(600) < 0.07), rng))["leads"]
+    assert lead["level"] == "suspect" and "--attribute site" in lead["command"]
+    assert all(name in lead["what"] for name in ("site", "lab0", "lab3"))
+
+
+def test_where_no_row_disagrees_it_says_so():
+    table, y, rng = measurements()
+    lead = unshortcut.audit(with_site(table, y, rng), attribute="site")["leads"][0]
+    assert lead["inseparable"] and "cannot show the model to be free" in lead["evidence"]
+
+
+def test_a_strong_graded_measurement_is_no_lead():
+    table, y, rng = measurements()
+    findings = unshortcut.audit(table.assign(troponin=3 * y + rng.normal(size=600)))
+    assert not findings["leads"] and "rests most on troponin" in str(findings)
+    assert findings["command_note"].startswith("This is a plain fit")
+    assert findings["not_tested"][0]["what"] == "The site or batch"
+    assert "Not tested" in findings["verdict"] and "Tested: " in str(findings)
+
+
+def test_twin_columns_do_not_hide_each_other():
+    table, y, rng = measurements()
+    cue = y ^ (rng.random(600) < 0.07)
+    findings = unshortcut.audit(table.assign(ward=np.array(["x", "y"])[cue], floor=cue + 3))
+    assert dropped(findings["command"]) == {"ward", "floor"} and len(findings["leads"]) == 1
+
+
+def test_leaks_do_not_hide_each_other_and_real_signals_stay():
+    table, y, rng = measurements()
+    treated = (y == 1) | (rng.random(600) < 0.08)
+    table = table.assign(
+        treated=1 * treated,
+        dose=np.where(treated & (rng.random(600) < 0.3), rng.random(600), np.nan),
+        troponin=3 * y + rng.normal(size=600),
+    )
+    findings = unshortcut.audit(table)
+    assert findings["shortcut_found"] and dropped(findings["command"]) == {"treated", "dose"}
+
+
+def test_a_stand_in_for_missing_is_named():
+    table, y, rng = measurements()
+    assay = np.where(y ^ (rng.random(600) < 0.1), 0, rng.normal(200, 20, 600))
+    assert unshortcut.audit(table.assign(assay=assay))["leads"][0]["what"] == "whether assay is 0"
+
+
+def test_the_stated_gain_is_what_new_rows_show(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, flips in (("-train.csv", 0.07), ("test.csv", 0.5)):
+        table, y, rng = measurements(1500, seed=len(name))
+        cue = y ^ (rng.random(1500) < flips)
+        table.assign(**{"the ward": cue, "cue": cue if flips == 0.5 else None}).to_csv(
+            name, index=False
+        )
+    (lead,) = unshortcut.audit("-train.csv")["leads"]
+    run(*shlex.split(lead["command"])[1:], "--head", "linear")
+    measured = unshortcut.evaluate("robust.model", "test.csv", attribute="cue")
+    stated = float(lead["advice"].split(" to ")[1].split("%")[0]) / 100
+    assert stated == pytest.approx(measured["worst_group_accuracy"], abs=0.1)
+
+
+def test_advice_that_comes_out_worse_is_not_printed():
+    """These pairs differ in the real signal, so a model that ignores their difference is blind."""
+    rng = np.random.default_rng(0)
+    y = np.arange(300) % 2
+    X = np.c_[5 * y, np.zeros((300, 3))] + rng.normal(size=(300, 4))
+    first = rng.normal(size=(90, 4)) + np.array([2, 0, 0, 0])
+    pairs = first, first + np.array([0.9, 0, 0, 0])
+    (lead,) = unshortcut.audit({"X": X, "y": y}, pairs=pairs)["leads"]
+    assert lead["command"] is None and "came out worse" in lead["advice"]
+
+
+def test_what_only_python_can_hold_is_a_placeholder():
+    findings = unshortcut.audit(measurements(100)[0])
+    assert findings["command"].startswith("unshortcut fit DATA")
+    assert "DATA: a command line cannot hold" in findings["command_note"]
+
+
+def test_the_users_model_gets_its_own_verdict_first():
+    table, y, rng = measurements()
+    table = with_site(table, y ^ (rng.random(600) < 0.1), rng)
+    findings = unshortcut.audit(table, attribute="site", model=lambda rows: rows["a"] - 0.4)
+    assert findings["shortcut_found"] and not findings["model"]["shortcut_found"]
+    assert set(findings["model"]) >= set(findings)
+    assert str(findings).startswith(findings["model"]["verdict"])
+
+
+@pytest.mark.parametrize("planted", [True, False])
+def test_the_shape_of_the_files(tmp_path, planted):
+    rng = np.random.default_rng(0)
+    for index in range(80):
+        wide = index % 2 if planted else index // 2 % 2
+        (folder := tmp_path / str(index % 2)).mkdir(exist_ok=True)
+        pixels = rng.integers(256, size=(18, 32, 3) if wide else (24, 24, 3), dtype=np.uint8)
+        Image.fromarray(pixels).save(folder / f"{index}.png")
+    findings = unshortcut.audit(tmp_path, encoder=mean_pixels, image_size=16, ignore=[], n_pairs=20)
+    assert [lead["what"] for lead in findings["leads"]] == ["the images' aspect ratio"] * planted
+    assert ("--ignore aspect" in findings["command"]) == planted
+
+
+@pytest.mark.parametrize("planted", [True, False])
+def test_a_regression_that_leans_on_its_instrument(planted):
+    rng = np.random.default_rng(0)
+    target = rng.normal(size=400)
+    instrument = 1 * (target * planted + 0.7 * rng.normal(size=400) > 0)
+    X = np.c_[target + rng.normal(size=400), instrument + 0.1 * rng.normal(size=400)]
+    data = {"X": X, "y": target, "attribute": instrument}
+    findings = unshortcut.audit(data, task="regression", pairs=(X[:30], X[:30] + np.array([0, 1])))
+    shown = {lead["kind"] for lead in findings["leads"] if lead["level"] == "shortcut"}
+    assert shown == ({"attribute", "pairs"} if planted else set())
+    assert findings["residuals"]["pairs"][0]["mean_difference"] == pytest.approx([0, 1])
+    assert findings["plain_rmse"] == pytest.approx(
+        np.sqrt(np.mean(findings.scores["residual"] ** 2))
+    )
+    assert "--task regression" in findings["command"] and "<polyline" in findings.html
+
+
+def test_a_regressions_bias_is_found_though_the_site_does_not_go_with_the_target():
+    rng = np.random.default_rng(0)
+    target, site = rng.normal(size=300), np.arange(300) % 2
+    table = pd.DataFrame({"reading": target + site + 0.1 * rng.normal(size=300), "y": target})
+    findings = unshortcut.audit(table.assign(site=site), task="regression", attribute="site")
+    low, high = (group["bias"] for group in findings["residuals"]["attributes"][0]["groups"])
+    assert findings["shortcut_found"] and high - low == pytest.approx(0.8, abs=0.15)
+
+
+def test_a_draft_never_replaces_a_file(tmp_path):
+    (tmp_path / "audit-terms.txt").write_text("the user's own")
+    drafts = Drafts(tmp_path / "audit.html")
+    assert {drafts.write("terms.txt", "a, b") for _ in "12"} == {
+        str(tmp_path / "audit-terms-2.txt")
+    }
+    assert (tmp_path / "audit-terms.txt").read_text() == "the user's own"
+
+
+def test_every_leak_of_compas_is_dropped_and_no_clean_input(shared):
+    table = pd.read_csv(shared / "compas.csv", nrows=2000).filter(regex="^(?!.*(desc|number))")
+    gone = dropped(unshortcut.audit(table, label="two_year_recid")["command"])
+    assert gone >= {"is_recid", "event", "end", "r_charge_degree", "r_jail_in", "vr_offense_date"}
+    assert not gone & {"sex", "age", "juv_fel_count", "priors_count", "c_charge_degree"}
+
+
+def test_empty_cells_reveal_the_hospital(shared):
+    lead = unshortcut.audit(shared / "heart.csv", label="disease")["leads"][0]
+    assert "--attribute site" in lead["command"]
+    assert "whether ca is empty" in lead["evidence"] and "whether chol is 0" in lead["evidence"]
