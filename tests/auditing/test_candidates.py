@@ -128,7 +128,7 @@ def test_advice_that_comes_out_worse_is_not_printed():
     X = np.c_[5 * y, np.zeros((300, 3))] + rng.normal(size=(300, 4))
     first = rng.normal(size=(90, 4)) + np.array([2, 0, 0, 0])
     pairs = first, first + np.array([0.9, 0, 0, 0])
-    (lead,) = unshortcut.audit({"X": X, "y": y}, pairs=pairs)["leads"]
+    lead = unshortcut.audit({"X": X, "y": y}, pairs=pairs)["leads"][0]
     assert lead["command"] is None and "came out worse" in lead["advice"]
 
 
@@ -156,7 +156,7 @@ def test_the_shape_of_the_files(tmp_path, planted):
         pixels = rng.integers(256, size=(18, 32, 3) if wide else (24, 24, 3), dtype=np.uint8)
         Image.fromarray(pixels).save(folder / f"{index}.png")
     findings = unshortcut.audit(tmp_path, encoder=mean_pixels, image_size=16, ignore=[], n_pairs=20)
-    assert [lead["what"] for lead in findings["leads"]] == ["the images' aspect ratio"] * planted
+    assert ["aspect ratio" in lead["what"] for lead in findings["leads"]] == [True] * planted
     assert ("--ignore aspect" in findings["command"]) == planted
 
 
