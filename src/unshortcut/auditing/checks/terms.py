@@ -1,35 +1,22 @@
-"""The terms that tell the classes of texts apart, and whether one of them carries the model."""
+"""The terms that tell the classes of texts apart, and whether the model leans on any."""
 
-import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from sklearn.feature_extraction.text import CountVectorizer
 
-from unshortcut._hashing import mix
 from unshortcut._text import percent
+from unshortcut.attributes import mentioned_terms
+from unshortcut.auditing.candidates import Candidate, Evidence, Judged, screen
 from unshortcut.auditing.check import Check, Context, largest_classes
-from unshortcut.auditing.finding import (
-    IF_MEASURED,
-    NOT_IN_JSON,
-    Finding,
-    Lead,
-    Rate,
-    as_json,
-    excerpt,
-)
-from unshortcut.data import text_inputs
+from unshortcut.auditing.checks.term_tests import TermTest, TermTrial
+from unshortcut.auditing.checks.vocabulary import TELLING, TermSet, Vocabulary, find_term_sets
+from unshortcut.auditing.finding import IF_MEASURED, NOT_IN_JSON, Finding, Lead, Rate, as_json
+from unshortcut.pairs.edits.terms import NOTHING, TermSwap, swap_file
 
 _TERMS = 8
-_TELLING = 4.0  # standard errors
-_MARKER_SHARE = 0.25
-_EXCLUSIVE = 5  # times as common as in the other classes
-_TESTED_TERMS = 2
-_TESTED_TEXTS = 150
-_CAVEAT = (
-    "If it should not matter, write it and terms that could replace it on a line of terms.txt."
-)
+_TESTED = 4  # sets of terms, that are deleted and inserted
+Sets = list[tuple[str, ...]]
 
 
 @dataclass(frozen=True)
@@ -37,107 +24,146 @@ class Term:
     term: str
     share: float  # of the class's texts
     share_elsewhere: float
-    z_score: float = field(metadata=NOT_IN_JSON)  # of the difference between the shares
-    holders: np.ndarray = field(metadata=NOT_IN_JSON)  # the class's rows that hold it
     flips_when_deleted: Rate | None = field(default=None, metadata=IF_MEASURED)
-    shown: str = field(default="", metadata=NOT_IN_JSON)
-
-    @property
-    def is_marker(self) -> bool:
-        return self.share >= max(_MARKER_SHARE, _EXCLUSIVE * self.share_elsewhere)
 
 
 @dataclass(frozen=True)
 class ClassTerms:
     label: Any
+    name: str = field(metadata=NOT_IN_JSON)  # such as "class spam"
     terms: list[Term]  # the most telling first
+    tests: list[TermTest]
 
 
 @dataclass(frozen=True)
 class Terms(Finding):
     classes: list[ClassTerms]
 
-    title, template = "Telling terms", "terms.html"
+    title, template = "Terms", "terms.html"
 
     def json(self) -> Any:
         return as_json(self.classes)
 
 
 class TermCheck(Check[Terms]):
-    key, empty = "terms", ()
+    key, empty, tasks = "terms", (), ("classification", "regression")
 
     def applies(self, context: Context) -> bool:
         return context.kind == "text"
 
     def run(self, context: Context) -> Terms | None:
-        texts = context.rows.inputs.values
-        counter = CountVectorizer(
-            binary=True, token_pattern=r"\w+", min_df=min(3, len(texts)), max_features=20_000
-        )
+        texts, judged = context.rows.inputs.values, Judged.of(context, np.arange(len(context.y)))[0]
         try:
-            present = counter.fit_transform(texts).tocsc()
-        except ValueError:  # no term occurs often enough
+            vocabulary = Vocabulary(texts)
+        except ValueError:
+            context.skip("terms", "No word is in three or more of the texts.")
             return None
-        words = counter.get_feature_names_out()
-        classes = [
-            ClassTerms(context.classes[label], _telling_terms(words, present, context.y == label))
-            for label in largest_classes(np.bincount(context.y))
-        ]
-        tested = []
-        for each, at in _markers(classes):
-            each.terms[at], flips = _deletion_test(context, each.terms[at])
-            tested.append((flips, each.terms[at], each.label))
-        tested.sort(key=lambda test: -test[0].rate)
-        return Terms(classes, leads=[lead for test in tested if (lead := _lead(*test))])
+        labels, plain = largest_classes(np.bincount(judged.y)), context.plain
+        X = plain.X if context.is_plain else plain.encoder.encode(context.rows.inputs)
+        found = find_term_sets(vocabulary, [judged.y == each for each in labels], X, plain.encoder)
+        trials = [TermTrial(context, judged, each) for each in [*_named(context), *found]]
+        candidates = [*map(_candidate, trials), _length(context)]
+        screened = screen(context, candidates, searched=len(vocabulary.tokens))
+        context.tested.append("terms, fixed phrases, groups of related terms, and length")
+        trial_of = {id(each): trial for each, trial in zip(candidates, trials, strict=False)}
+        tested = _distinct([(each, trial_of.get(id(each.candidate))) for each in screened])
+        tests = [trial.test for _, trial in tested if trial]
+        classes = [_class_terms(context, judged, vocabulary, each, tests) for each in labels]
+        return Terms(classes, leads=_leads(context, [each for each in tested if each[0].is_lead]))
 
 
-def _telling_terms(words: np.ndarray, present: Any, members: np.ndarray) -> list[Term]:
-    """`present` is a sparse matrix (texts, words), and `members` a mask of one class."""
-    total, inside = present.sum(axis=0).A1, members.astype(float) @ present
-    n_inside, n_outside = max(members.sum(), 1), max((~members).sum(), 1)
-    share, elsewhere, overall = (
-        inside / n_inside,
-        (total - inside) / n_outside,
-        total / len(members),
-    )
-    error = np.sqrt(overall * (1 - overall) * (1 / n_inside + 1 / n_outside))
-    z = (share - elsewhere) / np.where(error > 0, error, 1)
-
-    def holders(word: int) -> np.ndarray:
-        return np.flatnonzero(members & (present[:, word].toarray().ravel() > 0))
-
-    best = [word for word in np.argsort(-z, kind="stable")[:_TERMS] if z[word] > _TELLING]
-    return [Term(words[i], share[i], elsewhere[i], z[i], holders(i)) for i in best]
+def _own_sets(context: Context) -> Sets:
+    swaps = [source for source in context.request.plan.sources if isinstance(source, TermSwap)]
+    return [terms for swap in swaps for terms in swap.swapper.sets]
 
 
-def _markers(classes: list[ClassTerms]) -> list[tuple[ClassTerms, int]]:
-    """Where the most telling markers are, one a class: terms common in it and rare elsewhere."""
-    places = [
-        (each, marks.index(True))
-        for each in classes
-        if any(marks := [term.is_marker for term in each.terms])
-    ]
-    return sorted(places, key=lambda place: -place[0].terms[place[1]].z_score)[:_TESTED_TERMS]
+def _named(context: Context) -> list[TermSet]:
+    """The terms of --swap, and those of `mentions:`, each as one set."""
+    swapped = [term for terms in _own_sets(context) for term in terms if term.lower() != NOTHING]
+    lists = (swapped, mentioned_terms(context.rows.schema))
+    return [TermSet(terms, "named") for terms in {tuple(dict.fromkeys(t)): 0 for t in lists if t}]
 
 
-def _deletion_test(context: Context, term: Term) -> tuple[Term, Rate]:
-    inputs = context.rows.inputs
-    rows = term.holders[np.argsort(mix(inputs.hashes[term.holders]))[:_TESTED_TEXTS]]
-    pattern = re.compile(rf"(?<!\w){re.escape(term.term)}(?!\w)", re.IGNORECASE)
-    texts = inputs.values[rows]
-    after = context.answers_on(text_inputs(pattern.sub("", text) for text in texts), rows)
-    flips = Rate.of(after != context.answers[rows], context.units[rows])
-    found = pattern.search(texts[0])
-    shown = excerpt(texts[0], found.start() if found else 0)
-    return replace(term, flips_when_deleted=flips, shown=shown), flips
+def _candidate(trial: TermTrial) -> Candidate:
+    terms = trial.terms
+    if terms.origin != "ordinary":
+        return Candidate("term", terms.what, trial.holds, (), "shortcut")
+    they = "they" if len(terms.terms) > 1 else "it"
+    caveat = f"If {they} should not decide the answer, that is a shortcut."
+    return Candidate("term", terms.what, trial.holds, (), "suspect", caveat, trial.scores_without)
 
 
-def _lead(flips: Rate, term: Term, label: Any) -> Lead | None:
-    if flips.low < 0.05 and term.share < 0.6:
-        return None
-    evidence = (
-        f"It is in {percent(term.share)} of class {label} and {percent(term.share_elsewhere)} of "
-        f"the rest. Deleting it changes {flips} of those answers."
-    )
-    what = f"the term “{term.term}”"
-    return Lead("suspect", "term", what, evidence, ("--swap", "terms.txt"), _CAVEAT)
+def _length(context: Context) -> Candidate:
+    lengths = np.array([len(text) for text in context.rows.inputs.values], float)
+    column = context.rows.schema.roles.input
+    remedies = [("--attribute", f"length:{column}")] if column else []
+    caveat = "If length should not decide the answer, that is a shortcut."
+    return Candidate("length", "the text's length in characters", lengths, remedies, caveat=caveat)
+
+
+def _distinct(
+    screened: list[tuple[Evidence, TermTrial | None]],
+) -> list[tuple[Evidence, TermTrial | None]]:
+    """The best few, without those that repeat a better one. Length has no trial."""
+    kept: list[tuple[Evidence, TermTrial | None]] = []
+    for evidence, trial in sorted(
+        screened, key=lambda each: (not each[0].is_lead, each[0].candidate.level != "shortcut")
+    ):
+        others = [other for _, other in kept if other]
+        if trial is None:
+            kept.append((evidence, trial))
+        elif evidence.outcome != "unrelated" and len(others) < _TESTED:
+            kept += [(evidence, trial)] * (not any(map(trial.repeats, others)))
+    return kept
+
+
+def _class_terms(
+    context: Context, judged: Judged, vocabulary: Vocabulary, label: int, tests: list[TermTest]
+) -> ClassTerms:
+    members, tests = judged.y == label, [test for test in tests if test.label == label]
+    z, terms = vocabulary.z_scores(members), []
+    for at in np.argsort(-z, kind="stable")[:_TERMS]:
+        if z[at] > TELLING:
+            word, holds = vocabulary.tokens[at], vocabulary.holders([at])
+            flips = next((t.flips_when_deleted for t in tests if t.terms == (word,)), None)
+            terms.append(Term(word, holds[members].mean(), holds[~members].mean(), flips))
+    name = context.classes[context.y[members][0]] if context.classes else ("low", "high")[label]
+    return ClassTerms(name, judged.labels[label], terms, tests)
+
+
+def _leads(context: Context, found: list[tuple[Evidence, TermTrial | None]]) -> list[Lead]:
+    """A fit takes one --swap file, so each draft holds the user's sets and every shortcut's."""
+    plain_cases = [t.terms for _, t in found if t and t.terms.origin != "ordinary"]
+    leads = []
+    for evidence, trial in found:
+        lead = evidence.lead()
+        if trial is not None:
+            sets = _draft(_own_sets(context), list(dict.fromkeys([*plain_cases, trial.terms])))
+            path = context.request.drafts.write("terms.txt", swap_file(sets))
+            sentences = (
+                f"{lead.evidence} {_sentences(trial.test, trial.judged.labels[trial.label])}"
+            )
+            lead = replace(lead, evidence=sentences, flags=("--swap", path))
+        leads.append(lead)
+    return leads
+
+
+def _draft(own: Sets, to_delete: list[TermSet]) -> Sets:
+    """The user's sets keep their lines. Any other terms get a line for each set."""
+    deleted = {term for each in to_delete for term in each.terms}
+    listed = {term for terms in own for term in terms}
+    lines = [(*t, NOTHING) if deleted & {*t} and NOTHING not in t else t for t in own]
+    new = ([term for term in each.terms if term not in listed] for each in to_delete)
+    return [*lines, *((*terms, NOTHING) for terms in new if terms)]
+
+
+def _sentences(test: TermTest, name: str) -> str:
+    sentences = [f"Deleting it changes {percent(test.flips_when_deleted.rate)} of the answers."]
+    if pulled := test.pulled_when_inserted:
+        sentences.append(f"Inserting it moves {percent(pulled.rate)} of other texts to {name}.")
+    if test.false_positives and test.false_positives_without:
+        sentences.append(
+            f"Other texts are wrongly put in {name} {percent(test.false_positives.rate)} of the "
+            f"time when they hold it, and {percent(test.false_positives_without.rate)} when not."
+        )
+    return " ".join(sentences)

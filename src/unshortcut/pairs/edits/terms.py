@@ -45,7 +45,8 @@ class Swapper:
 
     def __init__(self, sets: Sequence[Sequence[str]]) -> None:
         self._places: dict[str, tuple[str, list[str]]] = {}  # its spelling, and its replacements
-        for listed in map(_checked, sets):
+        self.sets = [tuple(_checked(terms)) for terms in sets]
+        for listed in self.sets:
             terms = [term for term in listed if term.lower() != NOTHING]
             for position, term in enumerate(terms):
                 others = terms[position + 1 :] + terms[:position]

@@ -1,0 +1,127 @@
+"""What a model does when a set of terms is deleted from texts, or inserted into them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from unshortcut._hashing import mix
+from unshortcut.auditing.candidates import Judged
+from unshortcut.auditing.check import Context
+from unshortcut.auditing.checks.vocabulary import TermSet
+from unshortcut.auditing.finding import NOT_IN_JSON, Rate, excerpt
+from unshortcut.auditing.subject import Predictions
+from unshortcut.data import text_inputs
+
+_EDITED = 75  # texts on each side: of the terms' class, and of the others
+_SAME_TEXTS = 0.8  # the share of their holders that two sets have in common, if they are one cue
+
+
+@dataclass(frozen=True)
+class TermTest:
+    """A rate is None where there is no text to measure it on."""
+
+    terms: tuple[str, ...]
+    label: int = field(metadata=NOT_IN_JSON)  # the class that they go with
+    share: float  # of that class's texts
+    share_elsewhere: float
+    flips_when_deleted: Rate
+    pulled_when_inserted: Rate | None  # other classes' right answers that go to this one
+    false_positives: Rate | None  # other classes' texts that hold them, and are put in this one
+    false_positives_without: Rate | None
+    shown: str = field(metadata=NOT_IN_JSON)
+
+
+@dataclass(frozen=True)
+class TermTrial:
+    """Texts are edited only when a result is asked for, and once."""
+
+    context: Context
+    judged: Judged  # all of the context's rows
+    terms: TermSet
+
+    @cached_property
+    def holds(self) -> np.ndarray:
+        return self.terms.held_by(self._texts)
+
+    @cached_property
+    def label(self) -> int:
+        return int(np.argmax(np.bincount(self.judged.y, self.holds) / np.bincount(self.judged.y)))
+
+    def repeats(self, other: "TermTrial") -> bool:
+        """Whether nearly all the texts that hold these terms hold the other's too."""
+        return bool(np.mean(other.holds[self.holds]) >= _SAME_TEXTS)
+
+    def scores_without(self) -> np.ndarray:
+        """Every row's scores with the terms deleted. Rows outside the sample take its mean move."""
+        (rows, after), scores = self._deleted, self.context.scores.astype(float)
+        move = np.mean(after.scores - scores[rows], axis=0)
+        scores[self.holds] += move
+        scores[rows] = after.scores
+        return scores
+
+    @cached_property
+    def test(self) -> TermTest:
+        members, answers = self.judged.y == self.label, self._answers(self.context.predictions)
+        rows, after = self._deleted
+        found = self.terms.pattern.search(self._texts[rows[0]])
+        flips = self._rate(self._answers(after) != answers[rows], rows)
+        assert found and flips
+        others = (np.flatnonzero(~members & side) for side in (self.holds, ~self.holds))
+        with_them, without = (self._rate(answers[some] == self.label, some) for some in others)
+        return TermTest(
+            self.terms.terms,
+            self.label,
+            self.holds[members].mean(),
+            self.holds[~members].mean(),
+            flips,
+            self._pulled(self._some(~members & ~self.holds & (answers != self.label))),
+            with_them,
+            without,
+            excerpt(found.string, found.start()),
+        )
+
+    @property
+    def _texts(self) -> np.ndarray:
+        return self.context.rows.inputs.values
+
+    @cached_property
+    def _deleted(self) -> tuple[np.ndarray, Predictions]:
+        members = self.judged.y == self.label
+        rows = np.r_[self._some(self.holds & members), self._some(self.holds & ~members)]
+        return rows, self._predict([self.terms.pattern.sub("", t) for t in self._texts[rows]], rows)
+
+    def _pulled(self, rows: np.ndarray) -> Rate | None:
+        """Insert the terms as the holders have them: the same term, as far along the text."""
+        if not len(rows):
+            return None
+        edited = []
+        for text, holder in zip(
+            self._texts[rows], np.resize(self._deleted[0], len(rows)), strict=True
+        ):
+            found = self.terms.pattern.search(self._texts[holder])
+            assert found
+            along, words = found.start() / max(len(found.string) - len(found[0]), 1), text.split()
+            words.insert(round(along * len(words)), found[0])
+            edited.append(" ".join(words))
+        return self._rate(self._answers(self._predict(edited, rows)) == self.label, rows)
+
+    def _some(self, mask: np.ndarray) -> np.ndarray:
+        rows, context = np.flatnonzero(mask), self.context
+        keys = mix(context.rows.inputs.hashes[rows], context.request.seed)
+        return rows[np.argsort(keys, kind="stable")[:_EDITED]]
+
+    def _predict(self, texts: list[str], rows: np.ndarray) -> Predictions:
+        return self.context.subject.predict(text_inputs(texts), self.context.origins[rows])
+
+    def _answers(self, predictions: Predictions) -> np.ndarray:
+        """As indices of the judged classes; -1 for a class that none of the rows has."""
+        context = self.context
+        if not context.classes:
+            return self.judged.as_scores(predictions.scores).argmax(axis=1)
+        index = np.full(len(context.classes), -1)
+        index[context.y] = self.judged.y
+        return index[predictions.answers]
+
+    def _rate(self, hits: np.ndarray, rows: np.ndarray) -> Rate | None:
+        return Rate.of(hits, self.context.units[rows]) if len(rows) else None

@@ -1,0 +1,199 @@
+"""What a model might lean on in texts: terms, fixed phrases, and groups of related terms."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Any, Literal
+
+import numpy as np
+from scipy.cluster.hierarchy import linkage
+from scipy.sparse import lil_matrix
+from scipy.spatial.distance import pdist
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import Ridge
+
+from unshortcut.attributes import term_pattern
+from unshortcut.data import text_inputs
+from unshortcut.encoders.base import Encoder
+
+TELLING = 4.0  # standard errors between a term's share of a class and of the others
+_TOKEN = r"\w+|[^\w\s]"
+_MARKUP = re.compile(r"[<>\[\]{}|\\^~©®™@#_=*]|://|&\w+;")
+_SET_OFF = re.compile(r"[:()–—-]")  # as a dateline or a signature is from its text
+_NEARLY_ALL = 0.9
+_MOSTLY = 2 / 3
+_TYPICAL = 0.9  # the share of common words that a description of a class must outrank
+# Limits on the work.
+_MOST_TOKENS, _MOST_GROUPED, _LARGEST_GROUP, _LONGEST_PHRASE = 20_000, 1500, 60, 40
+_TEXTS_READ, _TEXTS_FITTED, _TOKENS_READ, _SETS_READ, _SETS_A_CLASS = 200, 3000, 30, 10, 3
+_RELATED = 0.2  # the mean cosine between two groups' terms, at which the groups are joined
+
+
+@dataclass(frozen=True)
+class TermSet:
+    """A term, or several that count as one: a text holds the set if it holds any of them."""
+
+    terms: tuple[str, ...]  # the commonest first
+    origin: Literal["ordinary", "artefact", "named"] = "ordinary"
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        return term_pattern(self.terms)
+
+    @property
+    def what(self) -> str:
+        quoted = [f"“{term}”" for term in self.terms]
+        if len(quoted) == 1:
+            return f"the {'fixed text' if self.origin == 'artefact' else 'term'} {quoted[0]}"
+        more = f" and {len(quoted) - 6} more" if len(quoted) > 6 else ""
+        return f"the terms {', '.join(quoted[:6])}{more}"
+
+    def held_by(self, texts: Sequence[str] | np.ndarray) -> np.ndarray:
+        return np.array([self.pattern.search(text) is not None for text in texts], bool)
+
+
+class Vocabulary:
+    """The words and marks of some texts. Raises a ValueError if none is in three of them."""
+
+    def __init__(self, texts: np.ndarray) -> None:
+        counter = CountVectorizer(
+            binary=True, token_pattern=_TOKEN, min_df=min(3, len(texts)), max_features=_MOST_TOKENS
+        )
+        self.texts, self.present = texts, counter.fit_transform(texts).tocsc()
+        self.tokens, self.counts = counter.get_feature_names_out(), self.present.sum(axis=0).A1
+
+    def holders(self, tokens: Sequence[int] | np.ndarray) -> np.ndarray:
+        """A mask of the texts with any of these tokens."""
+        return self.present[:, tokens].sum(axis=1).A1 > 0
+
+    def z_scores(self, members: np.ndarray) -> np.ndarray:
+        return z_score(members.astype(float) @ self.present, self.counts, members)
+
+    def phrase(self, token: int) -> TermSet:
+        """The token with whatever nearly always stands round it."""
+        word, found = self.tokens[token], []
+        for text in self.texts[self.holders([token])][:_TEXTS_READ]:
+            tokens = [(match[0].lower(), *match.span()) for match in re.finditer(_TOKEN, text)]
+            if (
+                at := next((i for i, each in enumerate(tokens) if each[0] == word), None)
+            ) is not None:
+                found.append((text, tokens, at))
+        if not found:  # lower case split it another way
+            return TermSet((word,))
+        left, right = _reach(found, -1), _reach(found, 1)
+        spans = [
+            (text, tokens[at - left][1], tokens[at + right][2])
+            for text, tokens, at in found
+            if left <= at < len(tokens) - right
+        ]
+        phrase = Counter(" ".join(text[a:b].split()) for text, a, b in spans).most_common(1)[0][0]
+        at_an_end = np.mean([not (text[:a].strip() and text[b:].strip()) for text, a, b in spans])
+        is_artefact = (
+            _MARKUP.search(phrase)
+            or len(re.findall(r"\w\w+", phrase)) >= 3
+            or (at_an_end >= _NEARLY_ALL and _SET_OFF.search(phrase))
+        )
+        if is_artefact:
+            return TermSet((phrase,), "artefact")
+        return TermSet((phrase.lower() if " " in phrase else word,))
+
+
+class Meanings:
+    """The commonest words as the encoder sees them, and the groups that they fall into."""
+
+    def __init__(self, vocabulary: Vocabulary, encoder: Encoder) -> None:
+        self.vocabulary, self.encoder = vocabulary, encoder
+        common = np.argsort(-vocabulary.counts, kind="stable").tolist()
+        self.words = [at for at in common if vocabulary.tokens[at].isalpha()][:_MOST_GROUPED]
+        self.vectors = encoder.encode(
+            text_inputs(vocabulary.tokens[self.words] if self.words else [""])
+        )
+
+    @cached_property
+    def groups(self) -> list[list[int]]:
+        """Nested sets of tokens, from pairs of near synonyms to whole subjects."""
+        if len(self.words) < 3:
+            return []
+        distances = np.nan_to_num(pdist(self.vectors - self.vectors.mean(axis=0), "cosine"), nan=1)
+        nodes = [[word] for word in self.words]
+        for first, second, distance, _ in linkage(distances.clip(0), "average"):
+            if distance > 1 - _RELATED:
+                break
+            nodes.append(nodes[int(first)] + nodes[int(second)])
+        return [node for node in nodes if 1 < len(node) <= _LARGEST_GROUP]
+
+    @cached_property
+    def holders(self) -> Any:
+        """Which texts hold a word of each group, as a sparse matrix (texts, groups)."""
+        in_group = lil_matrix((len(self.groups), len(self.vocabulary.tokens)))
+        for at, group in enumerate(self.groups):
+            in_group[at, group] = 1
+        return self.vocabulary.present @ in_group.T.tocsc() > 0
+
+    def telling_groups(self, members: np.ndarray) -> Iterator[TermSet]:
+        """Groups that tell a class apart better than any of their words does, the best first."""
+        vocabulary, holders, taken = self.vocabulary, self.holders, set[int]()
+        z = z_score(members.astype(float) @ holders, holders.sum(axis=0).A1, members)
+        z_alone = vocabulary.z_scores(members)
+        for at in np.argsort(-z, kind="stable"):
+            group = sorted(self.groups[at], key=lambda word: -vocabulary.counts[word])
+            if z[at] > max(TELLING, z_alone[group].max() + 1) and taken.isdisjoint(group):
+                taken.update(group)
+                yield TermSet(tuple(vocabulary.tokens[group]))
+
+    def describes(self, terms: TermSet, members: np.ndarray, X: np.ndarray) -> bool:
+        """Whether the terms just say what the class is, as "awful" does of a bad review.
+
+        Then the texts that hold them are mostly of the class, and a model that has seen none of
+        those texts still ranks them among the class's most typical words.
+        """
+        holds = terms.held_by(self.vocabulary.texts)
+        others = np.flatnonzero(~holds)
+        others = others[:: len(others) // _TEXTS_FITTED + 1]
+        if members[holds].mean() < _MOSTLY or len(np.unique(members[others])) < 2:
+            return False
+        blind = Ridge(alpha=X[others].var(axis=0).sum() + 1e-12).fit(X[others], members[others])
+        own = blind.predict(self.encoder.encode(text_inputs(terms.terms)))
+        return bool(own.mean() > np.quantile(blind.predict(self.vectors), _TYPICAL))
+
+
+def find_term_sets(
+    vocabulary: Vocabulary, classes: list[np.ndarray], X: np.ndarray, encoder: Encoder
+) -> list[TermSet]:
+    """What goes with each class (a mask of the texts) without describing it. `X` is the texts'."""
+    meanings, found = Meanings(vocabulary, encoder), []
+    for members in classes:
+        z = vocabulary.z_scores(members)
+        tokens = np.argsort(-z, kind="stable")[: min(np.sum(z > TELLING), _TOKENS_READ)]
+        for sets in (
+            dict.fromkeys(map(vocabulary.phrase, tokens)),
+            meanings.telling_groups(members),
+        ):
+            kept = (
+                each
+                for each in islice(sets, _SETS_READ)
+                if each.origin == "artefact" or not meanings.describes(each, members, X)
+            )
+            found += islice(kept, _SETS_A_CLASS)
+    return list(dict.fromkeys(found))
+
+
+def z_score(inside: np.ndarray, total: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """Of the difference in shares, from the counts in a class (`members`) and in all texts."""
+    n_inside, n_outside = max(members.sum(), 1), max((~members).sum(), 1)
+    overall = total / len(members)
+    error = np.sqrt(overall * (1 - overall) * (1 / n_inside + 1 / n_outside))
+    return (inside / n_inside - (total - inside) / n_outside) / np.where(error > 0, error, 1)
+
+
+def _reach(found: list[tuple[str, list[tuple[str, int, int]], int]], step: int) -> int:
+    """How many tokens in one direction are the same in nearly all the texts."""
+    for distance in range(1, _LONGEST_PHRASE):
+        places = ((tokens, at + step * distance) for _, tokens, at in found)
+        seen = Counter(tokens[place][0] for tokens, place in places if 0 <= place < len(tokens))
+        if max(seen.values(), default=0) < _NEARLY_ALL * len(found):
+            break
+    return distance - 1
