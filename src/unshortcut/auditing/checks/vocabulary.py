@@ -13,7 +13,6 @@ from scipy.cluster.hierarchy import linkage
 from scipy.sparse import lil_matrix
 from scipy.spatial.distance import pdist
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.linear_model import Ridge
 
 from unshortcut.attributes import term_pattern
 from unshortcut.data import text_inputs
@@ -25,10 +24,10 @@ _MARKUP = re.compile(r"[<>\[\]{}|\\^~©®™@#_=*]|://|&\w+;")
 _SET_OFF = re.compile(r"[:()–—-]")  # as a dateline or a signature is from its text
 _NEARLY_ALL = 0.9
 _MOSTLY = 2 / 3
-_TYPICAL = 0.9  # the share of common words that a description of a class must outrank
+_TYPICAL = 0.85  # the share of common words that a description of a class must outrank
 # Limits on the work.
 _MOST_TOKENS, _MOST_GROUPED, _LARGEST_GROUP, _LONGEST_PHRASE = 20_000, 1500, 60, 40
-_TEXTS_READ, _TEXTS_FITTED, _TOKENS_READ, _SETS_READ, _SETS_A_CLASS = 200, 3000, 30, 10, 3
+_TEXTS_READ, _TOKENS_READ, _SETS_READ, _SETS_A_CLASS = 200, 30, 10, 3
 _RELATED = 0.2  # the mean cosine between two groups' terms, at which the groups are joined
 
 
@@ -147,17 +146,16 @@ class Meanings:
     def describes(self, terms: TermSet, members: np.ndarray, X: np.ndarray) -> bool:
         """Whether the terms just say what the class is, as "awful" does of a bad review.
 
-        Then the texts that hold them are mostly of the class, and a model that has seen none of
-        those texts still ranks them among the class's most typical words.
+        Then the texts that hold them are mostly of the class, and their meaning is among the
+        closest to what sets the class apart in all the other texts.
         """
         holds = terms.held_by(self.vocabulary.texts)
-        others = np.flatnonzero(~holds)
-        others = others[:: len(others) // _TEXTS_FITTED + 1]
-        if members[holds].mean() < _MOSTLY or len(np.unique(members[others])) < 2:
+        inside, outside = members & ~holds, ~members & ~holds
+        if not (inside.any() and outside.any()) or members[holds].mean() < _MOSTLY:
             return False
-        blind = Ridge(alpha=X[others].var(axis=0).sum() + 1e-12).fit(X[others], members[others])
-        own = blind.predict(self.encoder.encode(text_inputs(terms.terms)))
-        return bool(own.mean() > np.quantile(blind.predict(self.vectors), _TYPICAL))
+        apart = X[inside].mean(axis=0) - X[outside].mean(axis=0)
+        own = self.encoder.encode(text_inputs(terms.terms)) @ apart
+        return bool(own.mean() > np.quantile(self.vectors @ apart, _TYPICAL))
 
 
 def find_term_sets(
