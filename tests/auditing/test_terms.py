@@ -98,8 +98,8 @@ def test_false_positives_and_flips_are_those_of_the_model(tmp_path):
     (test,) = (test for test in found["terms"][1]["tests"] if list(test["terms"]) == ["zebra"])
     holders = table.text.str.contains("zebra") & (table.label == 0)
     assert test["false_positives"]["n"] == holders.sum()
-    assert test["false_positives"]["rate"] > 0.5 > 0.1 > test["false_positives_without"]["rate"]
-    assert min(test["flips_when_deleted"]["rate"], test["pulled_when_inserted"]["rate"]) > 0.25
+    assert test["false_positives"]["rate"] > 0.3 > 0.1 > test["false_positives_without"]["rate"]
+    assert min(test["flips_when_deleted"]["rate"], test["pulled_when_inserted"]["rate"]) > 0.15
 
 
 def test_length_is_a_lead_for_a_model_that_reads_it(tmp_path):

@@ -109,8 +109,8 @@ def follows_donor(edited: Edited, *alike: np.ndarray) -> Effect:
     return Effect(size, np.sqrt(variance * len(y) / len(np.unique(edited.units))))
 
 
-def carried_property(edited: Edited, effect: Effect) -> str | None:
-    """A property of the donors' files that explains most of why answers follow them."""
+def carried_property(edited: Edited, effect: Effect) -> str:
+    """In words, any properties of the donors' files that explain most of the effect."""
     involved, places = np.unique(np.r_[edited.rows, edited.donors], return_inverse=True)
     rows = edited.context.rows.take(involved)
 
@@ -118,9 +118,8 @@ def carried_property(edited: Edited, effect: Effect) -> str | None:
         values = pd.factorize(rule_values(f"file:{name}", rows))[0]
         return follows_donor(edited, *np.split(values[places], 2)).size
 
-    left = {name: remaining(name) for name in _CARRIED}
-    name = min(left, key=left.__getitem__)
-    return FILE_PROPERTIES[name].noun if left[name] < effect.size / 2 else None
+    names = [name for name in _CARRIED if remaining(name) < effect.size / 2]
+    return " or ".join(FILE_PROPERTIES[name].noun for name in names)
 
 
 def net_move(edited: Edited) -> tuple[int, Effect]:

@@ -14,6 +14,7 @@ from unshortcut.auditing.subject import Predictions
 from unshortcut.data import text_inputs
 
 _EDITED = 75  # texts on each side: of the terms' class, and of the others
+_RIVALS = 0.9  # the share of texts that hold exactly one of two rival sets
 _SAME_TEXTS = 0.8  # the share of their holders that two sets have in common, if they are one cue
 
 
@@ -52,13 +53,21 @@ class TermTrial:
         """Whether nearly all the texts that hold these terms hold the other's too."""
         return bool(np.mean(other.holds[self.holds]) >= _SAME_TEXTS)
 
-    def scores_without(self) -> np.ndarray:
-        """Every row's scores with the terms deleted. Rows outside the sample take its mean move."""
-        (rows, after), scores = self._deleted, self.context.scores.astype(float)
-        move = np.mean(after.scores - scores[rows], axis=0)
-        scores[self.holds] += move
-        scores[rows] = after.scores
-        return scores
+    def rivals(self, trials: "list[TermTrial]") -> "list[TermTrial]":
+        """Those that stand in its place in another class, as one source's name does another's."""
+        return [
+            other
+            for other in trials
+            if other.label != self.label and np.mean(other.holds != self.holds) >= _RIVALS
+        ]
+
+    def move_when_deleted(self) -> np.ndarray:
+        """Of every row's scores. Holders outside the sample take its mean."""
+        (rows, after), move = self._deleted, np.zeros(self.context.scores.shape)
+        sampled = after.scores - self.context.scores[rows]
+        move[self.holds] = sampled.mean(axis=0)
+        move[rows] = sampled
+        return move
 
     @cached_property
     def test(self) -> TermTest:

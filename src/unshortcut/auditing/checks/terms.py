@@ -62,7 +62,7 @@ class TermCheck(Check[Terms]):
         X = plain.X if context.is_plain else plain.encoder.encode(context.rows.inputs)
         found = find_term_sets(vocabulary, [judged.y == each for each in labels], X, plain.encoder)
         trials = [TermTrial(context, judged, each) for each in [*_named(context), *found]]
-        candidates = [*map(_candidate, trials), _length(context)]
+        candidates = [*(_candidate(trial, trials) for trial in trials), _length(context)]
         screened = screen(context, candidates, searched=len(vocabulary.tokens))
         context.tested.append("terms, fixed phrases, groups of related terms, and length")
         trial_of = {id(each): trial for each, trial in zip(candidates, trials, strict=False)}
@@ -84,13 +84,18 @@ def _named(context: Context) -> list[TermSet]:
     return [TermSet(terms, "named") for terms in {tuple(dict.fromkeys(t)): 0 for t in lists if t}]
 
 
-def _candidate(trial: TermTrial) -> Candidate:
+def _candidate(trial: TermTrial, trials: list[TermTrial]) -> Candidate:
     terms = trial.terms
     if terms.origin != "ordinary":
         return Candidate("term", terms.what, trial.holds, (), "shortcut")
     they = "they" if len(terms.terms) > 1 else "it"
     caveat = f"If {they} should not decide the answer, that is a shortcut."
-    return Candidate("term", terms.what, trial.holds, (), "suspect", caveat, trial.scores_without)
+
+    def without() -> np.ndarray:
+        deleted = [trial, *trial.rivals(trials)[:1]]
+        return trial.context.scores + sum(each.move_when_deleted() for each in deleted)
+
+    return Candidate("term", terms.what, trial.holds, (), "suspect", caveat, without)
 
 
 def _length(context: Context) -> Candidate:
@@ -138,7 +143,9 @@ def _leads(context: Context, found: list[tuple[Evidence, TermTrial | None]]) -> 
     for evidence, trial in found:
         lead = evidence.lead()
         if trial is not None:
-            sets = _draft(_own_sets(context), list(dict.fromkeys([*plain_cases, trial.terms])))
+            together = [trial, *trial.rivals([other for _, other in found if other])]
+            deleted = dict.fromkeys([*plain_cases, *(each.terms for each in together)])
+            sets = _draft(_own_sets(context), list(deleted))
             path = context.request.drafts.write("terms.txt", swap_file(sets))
             sentences = (
                 f"{lead.evidence} {_sentences(trial.test, trial.judged.labels[trial.label])}"

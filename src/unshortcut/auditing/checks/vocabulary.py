@@ -29,6 +29,8 @@ _TYPICAL = 0.85  # the share of common words that a description of a class must 
 _MOST_TOKENS, _MOST_GROUPED, _LARGEST_GROUP, _LONGEST_PHRASE = 20_000, 1500, 60, 40
 _TEXTS_READ, _TOKENS_READ, _SETS_READ, _SETS_A_CLASS = 200, 30, 10, 3
 _RELATED = 0.2  # the mean cosine between two groups' terms, at which the groups are joined
+# A text, its tokens with their spans, and which of them is the one in question.
+Occurrence = tuple[str, list[tuple[str, int, int]], int]
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ class Vocabulary:
                 found.append((text, tokens, at))
         if not found:  # lower case split it another way
             return TermSet((word,))
-        left, right = _reach(found, -1), _reach(found, 1)
+        left, right = (self._own_reach(found, step) for step in (-1, 1))
         spans = [
             (text, tokens[at - left][1], tokens[at + right][2])
             for text, tokens, at in found
@@ -98,6 +100,20 @@ class Vocabulary:
         if is_artefact:
             return TermSet((phrase,), "artefact")
         return TermSet((phrase.lower() if " " in phrase else word,))
+
+    def _own_reach(self, found: list[Occurrence], step: int) -> int:
+        """As `_reach`, but a run of words that nearly every text has is no part of the phrase."""
+        reach = _reach(found, step)
+        text, tokens, at = max(
+            found, key=lambda each: len(each[1]) - each[2] if step > 0 else each[2]
+        )
+        run = tokens[at + 1 : at + 1 + reach] if step > 0 else tokens[at - reach : at]
+        if not any(token.isalpha() for token, _, _ in run):
+            return reach
+        everywhere = (
+            TermSet((text[run[0][1] : run[-1][2]],)).held_by(self.texts).mean() >= _NEARLY_ALL
+        )
+        return 0 if everywhere else reach
 
 
 class Meanings:
@@ -187,7 +203,7 @@ def z_score(inside: np.ndarray, total: np.ndarray, members: np.ndarray) -> np.nd
     return (inside / n_inside - (total - inside) / n_outside) / np.where(error > 0, error, 1)
 
 
-def _reach(found: list[tuple[str, list[tuple[str, int, int]], int]], step: int) -> int:
+def _reach(found: list[Occurrence], step: int) -> int:
     """How many tokens in one direction are the same in nearly all the texts."""
     for distance in range(1, _LONGEST_PHRASE):
         places = ((tokens, at + step * distance) for _, tokens, at in found)
