@@ -14,14 +14,13 @@ from unshortcut.auditing.checks.edit_evidence import LEAST_SHARE, Edited, Effect
 from unshortcut.auditing.finding import (
     IF_MEASURED,
     NOT_IN_JSON,
-    THUMBNAIL,
     Finding,
     Lead,
     Rate,
     as_json,
-    excerpt,
 )
 from unshortcut.data import open_image
+from unshortcut.pages.previews import THUMBNAIL, excerpt
 from unshortcut.pairs import cut_out_objection
 from unshortcut.pairs.edits.background import Background, MaskedBackground
 from unshortcut.pairs.source import Materials, PairBatch, PairSource

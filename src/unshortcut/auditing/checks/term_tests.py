@@ -9,9 +9,10 @@ from unshortcut._hashing import mix
 from unshortcut.auditing.candidates import Judged
 from unshortcut.auditing.check import Context
 from unshortcut.auditing.checks.vocabulary import TermSet
-from unshortcut.auditing.finding import NOT_IN_JSON, Rate, excerpt
+from unshortcut.auditing.finding import NOT_IN_JSON, Rate
 from unshortcut.auditing.subject import Predictions
 from unshortcut.data import text_inputs
+from unshortcut.pages.previews import excerpt
 
 _EDITED = 75  # texts on each side: of the terms' class, and of the others
 _RIVALS = 0.9  # the share of texts that hold exactly one of two rival sets

@@ -122,7 +122,7 @@ class Meanings:
     def __init__(self, vocabulary: Vocabulary, encoder: Encoder) -> None:
         self.vocabulary, self.encoder = vocabulary, encoder
         common = np.argsort(-vocabulary.counts, kind="stable").tolist()
-        self.words = [at for at in common if vocabulary.tokens[at].isalpha()][:_MOST_GROUPED]
+        self.words = [at for at in common if vocabulary.tokens[at][0].isalpha()][:_MOST_GROUPED]
         self.vectors = encoder.encode(
             text_inputs(vocabulary.tokens[self.words] if self.words else [""])
         )
@@ -170,8 +170,10 @@ class Meanings:
         if not (inside.any() and outside.any()) or members[holds].mean() < _MOSTLY:
             return False
         apart = X[inside].mean(axis=0) - X[outside].mean(axis=0)
-        own = self.encoder.encode(text_inputs(terms.terms)) @ apart
-        return bool(own.mean() > np.quantile(self.vectors @ apart, _TYPICAL))
+        own = self.encoder.encode(text_inputs(terms.terms)).mean(axis=0)
+        along = (X @ own)[~holds]
+        error = along.std() * np.sqrt(1 / inside.sum() + 1 / outside.sum())
+        return bool(own @ apart > max(2 * error, np.quantile(self.vectors @ apart, _TYPICAL)))
 
 
 def find_term_sets(
