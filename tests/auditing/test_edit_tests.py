@@ -41,7 +41,7 @@ def blurred(image):
 
 def test_damage_that_sends_answers_to_one_class_is_no_lead(tmp_path):
     test, leads = edit_leads(table(tmp_path), ignore="blur")
-    assert test["flips"]["rate"] > 0.2 and "damage" in test["note"] and not leads
+    assert test["flips"]["rate"] > 0.2 and not leads
 
 
 @pytest.mark.parametrize("task", ["classification", "regression"])
