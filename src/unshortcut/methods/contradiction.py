@@ -49,6 +49,12 @@ def strongest_feature_margins(
     return CrossFit(folds, list(coefs)).held_out(held_margins, fill=np.nan)
 
 
+def contradicting_rows(problem: Problem, margin: np.ndarray) -> np.ndarray:
+    """A mask of the rows with a negative margin, in the classes that have enough to weight up."""
+    counts = np.bincount(problem.y, problem.weight * (margin < 0), problem.n_classes)
+    return (margin < 0) & (counts >= FEWEST_CONTRADICTING)[problem.y]
+
+
 def contradiction_weights(
     y: np.ndarray, margin: np.ndarray, n_classes: int, weight: np.ndarray | None = None
 ) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from unshortcut._errors import UnshortcutError, listing
+from unshortcut.methods.setback import setback_warning
 from unshortcut.problem import FitResult, Problem
 from unshortcut.selection.groups import group_indices
 
@@ -65,6 +66,8 @@ def compared_with_plain(problem: Problem, fit: FitResult, plain: FitResult) -> F
     if fit.method == "plain":
         shown = f"accuracy is {ours:.1%}" if task.classes else f"RMSE is {ours:.3g}"
         return replace(fit, notes=(*fit.notes, f"Cross-validated {shown}."))
+    if setback := setback_warning(problem, fit, plain):
+        fit = replace(fit, notes=(setback, *fit.notes), warnings=(setback, *fit.warnings))
     if task.classes:
         return _with_accuracy_cost(problem, fit, ours, theirs)
     note = f"On held-out rows like the training rows, RMSE is {ours:.3g} (plain: {theirs:.3g})."

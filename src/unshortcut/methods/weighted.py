@@ -25,8 +25,11 @@ def fit_plain(problem: Problem, settings: LearnerSettings) -> FitResult:
 
 def fit_balanced(problem: Problem, settings: LearnerSettings) -> FitResult:
     """Classes count equally, and so do the attribute's values within each class."""
-    search = GridSearch(problem, settings.scale, settings.head)
-    balance = equal_groups(problem)
+    return balanced_model(GridSearch(problem, settings.scale, settings.head), settings)
+
+
+def balanced_model(search: GridSearch, settings: LearnerSettings) -> FitResult:
+    balance = equal_groups(search.problem)
     choice = choose_alpha(search, balance.weighting, settings, "groups")
     return finish_balanced(search, choice, balance)
 

@@ -24,7 +24,13 @@ from unshortcut.units import UNKNOWN
 
 RULES = ("shift", "groups", "in-domain", "oracle")
 _SMALLEST_ORACLE_GROUP = 20
+_NEAR_CHANCE = 0.2  # of the way from chance to perfect
 _TEMPERATURES = 2.0 ** np.arange(-3, 12.1, 0.25)
+
+
+def near_chance(n_classes: int) -> float:
+    """The mean accuracy over classes below which a model is little better than guessing."""
+    return 1 / n_classes + _NEAR_CHANCE * (1 - 1 / n_classes)
 
 
 def margins(scores: np.ndarray, y: np.ndarray) -> np.ndarray:

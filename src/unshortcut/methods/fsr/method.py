@@ -9,14 +9,16 @@ from unshortcut.methods.balance import equal_groups
 from unshortcut.methods.base import Method
 from unshortcut.methods.contradiction import (
     FEWEST_CONTRADICTING,
+    contradicting_rows,
     contradiction_weights,
     strongest_feature_margins,
 )
 from unshortcut.methods.finetuning import FINETUNED_FSR
+from unshortcut.methods.fsr.guard import harm
 from unshortcut.methods.grit.diagnostics import choice_note
-from unshortcut.methods.grit.method import GritSearch
+from unshortcut.methods.grit.method import GritSearch, finish_grit
 from unshortcut.methods.grit.settings import GritSettings
-from unshortcut.methods.weighted import finish_balanced
+from unshortcut.methods.weighted import balanced_model, finish_balanced
 from unshortcut.problem import FitResult, Problem
 from unshortcut.selection.groups import balanced_weights
 from unshortcut.selection.scorer import Scorer
@@ -67,7 +69,7 @@ def fit_fsr(given: Problem, settings: GritSettings) -> FitResult:
     )
     head, held_out = search.refit(choice, weight, restriction)
     counts, note, warnings = describe_contradictions(problem, margins)
-    return FitResult(
+    fit = FitResult(
         head,
         "fsr",
         balanced=True,
@@ -78,6 +80,28 @@ def fit_fsr(given: Problem, settings: GritSettings) -> FitResult:
         held_out=held_out,
         row_weights=weight,
         margins=margins,
+    )
+    if has_groups and not grit:  # real groups have already favoured the weights
+        return fit
+    return _unless_harmful(
+        problem, fit, finish_grit(grit) if grit else balanced_model(search, settings)
+    )
+
+
+def _unless_harmful(problem: Problem, fit: FitResult, rival: FitResult) -> FitResult:
+    """The fit, or else the rival with what FSR found and why that is not used."""
+    assert fit.margins is not None and fit.held_out is not None and rival.held_out is not None
+    reason = harm(problem, fit.margins, fit.held_out, rival.held_out)
+    if reason is None:
+        return fit
+    weights = weight_histogram(np.asarray(rival.row_weights)[problem.trains])
+    return replace(
+        rival,
+        settings={**fit.settings, **rival.settings},
+        diagnostics={**rival.diagnostics, **fit.diagnostics, "weights": weights},
+        notes=(reason, *rival.notes),
+        warnings=(reason, *rival.warnings),
+        margins=fit.margins,
     )
 
 
@@ -114,8 +138,7 @@ def _scorer(
         return Scorer(replace(sample, attributes=attributes), rule, labelled), True
     if rule != "groups":
         return Scorer(sample.without_attributes(), rule, search.held), False
-    counts = np.bincount(sample.y, sample.weight * (margins < 0), sample.n_classes)
-    contradicts = (margins < 0) & (counts >= FEWEST_CONTRADICTING)[sample.y]
+    contradicts = contradicting_rows(sample, margins)
     weight = contradiction_weights(sample.y, margins, sample.n_classes, sample.weight)
     inferred = replace(sample, attributes=contradicts[:, None] * 1, weight=weight)
     return _InferredGroupsScorer(inferred, search.held, contradicts), False

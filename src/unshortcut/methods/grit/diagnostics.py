@@ -10,10 +10,10 @@ from unshortcut.methods.grit.settings import Removal
 from unshortcut.methods.grit.shift import PairFolds
 from unshortcut.problem import Problem
 from unshortcut.selection.groups import equalise
+from unshortcut.selection.scorer import near_chance
 from unshortcut.selection.search import Choice, GridSearch
 
 _SPECTRUM_KEPT = 64
-_NEAR_CHANCE = 0.2  # of the way from chance to perfect
 _MANY_FLIPS = 0.1
 _ENOUGH_COVERAGE = 0.8
 _PAIRS_TO_CHECK = 30  # with fewer, the flip rate is too rough to excuse poor coverage
@@ -78,7 +78,7 @@ def signal_warnings(problem: Problem, scores: np.ndarray, held: np.ndarray) -> l
     y, task = problem.y, problem.task
     chance = 1 / len(np.unique(y))
     accuracy = equalise(y, None, problem.weight * held) @ task.merit(task.decide(scores), y)
-    if accuracy >= chance + _NEAR_CHANCE * (1 - chance):
+    if accuracy >= near_chance(len(np.unique(y))):
         return []
     return [
         f"The pairs seem to remove the signal: what is left predicts little better than chance "

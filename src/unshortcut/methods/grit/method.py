@@ -51,7 +51,11 @@ class GritSearch:
 
 
 def fit_grit(problem: Problem, settings: PairSettings) -> FitResult:
-    grit = GritSearch(problem, settings)
+    return finish_grit(GritSearch(problem, settings))
+
+
+def finish_grit(grit: GritSearch) -> FitResult:
+    problem, settings = grit.search.problem, grit.settings
     search, choice, removal, balance = grit.search, grit.choice, grit.removal, grit.balance
     if removal.is_nothing():
         rule = "groups" if settings.balance else "in-domain"

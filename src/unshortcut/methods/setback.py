@@ -1,0 +1,103 @@
+"""Whether held-out rows show a robust model doing worse for the groups that it is meant to help."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from unshortcut.problem import FitResult, Problem
+from unshortcut.selection.groups import class_indices
+from unshortcut.units import UNKNOWN
+
+_SMALLEST_GROUP = 10
+_CLEAR = 1.64  # standard errors
+_LEAST_ACCURACY, _LEAST_RELATIVE_ERROR = 0.01, 0.05  # smaller losses are not worth an alarm
+
+
+@dataclass(frozen=True)
+class _Groups:
+    """Both models' held-out merit, on rows that are divided into groups."""
+
+    index: np.ndarray
+    weight: np.ndarray
+    units: np.ndarray
+    ours: np.ndarray
+    plain: np.ndarray
+
+    def means(self, merit: np.ndarray) -> np.ndarray:
+        return np.bincount(self.index, self.weight * merit) / np.bincount(self.index, self.weight)
+
+    def deviations(self, merit: np.ndarray) -> np.ndarray:
+        """What each row adds to the error of its group's mean."""
+        share = self.weight / np.bincount(self.index, self.weight)[self.index]
+        return share * (merit - self.means(merit)[self.index])
+
+    def loss_error(self, ours: np.ndarray, plain: np.ndarray) -> float:
+        """The standard error of a difference between two mixtures of the groups' means."""
+        rows = ours[self.index] * self.deviations(self.ours)
+        rows -= plain[self.index] * self.deviations(self.plain)
+        return float(np.linalg.norm(np.bincount(self.units, rows)))
+
+
+def setback_warning(problem: Problem, fit: FitResult, plain: FitResult) -> str | None:
+    """A warning if the worst group clearly fell, or the mean did with no gain for the worst."""
+    assert fit.held_out is not None and plain.held_out is not None
+    task, scored = problem.task, ~np.isnan(fit.held_out[:, 0] + plain.held_out[:, 0])
+    merits = [task.merit(task.decide(s), problem.y) * 1.0 for s in (fit.held_out, plain.held_out)]
+    for name, keys in _groupings(problem, fit):
+        rows = scored & (keys != UNKNOWN)
+        rows[rows] = np.bincount(keys[rows])[keys[rows]] >= _SMALLEST_GROUP
+        if not rows.any():
+            continue
+        index, units = (np.unique(v[rows], return_inverse=True)[1] for v in (keys, problem.units))
+        groups = _Groups(index, problem.weight[rows], units, merits[0][rows], merits[1][rows])
+        if found := _clear_loss(problem, groups):
+            return (
+                f"This model does worse than the plain one for {name}: on held-out rows, {found}. "
+                f"{_advice(problem, fit)}"
+            )
+    return None
+
+
+def _groupings(problem: Problem, fit: FitResult) -> Iterator[tuple[str, np.ndarray]]:
+    """Each way of dividing the rows that the fit is meant to help, with a key for each row."""
+    strata = class_indices(problem)
+    for index, values in enumerate(problem.attributes.T):
+        keys = np.where(values == UNKNOWN, UNKNOWN, strata * (values.max() + 1) + values)
+        yield f"the groups of {problem.attribute_name(index)}", keys
+    # Pairs are meant for rows unlike these, on which the shortcut still pays.
+    if problem.has_attribute or problem.pairs is not None:
+        return
+    if fit.method == "fsr" and fit.margins is not None:
+        yield "the rows that FSR weights up", np.where(fit.margins < 0, strata, UNKNOWN)
+    elif fit.method == "balanced":
+        yield "the classes that it balances", strata
+
+
+def _clear_loss(problem: Problem, groups: _Groups) -> str | None:
+    task = problem.task
+    ours, plain = groups.means(groups.ours), groups.means(groups.plain)
+    if ours.min() > plain.min():
+        return None
+    places, even = np.arange(len(ours)), np.full(len(ours), 1 / len(ours))
+    for what, our_mix, plain_mix in (
+        ("the worst group's", places == ours.argmin(), places == plain.argmin()),
+        ("the average group's", even, even),
+    ):
+        after, before = our_mix @ ours, plain_mix @ plain
+        least = _LEAST_ACCURACY if task.higher_is_better else -before * _LEAST_RELATIVE_ERROR
+        if before - after > max(least, _CLEAR * groups.loss_error(our_mix, plain_mix)):
+            form, measure = (".1%", task.measure) if task.higher_is_better else (".3g", "RMSE")
+            figures = f"{task.figure(after):{form}} against {task.figure(before):{form}}"
+            return f"{what} {measure} is {figures}"
+    return None
+
+
+def _advice(problem: Problem, fit: FitResult) -> str:
+    if fit.method.startswith("fsr"):
+        step = "The strongest feature may be the real signal: try without --method fsr"
+    elif problem.pairs is not None:
+        step = "Check that both sides of a pair deserve the same label, and try a lower --rank"
+    else:
+        step = "Try more rows for the smallest groups, merging rare values, or pairs"
+    return f"{step}. Or keep the plain model (--method plain)."
