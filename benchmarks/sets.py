@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from unshortcut import datasets
 
@@ -54,6 +55,15 @@ def colored_digits(data, seed, n_pairs=256):
         datasets.make_colored_digits(
             images, digits, n_test=DIGIT_TEST_ROWS, n_pairs=n_pairs, seed=seed
         )
+    )
+
+
+def review_rows(data, split):
+    """One review of each opposite pair, cut to its first 60 words."""
+    rows = pd.read_csv(data / "reviews" / f"{split}_paired.tsv", sep="\t")
+    rows = rows.sample(frac=1, random_state=0).drop_duplicates("batch_id")
+    return pd.DataFrame(
+        {"text": rows["Text"].str.split().str[:60].str.join(" "), "y": rows["Sentiment"]}
     )
 
 

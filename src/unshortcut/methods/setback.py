@@ -94,8 +94,8 @@ def _clear_loss(problem: Problem, groups: _Groups) -> str | None:
 
 
 def _advice(problem: Problem, fit: FitResult) -> str:
-    if fit.method.startswith("fsr"):
-        step = "The strongest feature may be the real signal: try without --method fsr"
+    if fit.method == "fsr-paper" or fit.margins is not None:
+        step = "FSR may not suit these data: try without --method"
     elif problem.pairs is not None:
         step = "Check that both sides of a pair deserve the same label, and try a lower --rank"
     else:
