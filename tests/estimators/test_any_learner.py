@@ -17,7 +17,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from tests.problems import shortcut_arrays, shortcut_pairs
-from unshortcut import FSRClassifier, RobustClassifier, UnshortcutError
+from unshortcut import FSRClassifier, RobustClassifier, UnshortcutError, UnshortcutWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 X, Y, SITE = shortcut_arrays(600)
@@ -109,3 +109,11 @@ def test_trees_are_only_taken_when_asked_for():
     assert model.coef_.shape == (1, 3)
     model.set_params(head="auto").fit(rows, y)
     assert model.score(-rows, y) > 0.9 and not hasattr(model, "coef_")
+
+
+def test_fsr_keeps_the_balanced_learner_where_the_strongest_feature_is_the_signal():
+    rows = np.random.default_rng(0).normal(size=(600, 3))
+    y = rows[:, 0] + rows[:, 2] > 0
+    with pytest.warns(UnshortcutWarning, match="weights are not used"):
+        model = FSRClassifier(estimator=LogisticRegression()).fit(rows[:, :2], y)
+    assert model.method_ == "balanced" and model.score(rows[:, :2], y) > 0.7

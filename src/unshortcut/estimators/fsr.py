@@ -10,6 +10,7 @@ from unshortcut.estimators.base import HeadClassifier
 from unshortcut.estimators.learner import EstimatorLearner, InputForm, learner_scores
 from unshortcut.estimators.validation import build_problem, fixed_settings
 from unshortcut.methods.contradiction import contradiction_weights
+from unshortcut.methods.fsr.guard import harm
 from unshortcut.methods.fsr.method import ASSUMPTION, describe_contradictions
 from unshortcut.methods.fsr.paper import PaperSettings, paper_weights
 from unshortcut.methods.notes import check_labels
@@ -107,6 +108,7 @@ class FSRClassifier(HeadClassifier):
         learner = EstimatorLearner(self.estimator, form, self._learner_labels(), problem)
         warnings, notes, self.diagnostics_ = check_labels(problem), [*learner.notes, ASSUMPTION], {}
         X, y = problem.X if problem.view is None else problem.view, problem.y
+        self.method_ = "fsr-paper" if self.weighting == "paper" else "fsr"
         if self.weighting == "paper":
             weights = problem.weight * paper_weights(
                 X, y, problem.n_classes, weight=problem.weight, n_models=self.n_models,
@@ -114,12 +116,20 @@ class FSRClassifier(HeadClassifier):
             )  # fmt: skip
         else:
             finder = learner if problem.view is None else replace(learner, form=InputForm())
-            margin = _held_out_margins(finder, X)
+            flat = np.ones(len(y))  # margins at which no row contradicts
+            balanced = _held_out_scores(finder, X, flat)
+            margin = margins(balanced, y)
             weights = contradiction_weights(y, margin, problem.n_classes, problem.weight)
             self.diagnostics_["contradicting"], note, few = describe_contradictions(problem, margin)
             warnings, notes = [*warnings, *few], [note, *notes]
+            if problem.view is not None:
+                balanced = _held_out_scores(learner, problem.X, flat)
+            weakened = _held_out_scores(learner, problem.X, margin)
+            if reason := harm(problem, margin, weakened, balanced):
+                weights = contradiction_weights(y, flat, problem.n_classes, problem.weight)
+                warnings, notes = [reason, *warnings], [reason, *learner.notes]
+                self.method_ = "balanced"
         self.estimator_ = learner.fitted(problem.X, y, weights)
-        self.method_ = "fsr-paper" if self.weighting == "paper" else "fsr"
         self.settings_ = {}
         self.summary_ = "\n".join(notes)
         for message in warnings:
@@ -130,17 +140,15 @@ class FSRClassifier(HeadClassifier):
         return np.arange(len(self.classes_))
 
 
-def _held_out_margins(learner: EstimatorLearner, X: np.ndarray) -> np.ndarray:
+def _held_out_scores(learner: EstimatorLearner, X: np.ndarray, margin: np.ndarray) -> np.ndarray:
+    """Each row's scores from a fit without it, under FSR's weights for these margins."""
     problem, y = learner.problem, learner.problem.y
 
     def fit(fold: Fold) -> Any:
-        given = problem.weight * fold.train
-        return learner.fitted(
-            X, y, contradiction_weights(y, np.ones(len(y)), problem.n_classes, given)
-        )
+        weight = contradiction_weights(y, margin, problem.n_classes, problem.weight * fold.train)
+        return learner.fitted(X, y, weight)
 
-    def held_margins(fitted: Any, fold: Fold) -> np.ndarray:
-        held = learner.form.restore(X[fold.held])
-        return margins(learner_scores(fitted, held, learner.labels), y[fold.held])
+    def answer(fitted: Any, fold: Fold) -> np.ndarray:
+        return learner_scores(fitted, learner.form.restore(X[fold.held]), learner.labels)
 
-    return cross_fit(make_folds(problem), fit).held_out(held_margins, fill=np.nan)
+    return cross_fit(make_folds(problem), fit).held_out(answer, fill=np.nan)
