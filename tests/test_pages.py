@@ -172,6 +172,7 @@ def test_the_page_stays_small_with_many_classes_and_pictures_that_do_not_compres
         encoder=mean_pixels,
         ignore="color,noise,blur,jpeg,lighting",
         n_pairs=10,
+        no_words=True,
         new=tmp_path,
     )
     assert findings.html.count("<img") > 150 and len(findings.html.encode()) < 5e6

@@ -12,7 +12,7 @@ import unshortcut
 from tests.problems import mean_pixels
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
-QUICK = {"ignore": "blur", "n_pairs": 2}
+QUICK = {"ignore": "blur", "n_pairs": 2, "no_words": True}
 
 
 def patched(folder, top, left):
