@@ -121,17 +121,6 @@ def test_the_stated_gain_is_what_new_rows_show(tmp_path, monkeypatch):
     assert stated == pytest.approx(measured["worst_group_accuracy"], abs=0.1)
 
 
-def test_advice_that_comes_out_worse_is_not_printed():
-    """These pairs differ in the real signal, so a model that ignores their difference is blind."""
-    rng = np.random.default_rng(0)
-    y = np.arange(300) % 2
-    X = np.c_[5 * y, np.zeros((300, 3))] + rng.normal(size=(300, 4))
-    first = rng.normal(size=(90, 4)) + np.array([2, 0, 0, 0])
-    pairs = first, first + np.array([0.9, 0, 0, 0])
-    lead = unshortcut.audit({"X": X, "y": y}, pairs=pairs)["leads"][0]
-    assert lead["command"] is None and "came out worse" in lead["advice"]
-
-
 def test_what_only_python_can_hold_is_a_placeholder():
     findings = unshortcut.audit(measurements(100)[0])
     assert findings["command"].startswith("unshortcut fit DATA")
@@ -145,6 +134,13 @@ def test_the_users_model_gets_its_own_verdict_first():
     assert findings["shortcut_found"] and not findings["model"]["shortcut_found"]
     assert set(findings["model"]) >= set(findings)
     assert str(findings).startswith(findings["model"]["verdict"])
+
+
+def test_a_shortcut_learnt_elsewhere_is_found_on_rows_that_do_not_hold_it():
+    table, _, rng = measurements()
+    table = with_site(table, rng.integers(2, size=600), rng)
+    findings = unshortcut.audit(table, attribute="site", model=lambda t: t["a"] + t["lab0"] - 1.4)
+    assert findings["model"]["leads"][0]["what"] == "site" and not findings["leads"]
 
 
 @pytest.mark.parametrize("planted", [True, False])

@@ -1,7 +1,7 @@
 """The same checks on the plain model and on the user's, and a check that is added from outside."""
 
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -139,6 +139,26 @@ def test_a_new_check_reaches_the_json_verdict_command_summary_and_page(images, m
     assert "<h2>Rows of class one</h2>\n<p>&lt;40&gt; rows were counted.</p>" in after.html
     assert after.html.count("<img") == before.html.count("<img") + 1
     assert unshortcut.audit(TABLE)["ones"] is None
+
+
+@pytest.mark.parametrize("alternatives", [[], [("--drop", "noise")]])
+def test_advice_that_comes_out_worse_is_not_printed(monkeypatch, alternatives):
+    rng, y = np.random.default_rng(0), np.arange(300) % 2
+    table = pd.DataFrame({"signal": 2 * y + rng.normal(size=300), "noise": rng.normal(size=300)})
+
+    class HarmfulCheck(Check):
+        key = "harmful"
+
+        def run(self, context):
+            judged_by = {"rows": np.arange(300), "against": np.arange(300) < 100}
+            lead = Lead("shortcut", "x", "x", "", ("--drop", "signal"), **judged_by)
+            return Ones(Rate.of(y == 1), leads=[replace(lead, alternatives=alternatives)])
+
+    register(monkeypatch, HarmfulCheck)
+    findings = unshortcut.audit(table.assign(label=y))
+    assert "--drop signal" not in findings["command"]
+    assert ("--drop noise" in findings["command"]) == bool(alternatives)
+    assert ("came out worse" in str(findings)) == (not alternatives)
 
 
 def test_the_command_carries_how_to_read_the_file_and_keeps_names_as_text(tmp_path, monkeypatch):

@@ -114,6 +114,31 @@ class Association:
         return cells.reshape(shape)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Followed(Association):
+    """Values that point to the class which a model answers for them, whatever the labels say.
+
+    A model may have learnt a shortcut elsewhere that these rows do not hold.
+    """
+
+    answers: Association
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        return self.answers.shares
+
+    @cached_property
+    def support(self) -> np.ndarray:
+        return (self.shares / self.shares.sum(axis=0).clip(1e-12))[self.y, self.codes]
+
+    @cached_property
+    def separation(self) -> np.ndarray:
+        return self.answers.separation
+
+    def p_value(self, units: np.ndarray) -> float:
+        return self.answers.p_value(units)
+
+
 def _edges(values: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Quantiles, and the one cut that best sets a class apart, which they could straddle."""
     order, sizes = np.argsort(values, kind="stable"), np.bincount(y)

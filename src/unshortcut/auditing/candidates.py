@@ -14,7 +14,7 @@ import pandas as pd
 from scipy.stats import norm
 
 from unshortcut._text import percent
-from unshortcut.auditing.association import Association
+from unshortcut.auditing.association import Association, Followed
 from unshortcut.auditing.check import Context
 from unshortcut.auditing.finding import Example, Flags, Lead, Level, example
 from unshortcut.auditing.judged import Judged
@@ -107,8 +107,11 @@ class Evidence:
         value, inside, elsewhere = self.association.typical(self.marked_class)
         unit = unit if value[-1:].isdigit() else ""
         holds = "holds for" if value == "yes" else f"is {value}{unit} in"
+        rows = self.judged.labels[self.marked_class]
+        if isinstance(self.association, Followed):
+            rows = f"the rows that the model takes for {rows}"
         return (
-            f"{subject} {holds} {percent(inside)} of {self.judged.labels[self.marked_class]} and "
+            f"{subject} {holds} {percent(inside)} of {rows} and "
             f"{percent(elsewhere)} of the rest. {self._harm()}"
         )
 
@@ -174,7 +177,13 @@ def screen(
     def order(evidence: Evidence) -> tuple[bool, float]:
         return not evidence.is_lead, -evidence.strength
 
-    found = [min((_test(each, view, bar) for view in views), key=order) for each in candidates]
+    def test(candidate: Candidate, judged: Judged) -> Evidence:
+        association = Association.of(np.asarray(candidate.values), judged.y)
+        evidence = _test(Evidence(candidate, judged, association, bar=bar))
+        learnt_elsewhere = context.subject is not context.plain and not evidence.is_tied
+        return _test_by_answers(evidence) if learnt_elsewhere else evidence
+
+    found = [min((test(each, view) for view in views), key=order) for each in candidates]
     return sorted(found, key=order)
 
 
@@ -205,9 +214,19 @@ def alike(found: Sequence[Evidence]) -> list[list[Evidence]]:
     return sets
 
 
-def _test(candidate: Candidate, judged: Judged, bar: float) -> Evidence:
-    association = Association.of(np.asarray(candidate.values), judged.y)
-    evidence = Evidence(candidate, judged, association, bar=bar)
+def _test_by_answers(untied: Evidence) -> Evidence:
+    """Of a candidate that does not go with the label here, ask whether the answers go with it."""
+    view, answers = untied.association, untied.judged.fair_answers(untied.judged.scores)
+    if len(np.unique(answers)) < len(view.counts):
+        return untied
+    followed = Followed(view.y, view.codes, view.names, view.edges, answers=replace(view, y=answers))
+    evidence = _test(replace(untied, association=followed))
+    return evidence if evidence.outcome == "leans" else untied
+
+
+def _test(evidence: Evidence) -> Evidence:
+    candidate, judged, association = evidence.candidate, evidence.judged, evidence.association
+    bar = evidence.bar
     if len(association.counts) < 2 or evidence.separation < _LEAST_SEPARATION:
         return evidence
     tied = association.p_value(judged.units)

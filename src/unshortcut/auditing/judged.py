@@ -94,9 +94,12 @@ class Judged:
         return pd.Series(merit).groupby(self.y).rank(pct=True).to_numpy()
 
     def hits(self, scores: np.ndarray) -> np.ndarray:
-        """The right answers once the scores are centred between the classes, however rare."""
+        return self.fair_answers(scores) == self.y
+
+    def fair_answers(self, scores: np.ndarray) -> np.ndarray:
+        """The answers once the scores are centred between the classes, however rare one is."""
         centre = np.average(scores, axis=0, weights=1 / np.bincount(self.y)[self.y])
-        return (scores - centre).argmax(axis=1) == self.y
+        return (scores - centre).argmax(axis=1)
 
 
 def beats_guessing(context: Context) -> bool:

@@ -150,11 +150,11 @@ def _model_name(audited: Any) -> str:
 
 def _role_keywords(dataset: Dataset, given: Roles, *, remembered: bool) -> dict[str, object]:
     """The roles that a fit needs in order to read the data as the audit did."""
-    read = dataset.schema.roles
+    read, has_columns = dataset.schema.roles, bool(dataset.schema.columns)
     return {
         **vars(read if remembered else given),
         # As the file spells them, which is how the leads name them.
-        "attribute": read.attribute if given.attribute else (),
+        "attribute": read.attribute if given.attribute or (remembered and has_columns) else (),
         "task": None if dataset.schema.classes else read.task,
         "encoding": given.encoding,
         "separator": "tab" if given.separator == "\t" else given.separator,
