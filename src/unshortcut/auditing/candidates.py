@@ -219,7 +219,9 @@ def _test_by_answers(untied: Evidence) -> Evidence:
     view, answers = untied.association, untied.judged.fair_answers(untied.judged.scores)
     if len(np.unique(answers)) < len(view.counts):
         return untied
-    followed = Followed(view.y, view.codes, view.names, view.edges, answers=replace(view, y=answers))
+    followed = Followed(
+        view.y, view.codes, view.names, view.edges, answers=replace(view, y=answers)
+    )
     evidence = _test(replace(untied, association=followed))
     return evidence if evidence.outcome == "leans" else untied
 

@@ -9,7 +9,7 @@ import numpy as np
 from unshortcut import metrics
 from unshortcut._text import percent
 from unshortcut.data import Dataset
-from unshortcut.pages.previews import THUMBNAIL, excerpt, preview  # noqa: F401
+from unshortcut.pages.previews import preview
 
 # A field's metadata, for one that JSON leaves out: always, or while it is None.
 NOT_IN_JSON = {"json": "never"}
