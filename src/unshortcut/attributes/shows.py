@@ -8,7 +8,7 @@ import os
 import numpy as np
 import pandas as pd
 
-from unshortcut.attributes.phrases import prompts, split_images
+from unshortcut.attributes.phrases import presence_directions, scene_directions, split_images
 from unshortcut.attributes.rule import Rule, State
 from unshortcut.attributes.sample import SAMPLE_SIZE, sample_order
 from unshortcut.data import Dataset
@@ -30,20 +30,21 @@ class Shows(Rule):
     def fit(self, dataset: Dataset) -> tuple[State, np.ndarray]:
         self.require_images(dataset)
         phrases = self._phrases()
+        values = phrases if len(phrases) > 1 else ["yes", "no"]
         sample = dataset.take(sample_order(dataset)[:SAMPLE_SIZE])
-        if len(sample) <= len(phrases) + 1:
+        if len(sample) <= len(values):
             raise self.error("needs more images than phrases to sort them.", "Add images.")
         model = words_model(self.resources.hardware)
-        captions = model.embed_phrases(prompts(phrases))
+        captions = (scene_directions if len(phrases) > 1 else presence_directions)(model, phrases)
         images = model.embed_images(sample.inputs)
         encoder, head = model.images, split_images(images, captions)
         if len(dataset) > 2 * SAMPLE_SIZE and (main := self._main_encoder()):
-            guesses = np.eye(len(captions))[head.scores(images).argmax(axis=1)]
+            guesses = np.eye(len(values))[head.scores(images).argmax(axis=1)]
             features = unit_length(main.encode(sample.inputs))
             if _probe_sees(features, guesses, sample.schema.task.strata(sample.y)):
                 encoder, head = main, _probe(features, guesses)
         state = {
-            "values": phrases if len(phrases) > 1 else ["yes", "no"],
+            "values": values,
             "encoder": encoder.state().config,
             "weights": head.weights.tolist(),
             "bias": head.bias.tolist(),
