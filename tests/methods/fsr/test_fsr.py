@@ -74,3 +74,17 @@ def test_fsr_after_grit_weakens_a_second_shortcut():
     )
     assert both.score(*test) > grit.score(*test) + 0.1
     np.testing.assert_allclose(*map(both.predict_proba, pairs), atol=1e-8)
+
+
+@pytest.mark.parametrize("with_pairs", [False, True])
+def test_where_only_the_strongest_feature_predicts_it_says_so_and_balances(with_pairs):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(1000, 4))
+    y = (rows[:, 0] + 1.5 * rng.normal(size=1000) > 0) * 1
+    pairs = (rows[:20], rows[:20] + np.eye(4)[3]) if with_pairs else None
+    with pytest.warns(UnshortcutWarning, match="nothing but the strongest feature predicts"):
+        model = RobustClassifier(method="fsr").fit(rows, y, pairs=pairs)
+    rival = RobustClassifier(method="grit" if with_pairs else "balanced").fit(rows, y, pairs=pairs)
+    assert model.summary_.startswith("FSR's weights are not used")
+    assert sum(model.diagnostics_["contradicting"].values()) > 200
+    np.testing.assert_allclose(model.predict_proba(rows), rival.predict_proba(rows))
