@@ -109,7 +109,7 @@ def _run(context: Context, source: PairSource) -> tuple[EditTest, Lead | None] |
         return replace(test, cut_out_fails=True, note=objection), None
     context.tested.append(source.noun)
     effect, note = _judge(edited, test, is_asked)
-    return replace(test, note=note), effect and _lead(test, effect, is_asked)
+    return replace(test, note=note), _lead(test, effect, is_asked) if effect else None
 
 
 def _materials(context: Context) -> Materials:

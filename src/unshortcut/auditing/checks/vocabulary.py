@@ -180,7 +180,8 @@ def find_term_sets(
     vocabulary: Vocabulary, classes: list[np.ndarray], X: np.ndarray, encoder: Encoder
 ) -> list[TermSet]:
     """What goes with each class (a mask of the texts) without describing it. `X` is the texts'."""
-    meanings, found = Meanings(vocabulary, encoder), []
+    meanings = Meanings(vocabulary, encoder)
+    found: list[TermSet] = []
     for members in classes:
         z = vocabulary.z_scores(members)
         tokens = np.argsort(-z, kind="stable")[: min(np.sum(z > TELLING), _TOKENS_READ)]
