@@ -8,6 +8,7 @@ import numpy as np
 from unshortcut._errors import UnshortcutError
 from unshortcut.attributes import rule_values
 from unshortcut.auditing.check import Context
+from unshortcut.auditing.checks.edit_tests import EditCheck
 from unshortcut.auditing.checks.sites import possible_attributes
 from unshortcut.auditing.finding import Flags, flag_values
 from unshortcut.data import Dataset
@@ -88,7 +89,8 @@ class Refitter:
             rows = _without_columns(rows, unused)
             prepared = prepare(rows, request.features, request.hardware, seed=request.seed)
         edits = [name for some in flag_values(flags, "--ignore") for name in some.split(",")]
-        encoded = {source.name for source in request.plan.sources}
+        tested = self.context.finding(EditCheck)
+        encoded = {t.edit for t in tested.tests if t.flips.n > _NEW_PAIRS} if tested else set()
         pairing = request.pairing
         pairing = replace(
             pairing,
