@@ -15,6 +15,7 @@ from unshortcut.auditing.checks.model import ModelCheck
 from unshortcut.auditing.checks.strongest import StrongestFeatureCheck
 from unshortcut.auditing.checks.terms import TermCheck
 from unshortcut.auditing.checks.word_weights import WordWeightCheck
+from unshortcut.auditing.checks.words import WordCheck
 
 # In the order of the page and the summary.
 CHECKS: list[type[Check]] = [
@@ -25,6 +26,7 @@ CHECKS: list[type[Check]] = [
     TermCheck,
     HeatMapCheck,
     WordWeightCheck,
+    WordCheck,
     StrongestFeatureCheck,
     ColumnCheck,
     EditCheck,
