@@ -56,9 +56,15 @@ class Roles:
     separator: str | None = flag(
         None, "CHAR", "What stands between a text table's cells, such as ; or tab (default: found)."
     )
+    root: str | None = flag(
+        None, "FOLDER", "Where a table's image paths or ids start (default: the table's folder)."
+    )
+    categorical: tuple[str, ...] = flag(
+        (), "COL", "Numbers that are categories, such as zip codes. Repeatable.", typed=list[str]
+    )
 
     def __post_init__(self) -> None:
-        for name in ("label", "attribute", "drop"):
+        for name in ("label", "attribute", "drop", "categorical"):
             object.__setattr__(self, name, _column_names(getattr(self, name)))
         for name in ("split", "unit", "input", "pair_id"):
             if getattr(self, name) is not None:

@@ -149,6 +149,7 @@ def test_the_adult_files_work_unedited(shared):
         and result["plain"]["accuracy"] > 0.84
         and result["verdict"] == "better"
     )
+    assert result["accuracy"] >= 0.835 and result["worst_group_accuracy"] >= 0.79
 
 
 def test_stored_waterbirds_features_with_pairs(shared):
