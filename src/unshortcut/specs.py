@@ -42,7 +42,9 @@ class Roles:
     )
     split: str | None = flag(None, "COL", "Holds train/val/test or 0/1/2.")
     unit: str | None = flag(None, "COL", "Rows that share it, such as a patient, stay together.")
-    input: str | None = flag(None, "COL", "The column of image paths or of text.")
+    input: Any = flag(  # one name, or a tuple of two
+        None, "COL", "The column of images or of text; twice, for pairs of texts.", typed=list[str]
+    )
     pair_id: str | None = None  # its flag is PairSpec's
     drop: tuple[str, ...] = flag(
         (), "COL", "A column that is not an input. Repeatable.", typed=list[str]
@@ -66,9 +68,25 @@ class Roles:
     def __post_init__(self) -> None:
         for name in ("label", "attribute", "drop", "categorical"):
             object.__setattr__(self, name, _column_names(getattr(self, name)))
-        for name in ("split", "unit", "input", "pair_id"):
+        for name in ("split", "unit", "pair_id", "root"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, str(getattr(self, name)))
+        if len(inputs := self.inputs) > 2:
+            raise UnshortcutError(
+                f"--input names one column of images or text, or two of text, and not {len(inputs)}"
+                ". Without it, every column that has no role is an input; --drop leaves one out."
+            )
+        object.__setattr__(self, "input", inputs if len(inputs) == 2 else next(iter(inputs), None))
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return _column_names(self.input)
+
+    def for_other_files(self) -> "Roles":
+        """What holds for every file of a run, such as those of its pairs."""
+        return Roles(
+            skip_bad=self.skip_bad, encoding=self.encoding, separator=self.separator, root=self.root
+        )
 
 
 def _column_names(names: Any) -> tuple[str, ...]:

@@ -16,6 +16,7 @@ Kind = Literal["image", "text", "table", "array"]
 TRAIN, VAL, TEST = 0, 1, 2
 SPLIT_NAMES = ("train", "val", "test")
 UNLABELLED = -1
+PAIR_SEPARATOR = " \u241e "  # between a row's two texts: printable, and neither word nor space
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Schema:
     def input_columns(self) -> tuple[str, ...]:
         if self.kind == "table":
             return (*self.numeric, *self.categorical)
-        return (self.roles.input,) if self.roles.input and self.kind != "array" else ()
+        return () if self.kind == "array" else self.roles.inputs
 
     @property
     def layouts(self) -> list[list[str]]:
@@ -154,7 +155,8 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
     stored = _retyped(asdict(plain), tuple, list) | {"rules": dict(schema.rules)}
     if not schema.rules:
         del stored["rules"]
-    del stored["roles"]["encoding"], stored["roles"]["separator"]  # they describe one run's files
+    for name in ("encoding", "separator", "root", "categorical"):  # needed by one run alone
+        del stored["roles"][name]
     return stored
 
 

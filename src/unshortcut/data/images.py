@@ -17,7 +17,7 @@ from unshortcut._errors import UnshortcutError, listing
 from unshortcut._files import PathLike
 from unshortcut._hashing import hash_bytes
 from unshortcut._progress import progress
-from unshortcut.data.dataset import Inputs, object_array
+from unshortcut.data.dataset import PAIR_SEPARATOR, Inputs, object_array
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"),
@@ -79,6 +79,15 @@ def text_inputs(texts: Iterable[str]) -> Inputs:
     # Spacing is left out of the key, because it changes with the file's format.
     keys = [hash_bytes(" ".join(text.split()).encode(errors="surrogatepass")) for text in values]
     return Inputs("text", values, np.array(keys, np.uint64))
+
+
+def joined_texts(*columns: Iterable[str]) -> list[str]:
+    """One string a row, from one column of texts or from two."""
+    if len(columns) == 1:
+        return list(columns[0])
+    mark = PAIR_SEPARATOR.strip()
+    rows = zip(*columns, strict=True)
+    return [PAIR_SEPARATOR.join(text.replace(mark, " ") for text in row) for row in rows]
 
 
 def scan_images(items: Iterable[Any]) -> tuple[Inputs, dict[int, str]]:

@@ -32,22 +32,32 @@ _MOST_STRAY_CELLS = 0.2
 _SAMPLE_VALUES = 500
 
 
-def input_schema(opened: Source, roles: Roles, named: str | None, like: Schema | None) -> Schema:
+def input_schema(
+    opened: Source, roles: Roles, given: tuple[str, ...], like: Schema | None
+) -> Schema:
     """The schema, all but its classes."""
     table = opened.table
     if opened.inputs is None and opened.images is None:
-        named = table.require(named, "--input") if named is not None else None
-        if named in role_columns(roles) and named not in (roles.unit, roles.pair_id):
-            raise UnshortcutError(f"{named!r} is --input and has another role. Give it just one.")
+        named = tuple(dict.fromkeys(table.require(name, "--input") for name in given))
+        if taken := set(named) & set(role_columns(roles)) - {roles.unit, roles.pair_id}:
+            raise UnshortcutError(
+                f"{min(taken)!r} is --input and has another role. Give it just one."
+            )
         if like:
             return _remembered_schema(table, roles, named, like)
-        return replace(_inferred_schema(table, roles, named), columns=tuple(table.columns))
+        schema = _named_schema(table, roles, named) if named else _inferred_schema(table, roles)
+        return replace(schema, columns=tuple(table.columns))
     kind: Kind = opened.inputs.kind if opened.inputs else "image"
     width = opened.inputs.values.shape[1] if opened.inputs and kind == "array" else 0
     if like and like.kind != kind:
         raise _wrong_kind(table, kind, like)
     if like and like.width != width:
         raise _wrong_width(table, width, like)
+    if like and len(like.input_columns) == 2:
+        raise table.error(
+            f"has one text a row, but the model reads two: {listing(like.input_columns)}.",
+            "Give a table with both, or a list of (first, second) tuples.",
+        )
     roles = replace(roles, input=opened.supplied.input)
     if like:
         return replace(like, roles=roles)
@@ -79,15 +89,23 @@ def mean_words(column: Column) -> float:
     return words / max(1, len(texts))
 
 
-def _inferred_schema(table: Table, roles: Roles, named: str | None) -> Schema:
-    if named is not None:
-        if not table.columns[named].numbers[1].any():
+def _named_schema(table: Table, roles: Roles, named: tuple[str, ...]) -> Schema:
+    for name in named:
+        if not table.columns[name].numbers[1].any():
             raise UnshortcutError(
-                f"--input names a column of image paths or of text, and {named!r} holds neither. "
+                f"--input names a column of image paths or of text, and {name!r} holds neither. "
                 "Without --input, every column that has no role is an input; --drop leaves one out."
             )
-        kind: Kind = "image" if names_files(table.columns[named], table.folder) else "text"
-        return Schema(kind, replace(roles, input=named))
+    images = [name for name in named if names_files(table.columns[name], table.folder)]
+    if images and len(named) > 1:
+        raise UnshortcutError(
+            f"Two --input columns must both hold text, but {images[0]!r} holds images. Give one "
+            "column of images; two that must get the same answer are --pairs."
+        )
+    return Schema("image" if images else "text", replace(roles, input=named))
+
+
+def _inferred_schema(table: Table, roles: Roles) -> Schema:
     free = free_columns(table, roles)
     kind, named = _find_input(table, free)
     if named is None:
@@ -145,7 +163,7 @@ def _is_unnamed_index(name: str, column: Column) -> bool:
     return name == "Unnamed: 0" or len(column.distinct[1]) == len(column.cells)
 
 
-def _remembered_schema(table: Table, roles: Roles, named: str | None, like: Schema) -> Schema:
+def _remembered_schema(table: Table, roles: Roles, given: tuple[str, ...], like: Schema) -> Schema:
     free = free_columns(table, roles)
     if like.kind == "table":
         if not {*like.input_columns} & {*table.columns}:
@@ -162,9 +180,15 @@ def _remembered_schema(table: Table, roles: Roles, named: str | None, like: Sche
         if free != list(like.columns):
             table.notes.append("Matched the table's columns to the model's features by position.")
         return replace(like, roles=roles)
-    if named is None and like.roles.input in table.columns:
-        named = like.roles.input
-    if named is None:
+    if not given and set(like.input_columns) <= set(table.columns):
+        given = like.input_columns
+    if len(like.input_columns) == 2 != len(given) or len(given) == 2 != len(like.input_columns):
+        count = "two texts" if len(given) < 2 else "one input"
+        raise table.error(
+            f"does not match the model, which reads {count} a row: {listing(like.input_columns)}.",
+            "Give each column that name, or name it with --input.",
+        )
+    if not given:
         kind, named = _find_input(table, free)
         if (
             kind == "table"
@@ -178,7 +202,8 @@ def _remembered_schema(table: Table, roles: Roles, named: str | None, like: Sche
         if table.header_is_doubtful:
             raise table.error(f"has no column {like.roles.input!r}.", "")
         table.notes.append(f"Took {named!r} as the input.")
-    return replace(like, roles=replace(roles, input=named))
+        given = (str(named),)
+    return replace(like, roles=replace(roles, input=given))
 
 
 def _wrong_kind(table: Table, kind: Kind, like: Schema) -> UnshortcutError:
@@ -213,7 +238,8 @@ def _find_input(table: Table, free: Sequence[str]) -> tuple[Kind, str | None]:
         raise table.error(
             f"has several columns of {'image paths' if kind == 'image' else 'text'}: "
             f"{listing(found)}.",
-            "Choose one with --input, or leave some out with --drop.",
+            f"Choose one with --input{' (or two, for pairs of texts)' * (kind == 'text')}, or "
+            "leave some out with --drop.",
         )
     return (kind, found[0]) if found else ("table", None)
 

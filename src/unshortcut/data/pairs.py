@@ -36,9 +36,12 @@ def read_pairs(
     skip_bad: bool = False,
     encoding: str | None = None,
     separator: str | None = None,
+    root: str | None = None,
 ) -> Pairs:
     """Read pairs from one source, or from a sequence of two, as inputs of the schema's kind."""
-    roles = Roles(pair_id=pair_id, skip_bad=skip_bad, encoding=encoding, separator=separator)
+    roles = Roles(
+        pair_id=pair_id, skip_bad=skip_bad, encoding=encoding, separator=separator, root=root
+    )
     if isinstance(source, list | tuple) and len(source) == 1:
         source = source[0]
     source = as_pandas(source)
@@ -170,15 +173,16 @@ def _two_folders(folders: list[Path], like: Schema, roles: Roles) -> Pairs:
 
 
 def _one_table(source: Path | pd.DataFrame, like: Schema, roles: Roles) -> Pairs:
-    if roles.pair_id and (like.kind in ("table", "array") or _has_one_side(source, like, roles)):
+    is_wide = like.kind in ("table", "array") or len(like.input_columns) > 1
+    if roles.pair_id and (is_wide or _has_one_side(source, like, roles)):
         rows = read_rows(source, roles, like, need_labels=False)
         notes = refuse_bad_images(rows.source, rows.faults, rows.places, roles.skip_bad)
         dataset = rows.dataset.take(rows.keep)
         first, second = map(dataset.inputs.take, pair_rows(dataset))
         return Pairs(first, second, (*dataset.notes, *notes))
-    if like.kind in ("table", "array"):
+    if is_wide:
         raise UnshortcutError(
-            "For numbers and categories, pairs are two tables with the columns of the data, one "
+            "With several input columns, pairs are two tables with the columns of the data, one "
             "table with --pair-id naming the column that links its rows, or an .npz with A and B."
         )
     table = (

@@ -13,7 +13,13 @@ from unshortcut.data.arrays import array_inputs
 from unshortcut.data.checks import warn_of_trouble
 from unshortcut.data.column_formats import fit_format, read_cells
 from unshortcut.data.dataset import Dataset, Inputs, Schema, object_array
-from unshortcut.data.images import describe_faults, image_paths, scan_images, text_inputs
+from unshortcut.data.images import (
+    describe_faults,
+    image_paths,
+    joined_texts,
+    scan_images,
+    text_inputs,
+)
 from unshortcut.data.inference import FEATURES, feature_columns, input_schema
 from unshortcut.data.labels import read_attributes, read_ids, read_labels, read_split
 from unshortcut.data.roles import resolve_roles, role_columns
@@ -62,7 +68,7 @@ def read_rows(
     if mask is not None:
         given = replace(given, drop=(*given.drop, _mask_column(table, mask)))
     roles = resolve_roles(table, given, like, need_labels=need_labels, supplied=opened.supplied)
-    schema = input_schema(opened, roles, given.input, like)
+    schema = input_schema(opened, roles, given.inputs, like)
     if like:
         match_wavelengths(table, schema)
     schema, y = read_labels(table, schema, like, need_labels)
@@ -154,11 +160,12 @@ def _read_inputs(opened: Source, schema: Schema) -> tuple[Inputs, dict[int, str]
             for name in feature_columns(table, schema)
         ]
         return array_inputs(np.column_stack(columns), table.source), {}
-    cells = table.columns[name].texts()
     if schema.kind == "text":
-        if (empty := cells == "").any():
+        texts = [table.columns[name].texts() for name in schema.input_columns]
+        if (empty := np.any([cells == "" for cells in texts], axis=0)).any():
             table.notes.append(f"The text is empty at {listing(table.names[empty], 5)}.")
-        return text_inputs(cells), {}
+        return text_inputs(joined_texts(*texts)), {}
+    cells = table.columns[name].texts()
     inputs, faults = scan_images(image_paths(cells, table.folder))
     if list(faults.values()).count("no such file") == len(table):
         raise UnshortcutError(
@@ -171,7 +178,7 @@ def _read_inputs(opened: Source, schema: Schema) -> tuple[Inputs, dict[int, str]
 
 def _other_columns(opened: Source, schema: Schema) -> pd.DataFrame:
     table, roles = opened.table, schema.roles
-    inputs = {*schema.numeric, *schema.categorical, roles.input}
+    inputs = {*schema.numeric, *schema.categorical, *roles.inputs}
     if schema.kind == "array" and opened.inputs is None:
         inputs = set(table.columns)
     inputs.difference_update(role_columns(roles))

@@ -18,7 +18,7 @@ def resolve_roles(
 ) -> Roles:
     """Roles in the table's own names, all but `input`. `supplied` are those the format defines."""
     remembered = like.roles if like else Roles()
-    claimed = {table.find(name) for name in (*given.label, *given.drop, *_as_tuple(given.input))}
+    claimed = {table.find(name) for name in (*given.label, *given.drop, *given.inputs)}
     available = {*table.columns, *(like.rules if like else ())}
 
     def unmatched(name: str, role: str, flag: str) -> str:
@@ -52,9 +52,11 @@ def resolve_roles(
         task=remembered.task if like else given.task,
         no_header=table.by_position,
         skip_bad=given.skip_bad,
+        root=given.root,
+        categorical=() if like else columns("categorical"),
     )
     taken = {*role_columns(roles), *(like.numeric + like.categorical if like else ())}
-    free = [name for name in table.columns if name not in taken and name != given.input]
+    free = [name for name in table.columns if name not in taken and name not in given.inputs]
     if not roles.label:
         roles = replace(roles, label=_plain_label(table, free, remembered, need_labels))
     if not roles.split:

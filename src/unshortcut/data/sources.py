@@ -42,7 +42,7 @@ def open_source(source: Any, roles: Roles, like: Schema | None, need_labels: boo
     if isinstance(source, Mapping):
         source = {key: as_pandas(values) for key, values in source.items()}
         try:
-            key = find_key(source, roles.input, "X")
+            key = find_key(source, *roles.inputs, "X")
             is_matrix = key is not None and np.ndim(source[key]) > 1
             if not is_matrix:
                 source = pd.DataFrame(source if any(map(np.ndim, source.values())) else [source])
@@ -90,6 +90,7 @@ def _open_lines(path: Path, roles: Roles, like: Schema) -> Source | None:
         or path.suffix.lower() != ".txt"
         or roles.input
         or roles.separator
+        or len(like.input_columns) == 2
     ):
         return None
     lines = read_lines(path, roles.encoding)
@@ -128,7 +129,7 @@ def _open_arrays(
     arrays: Mapping[str, Any], source: str, roles: Roles, like: Schema | None
 ) -> Source:
     remembered = like.roles if like and like.kind == "array" else Roles()
-    key = find_key(arrays, roles.input) if roles.input else find_key(arrays, remembered.input, "X")
+    key = find_key(arrays, *(roles.inputs or (*remembered.inputs, "X")))
     if key is None:
         raise UnshortcutError(
             f"{source} has no array {roles.input or 'X'}; it holds {listing(arrays, 30)}. "
@@ -145,6 +146,8 @@ def _open_arrays(
 
 
 def _open_matrix(matrix: Any, roles: Roles, like: Schema | None) -> Source:
+    if like and like.kind == "text" and np.shape(matrix)[1:] == (len(like.input_columns),):
+        return Source(frame_table(pd.DataFrame(matrix, columns=list(like.input_columns))))
     if not like or like.kind != "table" or np.ndim(matrix) != 2:
         return _open_arrays({"X": matrix}, "The array", roles, like)
     table = frame_table(pd.DataFrame(matrix), "The array")

@@ -28,7 +28,9 @@ def describe(dataset: Dataset) -> list[str]:
             )
         )
     elif schema.kind != "array":
-        lines.append(f"Inputs: {schema.kind}s" + (f" ({roles.input})" if roles.input else ""))
+        lines.append(
+            f"Inputs: {schema.kind}s" + (f" ({listing(roles.inputs)})" * bool(roles.input))
+        )
     elif schema.width:
         lines.append(f"Inputs: {schema.width:,} features")
     if dataset.labelled.any() and schema.classes:
