@@ -21,8 +21,9 @@ from unshortcut.selection.folds import sample_rows, unit_order
 from unshortcut.units import UNKNOWN, find_keys
 
 _FOLDS = 3
-_MOST_ROWS = 6000
-_ENOUGH_HELD = 1500  # rows, after which further folds would add time and little else
+_ROWS = 1500, 6000  # the least and the most that a large set is cut to
+_MOST_WORK = 1e7  # rows times features times outputs
+_AMPLE = 2000  # rows in the smallest class, at which one held-out third is enough
 _NEW_PAIRS = 100  # of an edit that no check has encoded yet
 
 
@@ -52,12 +53,15 @@ class Refitter:
     def __init__(self, context: Context) -> None:
         self.context, self.prepared = context, context.plain.prepared
         problem = self.prepared.problem
+        row_cost = problem.X.shape[1] * max(problem.n_classes - 1, 1)
+        most = int(np.clip(_MOST_WORK / row_cost, *_ROWS))
         self.used = np.zeros(len(problem), bool)
-        self.used[sample_rows(problem, _MOST_ROWS)[0]] = True
+        self.used[sample_rows(problem, most)[0]] = True
         strata = problem.task.strata(problem.y)
         self.folds = unit_order(problem.units, strata, problem.seed + 1) % _FOLDS
-        self.n_folds = 1 if np.sum(self.used & (self.folds == 0)) >= _ENOUGH_HELD else _FOLDS
-        self.n_folds = _FOLDS if np.bincount(strata).min() < _ENOUGH_HELD / 5 else self.n_folds
+        is_costly = _FOLDS * self.used.sum() * row_cost > _MOST_WORK
+        is_ample = np.unique(strata, return_counts=True)[1].min() >= _AMPLE
+        self.n_folds = 1 if is_costly or is_ample else _FOLDS
         self.held = np.concatenate([np.flatnonzero(self.folds == k) for k in range(self.n_folds)])
         self.y, self.units = problem.y[self.held], problem.units[self.held]
         self._refits: dict[Flags, Refit] = {}
@@ -74,8 +78,11 @@ class Refitter:
     def refit(self, flags: Flags) -> Refit:
         """With these flags added to the attributes and pairs that the user gave."""
         if flags not in self._refits:
-            method = (*flag_values(flags, "--method"), "auto")[0]
-            self._refits[flags] = self._cross_fit(method, self._problem(flags))
+            problem = self._problem(flags)
+            # With an attribute alone, `auto` goes on from balancing only if that does better.
+            usual = "balanced" if problem.has_attribute and not problem.pairs else "auto"
+            method = (*flag_values(flags, "--method"), usual)[0]
+            self._refits[flags] = self._cross_fit(method, problem)
         return self._refits[flags]
 
     def _problem(self, flags: Flags) -> Problem:
@@ -111,7 +118,8 @@ class Refitter:
         for fold in range(self.n_folds):
             kept = pairs.take(pair_folds != fold) if pairs else None
             training = np.flatnonzero(self.used & (self.folds != fold))
-            heads.append(method.fit(replace(problem, pairs=kept or None).take(training)).head)
+            part = replace(problem, pairs=kept or None, cv=_FOLDS).take(training)
+            heads.append(method.fit(part).head)
         return Refit(heads, _answers(problem, heads, problem.X, self.folds), problem, pair_folds)
 
 
