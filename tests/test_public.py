@@ -8,7 +8,18 @@ import unshortcut
 from tests.problems import run_python
 from unshortcut.cli.app import app
 
-FUNCTIONS = {"audit", "compare", "demo", "embed", "evaluate", "export", "fit", "load", "predict"}
+FUNCTIONS = {
+    "audit",
+    "compare",
+    "demo",
+    "embed",
+    "evaluate",
+    "export",
+    "fit",
+    "load",
+    "predict",
+    "repair",
+}
 ESTIMATORS = {
     "Datamodels", "FSRClassifier", "GRITClassifier", "GRITProjection", "GRITRegressor",
     "KernelGRITClassifier", "RobustClassifier",

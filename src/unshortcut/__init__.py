@@ -28,6 +28,7 @@ _HOMES = {
     "fit": "workflows.fit",
     "load": "model.storage",
     "predict": "workflows.predict",
+    "repair": "workflows.repair",
 }
 __all__ = list(_HOMES)
 

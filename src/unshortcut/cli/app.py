@@ -6,7 +6,7 @@ import typer
 from typer.core import TyperCommand
 
 from unshortcut import __version__
-from unshortcut.cli import audit, compare, demo, embed, evaluate, export, fit, predict
+from unshortcut.cli import audit, compare, demo, embed, evaluate, export, fit, predict, repair
 
 
 class _Command(TyperCommand):
@@ -27,7 +27,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in (
-    demo.demo, audit.audit, fit.fit, evaluate.evaluate, predict.predict,
+    demo.demo, audit.audit, fit.fit, repair.repair, evaluate.evaluate, predict.predict,
     compare.compare, embed.embed, export.export,
 ):  # fmt: skip
     app.command(cls=_Command)(command)

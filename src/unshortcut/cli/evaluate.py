@@ -14,18 +14,20 @@ from unshortcut.cli.flags import (
     keywords,
     option,
 )
+from unshortcut.external.spec import ExternalSpec
 from unshortcut.specs import (
     Hardware,
     Roles,
 )
 
 
-@flags_of(Roles, Hardware, without=("drop", "ray"))
+@flags_of(ExternalSpec, Roles, Hardware, without=("drop", "ray", "transform"))
 def evaluate(
     model: Annotated[
         str,
         typer.Argument(
-            metavar="MODEL", help="A file that fit wrote. With --predictions, it may be left out."
+            metavar="MODEL",
+            help="A file of fit's, or your own model. With --predictions, it may be left out.",
         ),
     ],
     data: Annotated[str | None, typer.Argument(metavar="DATA", help="Labelled rows.")] = None,
@@ -48,7 +50,9 @@ def evaluate(
     positive: Positive = None,
     threshold: Annotated[
         float | None,
-        option("--threshold", "X", "The score from which --predictions means positive."),
+        option(
+            "--threshold", "X", "The score from which your model or --predictions means positive."
+        ),
     ] = None,
     fail_under: Annotated[
         list[str] | None,

@@ -4,34 +4,45 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+from scipy.special import logit
+
 from unshortcut._alignment import align_rows
-from unshortcut._errors import UnshortcutError, check_choice
+from unshortcut._errors import UnshortcutError, check_choice, warn
 from unshortcut._files import PathLike
+from unshortcut._json import to_json
 from unshortcut._result import Result, say
-from unshortcut.attributes import read_labelled_outcomes
-from unshortcut.data import Dataset
+from unshortcut.attributes import Resources, add_attributes, read_labelled_outcomes
+from unshortcut.data import Dataset, read_dataset
 from unshortcut.data.summary import describe
 from unshortcut.evaluation.gates import Gate, Limits, parse_gates
 from unshortcut.evaluation.own import own_answers, own_column
-from unshortcut.evaluation.page import model_card, render_page, scored_models
+from unshortcut.evaluation.page import Scored, model_card, render_page, scored_models
 from unshortcut.evaluation.rows import choose_rows
-from unshortcut.evaluation.scoring import Evaluator
-from unshortcut.evaluation.thresholds import assume_positive, positive_index
+from unshortcut.evaluation.scoring import OWN, Evaluator
+from unshortcut.evaluation.thresholds import assume_positive, parse_goal, positive_index
+from unshortcut.external.bound import BoundModel, as_answers
+from unshortcut.external.doubts import seen_rows_note
+from unshortcut.external.opening import open_for
+from unshortcut.external.registry import is_external, refuse_flags
+from unshortcut.external.spec import ExternalSpec
 from unshortcut.fitting.prepare import protect_inputs
 from unshortcut.model.model import Model, ModelContents
 from unshortcut.model.storage import open_contents
 from unshortcut.pages.result import PageResult, check_page_path
 from unshortcut.specs import EncoderSpec, Hardware, Roles, with_flags
 from unshortcut.tasks import TASKS
+from unshortcut.tasks.scoring import Answers
 
 
 @with_flags(without=("drop", "ray"))
 def evaluate(
-    model: Model | PathLike | None,
+    model: Any,
     data: Any = None,
     *,
     output: PathLike | None = None,
     no_excerpts: bool = False,
+    theirs: ExternalSpec,
     roles: Roles,
     rows: str | None = None,
     keep_seen: bool = False,
@@ -46,6 +57,7 @@ def evaluate(
     """Score a model on labelled rows that it did not train on.
 
     The keywords are the flags of `unshortcut evaluate`. Columns default to those of the fit.
+    `model` may also be your own, of any kind that `audit` takes.
     `predictions`, a column or an array of labels or scores, brings in the model that you run
     today; with it, `evaluate(data, predictions=...)` needs no model of ours. `fail_under` and
     `fail_over` are dicts, or texts such as "accuracy=0.8"; the result then has `passed`.
@@ -61,10 +73,18 @@ def evaluate(
     protect_inputs(output, model, data, EncoderSpec(encoder=encoder))
     check_page_path(output)
     gates = parse_gates(fail_under, fail_over)
-    contents = None if model is None else open_contents(model, encoder=encoder, hardware=hardware)
-    dataset = _read(data, roles, contents, hardware)
+    contents, bound = None, None
+    if is_external(model):
+        bound = _open_external(model, data, roles, theirs, encoder, hardware)
+        dataset = bound.with_every_class()
+    else:
+        refuse_flags(theirs)
+        contents = (
+            None if model is None else open_contents(model, encoder=encoder, hardware=hardware)
+        )
+        dataset = _read(data, roles, contents, hardware)
     protect_inputs(output, dataset)
-    reading = describe(dataset)
+    reading = describe(bound.dataset if bound else dataset)
     say(*reading)
     tested, notes = choose_rows(dataset, contents, rows, keep_seen)
     if positive is None and contents and contents.card.get("positive_was_named", True):
@@ -76,14 +96,20 @@ def evaluate(
         own, assumed = own_answers(column, evaluator.dataset, positive, threshold)
         notes += assumed
     say(*notes)
-    answers = evaluator.model_answers(contents) if contents else []
-    result = evaluator.report(contents.card if contents else None, answers, notes, own)
+    if bound:
+        result, models = _score_external(bound, evaluator, notes, own, threshold)
+        about = {"Your model": bound.describe()}
+    else:
+        answers = evaluator.model_answers(contents) if contents else []
+        result = evaluator.report(contents.card if contents else None, answers, notes, own)
+        models = scored_models(result, answers, own, contents.card["notes"] if contents else ())
+        about = model_card(contents) if contents else {}
     if gates:
         _apply_gates(result, gates, dataset, positive)
-    about = (model_card(contents) if contents else {}) | {"The data, as it was read": reading}
-    models = scored_models(result, answers, own, contents.card["notes"] if contents else ())
+    about["The data, as it was read"] = reading
     page = render_page(models, evaluator, about, no_excerpts=no_excerpts)
-    report = PageResult(result, str(result), page, inputs=(model, data))
+    summary = f"{bound.doubt}\n\n{result}" if bound and bound.doubt else str(result)
+    report = PageResult(result, summary, page, inputs=(model, data))
     if output is not None:
         report.save(output)
     return report
@@ -103,7 +129,7 @@ def _model_and_data(
         raise UnshortcutError(
             "With no model, name the column of your model's answers: --predictions COL."
         )
-    if threshold is not None and predictions is None:
+    if threshold is not None and predictions is None and not is_external(model):
         raise UnshortcutError(
             "Here --threshold is for the scores of --predictions. Set the model's own in fit."
         )
@@ -116,6 +142,48 @@ def _read(data: Any, roles: Roles, model: ModelContents | None, hardware: Hardwa
         return read_labelled_outcomes(data, roles)
     roles = replace(roles, task=model.schema.roles.task)
     return model.read(data, roles, need_labels=True, hardware=hardware)
+
+
+def _open_external(
+    model: Any, data: Any, roles: Roles, spec: ExternalSpec, encoder: Any, hardware: Hardware
+) -> BoundModel:
+    if encoder is not None:
+        raise UnshortcutError("--encoder is for a model that `fit` made. Leave it out here.")
+    resources = Resources(hardware=hardware, encoding=roles.encoding)
+    dataset = add_attributes(read_dataset(data, roles), resources)
+    bound = open_for(model, data, dataset, roles, spec, hardware)
+    if bound.doubt:
+        warn(bound.doubt)
+    return bound
+
+
+def _score_external(
+    bound: BoundModel,
+    evaluator: Evaluator,
+    notes: list[str],
+    column: Answers | None,
+    threshold: float | None,
+) -> tuple[Result, list[Scored]]:
+    """`column` holds the answers of --predictions, which then take the threshold too."""
+    rows, positive = evaluator.dataset, evaluator.positive
+    answers = as_answers(bound.scores(rows.inputs), positive)
+    if column is None and (goal := parse_goal(threshold, rows.schema.classes)):
+        assert positive is not None and answers.positive_scores is not None
+        is_positive = answers.positive_scores >= logit(goal.value)
+        answers = replace(answers, decided=np.where(is_positive, positive, 1 - positive))
+    if bound.scorer.form == "labels":  # which rank nothing
+        answers = Answers(answers.decided)
+    say(seen := seen_rows_note(answers.decided == rows.y))
+    result = evaluator.report(None, [], [*filter(None, [bound.doubt]), *notes, seen], answers)
+    result |= {"method": "your model", "assumed": bound.describe(), "doubt": bound.doubt or None}
+    models = [Scored("your model", result, answers)]
+    if column is not None:
+        other = to_json(
+            evaluator.score(column) | {"comparison": evaluator.compare(answers, column)}
+        )
+        result |= {OWN: other, "threshold": None}
+        models.append(Scored("your predictions", other, column, other["comparison"]))
+    return result, models
 
 
 def _apply_gates(result: Result, gates: list[Gate], dataset: Dataset, positive: int | None) -> None:

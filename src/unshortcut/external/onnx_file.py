@@ -1,0 +1,148 @@
+"""An ONNX file that takes images or a table."""
+
+import ast
+import hashlib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unshortcut._errors import UnshortcutError, listing, require
+from unshortcut.external.base import NUMBERS, Batch, ExternalModel, Layer, failing_as
+from unshortcut.external.onnx_layer import GraphLayer
+from unshortcut.external.pixels import Pixels, choose_preprocessing
+from unshortcut.external.spec import ExternalSpec
+
+_CLASS_KEYS = ("classes", "class_names", "labels", "names", "id2label")
+_TYPES = {"float": "float32", "double": "float64", "string": "object"}
+
+
+class OnnxModel(ExternalModel):
+    saves_as, is_network = ".onnx", True
+
+    def __init__(self, path: Path, spec: ExternalSpec) -> None:
+        onnx, self.name = require("onnx", "onnx"), path.name
+        fix = "Check that it is whole, and that any .data file of its weights lies beside it."
+        with failing_as(f"Cannot open {path} as an ONNX model", fix):
+            self.proto = onnx.load(path, format="protobuf")
+            content = self.proto.SerializeToString()
+            self.session = _session(content)
+        self.fingerprint = hashlib.sha256(content).hexdigest()
+        self.inputs, self.output = self.session.get_inputs(), self._scores_name()
+        self.classes = _class_names(self.proto)
+        shape = self.inputs[0].shape
+        self.batch_size = _fixed(shape[0]) if shape else None
+        if any(each.name == "input_ids" for each in self.inputs):
+            raise UnshortcutError(
+                f"{path} takes tokens, and holds no tokenizer. Give the Hugging Face folder that "
+                "it was exported from or, in Python, a function from texts to its scores."
+            )
+        if len(self.inputs) == 1 and len(shape) == 4:
+            self.reads, self.preprocessing = ("image",), self._preprocessing(spec)
+        elif len(self.inputs) == 1 and len(shape) == 2:
+            self.reads, self.width = NUMBERS, _fixed(shape[1])
+        elif all(len(each.shape) <= 2 for each in self.inputs):
+            self.reads, self.columns = ("table",), tuple(each.name for each in self.inputs)
+        else:
+            taken = listing(f"{each.name} {each.shape}" for each in self.inputs)
+            raise UnshortcutError(
+                f"{path} takes {taken}, which is neither one batch of images nor a table. In "
+                "Python, pass a function that runs it."
+            )
+
+    def _scores_name(self) -> str:
+        for output in self.session.get_outputs():
+            if "float" in output.type or "double" in output.type:
+                return str(output.name)
+        raise UnshortcutError(
+            f"{self.name} gives no scores. Export it with its probabilities or logits."
+        )
+
+    def _preprocessing(self, spec: ExternalSpec) -> Any:
+        shape = [_fixed(side) for side in self.inputs[0].shape[1:]]
+        is_last = shape[0] not in (1, 3) and shape[2] in (1, 3)
+        channels, height, width = (shape[2], *shape[:2]) if is_last else shape
+        size = (width, height) if width and height else None
+        if size and spec.input_size and size != (spec.input_size,) * 2:
+            raise UnshortcutError(f"{self.name} takes {width} × {height}. Leave out --input-size.")
+        are_bytes = "int" in self.inputs[0].type
+        assumed = ("--input-size",) * (not size) + ("--crop",) + ("--normalize",) * (not are_bytes)
+        normalize = "raw" if are_bytes else "unit" if channels == 1 else "imagenet"
+        usual = Pixels(size, normalize, None, channels or 3, is_last, assumed)
+        return choose_preprocessing(spec, usual)
+
+    def outputs(self, batch: Batch) -> np.ndarray:
+        return self._run(self.session, self.output, batch)
+
+    def _run(self, session: Any, name: str, batch: Batch) -> np.ndarray:
+        if self.columns:
+            values = [batch.iloc[:, at].to_numpy() for at in range(len(self.inputs))]
+        else:
+            values = [self.preprocessing(batch) if self.preprocessing else np.asarray(batch)]
+        n_rows, parts = len(values[0]), []
+        for start in range(0, n_rows, step := self.batch_size or n_rows):
+            rows = np.arange(start, start + step).clip(
+                max=n_rows - 1
+            )  # the last batch is filled up
+            feed = {i.name: _as_input(v[rows], i) for i, v in zip(self.inputs, values, strict=True)}
+            (result,) = session.run([name], feed)
+            if isinstance(result, list):  # scikit-learn's converter gives a dict for each row
+                result = pd.DataFrame(result)[list(self.classes)]
+            parts.append(np.reshape(np.asarray(result), (step, -1)))
+        return np.concatenate(parts)[:n_rows]
+
+    def last_layer(self, trial: Batch) -> Layer:
+        self._layer = GraphLayer.find(self.proto, self.output)
+        self._feature_session = _session(self._layer.with_features_as_output())
+        return self._layer.read()
+
+    def features(self, batch: Batch) -> np.ndarray:
+        return self._run(self._feature_session, self._layer.features, batch)
+
+    def with_layer(self, layer: Layer) -> Any:
+        return self._layer.replaced(layer)
+
+    def write(self, layer: Layer, path: Path) -> None:
+        path.write_bytes(self.with_layer(layer).SerializeToString())
+
+    def outputs_with(self, layer: Layer, path: Path | None, batch: Batch) -> np.ndarray:
+        content = path.read_bytes() if path else self.with_layer(layer).SerializeToString()
+        return self._run(_session(content), self.output, batch)
+
+
+def _session(content: bytes) -> Any:
+    runtime = require("onnxruntime", "onnx")
+    options = runtime.SessionOptions()
+    options.log_severity_level = 4  # its errors are raised as well
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return runtime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+
+
+def _fixed(side: Any) -> int | None:
+    return side if isinstance(side, int) and side > 0 else None
+
+
+def _as_input(values: np.ndarray, described: Any) -> np.ndarray:
+    kind = described.type.removeprefix("tensor(").removesuffix(")")
+    if kind == "string":
+        values = np.where(pd.isna(values), "", values).astype(str)
+    elif "int" in kind and values.dtype.kind == "f":
+        values = values.round()
+    values = values.astype(_TYPES.get(kind, kind))
+    return values[:, None] if values.ndim < len(described.shape) else values
+
+
+def _class_names(proto: Any) -> tuple[Any, ...]:
+    """From a classifier's own node, or from the metadata, which may hold a list or a dict."""
+    for attribute in (each for node in proto.graph.node for each in node.attribute):
+        if attribute.name.startswith("classlabels") and (attribute.ints or attribute.strings):
+            return (*attribute.ints, *(name.decode(errors="replace") for name in attribute.strings))
+    for entry in proto.metadata_props:
+        if entry.key in _CLASS_KEYS:
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+                names = ast.literal_eval(entry.value)  # which runs nothing
+                is_dict = isinstance(names, dict)
+                return tuple(map(names.get, sorted(names, key=int)) if is_dict else names)
+    return ()

@@ -1,0 +1,1 @@
+"""Refitting the last layer of a model that was made elsewhere."""

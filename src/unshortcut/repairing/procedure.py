@@ -1,0 +1,103 @@
+"""From rows and pairs to a new last layer: once for the model, and again without each fold."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unshortcut._errors import UnshortcutError, UnshortcutWarning
+from unshortcut._hashing import mix
+from unshortcut._progress import progress
+from unshortcut.evaluation.thresholds import Goal, set_threshold
+from unshortcut.external.base import Layer
+from unshortcut.heads import LinearHead
+from unshortcut.methods.registry import ConfiguredMethod
+from unshortcut.problem import FitResult, PairSet, Problem
+from unshortcut.repairing.layer import LayerPart, as_head
+from unshortcut.repairing.shrink import shrink
+from unshortcut.selection.folds import unit_order
+from unshortcut.units import UNKNOWN
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """What repairs made of rows and pairs that they had not seen."""
+
+    rows: np.ndarray  # a mask, of the problem's
+    logits: np.ndarray  # for those rows, of every output
+    flips: np.ndarray  # (pairs, 2): whether the answer changes within it, before and after
+    pair_keys: np.ndarray
+
+
+@dataclass(frozen=True)
+class LayerRefit:
+    part: LayerPart
+    method: ConfiguredMethod
+    goal: Goal | None
+    positive: int | None
+
+    def fit(self, problem: Problem) -> tuple[Layer, FitResult]:
+        fit = self.method.fit(problem)
+        if not isinstance(fit.head, LinearHead):
+            raise UnshortcutError(
+                f"The method {fit.method} does not give a linear layer, so it cannot go into your "
+                "model. Choose another, or make a new model with `unshortcut fit`."
+            )
+        if self.method.method.name == "auto":  # a method that is named runs as it was published
+            fit = shrink(problem, fit, self.part.head())
+        head = fit.head
+        assert isinstance(head, LinearHead)
+        if self.goal:
+            positive = 1 if self.positive is None else self.positive
+            threshold = set_threshold(self.goal, fit, problem.y, positive)
+            head = replace(head, bias=head.bias - threshold.log_odds * (np.arange(2) == positive))
+        return self.part.replaced(head, problem.X), fit
+
+    def hold_out(self, problem: Problem, judged: np.ndarray, n_folds: int, used: int) -> HeldOut:
+        """Repeat the repair without each of the first `used` folds of the judged rows."""
+        folds = _folds(problem, judged, n_folds)
+        before, pairs = as_head(self.part.layer), problem.pairs
+        logits, flips, keys = np.zeros((len(problem), before.n_outputs)), [], []
+        pair_folds = _pair_folds(problem, folds, n_folds)
+        with progress("Cross-validating", used) as advance:
+            for fold in range(used):
+                is_held = pair_folds == fold
+                is_held &= not is_held.all()  # the method needs some
+                rest = replace(problem, pairs=pairs and pairs.take(~is_held))
+                after = as_head(self._fit_quietly(rest.take(np.flatnonzero(folds != fold)), fold))
+                logits[folds == fold] = after.scores(problem.X[folds == fold])
+                if pairs is not None:
+                    held = pairs.take(is_held)
+                    flips.append(np.transpose([_flips(head, held) for head in (before, after)]))
+                    keys.append(held.keys)
+                advance(1)
+        rows = (folds >= 0) & (folds < used)
+        flips, keys = [np.empty((0, 2), bool), *flips], [np.empty(0, np.uint64), *keys]
+        return HeldOut(rows, logits[rows], np.concatenate(flips), np.concatenate(keys))
+
+    def _fit_quietly(self, problem: Problem, fold: int) -> Layer:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UnshortcutWarning)
+            try:
+                return self.fit(problem)[0]
+            except UnshortcutError as error:
+                raise UnshortcutError(f"Without fold {fold + 1}: {error}") from error
+
+
+def _folds(problem: Problem, judged: np.ndarray, n_folds: int) -> np.ndarray:
+    """Each judged row's fold, by whole units; UNKNOWN for the rest."""
+    folds = np.full(len(problem), UNKNOWN)
+    folds[judged] = unit_order(problem.units[judged], problem.y[judged], problem.seed + 1) % n_folds
+    return folds
+
+
+def _pair_folds(problem: Problem, folds: np.ndarray, n_folds: int) -> np.ndarray:
+    """A pair goes with the row that it was made from, if that is in a fold."""
+    if (pairs := problem.pairs) is None:
+        return np.empty(0, int)
+    own = np.append(folds, UNKNOWN)[pairs.source]
+    return np.where(own == UNKNOWN, (mix(pairs.keys, problem.seed) % n_folds).astype(int), own)
+
+
+def _flips(head: LinearHead, pairs: PairSet) -> np.ndarray:
+    return head.scores(pairs.a).argmax(axis=1) != head.scores(pairs.b).argmax(axis=1)

@@ -1,0 +1,104 @@
+"""A repair's before and after, as figures, as text and as a page."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from unshortcut import metrics
+from unshortcut._text import percent
+from unshortcut.evaluation.page import Scored
+from unshortcut.evaluation.report import caveat_on_groups, small_group_lines
+from unshortcut.evaluation.scoring import Evaluator
+from unshortcut.external.bound import as_answers
+from unshortcut.pages.result import PageResult
+from unshortcut.repairing.procedure import HeldOut
+from unshortcut.tasks import make_task
+from unshortcut.tasks.scoring import Answers, Figures
+
+
+class Repaired(PageResult):
+    """What `repair` returns. `model` is the repaired model, as an object of its own library."""
+
+    model: Any
+
+
+@dataclass(frozen=True)
+class Comparison:
+    evaluator: Evaluator
+    after: Answers
+    before: Answers
+
+    @classmethod
+    def of(cls, evaluator: Evaluator, after: np.ndarray, before: np.ndarray) -> "Comparison":
+        """From both models' scores on the evaluator's rows."""
+        return cls(
+            evaluator, *(as_answers(scores, evaluator.positive) for scores in (after, before))
+        )
+
+    def figures(self, method: str, notes: Sequence[str]) -> Figures:
+        result = dict(self.evaluator.report({"method": method}, [self.after, self.before], notes))
+        result["original"] = result.pop("plain")
+        return result
+
+    def models(self, result: Figures) -> list[Scored]:
+        before = Scored(
+            "your model", result["original"], self.before, result["comparison"], pair_lines(result)
+        )
+        return [Scored("the repaired model", result, self.after), before]
+
+
+def flip_figures(held: HeldOut | None) -> Figures | None:
+    if held is None or not len(held.flips):
+        return None
+    figures: Figures = {"n": len(held.flips)}
+    for name, flips in zip(("before", "after"), held.flips.T, strict=True):
+        interval = metrics.proportion_interval(flips, held.pair_keys)
+        figures |= {name: flips.mean(), f"{name}_interval": interval}
+    return figures
+
+
+def pair_lines(result: Figures) -> list[str]:
+    if not (flips := result["flips"]):
+        return []
+    before, after = (
+        percent(flips[name], flips[f"{name}_interval"]) for name in ("before", "after")
+    )
+    return [
+        f"In {flips['n']:,} held-out pairs, the answer flips in {before} before, and {after} after."
+    ]
+
+
+def render_repair(result: Figures) -> str:
+    card = result["card"]
+    parts = [_alarm(result), "\n".join([f"Method: {card['method']}", *card["notes"]])]
+    if "verdict" in result:
+        tables = make_task(result["task"]).tables(
+            {"repaired": result, "your model": result["original"]}
+        )
+        verdict = f"Verdict on the worst group, against your model: {result['verdict']}."
+        parts += [
+            "\n".join(result["notes"]),
+            "\n".join([tables[0], *small_group_lines(result)]),
+            *tables[1:],
+            "\n".join([verdict, result["trade"], *pair_lines(result)]),
+            caveat_on_groups(result).replace("the plain model", "your model"),
+        ]
+    else:
+        share = percent(result["agreement"])
+        kept = f"On {result['n']:,} held-out rows it keeps {share} of your model's answers."
+        parts.append(
+            "\n".join([f"{kept} Without labels, accuracy is unknown.", *pair_lines(result)])
+        )
+    return "\n\n".join(filter(None, [*parts, result["check"]]))
+
+
+def _alarm(result: Figures) -> str:
+    if result.get("verdict") == "worse":
+        now, was = (percent(f["worst_group_accuracy"]) for f in (result, result["original"]))
+        return f"The repair is WORSE than your model: the worst group falls from {was} to {now}."
+    flips = result["flips"]
+    if flips and flips["after_interval"][0] > flips["before_interval"][1]:
+        return "The repair is WORSE than your model: its answer flips in more held-out pairs."
+    return ""

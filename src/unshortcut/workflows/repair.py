@@ -1,0 +1,161 @@
+"""`repair`: a new last layer for the user's own model, written in that model's format."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from unshortcut._errors import UnshortcutError, warn
+from unshortcut._files import PathLike
+from unshortcut._result import say
+from unshortcut.data import Dataset
+from unshortcut.data.dataset import TEST, TRAIN, VAL
+from unshortcut.data.summary import describe
+from unshortcut.evaluation.thresholds import assume_positive, parse_goal, positive_index
+from unshortcut.external.base import Layer
+from unshortcut.external.bound import BoundModel
+from unshortcut.external.opening import open_for
+from unshortcut.external.registry import is_external
+from unshortcut.external.spec import NOT_FOR_REPAIR, ExternalSpec
+from unshortcut.fitting.card import make_card
+from unshortcut.fitting.prepare import hide_attributes, protect_inputs
+from unshortcut.methods.registry import ConfiguredMethod, configure
+from unshortcut.model.storage import open_contents
+from unshortcut.pages.result import check_page_path
+from unshortcut.pairs import PairPlan, plan_pairs
+from unshortcut.repairing.layer import LayerPart
+from unshortcut.repairing.problem import gather, read_rows, with_column_pairs, with_own_answers
+from unshortcut.repairing.procedure import LayerRefit
+from unshortcut.repairing.report import Repaired
+from unshortcut.repairing.testing import Trial
+from unshortcut.repairing.writing import check_output, write_checked
+from unshortcut.specs import Hardware, MethodSpec, PairSpec, Roles, SplitSpec, with_flags
+from unshortcut.splitting import hold_out
+
+_NO_HINT = (
+    "With no pairs, nothing to ignore and no attribute, nothing was removed. To see what your "
+    "model leans on, run `unshortcut audit DATA --model MODEL`."
+)
+
+
+@with_flags(without=NOT_FOR_REPAIR)
+def repair(
+    model: Any,
+    data: Any,
+    *,
+    output: PathLike | None = None,
+    report: PathLike | None = None,
+    no_excerpts: bool = False,
+    theirs: ExternalSpec,
+    roles: Roles,
+    no_attribute: bool = False,
+    pairing: PairSpec,
+    contact_sheet: PathLike | None = None,
+    chosen: MethodSpec,
+    testing: SplitSpec,
+    positive: Any = None,
+    threshold: str | float | None = None,
+    hardware: Hardware,
+    seed: int = 0,
+) -> Repaired:
+    """Refit the last layer of your own model so that it avoids a shortcut.
+
+    The keywords are the flags of `unshortcut repair`, and the hints are those of `fit`. `model` may
+    also be a torch module, a transformers model or pipeline, or a scikit-learn pipeline that ends
+    in a linear classifier. It is never changed.
+
+    Returns
+    -------
+    dict
+        The figures of `evaluate` for the repaired model, the same under `original`, `verdict`,
+        `flips` and `card`. Its attribute `model` is the repaired model, of the original's kind.
+    """
+    protect_inputs([report, contact_sheet], model, data, pairing, theirs.classes)
+    check_page_path(report)
+    _refuse_our_models(model)
+    share = testing.holdout
+    set_aside = None if share is None else partial(hold_out, share=share, seed=seed)
+    read = read_rows(data, roles, pairing, hardware, set_aside=set_aside)
+    say(*describe(hide_attributes(read) if no_attribute else read))
+    bound = open_for(model, data, read, roles, theirs, hardware)
+    layer = _layer_to_repair(bound)
+    protect_inputs([report, contact_sheet], read)
+    if output is not None:
+        check_output(output, bound.model, model, [data, pairing.pairs, pairing.like, report])
+
+    given, has_labels = bound.with_every_class(), read.labelled.any()
+    trial = Trial.plan(given, testing, has_labels=has_labels, wants_page=report is not None)
+    dataset = _as_told(given, no_attribute, testing.train_on_val or chosen.method == "auto")
+    plan = plan_pairs(dataset, pairing, roles)
+    if chosen.method in ("auto", "grit", "grit-soft"):
+        plan = with_column_pairs(plan, dataset, seed)
+    say(*plan.notes)
+    method = _method(chosen, plan, dataset, has_labels=has_labels)
+    classes = dataset.schema.classes
+    goal, positive = parse_goal(threshold, classes), positive_index(positive, classes)
+    if goal and positive is None:
+        assume_positive(classes, f"--threshold {threshold} is set for")
+    dataset = dataset if has_labels else with_own_answers(dataset, bound)
+    material = gather(dataset, bound, plan, method, hardware, seed, contact_sheet)
+
+    refit = LayerRefit(
+        LayerPart(layer, bound.order.outputs[material.learnt]), method, goal, positive
+    )
+    repaired, fit = refit.fit(material.problem)
+    notes = [_NO_HINT] * (chosen.method == "auto" and fit.method == "plain")
+    if n_others := (~material.learnt).sum():
+        notes.append(f"The {n_others:,} classes without training rows keep their own weights.")
+    fit = replace(fit, notes=(*fit.notes, *notes), warnings=(*fit.warnings, *material.warnings))
+    for message in fit.warnings:
+        warn(message)
+    also = (VAL,) if fit.settings.get("trains_on_validation") else ()
+    trained = material.rows & dataset.within(TRAIN, *also)
+    card = _card(replace(given, y=dataset.y), fit, trained, goal, positive, seed)
+    tested = trial.run(bound, refit, material, repaired, card)
+    result = tested.result(write_checked(bound, repaired, output), no_excerpts=no_excerpts)
+    result.model = bound.model.with_layer(repaired)
+    if report is not None:
+        result.save(report)
+    return result
+
+
+def _card(dataset: Dataset, fit: Any, *more: Any) -> dict[str, Any]:
+    card = make_card(dataset, fit, *more)
+    card["notes"] = [note.replace(", as does the plain model", "") for note in card["notes"]]
+    return card
+
+
+def _refuse_our_models(model: Any) -> None:
+    if not is_external(model):
+        open_contents(model)  # which explains a file that is nobody's model
+        raise UnshortcutError("`fit` made this model. To change it, fit again with the new hints.")
+
+
+def _layer_to_repair(bound: BoundModel) -> Layer:
+    if bound.doubt:
+        raise UnshortcutError(bound.doubt)
+    if not isinstance(layer := bound.scorer.layer, Layer):
+        raise UnshortcutError(
+            f"Your model ({bound.model.name}) cannot be repaired, because {layer}. Make a new "
+            "model with `unshortcut fit` and the same hints. Or train yours again, with the "
+            "weights from `unshortcut audit --scores` or inside unshortcut.RobustClassifier."
+        )
+    return layer
+
+
+def _as_told(dataset: Dataset, no_attribute: bool, train_on_val: bool) -> Dataset:
+    """Their model has not trained on the validation rows, so `auto` learns from those too."""
+    assert dataset.split is not None
+    if train_on_val:
+        dataset = replace(dataset, split=np.where(dataset.within(TEST), TEST, TRAIN))
+    return replace(dataset, attributes={}) if no_attribute else dataset
+
+
+def _method(
+    chosen: MethodSpec, plan: PairPlan, dataset: Dataset, *, has_labels: bool
+) -> ConfiguredMethod:
+    known = {"has_pairs": bool(plan), "has_attribute": bool(dataset.attributes)}
+    # Balancing classes would move the very answers that are to be kept.
+    context = {} if has_labels else {"balance": False}
+    return configure(chosen, "classification", **known, **context)
