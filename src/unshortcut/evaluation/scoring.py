@@ -11,7 +11,7 @@ from unshortcut._result import Result
 from unshortcut.data import Dataset
 from unshortcut.evaluation.report import more_rows_hint, render_evaluation
 from unshortcut.identity import unit_of_rows
-from unshortcut.model.model import ModelContents, Predictor, log_odds
+from unshortcut.model.model import ModelContents, Predictor
 from unshortcut.prepared import take
 from unshortcut.tasks.scoring import Answers, Figures, Group, ScoredRows
 
@@ -36,7 +36,7 @@ class Evaluator:
         self.folds = folds
         self.dataset = rows = data if tested is None else take(data, tested)
         self.task, self.classes = rows.schema.task, rows.schema.classes
-        self.positive = (1 if positive is None else positive) if len(self.classes) == 2 else None
+        self.positive = 1 if positive is None and len(self.classes) == 2 else positive
         groups = _groups(rows, self.classes)
         everywhere = groups if rows is data else _groups(take(data, data.labelled), self.classes)
         present = {group.name for group in groups}
@@ -57,7 +57,7 @@ class Evaluator:
             )
 
     def answers(self, predictor: Predictor, scores: np.ndarray) -> Answers:
-        ranking = None if self.positive is None else log_odds(scores, self.positive)
+        ranking = self.task.ranking(scores, self.positive)
         return Answers(predictor.decide(scores, self.task), ranking)
 
     def score(self, answers: Answers) -> Figures:

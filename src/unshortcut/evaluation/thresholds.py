@@ -10,8 +10,8 @@ from scipy.special import logit
 from unshortcut._errors import UnshortcutError, warn
 from unshortcut.data import match_labels
 from unshortcut.metrics import threshold_for
-from unshortcut.model.model import Threshold, log_odds
 from unshortcut.problem import FitResult
+from unshortcut.tasks.scoring import Threshold, log_odds
 
 _GOALS = ("sensitivity", "specificity", "probability")
 _POSITIVE_NAMES = ("1", "true", "t", "yes", "y", "positive", "pos")

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from unshortcut._errors import UnshortcutError, printable, warn
 from unshortcut._files import PathLike
@@ -27,16 +26,9 @@ from unshortcut.model.file import (
 )
 from unshortcut.specs import Hardware, Roles
 from unshortcut.tasks import Task
+from unshortcut.tasks.scoring import Threshold, log_odds  # noqa: F401
 
 _CARD_KEYS = ("method", "task", "classes", "balanced", "settings", "rows", "notes", "warnings")
-
-
-@dataclass(frozen=True)
-class Threshold:
-    """Answer the positive class when its logit leads the other's by at least `log_odds`."""
-
-    positive: int
-    log_odds: float
 
 
 @dataclass(frozen=True)
@@ -53,12 +45,7 @@ class Predictor:
 
     def decide(self, scores: np.ndarray, task: Task) -> np.ndarray:
         """Scores as answers in the form of `y`: the task's own rule, or else the threshold's."""
-        if self.threshold is None:
-            return task.decide(scores)
-        positive = self.threshold.positive
-        return np.where(
-            log_odds(scores, positive) >= self.threshold.log_odds, positive, 1 - positive
-        )
+        return task.decide(scores, self.threshold)
 
     def head_state(self) -> tuple[Card, Arrays]:
         """The head and its threshold, as a model file keeps them."""
@@ -69,10 +56,6 @@ class Predictor:
     def from_head_state(cls, encoder: Encoder, config: Card, arrays: Arrays) -> "Predictor":
         threshold = config.pop("threshold")
         return cls(encoder, restore_head(config, arrays), threshold and Threshold(**threshold))
-
-
-def log_odds(scores: np.ndarray, positive: int) -> np.ndarray:
-    return scores[:, positive] - scores[:, 1 - positive]
 
 
 @dataclass(frozen=True)
@@ -211,15 +194,16 @@ class Model:
         self.card = contents.card
 
     def predict(self, data: Any) -> np.ndarray:
-        """A label for each row; for regression, a value, or one for each target."""
+        """A class for each row.
+
+        For regression, a value, or one for each target. For multilabel, 1 or 0 for each label.
+        """
         task = self._contents.schema.task
         return task.values(self._contents.robust.decide(self._scores(data), task))
 
     def predict_proba(self, data: Any) -> np.ndarray:
         """A probability for each row and class. `card["balanced"]` says what they assume."""
-        if not len(self.classes_):
-            raise UnshortcutError("A regression model has no probabilities. Use predict.")
-        return softmax(self._scores(data), axis=1)
+        return self._contents.schema.task.probabilities(self._scores(data))
 
     def save(self, path: PathLike) -> None:
         """Write one safetensors file. An earlier file stays intact until this one is whole."""

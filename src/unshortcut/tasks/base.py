@@ -6,13 +6,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from unshortcut.tasks.scoring import Answers, Difference, Figures, ScoredRows
+from unshortcut._onnx import Graph
+from unshortcut.tasks.scoring import Answers, Difference, Figures, ScoredRows, Threshold
 
 
 @dataclass(frozen=True)
 class Task(ABC):
-    classes: tuple[Any, ...] = ()  # empty where the targets are numbers
-    labels: tuple[str, ...] = ()  # the names of the label columns
+    classes: tuple[Any, ...] = ()  # empty unless each row has exactly one
+    labels: tuple[str, ...] = ()  # the names of the labels or targets
 
     name: ClassVar[str]
     measure: ClassVar[str]  # the JSON key of the headline figure
@@ -30,8 +31,16 @@ class Task(ABC):
         """An index for each row: what groups are formed within, and folds spread evenly."""
 
     @abstractmethod
-    def decide(self, scores: np.ndarray) -> np.ndarray:
+    def decide(self, scores: np.ndarray, threshold: Threshold | None = None) -> np.ndarray:
         """A head's scores (rows, outputs) as answers, in the form of `y`."""
+
+    @abstractmethod
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """A head's scores as a probability for each output."""
+
+    @abstractmethod
+    def ranking(self, scores: np.ndarray, positive: int | None) -> np.ndarray | None:
+        """A head's scores as `Answers.positive_scores`."""
 
     @abstractmethod
     def merit(self, answers: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -48,6 +57,14 @@ class Task(ABC):
     @abstractmethod
     def columns(self, scores: np.ndarray, answers: np.ndarray) -> dict[str, np.ndarray]:
         """The columns that `predict` writes."""
+
+    @abstractmethod
+    def to_onnx(self, graph: Graph, scores: str, n_outputs: int, cut: Threshold | None) -> None:
+        """Add the graph's outputs, of which the last is the scores."""
+
+    @abstractmethod
+    def metadata(self, threshold: Threshold | None, balanced: bool) -> dict[str, Any]:
+        """What an exported file says of those outputs."""
 
     @abstractmethod
     def figures(self, answers: Answers, rows: ScoredRows) -> Figures:

@@ -1,12 +1,23 @@
 """One class for each row. `y` holds class indices, and is negative where there is no label."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import softmax
 
 from unshortcut import metrics
+from unshortcut._onnx import Graph
 from unshortcut._text import number, percent, table
 from unshortcut.tasks.base import Task
-from unshortcut.tasks.scoring import Answers, Difference, Figures, ScoredRows, marked_name
+from unshortcut.tasks.scoring import (
+    Answers,
+    Difference,
+    Figures,
+    ScoredRows,
+    Threshold,
+    log_odds,
+    marked_name,
+)
 
 
 class Classification(Task):
@@ -19,8 +30,19 @@ class Classification(Task):
     def strata(self, y: np.ndarray) -> np.ndarray:
         return y
 
-    def decide(self, scores: np.ndarray) -> np.ndarray:
-        return scores.argmax(axis=1)
+    def decide(self, scores: np.ndarray, threshold: Threshold | None = None) -> np.ndarray:
+        """Below a threshold, the answer is the likeliest of the other classes."""
+        if threshold is None:
+            return scores.argmax(axis=1)
+        rest = np.delete(np.arange(scores.shape[1]), threshold.positive)
+        is_found = log_odds(scores, threshold.positive) >= threshold.log_odds
+        return np.where(is_found, threshold.positive, rest[scores[:, rest].argmax(axis=1)])
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        return softmax(scores, axis=1)
+
+    def ranking(self, scores: np.ndarray, positive: int | None) -> np.ndarray | None:
+        return None if positive is None else log_odds(scores, positive)
 
     def merit(self, answers: np.ndarray, y: np.ndarray) -> np.ndarray:
         return answers == y
@@ -32,8 +54,33 @@ class Classification(Task):
         return np.array(self.classes)[answers]
 
     def columns(self, scores: np.ndarray, answers: np.ndarray) -> dict[str, np.ndarray]:
-        by_class = zip(self.classes, softmax(scores, axis=1).T, strict=True)
+        by_class = zip(self.classes, self.probabilities(scores).T, strict=True)
         return {"prediction": self.values(answers)} | {f"p_{name}": p for name, p in by_class}
+
+    def to_onnx(self, graph: Graph, scores: str, n_outputs: int, cut: Threshold | None) -> None:
+        if cut is None:
+            index = graph.op("ArgMax", scores, axis=1, keepdims=0)
+        else:
+            positive, rest = np.int64(cut.positive), np.delete(np.arange(n_outputs), cut.positive)
+            ours, others = (graph.op("Gather", scores, side, axis=1) for side in (positive, rest))
+            together = graph.op("ReduceLogSumExp", others, np.array([1]), keepdims=0)
+            lead = graph.op("Sub", ours, together)
+            is_found = graph.op("GreaterOrEqual", lead, np.asarray(cut.log_odds, float))
+            next_best = graph.op("Gather", rest, graph.op("ArgMax", others, axis=1, keepdims=0))
+            index = graph.op("Where", is_found, positive, next_best)
+        classes = np.array(self.classes)
+        classes = classes.astype(object) if classes.dtype.kind == "U" else classes
+        shape: list[int | str] = ["rows", n_outputs]
+        graph.output("label", graph.op("Gather", classes, index), classes.dtype, ["rows"])
+        graph.output("probabilities", graph.op("Softmax", scores, axis=1), "f8", shape)
+        graph.output("scores", scores, "f8", shape)
+
+    def metadata(self, threshold: Threshold | None, balanced: bool) -> dict[str, Any]:
+        metadata: dict[str, Any] = {"classes": list(self.classes), "balanced": balanced}
+        if threshold is not None:
+            positive = self.classes[threshold.positive]
+            metadata["threshold"] = {"positive": positive, "log_odds": threshold.log_odds}
+        return metadata
 
     def figures(self, answers: Answers, rows: ScoredRows) -> Figures:
         right, everything = answers.decided == rows.y, np.arange(len(rows.y))

@@ -1,11 +1,22 @@
 """One or more numbers for each row. `y` is (rows, targets), with NaN where there is no label."""
 
+from typing import Any
+
 import numpy as np
 
 from unshortcut import metrics
+from unshortcut._errors import UnshortcutError
+from unshortcut._onnx import Graph
 from unshortcut._text import number, table
 from unshortcut.tasks.base import Task
-from unshortcut.tasks.scoring import Answers, Difference, Figures, ScoredRows, marked_name
+from unshortcut.tasks.scoring import (
+    Answers,
+    Difference,
+    Figures,
+    ScoredRows,
+    Threshold,
+    marked_name,
+)
 
 
 class Regression(Task):
@@ -18,8 +29,14 @@ class Regression(Task):
     def strata(self, y: np.ndarray) -> np.ndarray:
         return np.zeros(len(y), int)
 
-    def decide(self, scores: np.ndarray) -> np.ndarray:
+    def decide(self, scores: np.ndarray, threshold: Threshold | None = None) -> np.ndarray:
         return scores
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        raise UnshortcutError("A regression model has no probabilities. Use predict.")
+
+    def ranking(self, scores: np.ndarray, positive: int | None) -> None:
+        return None
 
     def merit(self, answers: np.ndarray, y: np.ndarray) -> np.ndarray:
         return -np.square(answers - y).mean(axis=1)
@@ -35,6 +52,12 @@ class Regression(Task):
             return {"prediction": answers[:, 0]}
         names = self.labels if len(self.labels) == answers.shape[1] else range(answers.shape[1])
         return {f"prediction_{name}": column for name, column in zip(names, answers.T, strict=True)}
+
+    def to_onnx(self, graph: Graph, scores: str, n_outputs: int, cut: Threshold | None) -> None:
+        graph.output("prediction", scores, "f8", ["rows", n_outputs])
+
+    def metadata(self, threshold: Threshold | None, balanced: bool) -> dict[str, Any]:
+        return {"targets": list(self.labels)}
 
     def figures(self, answers: Answers, rows: ScoredRows) -> Figures:
         """Over all targets together, and with several, for each under "targets"."""

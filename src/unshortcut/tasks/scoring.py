@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import logsumexp
 
 from unshortcut import metrics
 
@@ -12,9 +13,23 @@ Figures = dict[str, Any]  # JSON, with the keys that docs/evaluating.md lists
 
 
 @dataclass(frozen=True)
+class Threshold:
+    """Answer the positive class when its log odds against the rest are at least `log_odds`."""
+
+    positive: int
+    log_odds: float | list[float]  # with several labels, one for each
+
+
+def log_odds(scores: np.ndarray, positive: int) -> np.ndarray:
+    """Of one class against all the others, from a logit for each class."""
+    rest = np.delete(scores, positive, axis=1)
+    return scores[:, positive] - (rest[:, 0] if rest.shape[1] == 1 else logsumexp(rest, axis=1))
+
+
+@dataclass(frozen=True)
 class Answers:
     decided: np.ndarray  # in the form of `y`
-    positive_scores: np.ndarray | None = None  # for two classes: higher means more positive
+    positive_scores: np.ndarray | None = None  # higher means likelier to be what is looked for
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +57,7 @@ class ScoredRows:
 
     y: np.ndarray
     units: np.ndarray
-    positive: int | None  # the class that is looked for, where there are two
+    positive: int | None  # the class that is looked for, against all the others
     groups: Sequence[Group]
     attribute_groups: Sequence[Group]  # by the attribute's value alone
     untested: Sequence[str] = ()  # groups that the data has, but these rows lack
