@@ -56,6 +56,12 @@ def test_no_attribute_of_several_predicts_the_weighted_label(n_classes):
         assert weight[values == y].sum() == pytest.approx(1 / n_classes, abs=0.02)
 
 
+def test_the_exposed_weights_hold_the_whole_correction():
+    X, y, site = shortcut_arrays(400)
+    exposed = RobustClassifier().fit(X, y, attribute=site).sample_weight_
+    np.testing.assert_allclose(exposed / exposed.sum(), weights(y, site))
+
+
 def test_rows_without_a_value_keep_their_share():
     _, y, site = shortcut_arrays(4000)
     site = np.where(np.arange(4000) < 1000, -1, site)
@@ -105,6 +111,12 @@ def test_a_shortcut_is_removed_from_few_rows_and_with_validation_rows():
         for name in ("plain", "auto")
     )
     assert robust > plain + 0.08
+
+
+def test_a_fixed_strong_penalty_still_removes_the_shortcut():
+    X, y, site = shortcut_arrays(3000)
+    test = shortcut_arrays(3000, agreement=0.5, seed=1)[:2]
+    assert RobustClassifier(alpha=1.0).fit(X, y, attribute=site).score(*test) > 0.9
 
 
 def test_the_smooth_rule_sees_a_steady_loss_that_a_noisy_one_hides():

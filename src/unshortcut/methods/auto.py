@@ -15,7 +15,10 @@ from unshortcut.selection.search import GridSearch
 
 class AutoSettings(GritSettings):
     def balancing(self, search: GridSearch) -> Balance:
-        return overlap(search) if self.balance else super().balancing(search)
+        if not self.balance:
+            return super().balancing(search)
+        # Offsets fade under a strong penalty, so they need a free choice of alpha.
+        return overlap(search, with_offsets=self.alpha is None)
 
 
 def _classify(problem: Problem, settings: AutoSettings) -> FitResult:

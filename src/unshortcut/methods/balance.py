@@ -16,6 +16,12 @@ class Balance:
     weight: np.ndarray  # for the final fit
     note: str = ""
     offsets: np.ndarray | None = None  # (rows, classes), added to the scores in training only
+    whole: np.ndarray | None = None  # with offsets: the weights that do the same without them
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        """What a user can take to a training loop of their own."""
+        return self.weight if self.whole is None else self.whole
 
 
 def unbalanced(problem: Problem) -> Balance:
@@ -30,12 +36,11 @@ def equal_groups(problem: Problem) -> Balance:
     return Balance(balanced_weights, balanced_weights(problem, problem.trains), note)
 
 
-def overlap(search: GridSearch) -> Balance:
+def overlap(search: GridSearch, *, with_offsets: bool) -> Balance:
     """Classes count equally, and the attributes say next to nothing about the label.
 
-    A linear head takes half of the correction as weights, and half as offsets to its scores
-    ("logit adjustment"). Weights alone waste the common rows, and offsets alone fade under a
-    strong penalty.
+    `with_offsets` lets a linear head take half of the correction as offsets to its scores ("logit
+    adjustment"), since weights alone waste the common rows.
     """
     problem, names = search.problem, " or ".join(_attribute_names(search.problem))
     if not names:
@@ -44,7 +49,7 @@ def overlap(search: GridSearch) -> Balance:
         "Every class counts equally in training, and the model gains next to nothing by "
         f"recognising {names}. A very small group is protected only in part."
     )
-    if not search.learner.is_linear:
+    if not (with_offsets and search.learner.is_linear):
         return Balance(overlap_weights, overlap_weights(problem, problem.trains), note)
     halves = np.sqrt(overlap_factors(problem, problem.trains))
     own = halves[np.arange(len(problem)), problem.y]
@@ -54,6 +59,7 @@ def overlap(search: GridSearch) -> Balance:
         weight / weight.sum(),
         note,
         np.log(halves.max(axis=1, keepdims=True) / halves),
+        problem.weight * problem.trains * own**2,
     )
 
 

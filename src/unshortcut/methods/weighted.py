@@ -60,7 +60,7 @@ def finish_balanced(search: GridSearch, choice: Choice, balance: Balance, *notes
         notes=(balance.note, *notes),
         warnings=tuple(group_warnings(search.problem, has_pairs=False)),
         held_out=held_out,
-        row_weights=balance.weight,
+        row_weights=balance.row_weights,
     )
 
 

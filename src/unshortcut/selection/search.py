@@ -107,7 +107,8 @@ class GridSearch:
         if scorer.rule == "shift" and (tied := scorer.near_best(row_scores[at]))[-1]:
             # Even the weakest penalty holds up under shift, so a strong one has nothing to buy.
             strength = min(
-                np.flatnonzero(tied), key=lambda tie: self._log_loss(models[tie][at], scorer)
+                np.flatnonzero(tied).tolist(),
+                key=lambda tie: self._log_loss(models[tie][at], scorer),
             )
         winner = CrossFit(self.folds, models[strength][at])
         return Choice(

@@ -127,7 +127,7 @@ def _finish(
         notes=(note, balance.note) if balance.note else (note,),
         warnings=tuple(group_warnings(problem, has_pairs=False)),
         held_out=held_out,
-        row_weights=balance.weight,
+        row_weights=balance.row_weights,
         removed=unscaled_directions(restriction, search.scaler.scale),
     )
 
