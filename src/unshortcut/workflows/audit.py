@@ -138,8 +138,7 @@ def _read_words(words: PathLike | Sequence[str] | None, roles: Roles) -> tuple[s
 
 
 def _read_new(new: Any, dataset: Dataset, roles: Roles) -> Dataset:
-    reading = Roles(skip_bad=roles.skip_bad, encoding=roles.encoding, separator=roles.separator)
-    return read_dataset(new, reading, like=dataset.schema, need_labels=False)
+    return read_dataset(new, roles.for_other_files(), like=dataset.schema, need_labels=False)
 
 
 def _model_name(audited: Any) -> str:
