@@ -11,6 +11,7 @@ from unshortcut._errors import UnshortcutError
 from unshortcut._result import quietly
 from unshortcut._text import number, percent
 from unshortcut.auditing.check import Context
+from unshortcut.auditing.checks.edit_tests import EditCheck
 from unshortcut.auditing.finding import Flags, Lead
 from unshortcut.auditing.refits import Refit, Refitter
 from unshortcut.metrics import group_mean_interval
@@ -18,6 +19,7 @@ from unshortcut.units import UNKNOWN
 
 _FEWEST_ROWS = 3  # in a group, for it to count
 _NEGLIGIBLE = 0.01
+_CLEAR_SKILL = 0.1  # accuracy above chance
 _UNEVEN = 3  # times as many rows in one class as in another
 
 
@@ -60,6 +62,7 @@ class Adviser:
         best = max(helpful, key=lambda trial: trial.gain)
         first = next(trial for trial in helpful if trial.gain >= best.gain - best.error)
         where = "in smaller fits" if self.context.is_plain else "with a plain model, not yours"
+        where = "with a new last layer" if self.refitter.is_theirs else where
         return first.flags, f"Tried {where}, on held-out rows. {first.sentence}"
 
     def harms(self, lead: Lead, flags: Flags) -> bool:
@@ -79,9 +82,13 @@ class Adviser:
         if groups and not lead.inseparable:
             return self._by_groups(flags, [plain, repaired], groups, price)
         if repaired.pairs is not None:
-            return self._by_pairs(flags, plain, repaired, price, binding=not lead.inseparable)
+            return self._by_pairs(lead, flags, repaired, price)
         unknown = "The gain cannot be measured on these rows."
-        return Trial(flags, 0, 0, False, f"{price} {unknown}")
+        return Trial(flags, 0, 0, self._is_guessing(repaired), f"{price} {unknown}")
+
+    def _is_guessing(self, refit: Refit) -> bool:
+        by_class = pd.Series(self._merit(refit)).groupby(self.task.strata(self.refitter.y)).mean()
+        return bool(self.context.classes) and by_class.mean() < 1 / len(by_class) + _CLEAR_SKILL
 
     def _merit(self, refit: Refit) -> np.ndarray:
         return 1.0 * self.task.merit(refit.answers, self.refitter.y)
@@ -100,7 +107,7 @@ class Adviser:
         sides = lead.values if lead.against is None else lead.against
         if lead.rows is None or sides is None:
             return []
-        places = self.refitter.places(self.context.origins[lead.rows])
+        places = self.refitter.places(lead.rows)
         known = places != UNKNOWN
         keys = [self.task.strata(self.refitter.y)[places[known]], sides[known]]
         members = pd.Series(places[known]).groupby(keys)
@@ -120,11 +127,12 @@ class Adviser:
         sentence = self._change("In the worst group", means.min(axis=1))
         return Trial(flags, (gain + worst_gain) / 2, error, harms, f"{sentence} {price}")
 
-    def _by_pairs(
-        self, flags: Flags, plain: Refit, repaired: Refit, price: str, *, binding: bool
-    ) -> Trial:
+    def _by_pairs(self, lead: Lead, flags: Flags, repaired: Refit, price: str) -> Trial:
+        plain = self.refitter.plain
         sides = [refit.answers_on_pairs(repaired) for refit in (plain, repaired)]
         same = [float(np.mean(self.task.merit(first, second))) for first, second in sides]
+        if self.refitter.is_theirs and (edits := self.context.finding(EditCheck)):
+            same[0] = next((1 - t.flips.rate for t in edits.tests if t.edit == lead.kind), same[0])
         cost = self._merit(plain).mean() - self._merit(repaired).mean()
         # Were the cue random, half of the answers that follow it would be wrong.
         gain = (same[1] - same[0]) / 2 - cost / 2
@@ -134,7 +142,7 @@ class Adviser:
         else:
             before, after = (number(self.task.figure(merit)) for merit in same)
             moves = f"The typical move within a pair goes from {before} to {after}."
-        harms = binding and gain < -_NEGLIGIBLE * abs(self._merit(plain).mean())
+        harms = not lead.inseparable and gain < -_NEGLIGIBLE * abs(self._merit(plain).mean())
         return Trial(flags, gain, 0, harms, f"{moves} {price}")
 
     def _change(self, where: str, merits: Sequence[float] | np.ndarray) -> str:

@@ -1,13 +1,15 @@
-"""The `unshortcut fit` line that the audit advises."""
+"""The `unshortcut fit` or `unshortcut repair` line that the audit advises."""
 
 import os
 import shlex
 import subprocess
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from unshortcut.auditing.finding import Flags, flag_pairs
+from unshortcut.auditing.user_model import UserModel
+from unshortcut.specs import EncoderSpec
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,20 @@ class FitCommand:
     data: Any
     keywords: Mapping[str, Any]  # a list repeats its flag
     output: str = "robust.model"
+    repairs: Any = None  # the user's model, if this is a repair of it
+    remark: str = ""
+
+    def for_model(self, model: UserModel) -> "FitCommand":
+        """The repair of this model, if it has one."""
+        if (repair := model.repair) is None:
+            return replace(self, remark=model.why_no_repair)
+        fit_only = {"task", "holdout", *(each.name for each in fields(EncoderSpec))}
+        shared = {name: value for name, value in self.keywords.items() if name not in fit_only}
+        return FitCommand(self.data, {**shared, **repair.keywords}, repair.output, repair.source)
+
+    @property
+    def name(self) -> str:
+        return "fit" if self.repairs is None else "repair"
 
     def line(self, remedy: Flags = ()) -> str:
         given = [(flag, _word(value, flag)) for flag, value in self._flags()]
@@ -27,8 +43,9 @@ class FitCommand:
         flags = [pair for pair in given if pair[0] not in obsolete]
         flags += [pair for pair in added if pair[0] != "--ignore"]
         flags += [("--ignore", ",".join(dict.fromkeys(edits)))] * bool(edits)
-        data = str(_word(self.data, "--data"))
-        words = ["unshortcut", "fit", os.curdir + os.sep + data if data[:1] == "-" else data]
+        paths = (str(_word(value, name)) for name, value in self._arguments())
+        words = ["unshortcut", self.name]
+        words += [os.curdir + os.sep + path if path[:1] == "-" else path for path in paths]
         words += [word for pair in flags for word in pair if word is not None]
         join = subprocess.list2cmdline if os.name == "nt" else shlex.join
         return join([*words, "-o", self.output])
@@ -36,14 +53,18 @@ class FitCommand:
     @property
     def note(self) -> str:
         """What its placeholders stand for, if it has any."""
-        values = [("--data", self.data), *self._flags()]
+        values = [*self._arguments(), *self._flags()]
         words = [_placeholder(flag) for flag, value in values if not _has_a_word(value)]
         if not words:
-            return ""
+            return self.remark
         return (
             f"{', '.join(dict.fromkeys(words))}: a command line cannot hold what you passed in "
-            "Python. Call unshortcut.fit with the same objects, and these flags as keywords."
-        )
+            f"Python. Call unshortcut.{self.name} with the same objects, and these flags as "
+            f"keywords. {self.remark}"
+        ).strip()
+
+    def _arguments(self) -> list[tuple[str, Any]]:
+        return [("--model", self.repairs)] * (self.repairs is not None) + [("--data", self.data)]
 
     def _flags(self) -> list[tuple[str, Any]]:
         return [

@@ -11,13 +11,17 @@ from unshortcut.auditing.check import Context
 from unshortcut.auditing.checks.edit_tests import EditCheck
 from unshortcut.auditing.checks.sites import possible_attributes
 from unshortcut.auditing.finding import Flags, flag_values
+from unshortcut.auditing.user_model import UserModel
 from unshortcut.data import Dataset
+from unshortcut.data.dataset import TRAIN
 from unshortcut.fitting.prepare import prepare
 from unshortcut.heads import Head
 from unshortcut.methods.registry import configure_for
 from unshortcut.pairs import add_pairs, plan_pairs
+from unshortcut.prepared import Prepared
 from unshortcut.problem import PairSet, Problem, attribute_codes
 from unshortcut.selection.folds import sample_rows, unit_order
+from unshortcut.specs import EncoderSpec
 from unshortcut.units import UNKNOWN, find_keys
 
 _FOLDS = 3
@@ -51,7 +55,8 @@ class Refitter:
     """Every refit holds out the same rows, so that they compare."""
 
     def __init__(self, context: Context) -> None:
-        self.context, self.prepared = context, context.plain.prepared
+        self.context, theirs = context, _on_own_features(context)
+        self.prepared, self.is_theirs = theirs or context.plain.prepared, theirs is not None
         problem = self.prepared.problem
         row_cost = problem.X.shape[1] * max(problem.n_classes - 1, 1)
         most = int(np.clip(_MOST_WORK / row_cost, *_ROWS))
@@ -66,14 +71,18 @@ class Refitter:
         self.y, self.units = problem.y[self.held], problem.units[self.held]
         self._refits: dict[Flags, Refit] = {}
 
-    def places(self, origins: np.ndarray) -> np.ndarray:
-        """Where the plain model's rows are among the held-out ones, or UNKNOWN."""
-        rows = np.where(origins == UNKNOWN, UNKNOWN, self.context.plain.index[origins])
+    def places(self, rows: np.ndarray) -> np.ndarray:
+        """Where these rows of the context are among the held-out ones, or UNKNOWN."""
+        if not self.is_theirs:
+            origins = self.context.origins[rows]
+            rows = np.where(origins == UNKNOWN, UNKNOWN, self.context.plain.index[origins])
         return find_keys(rows, self.held)
 
     @cached_property
     def plain(self) -> Refit:
-        return self._cross_fit("plain", self.prepared.problem.without_attributes())
+        """What a remedy has to beat."""
+        plain = self._cross_fit("plain", self.prepared.problem.without_attributes())
+        return replace(plain, answers=self.context.answers[self.held]) if self.is_theirs else plain
 
     def refit(self, flags: Flags) -> Refit:
         """With these flags added to the attributes and pairs that the user gave."""
@@ -92,7 +101,7 @@ class Refitter:
         if added := [name for name in added if name not in attributes]:
             columns = possible_attributes(rows)
             attributes |= {n: columns[n] if n in columns else rule_values(n, rows) for n in added}
-        if unused := {*flag_values(flags, "--drop"), *added} & {*rows.schema.input_columns}:
+        if unused := {*flag_values(flags, "--drop"), *attributes} & {*rows.schema.input_columns}:
             rows = _without_columns(rows, unused)
             prepared = prepare(rows, request.features, request.hardware, seed=request.seed)
         edits = [name for some in flag_values(flags, "--ignore") for name in some.split(",")]
@@ -121,6 +130,16 @@ class Refitter:
             part = replace(problem, pairs=kept or None, cv=_FOLDS).take(training)
             heads.append(method.fit(part).head)
         return Refit(heads, _answers(problem, heads, problem.X, self.folds), problem, pair_folds)
+
+
+def _on_own_features(context: Context) -> Prepared | None:
+    """The judged rows as the last layer of the user's model sees them, if that can be refitted."""
+    subject, request = context.subject, context.request
+    encoder = subject.last_features if isinstance(subject, UserModel) else None
+    if encoder is None or context.kind not in ("image", "text"):
+        return None
+    rows = replace(context.rows, split=np.full(len(context.rows), TRAIN))
+    return prepare(rows, EncoderSpec(), request.hardware, seed=request.seed, encoder=encoder)
 
 
 def _answers(problem: Problem, heads: list[Head], X: np.ndarray, folds: np.ndarray) -> np.ndarray:

@@ -54,6 +54,8 @@ class Report:
         found = {c.key: f.json() if f else c.empty for c, f in self.by_check.items()}
         if self.theirs:
             found[ModelCheck.key] = self.theirs.json() | found[ModelCheck.key]
+            if (theirs := self.theirs.verdict).command.startswith("unshortcut repair"):
+                found |= {"command": theirs.command, "command_note": theirs.command_note}
         return as_json(self.verdict) | as_json(self.overview) | found
 
     def summary(self) -> str:
@@ -87,11 +89,11 @@ def _describe(place: int, lead: Lead, verdict: Verdict) -> list[str]:
 
 
 def run_checks(context: Context, command: FitCommand) -> Report:
+    model = context.finding(ModelCheck)  # its warnings are the user's concern
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UnshortcutWarning)  # the steps' own doubts are not findings
         by_check = {check: context.finding(check) for check in CHECKS}
         verdict = conclude(context, [found for found in by_check.values() if found], command)
-    model = context.finding(ModelCheck)
     theirs = run_checks(model.context, command) if model else None
     return Report(verdict, _overview(context), by_check, theirs)
 

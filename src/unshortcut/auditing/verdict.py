@@ -11,6 +11,7 @@ from unshortcut.auditing.checks.strongest import StrongestFeatureCheck
 from unshortcut.auditing.command import FitCommand
 from unshortcut.auditing.finding import Finding, Flags, Lead, flag_values
 from unshortcut.auditing.judged import beats_guessing
+from unshortcut.auditing.user_model import UserModel
 
 _MOST_TRIED = 4
 
@@ -28,14 +29,18 @@ def conclude(context: Context, findings: Sequence[Finding], command: FitCommand)
     found = [lead for finding in findings for lead in finding.leads]
     found.sort(key=lambda lead: (lead.level != "shortcut", lead.kind != "leak", -lead.strength))
     found = list({lead.what: lead for lead in reversed(found)}.values())[::-1]
-    adviser = Adviser(context)
+    adviser, unrepaired = Adviser(context), command
+    if isinstance(context.subject, UserModel):
+        command = command.for_model(context.subject)
     leads = [_advised(lead, adviser, command, at < _MOST_TRIED) for at, lead in enumerate(found)]
     shortcuts = [lead for lead in leads if lead.level == "shortcut"]
     advisable = [lead for lead in shortcuts if lead.command]
     advisable = advisable or [lead for lead in leads if lead.command][:1]
-    flags, note = _together(advisable[:_MOST_TRIED], adviser), _purpose(context, advisable)
+    flags = _together(advisable[:_MOST_TRIED], adviser)
+    if not (advisable or context.rows.attributes or context.request.has_pairs):
+        command = unrepaired
     sentence = _sentence(context, shortcuts, leads)
-    note = f"{note} {command.note}".strip()
+    note = f"{_purpose(context, advisable, command)} {command.note}".strip()
     return Verdict(bool(shortcuts), sentence, command.line(flags), note, leads)
 
 
@@ -61,17 +66,19 @@ def _together(leads: Sequence[Lead], adviser: Adviser) -> Flags:
     return flags
 
 
-def _purpose(context: Context, advised: Sequence[Lead]) -> str:
+def _purpose(context: Context, advised: Sequence[Lead], command: FitCommand) -> str:
     if advised and advised[0].level == "shortcut":
-        return "This fits a model without it."
+        return "This fits a model without it." if command.name == "fit" else "This repairs yours."
     if advised:
         return "Run this only if you decide that it should not matter."
     if context.rows.attributes or context.request.has_pairs:
-        return "The audit adds no repair: this fits with only what you named."
+        return "The audit adds nothing: this uses only what you named."
     return "This is a plain fit, with no repair."
 
 
 def _sentence(context: Context, shortcuts: Sequence[Lead], leads: Sequence[Lead]) -> str:
+    if isinstance(context.subject, UserModel) and context.subject.doubt:
+        return f"Your model may have been read wrongly. {context.subject.doubt}"
     if shortcuts and shortcuts[0].kind == "leak":
         return f"Shortcut found: the label leaks through {shortcuts[0].what}."
     if shown := [lead.what for lead in shortcuts if not lead.inseparable]:

@@ -12,6 +12,7 @@ from unshortcut.cli.flags import (
     keywords,
     option,
 )
+from unshortcut.external.spec import ExternalSpec
 from unshortcut.specs import (
     EncoderSpec,
     Hardware,
@@ -20,14 +21,22 @@ from unshortcut.specs import (
 )
 
 
-@flags_of(Roles, PairSpec, EncoderSpec, Hardware, without=("like", "ignore"))
+@flags_of(
+    ExternalSpec, Roles, PairSpec, EncoderSpec, Hardware, without=("like", "ignore", "transform")
+)
 def audit(
     data: Data,
     output: Annotated[
         str, option("--output", "HTML", "The page to write (default audit.html).", "-o")
     ] = "audit.html",
     model: Annotated[
-        str | None, option("--model", "MODEL", "Audit this model too, beside the plain one.")
+        str | None,
+        option(
+            "--model",
+            "MODEL",
+            "The model to audit: a file of fit's, an ONNX file, torch weights, or a Hugging Face "
+            "or timm folder or name.",
+        ),
     ] = None,
     new: Annotated[
         str | None, option("--new", "UNLABELLED", "New inputs: how far have they moved?")

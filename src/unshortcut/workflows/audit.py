@@ -19,11 +19,13 @@ from unshortcut.auditing.plain import PlainModel, PlainRegressor
 from unshortcut.auditing.report import run_checks
 from unshortcut.auditing.result import Audit
 from unshortcut.auditing.row_scores import row_scores
-from unshortcut.auditing.user_model import as_user_model, open_saved_model
+from unshortcut.auditing.user_model import bring_model, open_saved_model
 from unshortcut.data import Dataset, check_table_path, read_dataset, write_table
 from unshortcut.data.dataset import TEST, TRAIN, VAL
 from unshortcut.data.files import read_lines
 from unshortcut.data.summary import describe
+from unshortcut.external.registry import refuse_flags
+from unshortcut.external.spec import ExternalSpec
 from unshortcut.fitting.prepare import (
     check_two_classes,
     hide_attributes,
@@ -45,6 +47,7 @@ def audit(
     model: Any = None,
     new: Any = None,
     scores: PathLike | None = None,
+    theirs: ExternalSpec,
     roles: Roles,
     no_attribute: bool = False,
     words: PathLike | Sequence[str] | None = None,
@@ -57,9 +60,9 @@ def audit(
 ) -> Audit:
     """Find what a plain model leans on. The keywords are the flags of `unshortcut audit`.
 
-    `model` may also be an object with `predict`, or any callable. It gets a list of Pillow images,
-    a list of texts, a data frame or an array, and returns a label for each input, or a score for
-    each input and class.
+    With `model`, the audit is of that model. It may also be a torch module, a scikit-learn model, a
+    pipeline, or any callable, which gets a list of Pillow images, a list of texts, a data frame or
+    an array, and returns a label for each input, or a score for each input and class.
 
     Returns
     -------
@@ -67,18 +70,23 @@ def audit(
         The findings, among them `verdict`, `shortcut_found` and `command`. It prints as the
         summary, shows as the page in a notebook, and has `scores`, `html` and `save(path)`.
     """
-    protect_inputs([output, scores], data, model, new, words, pairing, features)
+    protect_inputs([output, scores], data, model, new, words, theirs.classes, pairing, features)
     check_page_path(output)
     if scores is not None:
         check_table_path(scores)
     saved = open_saved_model(model, features.encoder, hardware)
     like = saved.schema if saved else None
     dataset = read_training_data(data, roles, pairing, features, hardware, like=like)
+    _check_task(dataset, model, new)
+    subject = None
+    if model is None:
+        refuse_flags(theirs)
+    else:
+        subject, dataset = bring_model(saved or model, data, dataset, roles, theirs, hardware)
     dataset = hide_attributes(dataset) if no_attribute else dataset
     say(*describe(dataset))
     check_two_classes(dataset)
     # The rest of what the user gave is read now, so that any error comes before the encoding.
-    _check_task(dataset, model, new)
     unasked = pairing.ignore is None and dataset.schema.kind == "image" and dataset.schema.classes
     defaults = DEFAULT_IMAGE_EDITS if unasked else ()
     plan = plan_pairs(dataset, replace(pairing, ignore=defaults or pairing.ignore), roles)
@@ -87,7 +95,7 @@ def audit(
         dataset,
         plan,
         defaults,
-        model=None if model is None else as_user_model(saved or model, dataset.schema),
+        model=subject,
         new=None if new is None else _read_new(new, dataset, roles),
         seed=seed,
         hardware=hardware,

@@ -43,7 +43,8 @@ class HeatMapCheck(Check[HeatMaps]):
     key, empty = "heat_maps", ()
 
     def applies(self, context: Context) -> bool:
-        return context.kind == "image"
+        is_shown = context.request.model is None or not context.is_plain
+        return context.kind == "image" and is_shown
 
     def run(self, context: Context) -> HeatMaps:
         pictures = {

@@ -1,6 +1,6 @@
 """The user's model beside the plain one, on rows that neither trained on. Its leads come apart."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from unshortcut.evaluation.scoring import Evaluator
 from unshortcut.tasks.scoring import Answers, Figures
 
 _ENOUGH_VALIDATION_ROWS = 30
+_FOREIGN = "your model"  # the method of one that `fit` did not make
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class ModelReport(Finding):
     method: str
     n: int
     note: str  # which rows these are
+    notes: Sequence[str]  # what was assumed in reading it
+    doubt: str  # why it may be read wrongly
     edit_tests: list[EditTest]
     settings: Mapping[str, Any]  # these two are from its card
     diagnostics: Mapping[str, Any]
@@ -34,8 +37,9 @@ class ModelReport(Finding):
         return {**super().json(), **self.scored}
 
     def paragraph(self) -> list[str]:
-        lines, scored = [f"The model ({self.method}). {self.note}"], self.scored
-        if scored:
+        name = self.method if self.method == _FOREIGN else f"the model ({self.method})"
+        lines, scored = [f"About {name}: {self.note}"], self.scored
+        if scored and not self.doubt:
             lines.append(
                 f"Worst group: {percent(scored['worst_group_accuracy'])} against the plain model's "
                 f"{percent(scored['plain']['worst_group_accuracy'])}: "
@@ -57,15 +61,20 @@ class ModelCheck(Check[ModelReport]):
         assert model is not None
         rows, note, seen = _rows_to_judge(model, context.request.dataset)
         own, plain = context.about(model, rows), context.about(context.plain, rows)
+        scored = {} if seen else _score(rows, Answers(own.answers), Answers(plain.answers))
+        if scored and model.doubt:
+            scored["comparison"] = {**scored["comparison"], "verdict": "not shown"}
         return ModelReport(
-            method=model.card.get("method", "your model"),
+            method=model.card.get("method", _FOREIGN),
             n=len(rows),
-            note=note,
+            note=f"{note} {model.seen_rows_note(own.right, plain.right)}".strip(),
+            notes=model.notes,
+            doubt=model.doubt,
             edit_tests=_edit_tests(own, plain),
             settings=model.card.get("settings", {}),
             diagnostics=model.card.get("diagnostics", {}),
             context=own,
-            scored={} if seen else _score(rows, Answers(own.answers), Answers(plain.answers)),
+            scored=scored,
         )
 
 
@@ -83,7 +92,7 @@ def _rows_to_judge(model: UserModel, dataset: Dataset) -> tuple[Dataset, str, bo
         "It trained on every row here, so its accuracy is not shown. Audit it on new data, or fit "
         "with --holdout."
         if model.knows_its_rows
-        else "Measured on all rows. If the model trained on them, its figures are too good."
+        else "Measured on all rows."
     )
     return dataset.take(dataset.labelled), note, model.knows_its_rows
 
