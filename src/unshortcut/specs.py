@@ -31,7 +31,7 @@ class Roles:
     """What the user said about their data. Anything left out is inferred or remembered."""
 
     label: tuple[str, ...] = flag(
-        (), "COL", "The label; repeat for several regression targets.", typed=list[str]
+        (), "COL", "The label; repeat for several labels or regression targets.", typed=list[str]
     )
     attribute: tuple[str, ...] = flag(
         (),
@@ -49,7 +49,9 @@ class Roles:
     drop: tuple[str, ...] = flag(
         (), "COL", "A column that is not an input. Repeatable.", typed=list[str]
     )
-    task: str = flag("classification", "TASK", "classification (default) or regression.")
+    task: str = flag(
+        "classification", "TASK", "classification (default), regression or multilabel."
+    )
     no_header: bool = switch("The table has no header; columns are 0, 1, ...")
     skip_bad: bool = switch("Go on without unreadable images, and list them.")
     encoding: str | None = flag(

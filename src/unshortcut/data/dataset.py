@@ -45,6 +45,9 @@ class Schema:
     formats: Mapping[str, ColumnFormat] = field(default_factory=dict, hash=False)
     # By name, the fitted state of each attribute that is a rule and not a column.
     rules: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, hash=False)
+    label_names: tuple[str, ...] = ()  # for multilabel, where there are no classes
+    # By label or column of labels: the cell, "blank" or "-1", that stands for no.
+    implied_no: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     @property
     def input_columns(self) -> tuple[str, ...]:
@@ -64,7 +67,7 @@ class Schema:
 
     @property
     def task(self) -> Task:
-        return make_task(self.roles.task, self.classes, self.roles.label)
+        return make_task(self.roles.task, self.classes, self.label_names or self.roles.label)
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,7 @@ class Dataset:
     inputs: Inputs
     names: np.ndarray  # how a message points at a row: a relative path, or "line 12"
     # Indices into `schema.classes`, or UNLABELLED. For regression, (rows, targets) with NaN.
+    # For multilabel, (rows, labels) of 1, 0 or UNLABELLED.
     y: np.ndarray
     attributes: Mapping[str, np.ndarray] = field(default_factory=dict)  # str, or None if missing
     split: np.ndarray | None = None  # TRAIN, VAL or TEST
@@ -155,6 +159,8 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
     stored = _retyped(asdict(plain), tuple, list) | {"rules": dict(schema.rules)}
     if not schema.rules:
         del stored["rules"]
+    if not schema.label_names:
+        del stored["label_names"], stored["implied_no"]
     for name in ("encoding", "separator", "root", "categorical"):  # needed by one run alone
         del stored["roles"][name]
     return stored

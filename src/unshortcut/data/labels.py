@@ -13,6 +13,7 @@ from unshortcut._errors import UnshortcutError, listing, warn
 from unshortcut.data.cells import Column, canonical, cell_text, is_missing, parse_number
 from unshortcut.data.column_formats import fit_format, read_cells
 from unshortcut.data.dataset import TEST, TRAIN, UNLABELLED, VAL, ColumnFormat, Schema, object_array
+from unshortcut.data.multilabel import read_multilabel, warn_of_lists
 from unshortcut.data.table import Table
 
 UNRECOGNISED = -2  # a cell that names no class or split; UNLABELLED is an empty one
@@ -34,6 +35,8 @@ def read_labels(
     if roles.task == "regression":
         formats, y = _targets(table, roles.label, like, needed)
         schema = replace(schema, formats={**schema.formats, **formats})
+    elif roles.task == "multilabel":
+        schema, y = read_multilabel(table, schema, like, needed)
     else:
         y = np.full(len(table), UNLABELLED)
         if len(roles.label) == 1:
@@ -140,6 +143,7 @@ def _classes(
     classes = like.classes if like else _find_classes(column)
     if not like and needed:
         _refuse_measurements(table, name, len(classes))
+        warn_of_lists(table, name)
     y = _class_indices(column, classes)
     if needed and (unknown := y == UNRECOGNISED).any():
         labels, firsts = np.unique(column.texts()[unknown], return_index=True)

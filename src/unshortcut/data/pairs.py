@@ -245,6 +245,8 @@ def _refuse_misaligned(a: Dataset, b: Dataset) -> None:
 def _refuse_changed_labels(a: Dataset, rows_a: np.ndarray, b: Dataset, rows_b: np.ndarray) -> None:
     y_a, y_b = a.y[rows_a], b.y[rows_b]
     same = np.isclose(y_a, y_b, rtol=1e-4, atol=0).all(axis=1) if y_a.ndim == 2 else y_a == y_b
+    if a.schema.label_names:  # an unknown label contradicts nothing
+        same = ((y_a == y_b) | (y_a < 0) | (y_b < 0)).all(axis=1)
     changed = np.flatnonzero(~same & a.labelled[rows_a] & b.labelled[rows_b])
 
     def describe(side: Dataset, row: int) -> str:

@@ -118,7 +118,8 @@ def _check_roles(table: Table, roles: Roles, like: Schema | None, need_labels: b
     if len(roles.label) > 1 and roles.task == "classification":
         raise UnshortcutError(
             f"{table.source} has several labels ({listing(roles.label)}). Give one column of "
-            "classes (not one-hot), or pass --task regression to predict several numbers."
+            "classes (not one-hot); or pass --task multilabel if a row can have several of them, "
+            "or --task regression to predict several numbers."
         )
     if like and roles.task == "regression" and len(roles.label) != len(like.roles.label):
         raise UnshortcutError(

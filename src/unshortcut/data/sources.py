@@ -16,6 +16,7 @@ from unshortcut._errors import UnshortcutError, listing
 from unshortcut.data.arrays import ArrayFile, array_inputs, array_table, find_key
 from unshortcut.data.cells import Column, cell_text, is_null, parse_number
 from unshortcut.data.dataset import Schema, object_array
+from unshortcut.data.dataset_objects import unpack_dataset
 from unshortcut.data.files import existing_path, file_format, load_table, read_lines
 from unshortcut.data.folders import folder_table
 from unshortcut.data.grid import looks_like_data
@@ -31,6 +32,8 @@ _USUAL_HEADINGS = (*LABEL_NAMES, "text", "sentence", "review", "sentiment", "id"
 def open_source(source: Any, roles: Roles, like: Schema | None, need_labels: bool) -> Source:
     if isinstance(source, str | os.PathLike):
         return _open_path(existing_path(source), roles, like, need_labels)
+    if isinstance(source := unpack_dataset(source), Source):
+        return source
     source = as_pandas(source)
     if (
         isinstance(source, pd.Series)

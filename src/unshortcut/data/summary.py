@@ -36,6 +36,9 @@ def describe(dataset: Dataset) -> list[str]:
     if dataset.labelled.any() and schema.classes:
         sizes = np.bincount(dataset.y[dataset.labelled], minlength=len(schema.classes))
         lines.append(f"Classes of {listing(roles.label)}: {_counts(schema.classes, sizes, 12)}")
+    elif dataset.labelled.any() and schema.label_names:
+        sizes = (dataset.y == 1).sum(axis=0)
+        lines.append(f"Rows with each label: {_counts(schema.label_names, sizes, 20)}")
     elif dataset.labelled.any():
         lines.append(f"Targets: {listing(roles.label)}")
     for name, values in dataset.attributes.items():
