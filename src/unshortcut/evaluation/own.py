@@ -41,6 +41,11 @@ def own_answers(
 ) -> tuple[Answers, list[str]]:
     """The column as labels or, if it is not that, as scores for the positive class; with notes."""
     classes = rows.schema.classes
+    if rows.schema.label_names:
+        raise UnshortcutError(
+            "--predictions takes one label at a time. Give one yes/no column as --label, with no "
+            "model and without --task multilabel."
+        )
     numeric = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
     if not classes and not (numeric and rows.y.shape[1] == 1):
         raise UnshortcutError(

@@ -8,11 +8,13 @@ import numpy as np
 
 from unshortcut.data import Dataset
 from unshortcut.evaluation import plots
-from unshortcut.evaluation.report import caveat_on_groups, small_group_lines
+from unshortcut.evaluation.report import caveat_on_groups, label_verdicts, small_group_lines
 from unshortcut.evaluation.scoring import OWN, Evaluator
 from unshortcut.model.model import Model, ModelContents
 from unshortcut.pages.previews import preview
 from unshortcut.pages.render import render
+from unshortcut.pages.sections import MOST_SECTIONS, as_section
+from unshortcut.tasks.multilabel import label_tables
 from unshortcut.tasks.scoring import Answers, Figures
 
 _PRICE = "held-out rows like the training rows"  # marks the note in which a card keeps the price
@@ -81,6 +83,8 @@ def render_page(
     no_excerpts: bool = False,
 ) -> str:
     """`about` is the closing table, such as `model_card`'s."""
+    if evaluator.by_label:
+        return _labels_page(models, evaluator, about, no_excerpts)
     result, task, rows = models[0].figures, evaluator.task, evaluator.dataset
     groups = _worst_groups(models, task.measure, task.higher_is_better)
     pictured = [models[0], *models[1:][-1:]]  # the user's own model is the truer "before"
@@ -99,6 +103,36 @@ def render_page(
         plots=plots.plots_of({model.name: model.answers for model in models}, evaluator),
         pictured=pictured,
         sides=_changed_rows(pictured, evaluator),
+        about=about,
+        no_excerpts=no_excerpts,
+    )
+
+
+def _labels_page(
+    models: Sequence[Scored], evaluator: Evaluator, about: dict[str, list[str]], no_excerpts: bool
+) -> str:
+    result, sections = models[0].figures, {}
+    worst_first = sorted(
+        result["labels"], key=lambda x: result["labels"][x]["worst_group_accuracy"]
+    )
+    for at, label in enumerate(worst_first[:MOST_SECTIONS]):
+        answers = [evaluator.label_answers(label, model.answers) for model in models]
+        own = scored_models(result["labels"][label], answers, None, ())
+        page = render_page(own, evaluator.by_label[label], {}, no_excerpts=no_excerpts)
+        sections[label] = as_section(page, at)
+    headline, *lines = "\n".join(label_verdicts(result)).splitlines()
+    gates = [gate["summary"] for gate in result.get("gates", ())]
+    return render(
+        __package__,
+        "labels.html",
+        title="Evaluation",
+        mood=result["verdict"] if result.get("passed", True) else "worse",
+        headline=headline,
+        lines=[*gates, *lines, *dict.fromkeys([*result["doubts"], *result["notes"]])],
+        command=None,
+        tables=label_tables({model.name.removeprefix("the "): model.figures for model in models}),
+        sections=sections,
+        n_labels=len(result["labels"]),
         about=about,
         no_excerpts=no_excerpts,
     )

@@ -7,6 +7,7 @@ from unshortcut.tasks import make_task
 from unshortcut.tasks.scoring import Figures
 
 _OWN = "your predictions"
+_NO_VERDICT = "This is the plain model, so there is no verdict against it."
 
 
 def render_evaluation(result: Figures) -> str:
@@ -16,20 +17,33 @@ def render_evaluation(result: Figures) -> str:
     if "predictions" in result:
         models[_OWN] = result["predictions"]
     parts = make_task(result["task"]).tables(models)
+    if "labels" in result:
+        return "\n\n".join([*parts, *label_verdicts(result), *result["doubts"], *_gates(result)])
     parts[0] = "\n".join([parts[0], *small_group_lines(result)])
     for name, other in list(models.items())[1:]:
         comparison = result["comparison"] if name == "plain" else other["comparison"]
         parts.append(_verdict(result, comparison, "the plain model" if name == "plain" else name))
     if result["method"] == "plain":
-        parts.append("This is the plain model, so there is no verdict against it.")
+        parts.append(_NO_VERDICT)
     if caveat := caveat_on_groups(result):
         parts.append(caveat)
     # Notes on how an attribute was made, such as by a model's guesses, qualify the table.
     attributes = {repr(group["attribute"]) for group in result["groups"] if group["attribute"]}
     parts += [note for note in result["notes"] if any(name in note for name in attributes)]
-    if gates := result.get("gates"):
-        parts.append("\n".join(gate["summary"] for gate in gates))
-    return "\n\n".join(parts)
+    return "\n\n".join([*parts, *_gates(result)])
+
+
+def _gates(result: Figures) -> list[str]:
+    return ["\n".join(gate["summary"] for gate in result["gates"])] if result.get("gates") else []
+
+
+def label_verdicts(result: Figures) -> list[str]:
+    """For several labels: the verdict on all of them, and then on each."""
+    if result["method"] == "plain":
+        return [_NO_VERDICT]
+    each = (f"{label}: {one['verdict']}. {one['trade']}" for label, one in result["labels"].items())
+    verdict = f"Verdict on the labels' worst groups, against the plain model: {result['verdict']}."
+    return [f"{verdict}\n{result['trade']}", *each, *filter(None, [caveat_on_groups(result)])]
 
 
 def more_rows_hint(folds: int | None) -> str:

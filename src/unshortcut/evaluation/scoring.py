@@ -1,14 +1,17 @@
 """Models' answers on labelled rows: scored overall and per group, and compared in pairs."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from unshortcut import metrics
-from unshortcut._errors import listing, warn
+from unshortcut._errors import UnshortcutWarning, listing, warn
 from unshortcut._result import Result
 from unshortcut.data import Dataset
+from unshortcut.data.multilabel import one_label
+from unshortcut.evaluation.labels import doubts, over_labels, overall_verdict
 from unshortcut.evaluation.report import more_rows_hint, render_evaluation
 from unshortcut.identity import unit_of_rows
 from unshortcut.model.model import ModelContents, Predictor
@@ -22,7 +25,8 @@ class Evaluator:
     """Scores any number of models on the same labelled rows.
 
     `tested` masks those rows, if they are not all of the data. `folds` is how many models
-    share the answering, if the answers are cross-validated.
+    share the answering, if the answers are cross-validated. With several labels, `by_label` has an
+    evaluator for each that is known in some of the rows.
     """
 
     def __init__(
@@ -48,7 +52,8 @@ class Evaluator:
             _groups(rows, ()) if rows.attributes else [],
             [group.name for group in everywhere if group.is_known and group.name not in present],
         )
-        if self.rows.too_small and not self.rows.all_small:
+        self.by_label = _label_evaluators(data, tested, folds)
+        if self.rows.too_small and not self.rows.all_small and not self.by_label:
             small = listing((f"({name}: {n})" for name, n in self.rows.too_small.items()), 6)
             warn(
                 "The worst group and the verdict leave out these groups of under "
@@ -59,6 +64,13 @@ class Evaluator:
     def answers(self, predictor: Predictor, scores: np.ndarray) -> Answers:
         ranking = self.task.ranking(scores, self.positive)
         return Answers(predictor.decide(scores, self.task), ranking)
+
+    def label_answers(self, label: str, answers: Answers) -> Answers:
+        """The part of the answers that `by_label[label]` scores."""
+        assert answers.positive_scores is not None
+        index = self.task.labels.index(label)
+        known = self.rows.y[:, index] >= 0
+        return Answers(answers.decided[known, index], answers.positive_scores[known, index])
 
     def score(self, answers: Answers) -> Figures:
         return self.task.figures(answers, self.rows)
@@ -115,6 +127,9 @@ class Evaluator:
     ) -> Result:
         """The evaluation of a model beside its plain model, of the user's own answers, or both."""
         content: Figures = {"task": self.task.name, "n": len(self.dataset)}
+        if self.by_label:
+            assert card is not None
+            return Result(content | self._over_labels(card, answers, notes), render_evaluation)
         if card is None:
             assert own is not None
             content |= {"method": OWN, **self.score(own)}
@@ -139,6 +154,51 @@ class Evaluator:
         small = [{"name": name, "n": n} for name, n in self.rows.too_small.items()]
         content |= {"all_groups_small": self.rows.all_small, "small_groups": small, "notes": notes}
         return Result(content, render_evaluation)
+
+    def _over_labels(
+        self, card: Figures, answers: Sequence[Answers], notes: Sequence[str]
+    ) -> Figures:
+        with warnings.catch_warnings(action="ignore", category=UnshortcutWarning):
+            by_label = {
+                label: part.report(card, [self.label_answers(label, a) for a in answers], ())
+                for label, part in self.by_label.items()
+            }
+        ours, plain = answers
+        trade, verdict = self.task.trade(ours, plain, self.rows), overall_verdict(by_label)
+        summary = f"The trade: {', '.join(map(str, trade))}."
+        cautions = doubts(by_label, self.task.labels, self.folds)
+        plain_labels = {label: one["plain"] for label, one in by_label.items()}
+        return {
+            "method": card["method"],
+            **self.score(ours) | over_labels(by_label),
+            "plain": self.score(plain) | over_labels(plain_labels),
+            "verdict": verdict,
+            "trade": summary,
+            "comparison": {
+                "verdict": verdict,
+                "beats_chance": self.task.beats_chance(ours, self.rows),
+                "figures": {difference.key: difference.as_json() for difference in trade},
+                "trade": summary,
+            },
+            "threshold": card.get("threshold"),
+            "small_groups": [group for one in by_label.values() for group in one["small_groups"]],
+            "doubts": [*cautions, *self.dataset.caveats],
+            "notes": [*notes, *self.dataset.caveats],
+        } | ({"folds": self.folds} if self.folds else {})
+
+
+def _label_evaluators(
+    data: Dataset, tested: np.ndarray | None, folds: int | None
+) -> dict[str, Evaluator]:
+    """They warn of nothing: `doubts` does that once for all of them."""
+    evaluators = {}
+    for index, label in enumerate(data.schema.label_names):
+        part = one_label(data, index)
+        known = part.labelled if tested is None else part.labelled & tested
+        if known.any():
+            with warnings.catch_warnings(action="ignore", category=UnshortcutWarning):
+                evaluators[label] = Evaluator(part, 1, known, folds=folds)
+    return evaluators
 
 
 def _groups(rows: Dataset, classes: Sequence[object]) -> list[Group]:

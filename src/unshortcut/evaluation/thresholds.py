@@ -1,4 +1,4 @@
-"""Decision thresholds for two classes, set on held-out rows."""
+"""Decision thresholds for one class against the rest, set on held-out rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from unshortcut._errors import UnshortcutError, warn
+from unshortcut._errors import UnshortcutError, listing, warn
 from unshortcut.data import match_labels
 from unshortcut.metrics import threshold_for
 from unshortcut.problem import FitResult
@@ -30,22 +30,25 @@ class Goal:
 def positive_index(positive: Any, classes: Sequence[Any]) -> int | None:
     if positive is None:
         return None
-    _need_two_classes("--positive", classes)
+    if not classes:
+        raise UnshortcutError(
+            "--positive names a class, and a regression or a multilabel task has none. Leave it "
+            "out."
+        )
     try:
         index = int(match_labels([positive], classes)[0])
     except UnshortcutError:
         index = -1
     if index < 0:
-        raise UnshortcutError(
-            f"--positive {positive} is not a class. Choose {classes[0]} or {classes[1]}."
-        )
+        choices = f"{listing(classes[:-1], 30)} or {classes[-1]}"
+        raise UnshortcutError(f"--positive {positive} is not a class. Choose {choices}.")
     return index
 
 
 def assume_positive(classes: Sequence[Any], use: str) -> int:
     """The second of two classes, with a warning unless its name says that it is the positive."""
     names = [str(name).casefold().removesuffix(".0") for name in classes]
-    if names[1] not in _POSITIVE_NAMES or names[0] in _POSITIVE_NAMES:
+    if names and (names[1] not in _POSITIVE_NAMES or names[0] in _POSITIVE_NAMES):
         warn(
             f"{use} the class {classes[1]}, only because it sorts after {classes[0]}. Name the "
             f"class that you are looking for with --positive, such as --positive {classes[0]}."
@@ -53,10 +56,18 @@ def assume_positive(classes: Sequence[Any], use: str) -> int:
     return 1
 
 
-def parse_goal(threshold: str | float | None, classes: Sequence[Any]) -> Goal | None:
+def parse_goal(
+    threshold: str | float | None, classes: Sequence[Any], positive: int | None = None
+) -> Goal | None:
     if threshold is None:
         return None
-    _need_two_classes("--threshold", classes)
+    if not classes:
+        raise UnshortcutError("--threshold is for classes, and this is a regression. Leave it out.")
+    if len(classes) > 2 and positive is None:
+        raise UnshortcutError(
+            f"--threshold is for one class against the rest, and there are {len(classes)}. Name "
+            f"that class, as in --positive {classes[0]}."
+        )
     measure, _, number = str(threshold).rpartition("=")
     try:
         goal = Goal(measure.strip().lower() or "probability", float(number))
@@ -70,27 +81,41 @@ def parse_goal(threshold: str | float | None, classes: Sequence[Any]) -> Goal | 
     return goal
 
 
-def _need_two_classes(flag: str, classes: Sequence[Any]) -> None:
-    if len(classes) != 2:
-        found = f"there are {len(classes)}" if classes else "this is a regression"
-        raise UnshortcutError(f"{flag} is for two classes, and {found}. Leave it out.")
-
-
 def set_threshold(goal: Goal, fit: FitResult, y: np.ndarray, positive: int) -> Threshold:
-    if goal.measure == "probability":
-        return Threshold(positive, float(logit(goal.value)))
     scores = np.full(len(y), np.nan) if fit.held_out is None else log_odds(fit.held_out, positive)
+    return Threshold(positive, _cut(goal, scores, y == positive, "The threshold"))
+
+
+def set_label_thresholds(
+    goal: Goal, fit: FitResult, y: np.ndarray, labels: Sequence[str]
+) -> Threshold:
+    """One for each label. A label with no rows to set it on is found from one half up."""
+    assert fit.held_out is not None
+    cuts = []
+    for label, scores, answers in zip(labels, fit.held_out.T, y.T, strict=True):
+        try:
+            cuts.append(_cut(goal, scores, answers == 1, f"The threshold of {label}"))
+        except UnshortcutError as error:
+            warn(f"{label} keeps the threshold 0.5. {error}")
+            cuts.append(0.0)
+    return Threshold(1, cuts)
+
+
+def _cut(goal: Goal, scores: np.ndarray, is_positive: np.ndarray, name: str) -> float:
+    """The log odds that meet the goal, given held-out ones with NaN where a row has none."""
+    if goal.measure == "probability":
+        return float(logit(goal.value))
     sensitivity = goal.measure == "sensitivity"
-    scores = scores[~np.isnan(scores) & ((y == positive) == sensitivity)].astype(float)
+    scores = scores[~np.isnan(scores) & (is_positive == sensitivity)].astype(float)
     kind = "positive" if sensitivity else "negative"
     if not len(scores):
         raise UnshortcutError(
             f"No {kind} row was held out, so no threshold can be set. Add validation rows."
         )
     if len(scores) < _ENOUGH_ROWS:
-        warn(f"The threshold rests on only {len(scores)} held-out {kind} rows, so {goal} is rough.")
+        warn(f"{name} rests on only {len(scores)} held-out {kind} rows, so {goal} is rough.")
     # The n scores cut the line into n + 1 equally likely gaps for a new row.
     share = min(goal.value * (len(scores) + 1) / len(scores), 1)
     if sensitivity:
-        return Threshold(positive, threshold_for(scores, share))
-    return Threshold(positive, float(np.nextafter(-threshold_for(-scores, share), np.inf)))
+        return threshold_for(scores, share)
+    return float(np.nextafter(-threshold_for(-scores, share), np.inf))

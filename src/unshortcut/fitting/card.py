@@ -25,9 +25,13 @@ def make_card(
     if classes:
         counts = np.bincount(dataset.y[trained], minlength=len(classes))
         shares = dict(zip(map(str, classes), counts / counts.sum(), strict=True))
-    if fit.balanced and classes:
+    labels, balance = dataset.schema.label_names, "classes are balanced"
+    if labels:
+        y, balance = dataset.y[trained], "half of the rows have each label"
+        shares = dict(zip(labels, (y == 1).sum(axis=0) / (y >= 0).sum(axis=0).clip(1), strict=True))
+    if fit.balanced and shares:
         notes.append(
-            "Probabilities assume that classes are balanced. Their real shares in training are "
+            f"Probabilities assume that {balance}. Their real shares in training are "
             f"{listing(f'{name}: {share:.1%}' for name, share in shares.items())}."
         )
     trained_on_validation = (
@@ -36,10 +40,11 @@ def make_card(
     if validation_rows:
         use = "were trained on" if trained_on_validation else "only chose settings"
         notes.append(f"The {validation_rows:,} validation rows {use}.")
-    positive_class = classes[1 if positive is None else positive] if len(classes) == 2 else None
+    index = 1 if positive is None and len(classes) == 2 else positive
+    positive_class = None if index is None else classes[index]
     if goal is not None:
         notes.append(
-            f"It answers {positive_class} by a threshold set for {goal}"
+            f"It answers {'each label' if labels else positive_class} by a threshold set for {goal}"
             f"{'' if goal.measure == 'probability' else ' on held-out rows'}, as does the plain "
             "model."
         )
@@ -47,6 +52,7 @@ def make_card(
         "method": fit.method,
         "task": dataset.schema.roles.task,
         "classes": classes,
+        **({"labels": labels} if labels else {}),
         "class_shares": shares,
         "balanced": fit.balanced,
         "positive": positive_class,

@@ -13,11 +13,12 @@ from unshortcut.data.dataset import TEST, TRAIN, VAL
 from unshortcut.encoders.base import Encoder
 from unshortcut.encoders.spectra import SpectrumEncoder, spectrum_features
 from unshortcut.evaluation.rows import record_rows
-from unshortcut.evaluation.thresholds import Goal, set_threshold
+from unshortcut.evaluation.thresholds import Goal, set_label_thresholds, set_threshold
 from unshortcut.fitting.card import make_card
 from unshortcut.fitting.extent import measure_extent
 from unshortcut.fitting.prepare import check_two_classes, head_scale, prepare
 from unshortcut.fitting.spectra import choose_steps
+from unshortcut.methods.each_label import fit_each_label
 from unshortcut.methods.registry import ConfiguredMethod, configure
 from unshortcut.model.checks import Extent, conformal_margins
 from unshortcut.model.model import ModelContents, Predictor
@@ -25,6 +26,7 @@ from unshortcut.pairs import PairPlan, add_pairs, contact_sheet, cut_out_warning
 from unshortcut.prepared import take
 from unshortcut.problem import FitResult
 from unshortcut.specs import EncoderSpec, Hardware, MethodSpec, PairSpec, Roles
+from unshortcut.tasks import Regression, Task
 from unshortcut.units import unit_keys
 
 _NO_HINT = (
@@ -56,7 +58,7 @@ class Procedure:
         say(*plan.notes)
         method = configure(
             self.method,
-            dataset.schema.task.name,
+            dataset.schema.task.fitted_as,
             has_pairs=bool(plan),
             has_attribute=bool(dataset.attributes),
             scale=head_scale(dataset, self.features),
@@ -75,17 +77,17 @@ class Procedure:
             card["notes"].append(_NO_HINT)
         for message in fit.warnings:
             warn(message)
-        y = learnable.y[learnable.labelled]
+        y, task = learnable.y[learnable.labelled], learnable.schema.task
         return ModelContents(
             dataset.schema,
-            self._predictor(*robust, y, learnt),
-            self._predictor(*plain, y, learnt),
+            self._predictor(*robust, y, task, learnt),
+            self._predictor(*plain, y, task, learnt),
             np.unique(dataset.inputs.hashes[trained]),
             np.unique(unit_keys(np.empty(0) if dataset.unit is None else dataset.unit[trained])),
             card,
             record_rows(given, trained),
             extent,
-            None if dataset.schema.classes else conformal_margins(fit.held_out, y),
+            conformal_margins(fit.held_out, y) if isinstance(task, Regression) else None,
         )
 
     def fit_quietly(self, dataset: Dataset) -> ModelContents:
@@ -116,7 +118,10 @@ class Procedure:
         if "spectrum" in method.settings.names():
             spectrum = spectrum_features(prepared.encoder)
             method = replace(method, settings=replace(method.settings, spectrum=spectrum))
-        robust, plain = method.fit_beside_plain(problem)
+        if dataset.schema.label_names:
+            robust, plain = fit_each_label(problem, method.fit_beside_plain)
+        else:
+            robust, plain = method.fit_beside_plain(problem)
         if made is not None:
             robust = replace(robust, warnings=(*robust.warnings, *cut_out_warnings(prepared, made)))
         if isinstance(prepared.encoder, SpectrumEncoder):
@@ -127,6 +132,11 @@ class Procedure:
     def _finetune(
         self, dataset: Dataset, plan: PairPlan, method: ConfiguredMethod
     ) -> tuple[Trained, Trained, Extent | None]:
+        if dataset.schema.label_names:
+            raise UnshortcutError(
+                "--finetune takes one label. Leave it out to fit every label on frozen features, "
+                "or give one yes/no column as --label without --task multilabel."
+            )
         if self.goal and self.goal.measure != "probability" and not dataset.within(VAL).any():
             raise UnshortcutError(
                 "With --finetune, --threshold is set on validation rows. Mark some in a --split "
@@ -140,12 +150,21 @@ class Procedure:
         return (tuned.encoder, tuned.fit), (tuned.plain_encoder, tuned.plain_fit), extent
 
     def _predictor(
-        self, encoder: Encoder, fit: FitResult, y: np.ndarray, learnt: np.ndarray
+        self, encoder: Encoder, fit: FitResult, y: np.ndarray, task: Task, learnt: np.ndarray
     ) -> Predictor:
         head = fit.head if learnt.all() else fit.head.with_classes(learnt)
+        if self.goal is None:
+            return Predictor(encoder, head)
+        if not task.classes:
+            return Predictor(encoder, head, set_label_thresholds(self.goal, fit, y, task.labels))
         positive = 1 if self.positive is None else self.positive
-        threshold = set_threshold(self.goal, fit, y, positive) if self.goal else None
-        return Predictor(encoder, head, threshold)
+        if not learnt[positive]:
+            raise UnshortcutError(
+                "The --positive class has no training rows, so no threshold can be set for it. "
+                "Check the split."
+            )
+        threshold = set_threshold(self.goal, fit, y, int(learnt[:positive].sum()))
+        return Predictor(encoder, head, replace(threshold, positive=positive))
 
 
 def _learnable_rows(dataset: Dataset) -> tuple[Dataset, np.ndarray]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from unshortcut.heads.head import Head
 from unshortcut.heads.kernel import KernelHead
+from unshortcut.heads.labels import LabelsHead
 from unshortcut.heads.learner import Learner
 from unshortcut.heads.linear.head import LinearHead
 from unshortcut.heads.linear.learner import LogisticLearner, RidgeLearner
@@ -16,10 +17,19 @@ from unshortcut.heads.mlp import MLPHead
 from unshortcut.heads.trees.head import TreeHead
 from unshortcut.heads.trees.learner import TreeLearner
 
-__all__ = ["HEADS", "LEARNERS", "Head", "KernelHead", "LinearHead", "MLPHead", "restore_head"]
+__all__ = [
+    "HEADS",
+    "LEARNERS",
+    "Head",
+    "KernelHead",
+    "LabelsHead",
+    "LinearHead",
+    "MLPHead",
+    "restore_head",
+]
 
 HEADS: dict[str, type[Head]] = {
-    head.name: head for head in (LinearHead, KernelHead, MLPHead, TreeHead)
+    head.name: head for head in (LinearHead, KernelHead, MLPHead, TreeHead, LabelsHead)
 }
 LEARNERS: dict[str, dict[str, Learner]] = {  # by head, then by task
     "linear": {"classification": LogisticLearner(), "regression": RidgeLearner()},

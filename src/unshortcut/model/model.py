@@ -190,7 +190,7 @@ class Model:
 
     def __init__(self, contents: ModelContents) -> None:
         self._contents = contents
-        self.classes_ = np.array(contents.schema.classes)
+        self.classes_ = np.array(contents.schema.classes or contents.schema.label_names)
         self.card = contents.card
 
     def predict(self, data: Any) -> np.ndarray:

@@ -22,6 +22,11 @@ class Task(ABC):
         tuple[str, ...]
     ]  # of `figures`, for a short table; the worst group first
 
+    @property
+    def fitted_as(self) -> str:
+        """The name of the task that a method must be able to do."""
+        return self.name
+
     @abstractmethod
     def labelled(self, y: np.ndarray) -> np.ndarray:
         """A mask of the rows that have a label."""

@@ -25,6 +25,10 @@ class Multilabel(Task):
     name, measure, higher_is_better = "multilabel", "accuracy", True
     summary_keys = ("worst_group_accuracy", "mean_auroc", "accuracy")
 
+    @property
+    def fitted_as(self) -> str:
+        return ONE_LABEL.name
+
     def labelled(self, y: np.ndarray) -> np.ndarray:
         return (y >= 0).any(axis=1)
 

@@ -67,6 +67,11 @@ def compare(
         check_format(path)
     protect_inputs(outputs, data, pairing, features)
     _check_protocol(seeds, selection, leave_one_out, holdout)
+    if roles.task == "multilabel":
+        raise UnshortcutError(
+            "compare takes one label at a time. Give one yes/no column as --label, and leave out "
+            "--task multilabel."
+        )
     if leave_one_out is not None:
         leave_one_out = str(leave_one_out)
         if leave_one_out.casefold() not in map(str.casefold, roles.attribute):

@@ -36,6 +36,7 @@ def embed(
     -------
     dict of arrays
         `X` and `name`, with `y`, `attribute`, `split` and `unit` where the data has them.
+        For multilabel, `y` has a column for each of `label_names`, with -1 where it is unknown.
     """
     protect_inputs(output, data, features)
     if output is not None and Path(output).suffix.lower() != ".npz":
@@ -68,6 +69,8 @@ def _roles(dataset: Dataset) -> dict[str, np.ndarray]:
         arrays["y"] = np.array(classes if dataset.labelled.all() else [*map(str, classes), ""])[
             dataset.y
         ]
+    if dataset.schema.label_names:
+        arrays["label_names"] = np.array(dataset.schema.label_names)
     if dataset.attributes:
         (first, values), *others = dataset.attributes.items()
         arrays["attribute"] = np.array([value or "" for value in values])

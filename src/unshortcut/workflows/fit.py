@@ -23,6 +23,7 @@ from unshortcut.specs import (
     with_flags,
 )
 from unshortcut.splitting import folds_in_turn, hold_out
+from unshortcut.tasks.multilabel import ONE_LABEL
 
 
 @with_flags()
@@ -73,7 +74,10 @@ def fit(
         folds = folds_in_turn(dataset, testing.cross_validate, seed)
     say(*describe(hide_attributes(dataset) if no_attribute else dataset))
     classes = dataset.schema.classes
-    goal, positive = parse_goal(threshold, classes), positive_index(positive, classes)
+    positive = positive_index(positive, classes)
+    goal = parse_goal(
+        threshold, ONE_LABEL.classes if dataset.schema.label_names else classes, positive
+    )
     if goal and positive is None:
         assume_positive(classes, f"--threshold {threshold} is set for")
     procedure = Procedure(

@@ -16,6 +16,7 @@ from unshortcut.model.checks import LEVEL
 from unshortcut.model.model import Model
 from unshortcut.model.storage import open_contents
 from unshortcut.specs import LABEL_FLAGS, EncoderSpec, Hardware, Roles, with_flags
+from unshortcut.tasks import Regression
 
 
 @with_flags(without=LABEL_FLAGS)
@@ -35,7 +36,8 @@ def predict(
     -------
     DataFrame
         `row` (a path or a line), any `unit`, `prediction`, and a `p_CLASS` for each class. With
-        several regression targets, a `prediction_TARGET` for each. A frame keeps its index.
+        several regression targets, a `prediction_TARGET` for each. For multilabel, `prediction`
+        joins the labels found with |, and each has a `p_LABEL`. A frame keeps its index.
         `check` adds `outside`, which is true for a row far from the training data, and for
         regression `lower` and `upper`, the ends of a 95% prediction interval.
     """
@@ -51,13 +53,13 @@ def predict(
     dataset, task = contents.read(data, roles), contents.schema.task
     say(*describe(dataset))
     scores, outside = contents.checked_scores(dataset)
-    if task.classes and contents.card["balanced"]:
+    if not isinstance(task, Regression) and contents.card["balanced"]:
         say("The probabilities assume that classes are balanced.")
     columns = task.columns(scores, contents.robust.decide(scores, task))
     answers = pd.DataFrame({"row": dataset.names} | columns)
     if check:
         answers["outside"] = outside
-    if check and not task.classes:
+    if check and isinstance(task, Regression):
         answers = answers.assign(**_intervals(columns, contents.margins))
     if dataset.unit is not None:
         answers.insert(1, "unit", dataset.unit)
