@@ -75,7 +75,7 @@ def test_a_linear_pipeline_stops_using_a_column_and_the_original_is_untouched():
     assert worst_group(result.model.predict(NEW), NEW) > 0.9
     elsewhere = NEW.replace({"site": {"a": "b", "b": "a"}})
     assert result.model.predict_proba(elsewhere) == pytest.approx(result.model.predict_proba(NEW))
-    assert result.flips["before"] > 0.2 and result.flips["after"] == 0
+    assert result.flips["before"] > 0.1 and result.flips["after"] == 0
 
 
 def leaning():

@@ -1,7 +1,7 @@
 """The user's own model as the subject of an audit: one that `fit` made, or any other."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 
 from unshortcut._errors import UnshortcutError, warn
 from unshortcut.auditing.subject import HeadSubject, Predictions, Subject
-from unshortcut.data import Dataset, Inputs, Roles, Schema, match_labels, open_image
+from unshortcut.data import Dataset, Inputs, Roles
 from unshortcut.data.dataset import TRAIN
 from unshortcut.encoders.base import Encoder
 from unshortcut.evaluation.rows import choose_rows
@@ -19,8 +19,8 @@ from unshortcut.external.base import Layer
 from unshortcut.external.bound import BoundModel
 from unshortcut.external.doubts import seen_rows_note
 from unshortcut.external.encoder import ExternalEncoder
-from unshortcut.external.opening import open_for
-from unshortcut.external.registry import is_external, refuse_flags
+from unshortcut.external.opening import bind_and_check
+from unshortcut.external.registry import is_external, open_external, refuse_flags
 from unshortcut.external.spec import ExternalSpec, as_flags
 from unshortcut.model.model import ModelContents
 from unshortcut.model.storage import open_contents
@@ -168,73 +168,7 @@ def bring_model(
     if isinstance(model, UserModel):
         refuse_flags(spec)
         return model, dataset
-    bound = open_for(model, data, dataset, roles, spec, hardware)
+    bound = bind_and_check(open_external(model, spec, hardware), data, dataset, roles, spec)
     if bound.doubt:
         warn(bound.doubt)
     return ExternalSubject(bound, model, spec), bound.dataset
-
-
-class FunctionModel(UserModel):
-    """A callable. It gets every image, edited or not, at the size of the user's own file."""
-
-    def __init__(self, function: Callable, schema: Schema) -> None:
-        self.function, self.schema = function, schema
-
-    def predict(self, inputs: Inputs, origins: np.ndarray | None = None) -> Predictions:
-        return self._in_batches(inputs.take, len(inputs))
-
-    def predict_pairs(
-        self, batch: PairBatch, origins: np.ndarray
-    ) -> tuple[Predictions, Predictions]:
-        second = self._in_batches(lambda some: batch.source.second_sides(batch, some), len(batch))
-        return self.predict(batch.first), second
-
-    def _in_batches(self, load: Callable[[np.ndarray], Inputs], n_inputs: int) -> Predictions:
-        step = _BATCH if self.schema.kind in ("image", "text") else n_inputs
-        parts = [
-            _read_output(self.function(self._argument(load(some))), len(some), self.schema.classes)
-            for some in np.split(np.arange(n_inputs), range(step, n_inputs, step))
-        ]
-        scores, answers = [part.scores for part in parts], [part.answers for part in parts]
-        return Predictions(np.concatenate(scores), np.concatenate(answers))
-
-    def _argument(self, inputs: Inputs) -> Any:
-        if inputs.kind == "image":
-            return [open_image(item) for item in inputs.values]
-        if inputs.kind == "table":
-            return inputs.values[[name for name in self.schema.columns if name in inputs.values]]
-        return list(inputs.values) if inputs.kind == "text" else inputs.values
-
-
-def as_user_model(model: Any, schema: Schema) -> UserModel:
-    """A saved model as it is. Any other object is asked about data of this schema."""
-    if isinstance(model, UserModel):
-        return model
-    function = getattr(model, "predict", model)
-    if not callable(function):
-        raise UnshortcutError(
-            "model must be a model file, a fitted model or a function, not a "
-            f"{type(model).__name__}."
-        )
-    return FunctionModel(function, schema)
-
-
-def _read_output(output: Any, n_rows: int, classes: tuple[Any, ...]) -> Predictions:
-    """A callable may give a score for each class, one score for two classes, or labels."""
-    output = np.asarray(output.detach().cpu() if hasattr(output, "detach") else output)
-    if output.shape == (n_rows, len(classes)):
-        return Predictions(output, output.argmax(axis=1))
-    if output.shape not in ((n_rows,), (n_rows, 1)):
-        raise UnshortcutError(
-            f"For {n_rows} inputs the model returned the shape {output.shape}. It must return a "
-            f"label for each, or a score for each of the {len(classes)} classes, in sorted order."
-        )
-    output = output.ravel()
-    if len(classes) == 2 and output.dtype.kind == "f" and not set(output) <= set(classes):
-        is_probability = ((output >= 0) & (output <= 1)).all()
-        threshold = np.full(n_rows, 0.5 if is_probability else 0.0)
-        return Predictions(np.c_[threshold, output], (output >= threshold) * 1)
-    answers = match_labels(output, classes)
-    if (answers < 0).any():
-        raise UnshortcutError("The model returned a missing value. It must answer for every input.")
-    return Predictions(1.0 * (answers[:, None] == np.arange(len(classes))), answers)

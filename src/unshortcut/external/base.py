@@ -1,7 +1,7 @@
 """What the rest of the package may ask of a model that was made elsewhere."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,6 +58,7 @@ class ExternalModel(ABC):
     fingerprint: str | None = None  # of all that decides its outputs; without one, none is cached
     saves_as: str | None = None  # "folder", or a file's suffix, if `write` can write it
     is_network = False  # whether its outputs are worth caching, and are always numbers
+    as_function: Callable | None = None  # to try on the inputs as they are, if all else fails
 
     @abstractmethod
     def outputs(self, batch: Batch) -> np.ndarray:

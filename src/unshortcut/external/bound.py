@@ -25,8 +25,7 @@ from unshortcut.external.columns import (
 from unshortcut.external.encoder import Asker, ExternalEncoder
 from unshortcut.external.pixels import Pixels
 from unshortcut.external.spec import ExternalSpec, listed
-from unshortcut.model.model import log_odds
-from unshortcut.tasks.scoring import Answers
+from unshortcut.tasks.scoring import Answers, log_odds
 
 _TRIAL_ROWS, _SAMPLE_ROWS = 4, 64
 ROUNDING = 0.02  # of the largest output: room for weights in half precision

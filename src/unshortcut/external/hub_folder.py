@@ -188,10 +188,10 @@ class TransformersObject(TransformersModel):
 
 
 def open_folder(folder: Path, name: str, spec: ExternalSpec, hardware: Hardware) -> FolderModel:
-    if not (folder / "config.json").is_file() or not _weight_files(folder):
+    if not _weight_files(folder):
         raise UnshortcutError(
-            f"The model {name} is a folder without config.json and model.safetensors. Give the "
-            "folder that save_pretrained wrote, or a model's file. The model comes before the data."
+            f"The model {name} has no model.safetensors. Save it with save_pretrained(FOLDER), and "
+            "give that folder."
         )
     model: FolderModel
     if "architecture" in read_json(folder / "config.json"):

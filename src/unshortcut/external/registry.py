@@ -55,6 +55,11 @@ def _open_named(model: Any, spec: ExternalSpec, hardware: Hardware) -> ExternalM
     if path.is_file() and path.suffix.lower() not in WEIGHTS:
         raise runs_code(path, "a pickle", f"joblib.load({str(path)!r})")
     folder = path if path.exists() else _download(model)
+    if folder.is_dir() and not (folder / "config.json").is_file():
+        raise UnshortcutError(
+            f"The model {model} is a folder without config.json. Give the folder that "
+            "save_pretrained wrote, or a model's file. The model comes before the data."
+        )
     require("torch", "vision")
     if path.is_file():
         from unshortcut.external.torch_weights import WeightsModel

@@ -26,6 +26,7 @@ class TorchModel(ExternalModel):
         self.original, self.name = module, type(module).__name__
         self.device = choose_device(hardware.device)
         self.module = self._runnable(module)
+        self.as_function = self.module
         self.preprocessing = choose_preprocessing(spec, usual_pixels(module))
         first = next((m for m in module.modules() if list(m.parameters(recurse=False))), None)
         self.width = getattr(first, "in_features", None) or getattr(first, "num_features", None)
@@ -35,6 +36,7 @@ class TorchModel(ExternalModel):
 
     def identify(self, *settings: object) -> None:
         """Let its features be cached. Only for a module whose code is a library's."""
+        self.as_function = None
         digest = hashlib.sha256(repr((self.module, *settings)).encode())
         for tensor in self.module.state_dict().values():
             digest.update(tensor.cpu().contiguous().numpy())

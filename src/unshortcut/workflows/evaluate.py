@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from scipy.special import logit
 
 from unshortcut._alignment import align_rows
@@ -20,11 +19,11 @@ from unshortcut.evaluation.own import own_answers, own_column
 from unshortcut.evaluation.page import Scored, model_card, render_page, scored_models
 from unshortcut.evaluation.rows import choose_rows
 from unshortcut.evaluation.scoring import OWN, Evaluator
-from unshortcut.evaluation.thresholds import assume_positive, parse_goal, positive_index
+from unshortcut.evaluation.thresholds import assume_positive, positive_index
 from unshortcut.external.bound import BoundModel, as_answers
 from unshortcut.external.doubts import seen_rows_note
-from unshortcut.external.opening import open_for
-from unshortcut.external.registry import is_external, refuse_flags
+from unshortcut.external.opening import bind_and_check
+from unshortcut.external.registry import is_external, open_external, refuse_flags
 from unshortcut.external.spec import ExternalSpec
 from unshortcut.fitting.prepare import protect_inputs
 from unshortcut.model.model import Model, ModelContents
@@ -32,7 +31,7 @@ from unshortcut.model.storage import open_contents
 from unshortcut.pages.result import PageResult, check_page_path
 from unshortcut.specs import EncoderSpec, Hardware, Roles, with_flags
 from unshortcut.tasks import TASKS
-from unshortcut.tasks.scoring import Answers
+from unshortcut.tasks.scoring import Answers, Threshold
 
 
 @with_flags(without=("drop", "ray"))
@@ -149,9 +148,10 @@ def _open_external(
 ) -> BoundModel:
     if encoder is not None:
         raise UnshortcutError("--encoder is for a model that `fit` made. Leave it out here.")
+    opened = open_external(model, spec, hardware)
     resources = Resources(hardware=hardware, encoding=roles.encoding)
     dataset = add_attributes(read_dataset(data, roles), resources)
-    bound = open_for(model, data, dataset, roles, spec, hardware)
+    bound = bind_and_check(opened, data, dataset, roles, spec)
     if bound.doubt:
         warn(bound.doubt)
     return bound
@@ -166,11 +166,15 @@ def _score_external(
 ) -> tuple[Result, list[Scored]]:
     """`column` holds the answers of --predictions, which then take the threshold too."""
     rows, positive = evaluator.dataset, evaluator.positive
-    answers = as_answers(bound.scores(rows.inputs), positive)
-    if column is None and (goal := parse_goal(threshold, rows.schema.classes)):
-        assert positive is not None and answers.positive_scores is not None
-        is_positive = answers.positive_scores >= logit(goal.value)
-        answers = replace(answers, decided=np.where(is_positive, positive, 1 - positive))
+    scores = bound.scores(rows.inputs)
+    answers = as_answers(scores, positive)
+    if column is None and threshold is not None:
+        if positive is None or not 0 < threshold < 1:
+            raise UnshortcutError(
+                "--threshold is a probability, such as 0.3, for the class that --positive names."
+            )
+        cut = Threshold(positive, float(logit(threshold)))
+        answers = replace(answers, decided=evaluator.task.decide(scores, cut))
     if bound.scorer.form == "labels":  # which rank nothing
         answers = Answers(answers.decided)
     say(seen := seen_rows_note(answers.decided == rows.y))

@@ -12,11 +12,11 @@ from unshortcut._result import say
 from unshortcut.data import Dataset
 from unshortcut.data.dataset import TEST, TRAIN, VAL
 from unshortcut.data.summary import describe
-from unshortcut.evaluation.thresholds import assume_positive, parse_goal, positive_index
+from unshortcut.evaluation.thresholds import Goal, assume_positive, parse_goal, positive_index
 from unshortcut.external.base import Layer
 from unshortcut.external.bound import BoundModel
-from unshortcut.external.opening import open_for
-from unshortcut.external.registry import is_external
+from unshortcut.external.opening import bind_and_check
+from unshortcut.external.registry import is_external, open_external
 from unshortcut.external.spec import NOT_FOR_REPAIR, ExternalSpec
 from unshortcut.fitting.card import make_card
 from unshortcut.fitting.prepare import hide_attributes, protect_inputs
@@ -74,15 +74,16 @@ def repair(
     protect_inputs([report, contact_sheet], model, data, pairing, theirs.classes)
     check_page_path(report)
     _refuse_our_models(model)
+    opened = open_external(model, theirs, hardware)
+    if output is not None:
+        check_output(output, opened, model, [data, pairing.pairs, pairing.swap, report])
     share = testing.holdout
     set_aside = None if share is None else partial(hold_out, share=share, seed=seed)
     read = read_rows(data, roles, pairing, hardware, set_aside=set_aside)
     say(*describe(hide_attributes(read) if no_attribute else read))
-    bound = open_for(model, data, read, roles, theirs, hardware)
+    bound = bind_and_check(opened, data, read, roles, theirs)
     layer = _layer_to_repair(bound)
     protect_inputs([report, contact_sheet], read)
-    if output is not None:
-        check_output(output, bound.model, model, [data, pairing.pairs, pairing.like, report])
 
     given, has_labels = bound.with_every_class(), read.labelled.any()
     trial = Trial.plan(given, testing, has_labels=has_labels, wants_page=report is not None)
@@ -93,9 +94,8 @@ def repair(
     say(*plan.notes)
     method = _method(chosen, plan, dataset, has_labels=has_labels)
     classes = dataset.schema.classes
-    goal, positive = parse_goal(threshold, classes), positive_index(positive, classes)
-    if goal and positive is None:
-        assume_positive(classes, f"--threshold {threshold} is set for")
+    positive = positive_index(positive, classes)
+    goal = _goal(threshold, classes, positive)
     dataset = dataset if has_labels else with_own_answers(dataset, bound)
     material = gather(dataset, bound, plan, method, hardware, seed, contact_sheet)
 
@@ -118,6 +118,15 @@ def repair(
     if report is not None:
         result.save(report)
     return result
+
+
+def _goal(threshold: Any, classes: tuple[Any, ...], positive: int | None) -> Goal | None:
+    if threshold is not None and len(classes) != 2:
+        raise UnshortcutError("Only a model of two classes can hold a --threshold in its bias.")
+    goal = parse_goal(threshold, classes)
+    if goal and positive is None:
+        assume_positive(classes, f"--threshold {threshold} is set for")
+    return goal
 
 
 def _card(dataset: Dataset, fit: Any, *more: Any) -> dict[str, Any]:

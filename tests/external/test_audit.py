@@ -1,0 +1,81 @@
+import shlex
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+
+import unshortcut
+from tests.external.planted import (
+    INPUTS,
+    SIDE,
+    image_table,
+    onnx_file,
+    pixels,
+    quiet,
+    run_onnx,
+    table,
+    worst_group,
+)
+from tests.problems import mean_pixels, run
+
+pytestmark = quiet
+ROWS, NEW = table(300, 0.7), table(400, 0.5, seed=1)
+
+
+def test_the_advised_line_repairs_their_file_as_printed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx_file(tmp_path / "repaired.onnx")
+    ROWS.replace({"label": {0: "well", 1: "ill"}}).to_csv("my rows.csv", index=False)
+    told = {"attribute": "site", "classes": ["well", "ill"]}
+    found = unshortcut.audit("my rows.csv", model="repaired.onnx", **told).model
+    assert found["shortcut_found"] and "your model leans on" in found["verdict"]
+    _, *words = shlex.split(found["command"])
+    assert (words[0], words[-1]) == ("repair", "repaired-2.onnx")
+    run(*words, "--holdout", "0.2")
+    assert worst_group(run_onnx(words[-1], NEW[INPUTS]).argmax(axis=1), NEW) > 0.9
+
+
+def test_the_verdict_is_about_their_model_and_not_the_data():
+    rows = table(400, 0.9)
+    sound = LogisticRegression().fit(NEW[INPUTS], NEW.label)
+    result = unshortcut.audit(rows, model=sound, attribute="site")
+    assert result["shortcut_found"] and not result.model["shortcut_found"]
+    assert str(result).startswith(result.model["verdict"])
+
+
+def test_trees_that_read_the_attribute_are_advised_a_new_fit():
+    def frame(rows):
+        return rows[["site", "noise", "signal"]].astype({"site": "category"})
+
+    own, rows = table(200, 0.98, seed=3), ROWS.astype({"site": "category"})
+    trees = HistGradientBoostingClassifier(max_iter=5).fit(frame(own), own.label)
+    result = unshortcut.audit(rows, model=trees, attribute="site")
+    assert result.model["accuracy"] == np.mean(trees.predict(frame(rows)) == rows.label)
+    assert result.model["columns"][0]["column"] == "site"
+    assert result.model["command"].startswith("unshortcut fit ") and "cannot be repaired" in str(
+        result
+    )
+
+
+def test_edited_images_reach_their_network(tmp_path):
+    def other_blue(image):
+        red, green, blue = image.split()
+        return Image.merge("RGB", (red, green, blue.point(lambda level: 255 - level)))
+
+    theirs = onnx_file(tmp_path / "a.onnx", shape=(1, 3, SIDE, SIDE))
+    rows = image_table(tmp_path, 30, 0.7).drop(columns="site")
+    told = {"normalize": "signed", "encoder": mean_pixels, "ignore": other_blue, "n_pairs": 30}
+    found = unshortcut.audit(rows, model=theirs, **told).model
+    answers = run_onnx(theirs, pixels(rows.path)).argmax(axis=1)
+    assert found["accuracy"] == np.mean(answers == rows.label)
+    assert found["edit_tests"][0]["flips"]["rate"] == pytest.approx(1)
+
+
+def test_a_model_in_another_order_is_not_called_worse():
+    result = unshortcut.audit(
+        NEW, model=lambda rows: np.c_[rows.signal, -rows.signal], attribute="site"
+    )
+    assert "--classes 1,0" in str(result).splitlines()[0]
+    assert result.model["comparison"]["verdict"] == "not shown"
