@@ -4,8 +4,11 @@ import json
 import string
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image, ImageDraw
+
+BLUE, GREEN = [0, 60, 170], [60, 140, 0]
 
 
 def siglip_folder(folder):
@@ -17,30 +20,49 @@ def siglip_folder(folder):
     spelling = Tokenizer(models.BPE({c: i for i, c in enumerate(letters)}, [], unk_token="<unk>"))
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=spelling, pad_token="<pad>")
     tokenizer.save_pretrained(folder)
-    tower = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1}
+    tower = {"hidden_size": 256, "intermediate_size": 32, "num_hidden_layers": 1}
     tower["num_attention_heads"] = 2
     torch.manual_seed(0)
     config = transformers.SiglipConfig(
-        text_config={**tower, "vocab_size": len(letters), "max_position_embeddings": 32},
+        text_config={**tower, "vocab_size": len(letters), "max_position_embeddings": 40},
         vision_config={**tower, "image_size": 160, "patch_size": 32},
     )
     model = transformers.SiglipModel(config).eval()
+    with torch.no_grad():  # so that a caption's embedding comes from all its letters
+        attention = model.text_model.encoder.layers[0].self_attn
+        attention.q_proj.weight *= 8
+        attention.out_proj.weight *= 100
     model.save_pretrained(folder)
     processor = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3, "size": 160}
     (folder / "preprocessor_config.json").write_text(json.dumps(processor))
     return model, tokenizer
 
 
+def taught_siglip(folder, blue, green):
+    """One whose last image layer is solved so that the grounds of `scenes` get these captions."""
+    import torch
+
+    model, tokenizer = siglip_folder(folder)
+    ids = tokenizer([blue, green], padding="max_length", max_length=40, return_tensors="pt")
+    grounds = np.array([BLUE, GREEN]) + 10
+    pixels = torch.tensor(grounds / 127.5 - 1).float()[..., None, None].expand(2, 3, 160, 160)
+    last, seen = model.vision_model.head.mlp.fc2, []
+    last.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][:, 0]))
+    with torch.no_grad():
+        captions = model(input_ids=ids["input_ids"], pixel_values=pixels).text_embeds
+        last.weight += (torch.linalg.pinv(seen[0]) @ (1e3 * captions)).T
+    model.save_pretrained(folder)
+    return folder
+
+
 def scenes(folder, n, agreement, seed=0):
     """A table of small images: a faint mark gives the label, and the ground mostly agrees."""
-    import pandas as pd
-
     rng, rows = np.random.default_rng(seed), []
     folder.mkdir(exist_ok=True)
     for index in range(n):
         label = index % 2
         blue = label if rng.random() < agreement else 1 - label
-        ground = rng.integers(20, size=(16, 16, 3)) + ([0, 60, 170] if blue else [60, 140, 0])
+        ground = rng.integers(20, size=(16, 16, 3)) + (BLUE if blue else GREEN)
         image = Image.fromarray(ground.astype(np.uint8))
         level = int(np.clip(rng.normal(110 + 36 * label, 14), 0, 255))
         ImageDraw.Draw(image).rectangle([7, 7, 8, 8], (level,) * 3)

@@ -82,22 +82,23 @@ class WordFits:
         return means - (means.sum(axis=0) - means) / max(len(means) - 1, 1)
 
     @cached_property
-    def marks(self) -> np.ndarray:
-        """(classes, words): whether the word goes with the class, and does not just describe it.
-
-        Any horse fits "a barn" a little. That fades once the classes' names are projected out.
-        """
+    def nameless(self) -> "WordFits":
+        """With the classes' names projected out. Any horse fits "a barn" a little, until then."""
         axes = self.words.class_axes
-        rest = replace(self, images=self.images - self.images @ axes @ axes.T)
-        return (self.gaps >= _LEAST_GAP) & (rest.gaps >= self.gaps / 2)
+        return replace(self, images=self.images - self.images @ axes @ axes.T)
+
+    @cached_property
+    def marks(self) -> np.ndarray:
+        """(classes, words): whether the word goes with the class, and does not just describe it."""
+        return (self.gaps >= _LEAST_GAP) & (self.nameless.gaps >= self.gaps / 2)
 
     def usual_places(self, label: int) -> list[int]:
         places = self.words.of_kind("place")
         return self._apart(self.y == label, self.y != label, places[self.marks[label, places]])
 
-    def stray_words(self, label: int, strays: np.ndarray) -> list[int]:
+    def stray_words(self, label: int, strays: np.ndarray, *kinds: Kind) -> list[int]:
         """Other classes' words that switch sides: this class's stray rows show them too."""
-        words, members = self.words.of_kind("place", "object", "asked"), self.y == label
+        words, members = self.words.of_kind(*kinds), self.y == label
         foreign = self.marks[:, words].any(axis=0) & ~self.marks[label, words]
         return self._apart(members & strays, members & ~strays, words[foreign])
 
@@ -109,7 +110,7 @@ class WordFits:
     def holders(self, word: int) -> np.ndarray | None:
         """A mask of the images that show a thing, or None if it is not clearly in any of them."""
         shown = self.nearest([word]) == 0
-        return shown if 2 * self.seen[shown, word].sum() > shown.sum() else None
+        return shown if 2 * self.nameless.seen[shown, word].sum() > shown.sum() else None
 
     def clearest(self, words: Sequence[int], among: np.ndarray) -> np.ndarray:
         """The masked images, those that the words fit best first."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from unshortcut._errors import UnshortcutError
+from unshortcut._text import percent
 from unshortcut.attributes.sample import SAMPLE_SIZE, sample_order
 from unshortcut.auditing.candidates import Candidate, Evidence, Judged, screen
 from unshortcut.auditing.check import Check, Context, largest_classes
@@ -15,9 +16,11 @@ from unshortcut.auditing.finding import Example, Finding, Lead, example
 from unshortcut.encoders.words import WordsModel, words_model
 
 _WHAT = "places, objects and artefacts in the images, in words"
+_PLACE = "the place"
 _FIRST_LOOK = 300
 _THINGS_OF_A_KIND = 3
 _EXAMPLES = 6
+_TELLING = 0.9  # the accuracy of the place alone
 _GUESSED = "A model chose the words, so check them against the pictures."
 
 
@@ -64,13 +67,22 @@ class ImageWords(Finding):
     n_words: int
     classes: list[ClassWords]
     artefacts: list[Artefact]
+    place_accuracy: float | None  # of answering by the place alone, if classes have their own
 
     title, template = "What the images show", "words.html"
 
     def lines(self) -> list[str]:
         seen = [f"Some images show {each.what}. {each.evidence}" for each in self.artefacts]
         lines = [*filter(None, (each.sentence() for each in self.classes)), *seen]
-        return [*lines, _GUESSED] if lines else []
+        return [*lines, *filter(None, [self.place_warning()]), _GUESSED] if lines else []
+
+    def place_warning(self) -> str:
+        if self.leads or (self.place_accuracy or 0) < _TELLING:
+            return ""
+        return (
+            f"The place alone gives {percent(self.place_accuracy)} of the labels. Test the model "
+            "on images from other places, which these data hardly have."
+        )
 
 
 @dataclass(frozen=True)
@@ -136,6 +148,7 @@ class Look:
             len(self.words.phrases),
             classes,
             [Artefact(e.candidate.what, e.sentences(), self._pictures(e)) for e in artefacts],
+            next((e.association.accuracy for e in tied if e.candidate.what.startswith(_PLACE)), None),
             leads=[self._lead(each) for each in leads.values()],
         )
 
@@ -147,7 +160,7 @@ class Look:
             return []
         phrases, nearest = self.words.phrases[places], self.fits.nearest(places)
         remedy = ("--attribute", f"shows:{'|'.join(phrases)}")
-        what = f"the place ({_joined(phrases, 'or')})"
+        what = f"{_PLACE} ({_joined(phrases, 'or')})"
         each = max(1, _EXAMPLES // len(places))
         clearest = [self.fits.clearest([w], nearest == at)[:each] for at, w in enumerate(places)]
         candidate = Candidate("words", what, phrases[nearest], [remedy], caveat=_GUESSED)
@@ -157,8 +170,8 @@ class Look:
         """Artefacts that mark a class, objects that switch sides, and the user's own words."""
         strength = self.fits.gaps.max(axis=0)
         strays = self._contradicting() | ~self.judged.right
-        switching = [w for label in self.labels for w in self.fits.stray_words(label, strays)]
-        objects = np.intersect1d(self.words.of_kind("object"), switching).astype(int)
+        switching = [self.fits.stray_words(label, strays, "object") for label in self.labels]
+        objects = np.unique([word for words in switching for word in words]).astype(int)
         chosen = list(self.words.of_kind("asked"))
         for family in (self.words.of_kind("writing", "mark"), objects):
             chosen += list(family[np.argsort(-strength[family])[:_THINGS_OF_A_KIND]])
@@ -188,11 +201,15 @@ class Look:
             rows = self.fits.clearest(words, members & among) if words else np.empty(0, int)
             return Described(list(self.words.phrases[words]), self._examples(rows))
 
-        strays = (self._contradicting(), ~self.judged.right)
+        def strays(rows: np.ndarray) -> Described:
+            places = self.fits.stray_words(label, rows, "place")  # guessed better than objects
+            return described(places or self.fits.stray_words(label, rows, "object", "asked"), rows)
+
         return ClassWords(
             self.judged.labels[label],
             described(self.fits.usual_places(label), members),
-            *(described(self.fits.stray_words(label, rows), rows) for rows in strays),
+            strays(self._contradicting()),
+            strays(~self.judged.right),
         )
 
     def _lead(self, evidence: Evidence) -> Lead:
