@@ -21,8 +21,8 @@ def splits_alike(values, truth):
 
 def test_embeddings_are_those_of_the_models_own_library(tiny_words, tmp_path):
     _, network, tokenizer = tiny_words
-    paths, phrases = scenes(tmp_path, 3, 1).path, ["a lake", "a much longer phrase"]
-    ids = tokenizer(phrases, padding="max_length", max_length=40, return_tensors="pt")["input_ids"]
+    paths, phrases = scenes(tmp_path, 3, 1).path, ["a photo", "a photo of a lake"]
+    ids = tokenizer(phrases, padding="max_length", max_length=4, return_tensors="pt")["input_ids"]
     pixels = normalised(map(Image.open, paths), 160, 0.5, 0.5)
     theirs, model = network(input_ids=ids, pixel_values=pixels), words_model(Hardware("cpu"))
     for ours, expected in (

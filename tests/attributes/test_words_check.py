@@ -23,7 +23,7 @@ def sees(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def biased(tmp_path_factory):
-    return scenes(tmp_path_factory.mktemp("biased"), 300, 0.9)
+    return scenes(tmp_path_factory.mktemp("biased"), 200, 0.88)
 
 
 def word_leads(result):
@@ -58,7 +58,7 @@ def test_the_users_own_words_are_looked_for(sees, biased, monkeypatch, tmp_path)
     sees(monkeypatch, "a photo with a quartz jig", "a photo")
     (tmp_path / "words.txt").write_text("a quartz jig\n")
     result = unshortcut.audit(biased, words=tmp_path / "words.txt", **SETTINGS)
-    assert [lead["what"] for lead in word_leads(result)] == ["a quartz jig"]
+    assert "a quartz jig" in [lead["what"] for lead in word_leads(result)]
 
 
 def test_a_place_that_is_independent_of_the_label_is_not_named(sees, monkeypatch, tmp_path):

@@ -1,12 +1,13 @@
 """A SigLIP with random weights. It tells plain colours apart, though not by the right words."""
 
 import json
-import string
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image, ImageDraw
+
+from unshortcut.attributes.phrases import vocabulary
 
 BLUE, GREEN = [0, 60, 170], [60, 140, 0]
 
@@ -16,22 +17,25 @@ def siglip_folder(folder):
     pytest.importorskip("sentencepiece")
     from tokenizers import Tokenizer, models
 
-    letters = ["<pad>", "<unk>", " ", *string.ascii_lowercase]
-    spelling = Tokenizer(models.BPE({c: i for i, c in enumerate(letters)}, [], unk_token="<unk>"))
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=spelling, pad_token="<pad>")
+    # Each caption is one token, in the last place, so that captions get unrelated embeddings.
+    known = vocabulary()
+    tokens = ["<pad>", "<unk>", "a photo", *(f"a photo of {place}" for place in known.places)]
+    tokens += [f"a photo with {thing}" for thing in (*known.things, "a quartz jig")]
+    whole = Tokenizer(models.WordLevel({token: i for i, token in enumerate(tokens)}, "<unk>"))
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=whole, pad_token="<pad>", padding_side="left"
+    )
     tokenizer.save_pretrained(folder)
     tower = {"hidden_size": 256, "intermediate_size": 32, "num_hidden_layers": 1}
     tower["num_attention_heads"] = 2
     torch.manual_seed(0)
     config = transformers.SiglipConfig(
-        text_config={**tower, "vocab_size": len(letters), "max_position_embeddings": 40},
+        text_config={**tower, "vocab_size": len(tokens), "max_position_embeddings": 4},
         vision_config={**tower, "image_size": 160, "patch_size": 32},
     )
     model = transformers.SiglipModel(config).eval()
-    with torch.no_grad():  # so that a caption's embedding comes from all its letters
-        attention = model.text_model.encoder.layers[0].self_attn
-        attention.q_proj.weight *= 8
-        attention.out_proj.weight *= 100
+    with torch.no_grad():
+        model.text_model.embeddings.token_embedding.weight.normal_(0, 10)
     model.save_pretrained(folder)
     processor = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3, "size": 160}
     (folder / "preprocessor_config.json").write_text(json.dumps(processor))
@@ -43,14 +47,16 @@ def taught_siglip(folder, blue, green):
     import torch
 
     model, tokenizer = siglip_folder(folder)
-    ids = tokenizer([blue, green], padding="max_length", max_length=40, return_tensors="pt")
+    ids = tokenizer([blue, green], padding="max_length", max_length=4, return_tensors="pt")
     grounds = np.array([BLUE, GREEN]) + 10
     pixels = torch.tensor(grounds / 127.5 - 1).float()[..., None, None].expand(2, 3, 160, 160)
     last, seen = model.vision_model.head.mlp.fc2, []
     last.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][:, 0]))
     with torch.no_grad():
         captions = model(input_ids=ids["input_ids"], pixel_values=pixels).text_embeds
-        last.weight += (torch.linalg.pinv(seen[0]) @ (1e3 * captions)).T
+        inverse = torch.linalg.pinv(seen[0])
+        noise = (torch.eye(len(inverse)) - inverse @ seen[0]) @ torch.randn(last.weight.T.shape)
+        last.weight += 1e3 * (inverse @ captions + 0.01 * noise).T
     model.save_pretrained(folder)
     return folder
 

@@ -7,7 +7,7 @@ from unshortcut._errors import suggestion
 from unshortcut.attributes.rule import Measurement
 from unshortcut.data import Dataset
 from unshortcut.data.cells import Column
-from unshortcut.data.dataset import object_array
+from unshortcut.data.dataset import PAIR_SEPARATOR, object_array
 from unshortcut.data.table import name_key
 
 
@@ -17,7 +17,9 @@ class ColumnRule(Measurement):
         if dataset.inputs.kind == "table":
             columns |= dict(dataset.inputs.values.items())
         elif dataset.inputs.kind == "text":
-            columns[dataset.schema.roles.input or "text"] = dataset.inputs.values
+            names = dataset.schema.input_columns or ("text",)
+            parts = [text.split(PAIR_SEPARATOR, len(names) - 1) for text in dataset.inputs.values]
+            columns |= {name: [row[at] for row in parts] for at, name in enumerate(names)}
         alike = [name for name in columns if name_key(name) == name_key(self.argument)]
         name = alike[0] if len(alike) == 1 else self.argument
         if name not in columns:

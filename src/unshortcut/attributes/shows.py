@@ -7,7 +7,9 @@ import os
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
+from unshortcut._errors import warn
 from unshortcut.attributes.phrases import presence_directions, scene_directions, split_images
 from unshortcut.attributes.rule import Rule, State
 from unshortcut.attributes.sample import SAMPLE_SIZE, sample_order
@@ -19,6 +21,7 @@ from unshortcut.encoders.words import unit_length, words_model
 from unshortcut.heads import LinearHead
 from unshortcut.heads.linear.ridge import ridge_path
 
+_CLEAR = 0.92  # the mixture's mean confidence
 _PROBE_ALPHA = 1e-3  # for features whose variances sum to 1
 _PROBE_FOLDS = 3
 _LEAST_CORRELATION = 0.3
@@ -38,6 +41,11 @@ class Shows(Rule):
         captions = (scene_directions if len(phrases) > 1 else presence_directions)(model, phrases)
         images = model.embed_images(sample.inputs)
         encoder, head = model.images, split_images(images, captions)
+        if softmax(head.scores(images), axis=1).max(axis=1).mean() < _CLEAR:
+            warn(
+                f"--attribute {self.name!r} does not divide these images clearly, so many guesses "
+                "may be wrong. Try concrete nouns for what fills the image, such as the audit's."
+            )
         if len(dataset) > 2 * SAMPLE_SIZE and (main := self._main_encoder()):
             guesses = np.eye(len(values))[head.scores(images).argmax(axis=1)]
             features = unit_length(main.encode(sample.inputs))

@@ -19,6 +19,7 @@ from unshortcut.encoders.words import WordsModel
 _FALSE_ALARMS = 0.05  # in naming what sets some rows apart; leads have a test of their own
 _FEWEST_ROWS = 5
 _LEAST_GAP = 0.8  # standard deviations: a large effect, by convention
+_LEAST_LEFT = 0.25  # of a gap; a name takes much of its real setting along, as diving does water
 _LEAST_SHARE = 0.15
 _LIKELIEST_PLACES = 5
 _NAMED = 3
@@ -61,16 +62,25 @@ class WordFits:
     y: np.ndarray  # class indices without gaps
 
     @cached_property
+    def spread(self) -> np.ndarray:
+        """Of each word's fit. Of two words that tell rows apart, the one with more is likelier."""
+        return self._fits.std(axis=0).clip(1e-9)
+
+    @cached_property
     def z(self) -> np.ndarray:
         """(images, words), each word standardised."""
+        return (self._fits - self._fits.mean(axis=0)) / self.spread
+
+    @cached_property
+    def _fits(self) -> np.ndarray:
         fits, places = self.images @ self.words.directions.T, self.words.of_kind("place")
         fits[:, places] -= fits[:, places].mean(axis=1, keepdims=True)  # some images fit any place
-        return (fits - fits.mean(axis=0)) / fits.std(axis=0).clip(1e-9)
+        return fits
 
     @cached_property
     def seen(self) -> np.ndarray:
         """(images, words): a place is among the image's likeliest, or a thing is clearly there."""
-        fits, places = self.images @ self.words.directions.T, self.words.of_kind("place")
+        fits, places = self._fits, self.words.of_kind("place")
         seen = fits > _SIGNAL_TO_NOISE / np.sqrt(self.images.shape[1])
         seen[:, places] = np.argsort(np.argsort(-fits[:, places])) < _LIKELIEST_PLACES
         return seen
@@ -90,7 +100,8 @@ class WordFits:
     @cached_property
     def marks(self) -> np.ndarray:
         """(classes, words): whether the word goes with the class, and does not just describe it."""
-        return (self.gaps >= _LEAST_GAP) & (self.nameless.gaps >= self.gaps / 2)
+        whole, left = (fits.gaps * fits.spread for fits in (self, self.nameless))
+        return (self.gaps >= _LEAST_GAP) & (left >= _LEAST_LEFT * whole)
 
     def usual_places(self, label: int) -> list[int]:
         places = self.words.of_kind("place")
@@ -129,4 +140,5 @@ class WordFits:
         # A word that fits no image can still fit some less badly, so it must also be seen.
         oftener = (self.seen[these].mean(axis=0) - self.seen[those].mean(axis=0))[words]
         clear = np.flatnonzero((gap > bar * error) & (oftener >= _LEAST_SHARE))
-        return words[clear[np.argsort(-(gap * oftener)[clear], kind="stable")[:_NAMED]]].tolist()
+        merit = gap * self.spread[words] * oftener
+        return words[clear[np.argsort(-merit[clear], kind="stable")[:_NAMED]]].tolist()

@@ -141,14 +141,21 @@ class Look:
         classes = [self._describe(label) for label in self.labels]
         tied = [each for each in self.evidence if each.outcome != "unrelated"]
         artefacts = [each for each in tied if each.candidate.level == "shortcut"][:1]
-        # Related words find the same images, so each level has one lead: its strongest.
-        leads = {each.candidate.level: each for each in reversed(tied) if each.is_lead}
+        # Related words find the same images, so each level has one lead, beside the user's words.
+        asked = self.context.request.words
+        leads = {
+            each.candidate.what if each.candidate.what in asked else each.candidate.level: each
+            for each in reversed(tied)
+            if each.is_lead
+        }
         return ImageWords(
             len(self.rows),
             len(self.words.phrases),
             classes,
             [Artefact(e.candidate.what, e.sentences(), self._pictures(e)) for e in artefacts],
-            next((e.association.accuracy for e in tied if e.candidate.what.startswith(_PLACE)), None),
+            next(
+                (e.association.accuracy for e in tied if e.candidate.what.startswith(_PLACE)), None
+            ),
             leads=[self._lead(each) for each in leads.values()],
         )
 
@@ -168,7 +175,7 @@ class Look:
 
     def _things(self) -> list[Suspect]:
         """Artefacts that mark a class, objects that switch sides, and the user's own words."""
-        strength = self.fits.gaps.max(axis=0)
+        strength = self.fits.gaps.max(axis=0) * self.fits.spread
         strays = self._contradicting() | ~self.judged.right
         switching = [self.fits.stray_words(label, strays, "object") for label in self.labels]
         objects = np.unique([word for words in switching for word in words]).astype(int)
