@@ -107,11 +107,11 @@ def test_blank_and_uncertain_cells_are_counted_and_spoil_no_other_label():
     holed.loc[:29, "Mass"], holed.loc[30:49, "Mass"] = np.nan, -1
     counts = r"30 blank cells are read as unknown \(Mass: 30\)\. 20 uncertain cells.*\(Mass: 20\)"
     with pytest.warns(UnshortcutWarning, match=counts):
-        found = unshortcut.fit(holed, **ROLES, alpha=0.01).predict_proba(whole)
-    expected = unshortcut.fit(whole, **ROLES, alpha=0.01).predict_proba(whole)
+        found = unshortcut.fit(holed, **ROLES, alpha=1e-7).predict_proba(whole)
+    expected = unshortcut.fit(whole, **ROLES, alpha=1e-7).predict_proba(whole)
     np.testing.assert_allclose(found[:, [0, 2]], expected[:, [0, 2]], atol=1e-3)
-    known = LogisticRegression().fit(whole.loc[50:, INPUTS], whole.loc[50:, "Mass"])
-    assert np.abs(found[:, 1] - known.predict_proba(whole[INPUTS])[:, 1]).mean() < 0.03
+    known = LogisticRegression(C=1e6).fit(whole.loc[50:, INPUTS], whole.loc[50:, "Mass"])
+    assert np.abs(found[:, 1] - known.predict_proba(whole[INPUTS])[:, 1]).max() < 0.01
 
 
 def test_a_new_file_is_read_as_the_training_file_was(model, new):
@@ -249,7 +249,7 @@ def test_predict_the_file_and_onnx_agree(tmp_path, flags):
     fitted.save(tmp_path / "m.model")
     table = unshortcut.predict(tmp_path / "m.model", X, check=True)
     np.testing.assert_array_equal(table[["p_y.0", "p_y.1"]], fitted.predict_proba(X))
-    np.testing.assert_array_equal(table.prediction.str.get_dummies(), fitted.predict(X))
+    np.testing.assert_array_equal(table.prediction.str.get_dummies()[["y.0", "y.1"]], fitted.predict(X))
     assert unshortcut.export(fitted, tmp_path / "m.onnx").metadata["labels"] == ["y.0", "y.1"]
     session = runtime.InferenceSession(tmp_path / "m.onnx")
     found, p = session.run(["label", "probabilities"], {session.get_inputs()[0].name: X})
