@@ -188,6 +188,15 @@ def test_the_repair_shows_for_the_label_with_the_shortcut(report):
     assert report.html.count("<details") == 3 and report.html.count("<body") == 1
 
 
+def test_a_label_with_few_test_rows_does_not_decide_the_verdict(model, new):
+    """The plain model finds it less often, and so is more accurate on the rows without it."""
+    few = new.assign(Nodule=new.Nodule.mask((new.Nodule == 1) & (new.Nodule.cumsum() > 4), -1))
+    with pytest.warns(UnshortcutWarning, match="Too few rows have these labels.*: Nodule"):
+        result = unshortcut.evaluate(model, few)
+    assert result.labels["Nodule"]["comparison"]["difference"] < 0
+    assert (result.labels["Nodule"]["verdict"], result.verdict) == ("not shown", "better")
+
+
 def test_limits_reach_each_label(model, new):
     limits = {"mean_auroc": 0.8, "labels.Mass.sensitivity": 0.999}
     result = unshortcut.evaluate(model, new, fail_under=limits)

@@ -109,7 +109,8 @@ def _from_columns(
     is_implied &= (marks != _BLANK).any()  # a file with no label at all is unlabelled
     is_known = (marks <= _YES) | is_implied
     kinds = {
-        "blank or -1 cells are read as no, as their columns never say no otherwise": is_implied,
+        "blank cells are read as no, as their columns have no 0": is_implied & (marks == _BLANK),
+        "cells of -1 are read as no, as no column has a 0": is_implied & (marks == _UNCERTAIN),
         "blank cells are read as unknown": (marks == _BLANK) & ~is_known,
         "uncertain cells, such as -1, are read as unknown": (marks == _UNCERTAIN) & ~is_known,
     }

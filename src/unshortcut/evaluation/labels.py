@@ -29,6 +29,21 @@ def over_labels(by_label: Mapping[str, Figures]) -> Figures:
     }
 
 
+def with_fair_verdict(report: Figures) -> Figures:
+    """One label's report, with no verdict where only the rows without it, or with it, are judged.
+
+    On the rows without a rare label, a model that never finds it cannot be beaten.
+    """
+    if _judges_both_answers(report):
+        return report
+    none = {"verdict": "not shown"}
+    return report | none | {"comparison": report["comparison"] | none}
+
+
+def _judges_both_answers(report: Figures) -> bool:
+    return len({group["label"] for group in report["groups"] if group["judged"]}) == 2
+
+
 def overall_verdict(by_label: Mapping[str, Figures]) -> str:
     """Better if some label is clearly so and none is worse; worse if any clearly is.
 
@@ -60,6 +75,9 @@ def doubts(by_label: Mapping[str, Figures], labels: Sequence[str], folds: int | 
         ],
         "These labels have no AUROC, as none or all of the rows have them": [
             label for label, one in by_label.items() if one["auroc"] is None
+        ],
+        "Too few rows have these labels, or lack them, for a verdict or a true worst group": [
+            label for label, one in by_label.items() if not _judges_both_answers(one)
         ],
         "The model gives every row the same answer for these labels": [
             label for label, one in by_label.items() if one["only_answer"] is not None

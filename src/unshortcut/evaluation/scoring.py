@@ -11,7 +11,7 @@ from unshortcut._errors import UnshortcutWarning, listing, warn
 from unshortcut._result import Result
 from unshortcut.data import Dataset
 from unshortcut.data.multilabel import one_label
-from unshortcut.evaluation.labels import doubts, over_labels, overall_verdict
+from unshortcut.evaluation.labels import doubts, over_labels, overall_verdict, with_fair_verdict
 from unshortcut.evaluation.report import more_rows_hint, render_evaluation
 from unshortcut.identity import unit_of_rows
 from unshortcut.model.model import ModelContents, Predictor
@@ -163,6 +163,7 @@ class Evaluator:
                 label: part.report(card, [self.label_answers(label, a) for a in answers], ())
                 for label, part in self.by_label.items()
             }
+        by_label = {label: with_fair_verdict(one) for label, one in by_label.items()}
         ours, plain = answers
         trade, verdict = self.task.trade(ours, plain, self.rows), overall_verdict(by_label)
         summary = f"The trade: {', '.join(map(str, trade))}."
