@@ -85,7 +85,7 @@ def test_classes_are_matched_by_name(tmp_path):
     ("names", "cause"),
     [
         (["a.png", "b.png"], "no class folders"),
-        (["images/a.png", "images/b.png"], "just one class"),
+        (["images/a.png", "images/b.png"], "no class folders"),
         (["train/cat/a.png", "test/dog/a.png", "extra/cat/a.png"], r"other folders .*\(extra\)"),
         (["a/b/c/x.png", "d/e/f/x.png"], "Cannot tell"),
     ],

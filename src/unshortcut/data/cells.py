@@ -45,6 +45,7 @@ class Column:
     typed: bool = True  # False where the format cannot tell the text "1" from the number
     literal: bool = False  # True for folder names, none of which means "missing"
     exact: np.ndarray | None = None  # among text, the cells that the source stored as numbers
+    images: np.ndarray | None = None  # bytes or Pillow images; the cells then hold their names
 
     @classmethod
     def of(cls, values: Any) -> "Column":

@@ -45,6 +45,8 @@ class Schema:
     formats: Mapping[str, ColumnFormat] = field(default_factory=dict, hash=False)
     # By name, the fitted state of each attribute that is a rule and not a column.
     rules: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, hash=False)
+    # The values that are black and white in images of more than eight bits, if the fit had any.
+    pixel_range: tuple[float, float] | None = None
     label_names: tuple[str, ...] = ()  # for multilabel, where there are no classes
     # By label or column of labels: the cell, "blank" or "-1", that stands for no.
     implied_no: Mapping[str, str] = field(default_factory=dict, hash=False)
@@ -74,7 +76,7 @@ class Schema:
 class Inputs:
     """The things that an encoder turns into features.
 
-    `values` is, by kind: an object array of paths or Pillow images; an object array of strings;
+    `values` is, by kind: an object array of what `open_image` takes; an object array of strings;
     a frame of the input columns (float with NaN, or str with None); a two-dimensional array.
     """
 
@@ -157,8 +159,9 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
     names = tuple(map(str, schema.roles.attribute))  # a function is stored by its name alone
     plain = replace(schema, roles=replace(schema.roles, attribute=names), rules={})
     stored = _retyped(asdict(plain), tuple, list) | {"rules": dict(schema.rules)}
-    if not schema.rules:
-        del stored["rules"]
+    for name in ("rules", "pixel_range"):
+        if not stored[name]:
+            del stored[name]
     if not schema.label_names:
         del stored["label_names"], stored["implied_no"]
     for name in ("encoding", "separator", "root", "categorical"):  # needed by one run alone

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,12 +10,15 @@ from pathlib import Path
 from unshortcut._errors import UnshortcutError, listing, warn
 from unshortcut.data.cells import Column
 from unshortcut.data.dataset import SPLIT_NAMES, TRAIN, object_array
-from unshortcut.data.images import IMAGE_SUFFIXES
+from unshortcut.data.decoding import IMAGE_SUFFIXES
+from unshortcut.data.dicom import is_dicom_file, read_tags
 from unshortcut.data.labels import SPLIT_WORDS, label_key
+from unshortcut.data.mask_files import IMAGE_FOLDER, separate_masks, sub_folders
 from unshortcut.data.table import Table
 
 LAYOUTS = "class/x.jpg or domain/class/x.jpg, either of them under train/, val/ and test/"
 _TOOL_FOLDERS = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}
+_MOST_DICOM_CLASSES = 20
 _UNLABELLED = re.compile(
     r"_?(unlabell?ed|no[ _-]?labels?|unsup)([ _-]?(images|data))?", re.IGNORECASE
 )
@@ -45,7 +48,7 @@ def list_images(root: Path) -> tuple[list[str], list[str]]:
                 skipped["hidden or tool"].append(prefix + entry.name)
             elif entry.is_dir():
                 visit(Path(entry), f"{prefix}{entry.name}/", above | {real})
-            elif entry.name.lower().endswith(IMAGE_SUFFIXES):
+            elif entry.name.lower().endswith(IMAGE_SUFFIXES) or _is_bare_dicom(entry):
                 images.append(prefix + entry.name)
             else:
                 skipped["non-image"].append(prefix + entry.name)
@@ -59,7 +62,7 @@ def list_images(root: Path) -> tuple[list[str], list[str]]:
     if not images:
         others = f" It holds {listing(skipped['non-image'], 5)}." if skipped["non-image"] else ""
         raise UnshortcutError(
-            f"{root} holds no images (JPEG, PNG, WebP, BMP, TIFF or GIF).{others} "
+            f"{root} holds no images (JPEG, PNG, WebP, BMP, TIFF, GIF or DICOM).{others} "
             "Give a folder of images, or the path of a table."
         )
     return images, [
@@ -70,16 +73,26 @@ def list_images(root: Path) -> tuple[list[str], list[str]]:
     ]
 
 
+def _is_bare_dicom(entry: os.DirEntry) -> bool:
+    """Scanners give their files names such as IM0001 and 1.2.840.5. DICOMDIR only lists them."""
+    has_suffix = re.search(r"\.[a-z]+$|^dicomdir$", entry.name.lower())
+    return not has_suffix and is_dicom_file(entry.path)
+
+
 def folder_table(root: Path, classes: Collection[object], *, need_labels: bool) -> Table:
-    """The columns "label", "domain" and "split", where the layout has them. Rows are paths."""
-    paths, notes = list_images(root)
+    """A row an image, with "label", "domain", "split" and "mask" where the layout has them."""
+    listed, notes = list_images(root)
+    masks, n_masks = separate_masks(listed)
+    if n_masks:
+        notes.append(f"Took {n_masks:,} files as masks, not as images; --mask mask uses them.")
+    paths, known = list(masks), {label_key(str(name)) for name in classes}
     parents = [path.rpartition("/")[0] for path in paths]
-    places = {
-        parent: _Place(parent.split("/") if parent else [], count)
-        for parent, count in Counter(parents).items()
-    }
+    places = _places(parents, known)
     try:
-        _read_layout(root, places, {label_key(str(name)) for name in classes}, need_labels)
+        middle = len(paths) // 2
+        _read_layout(root, places, known, need_labels, is_dicom_file(root / paths[middle]))
+        if need_labels:
+            _refuse_patients(root, paths[middle], places[parents[middle]])
     except UnshortcutError:
         if need_labels:
             raise
@@ -97,6 +110,7 @@ def folder_table(root: Path, classes: Collection[object], *, need_labels: bool) 
     cells: dict[str, list[str | None]] = {
         "label": [row.label for row in rows],
         "domain": [row.domain for row in rows],
+        "mask": [masks[path] for path in paths],
     }
     if any(row.split is not None for row in rows):
         cells["split"] = [SPLIT_NAMES[row.split or TRAIN] for row in rows]
@@ -108,7 +122,26 @@ def folder_table(root: Path, classes: Collection[object], *, need_labels: bool) 
     return Table(str(root), columns, object_array(paths), notes, root)
 
 
-def _read_layout(root: Path, places: dict[str, _Place], classes: set[str], strict: bool) -> None:
+def _places(parents: list[str], classes: set[str]) -> dict[str, _Place]:
+    """By folder. An images/ with no folder beside it only wraps them, and is no level."""
+    below = sub_folders(set(parents))
+
+    def wraps(above: list[str], name: str) -> bool:
+        is_alone = len(below[tuple(above)]) == 1
+        return is_alone and bool(IMAGE_FOLDER.fullmatch(name)) and label_key(name) not in classes
+
+    places = {}
+    for parent, count in Counter(parents).items():
+        parts = parent.split("/") if parent else []
+        places[parent] = _Place(
+            [x for at, x in enumerate(parts) if not wraps(parts[:at], x)], count
+        )
+    return places
+
+
+def _read_layout(
+    root: Path, places: dict[str, _Place], classes: set[str], strict: bool, is_dicom: bool
+) -> None:
     for place in places.values():
         marked = [i for i, name in enumerate(place.levels) if _UNLABELLED.fullmatch(name)]
         if marked:
@@ -121,6 +154,8 @@ def _read_layout(root: Path, places: dict[str, _Place], classes: set[str], stric
             f"{LAYOUTS}, or give a table of paths and labels."
         )
     _drop_wrappers(labelled, list(places.values()), classes)
+    if is_dicom:
+        _drop_studies(root, labelled, strict)
     for split in {place.split for place in places.values()}:
         group = {name: place for name, place in places.items() if place.split == split}
         _take_labels(root, group, strict)
@@ -163,7 +198,7 @@ def _split_of(name: str) -> int | None:
 
 
 def _drop_wrappers(labelled: list[_Place], places: list[_Place], classes: set[str]) -> None:
-    """Forget a level that has one name throughout, such as images/."""
+    """Forget a level that has one name throughout, such as photos/."""
     for end in (-1, 0):
         while min(len(place.levels) for place in labelled) > 1:
             name, *others = {place.levels[end] for place in labelled}
@@ -173,6 +208,35 @@ def _drop_wrappers(labelled: list[_Place], places: list[_Place], classes: set[st
             for place in places:
                 if place.levels and place.levels[end] == name:
                     place.levels.pop(end)
+
+
+def _drop_studies(root: Path, labelled: list[_Place], strict: bool) -> None:
+    """Forget the folders of patients, studies and series: their names must not become classes."""
+    sites = defaultdict(set)
+    for place in labelled:
+        sites[tuple(place.levels[1:2])].add(place.levels[0])
+    n_pairs = sum(map(len, sites.values()))
+    # Under domains, a few classes come again and again. Patients are many, or come once.
+    depth = 2 if len(sites) <= _MOST_DICOM_CLASSES and n_pairs >= 1.5 * len(sites) else 1
+    if strict and any(len(place.levels) > depth for place in labelled):
+        warn(
+            f"{root} was read as {'domain/' * (depth - 1)}class/, with patients or studies below. "
+            "Pass --unit dicom:PatientID to keep each patient's images together. If those "
+            "folders are not the classes, give a table of paths and labels."
+        )
+    for place in labelled:
+        del place.levels[depth:]
+
+
+def _refuse_patients(root: Path, path: str, place: _Place) -> None:
+    tags = read_tags([str(root / path)], ["PatientID", "PatientName"])
+    marks = [mark for rows in tags.values() for mark in rows[0] if len(mark) > 3]
+    folders = {place.label, place.domain} - {None}
+    if any(re.search(rf"\b{re.escape(mark)}\b", str(x)) for mark in marks for x in folders):
+        raise UnshortcutError(
+            f"The folders of {root} are named after patients, and would be read as classes or "
+            "domains. Put them into a folder for each class, or give a table of paths and labels."
+        )
 
 
 def _take_labels(root: Path, places: dict[str, _Place], strict: bool) -> None:

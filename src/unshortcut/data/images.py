@@ -1,51 +1,82 @@
 """Opening images as a viewer shows them, and finding the broken ones early."""
 
-import io
 import os
 import re
-import threading
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import Image
 
 from unshortcut._errors import UnshortcutError, listing
 from unshortcut._files import PathLike
 from unshortcut._hashing import hash_bytes
 from unshortcut._progress import progress
-from unshortcut.data.dataset import PAIR_SEPARATOR, Inputs, object_array
-
-IMAGE_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"),
-    *(".avif", ".jp2", ".ppm", ".pgm", ".pbm", ".pnm"),
+from unshortcut.data.bit_depth import (
+    Extent,
+    RangedImage,
+    is_deep,
+    measure_extent,
+    source_of,
+    to_eight_bits,
 )
-MAX_PIXELS = 200_000_000
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
+from unshortcut.data.dataset import PAIR_SEPARATOR, Inputs, object_array
+from unshortcut.data.decoding import IMAGE_SUFFIXES as IMAGE_SUFFIXES
+from unshortcut.data.decoding import content_of, fault_of, identify, orientation, upright
+
 _FILES_PER_TASK = 64
-_PIXEL_LIMIT_LOCK = threading.Lock()
+_DARK_COLOURS = (
+    "hold 16-bit colour, of which only the top eight bits are read, and those are nearly black. "
+    "Save them with eight bits a colour"
+)
 
 
-def open_image(item: PathLike | bytes | Image.Image, size: int | None = None) -> Image.Image:
+class Scan(NamedTuple):
+    inputs: Inputs
+    faults: dict[int, str]  # by row, what is wrong with each bad image
+    extents: dict[int, Extent]  # by row, of the images with more than eight bits
+    doubts: dict[str, list[int]]  # the rows of which each holds; it completes "These images ..."
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """Stands for an image that is known to be bad before any file is opened."""
+
+    fault: str
+
+
+class _Checked(NamedTuple):
+    key: int = 0
+    fault: str | None = None
+    extent: Extent | None = None
+    doubts: Sequence[str] = ()
+
+
+def open_image(
+    item: PathLike | bytes | Image.Image | RangedImage, size: int | None = None
+) -> Image.Image:
     """A new RGB image, upright and on white. With `size`, all of it resized to size × size."""
+    source = source_of(item)
     try:
-        if isinstance(item, Image.Image):
-            image = _to_rgb(ImageOps.exif_transpose(item))
-        else:
-            image = _identify(item if isinstance(item, bytes) else Path(item).read_bytes())
-            if size:
-                # A big JPEG is decoded at a fraction of its size, which leaves bicubic enough.
-                image.draft(None, (2 * size, 2 * size))
-            image.load()
-            ImageOps.exif_transpose(image, in_place=True)
-            image = _to_rgb(image)
-    except Exception as error:  # Pillow's decoders raise many types
-        name = "an image" if isinstance(item, bytes) else f"the image {item}"
+        image = _identified(source)
+        if size and image is not source:
+            # A big JPEG is decoded at a fraction of its size, which leaves bicubic enough.
+            image.draft(None, (2 * size, 2 * size))
+        if is_deep(image := upright(image)):
+            image = to_eight_bits(image, item.range if isinstance(item, RangedImage) else None)
+        if image.has_transparency_data:
+            white = Image.new("RGBA", image.size, "white")
+            image = Image.alpha_composite(white, image.convert("RGBA"))
+        image = image.convert("RGB")
+    except Exception as error:  # decoders raise many types
+        name = "an image" if isinstance(source, bytes) else f"the image {source}"
         raise UnshortcutError(
-            f"Cannot read {name}: {_cause(error)}. Replace or remove it."
+            f"Cannot read {name}: {fault_of(error)}. Replace or remove it."
         ) from error
     return image.resize((size, size), Image.Resampling.BICUBIC) if size else image
 
@@ -59,19 +90,10 @@ class Header(NamedTuple):
     quantization: Sequence[int]  # a JPEG's table for brightness; empty for other formats
 
 
-def read_header(item: PathLike | Image.Image) -> Header:
-    image = item if isinstance(item, Image.Image) else _identify(Path(item).read_bytes())
-    is_turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-    width, height = image.size[::-1] if is_turned else image.size
+def read_header(item: PathLike | bytes | Image.Image | RangedImage) -> Header:
+    image = _identified(source_of(item))
+    width, height = image.size[::-1] if orientation(image) in (5, 6, 7, 8) else image.size
     return Header(width, height, image.format, getattr(image, "quantization", {}).get(0, ()))
-
-
-def image_inputs(items: Iterable[PathLike | Image.Image]) -> Inputs:
-    """Inputs from paths or Pillow images. Every unreadable one is named in one error."""
-    inputs, faults = scan_images(items)
-    if faults:
-        raise UnshortcutError(f"{describe_faults(faults, inputs.values)}. Replace or remove them.")
-    return inputs
 
 
 def text_inputs(texts: Iterable[str]) -> Inputs:
@@ -90,23 +112,37 @@ def joined_texts(*columns: Iterable[str]) -> list[str]:
     return [PAIR_SEPARATOR.join(text.replace(mark, " ") for text in row) for row in rows]
 
 
-def scan_images(items: Iterable[Any]) -> tuple[Inputs, dict[int, str]]:
-    """Hash and check each image in one pass. Returns what is wrong with the bad ones, by row."""
+def image_inputs(items: Iterable[PathLike | Image.Image]) -> Inputs:
+    """Inputs from paths or Pillow images. Every unreadable one is named in one error."""
+    inputs, faults, *_ = scan_images(items)
+    if faults:
+        raise UnshortcutError(f"{describe_faults(faults, inputs.values)}. Replace or remove them.")
+    return inputs
+
+
+def scan_images(items: Iterable[Any]) -> Scan:
     values = object_array(os.fspath(x) if isinstance(x, os.PathLike) else x for x in items)
     tasks = [values[i : i + _FILES_PER_TASK] for i in range(0, len(values), _FILES_PER_TASK)]
-    found: list[int | str] = []
+    found: list[_Checked] = []
     Image.init()
     pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
     try:
         with progress("Checking images", len(values)) as advance:
-            for results in pool.map(lambda task: [_key_or_fault(item) for item in task], tasks):
+            for results in pool.map(lambda task: [_check(item) for item in task], tasks):
                 found += results
                 advance(len(results))
     finally:
         pool.shutdown(cancel_futures=True)
-    keys = np.array([0 if isinstance(key, str) else key for key in found], np.uint64)
-    faults = {row: fault for row, fault in enumerate(found) if isinstance(fault, str)}
-    return Inputs("image", values, keys), faults
+    doubts = defaultdict(list)
+    for row, each in enumerate(found):
+        for doubt in each.doubts:
+            doubts[doubt].append(row)
+    return Scan(
+        Inputs("image", values, np.array([each.key for each in found], np.uint64)),
+        {row: each.fault for row, each in enumerate(found) if each.fault},
+        {row: each.extent for row, each in enumerate(found) if each.extent},
+        doubts,
+    )
 
 
 def describe_faults(faults: dict[int, str], names: Sequence[Any] | np.ndarray) -> str:
@@ -132,73 +168,44 @@ def image_paths(cells: Sequence[str] | np.ndarray, folder: Path) -> list[str | N
     return [locate(cell) if cell else None for cell in cells]
 
 
-def _key_or_fault(item: Any) -> int | str:
-    if item is None:
-        return "no path is given"
+def _identified(source: PathLike | bytes | Image.Image) -> Image.Image:
+    return source if isinstance(source, Image.Image) else identify(content_of(source))
+
+
+def _check(item: Any) -> _Checked:
+    if item is None or isinstance(item, Unusable):
+        return _Checked(fault=item.fault if item else "no path is given")
     try:
-        if isinstance(item, Image.Image):
-            image = open_image(item)
-            return hash_bytes(repr(image.size).encode() + image.tobytes())
-        content = Path(item).read_bytes()
-        image = _identify(content)
-        # Where a file is plainly complete, it is spared being decoded twice.
-        if image.format == "PNG":
-            image.verify()
-        elif image.format != "WEBP" and not (
-            image.format == "JPEG" and content.endswith(b"\xff\xd9")
-        ):
-            image.draft(None, (1, 1))
-            image.load()
-        return hash_bytes(content)
-    except Exception as error:  # Pillow's decoders raise many types
-        return _cause(error)
+        return _check_pixels(item) if isinstance(item, Image.Image) else _check_file(item)
+    except Exception as error:  # decoders raise many types
+        if isinstance(error.__cause__, ImportError):
+            raise  # a missing extra is no fault of the file
+        return _Checked(fault=fault_of(error))
 
 
-def _identify(content: bytes) -> Image.Image:
-    """`Image.open`, with our limit on size: Pillow's own is lower, and is a global setting."""
-    Image.init()
-    with _PIXEL_LIMIT_LOCK:
-        before, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
-        try:
-            image = Image.open(
-                io.BytesIO(content), formats=[f for f in _FORMATS if f in Image.OPEN]
-            )
-        except Image.UnidentifiedImageError:
-            if content.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
-                raise ValueError("a web page, not an image") from None
-            unknown = "damaged, or not in a known image format; convert it to PNG or JPEG"
-            raise ValueError(unknown if content else "an empty file") from None
-        finally:
-            Image.MAX_IMAGE_PIXELS = before
-    if image.width * image.height > MAX_PIXELS:
-        raise ValueError(
-            f"{image.width:,} × {image.height:,} pixels is over the limit of "
-            f"{MAX_PIXELS // 10**6} megapixels; shrink it or cut it into tiles"
-        )
-    return image
+def _check_pixels(image: Image.Image) -> _Checked:
+    shown = open_image(image)
+    content = repr(shown.size).encode() + shown.tobytes()
+    if not is_deep(image):
+        return _Checked(hash_bytes(content))
+    return _Checked(hash_bytes(content + image.tobytes()), extent=measure_extent(image))
 
 
-def _cause(error: Exception) -> str:
-    if isinstance(error, FileNotFoundError):
-        return "no such file"
-    if isinstance(error, OSError) and error.strerror:
-        return error.strerror.lower()
-    if isinstance(error, Image.DecompressionBombError):
-        return "too many pixels for this format; shrink it or cut it into tiles"
-    return str(error) if isinstance(error, ValueError) else f"truncated or damaged: {error}"
-
-
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        image = _to_eight_bits(np.asarray(image))
-    if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
-    return image.convert("RGB")
-
-
-def _to_eight_bits(pixels: np.ndarray) -> Image.Image:
-    white = 1.0 if pixels.dtype.kind == "f" else 65535.0
-    levels = np.nan_to_num(pixels.astype(np.float32), posinf=0, neginf=0)
-    black, white = min(0.0, float(levels.min())), max(white, float(levels.max()))
-    return Image.fromarray(np.rint((levels - black) * (255 / (white - black))).astype(np.uint8))
+def _check_file(item: PathLike | bytes) -> _Checked:
+    content = content_of(item)
+    image = identify(content)
+    doubts = image.info["doubts"] if image.format == "DICOM" else []
+    if image.format == "DICOM":  # a copy under another patient's name is still a copy
+        form = image.size, image.mode, image.info.get("inverted")
+        content = repr(form).encode() + image.tobytes()
+    if is_deep(image):
+        return _Checked(hash_bytes(content), extent=measure_extent(image), doubts=doubts)
+    if image.mode == "RGB" and ";16" in str(getattr(image, "tile", "")) and image.format != "BMP":
+        doubts = [_DARK_COLOURS] * bool(np.asarray(image).max() < 16)
+    # Where a file is plainly complete, it is spared being decoded twice.
+    elif image.format == "PNG":
+        image.verify()
+    elif image.format != "WEBP" and not (image.format == "JPEG" and content.endswith(b"\xff\xd9")):
+        image.draft(None, (1, 1))
+        image.load()
+    return _Checked(hash_bytes(content), doubts=doubts)

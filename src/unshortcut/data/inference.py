@@ -12,6 +12,8 @@ from unshortcut._errors import UnshortcutError, listing, warn
 from unshortcut.data.cells import Column, is_missing
 from unshortcut.data.column_formats import fit_format, holds_dates, matrix_format
 from unshortcut.data.dataset import Kind, Schema
+from unshortcut.data.dicom import is_dicom_file
+from unshortcut.data.image_columns import ImageRoot, root_hint
 from unshortcut.data.images import IMAGE_SUFFIXES, image_paths
 from unshortcut.data.roles import free_columns, role_columns
 from unshortcut.data.table import Source, Table
@@ -73,14 +75,19 @@ def feature_columns(table: Table, schema: Schema) -> list[str]:
 
 def holds_paths(column: Column) -> bool:
     texts = _sample(column)
-    return 2 * sum(text.lower().endswith(IMAGE_SUFFIXES) for text in texts) > len(texts)
+    have_suffix = 2 * sum(text.lower().endswith(IMAGE_SUFFIXES) for text in texts) > len(texts)
+    return have_suffix or column.images is not None
 
 
 def names_files(column: Column, folder: Path) -> bool:
     """Like `holds_paths`, for a column known to be the input: a file needs no suffix then."""
+    paths = _first_paths(column, folder)
+    return holds_paths(column) or (bool(paths) and all(map(os.path.isfile, paths)))
+
+
+def _first_paths(column: Column, folder: Path) -> list[str]:
     texts = [text for text in _sample(column)[:5] if "://" not in text]
-    exist = bool(texts) and all(os.path.isfile(path or "") for path in image_paths(texts, folder))  # noqa: PTH113
-    return exist or holds_paths(column)
+    return [path or "" for path in image_paths(texts, folder)]
 
 
 def mean_words(column: Column) -> float:
@@ -90,13 +97,21 @@ def mean_words(column: Column) -> float:
 
 
 def _named_schema(table: Table, roles: Roles, named: tuple[str, ...]) -> Schema:
-    for name in named:
+    images = [name for name in named if names_files(table.columns[name], table.folder)]
+    if roles.root and len(named) == 1:
+        images = list(named)
+    for name in set(named).difference(images):
+        if hint := root_hint(table, name):
+            raise UnshortcutError(
+                f"{table.source}: --input holds no paths that lead anywhere.{hint}"
+            )
         if not table.columns[name].numbers[1].any():
             raise UnshortcutError(
                 f"--input names a column of image paths or of text, and {name!r} holds neither. "
                 "Without --input, every column that has no role is an input; --drop leaves one out."
             )
-    images = [name for name in named if names_files(table.columns[name], table.folder)]
+        if mean_words(table.columns[name]) < 1.1 and _holds_ids(name, table.columns[name]):
+            warn(f"{name!r} holds ids, which are read as text. If they name images, pass --root.")
     if images and len(named) > 1:
         raise UnshortcutError(
             f"Two --input columns must both hold text, but {images[0]!r} holds images. Give one "
@@ -107,7 +122,7 @@ def _named_schema(table: Table, roles: Roles, named: tuple[str, ...]) -> Schema:
 
 def _inferred_schema(table: Table, roles: Roles) -> Schema:
     free = free_columns(table, roles)
-    kind, named = _find_input(table, free)
+    kind, named = _find_input(table, free, roles.root)
     if named is None:
         return _feature_schema(table, roles, free)
     unused = [name for name in free if name != named]
@@ -130,21 +145,24 @@ def _feature_schema(table: Table, roles: Roles, free: list[str]) -> Schema:
     for why, names in (("empty columns", empty), ("an unnamed index", index)):
         if names:
             table.notes.append(f"Left out {why}: {listing(names)}.")
+    hint = "".join(root_hint(table, name) for name in ids)
     if text_ids:
         warn(
             f"Left out {listing(map(repr, text_ids))}: like an id, it differs in nearly every row. "
-            "Pass --drop to confirm that, or --input if it is the text to classify."
+            f"Pass --drop to confirm that, or --input if it is the text to classify.{hint}"
         )
     if number_ids := [name for name in ids if name not in text_ids]:
         warn(
             f"{listing(map(repr, number_ids))} looks like an id or a row number, but is an input, "
-            "so the model may learn the order of the file. Leave it out with --drop."
+            f"so the model may learn the order of the file. Leave it out with --drop.{hint}"
         )
     kept = [name for name in free if name not in {*empty, *index, *text_ids}]
     if not kept:
         raise table.error(
             f"has no input columns: {listing(columns)} all have a role, or are empty or ids.",
-            "Add columns to learn from, or name one of image paths or text with --input.",
+            hint.strip()
+            or "Add columns to learn from, or name one of image paths or text with --input. If "
+            "the ids name images, give their folder as --root.",
         )
     numeric = {name for name in kept if _holds_numbers(columns[name]) or holds_dates(columns[name])}
     formats = {name: fit_format(columns[name], name) for name in sorted(numeric)}
@@ -189,7 +207,7 @@ def _remembered_schema(table: Table, roles: Roles, given: tuple[str, ...], like:
             "Give each column that name, or name it with --input.",
         )
     if not given:
-        kind, named = _find_input(table, free)
+        kind, named = _find_input(table, free, roles.root if like.kind == "image" else None)
         if (
             kind == "table"
             and like.kind == "text"
@@ -209,7 +227,9 @@ def _remembered_schema(table: Table, roles: Roles, given: tuple[str, ...], like:
 def _wrong_kind(table: Table, kind: Kind, like: Schema) -> UnshortcutError:
     fix = "Give it the same kind of data"
     if like.kind in ("image", "text") and table.columns and kind != "array":
-        fix += ", or name the column with --input"
+        fix += ", or name the column with --input" + " and the images' --root" * (
+            like.kind == "image"
+        )
     return table.error(f"holds {_KINDS[kind]}, but the model reads {_KINDS[like.kind]}.", f"{fix}.")
 
 
@@ -220,10 +240,19 @@ def _wrong_width(table: Table, width: int, like: Schema) -> UnshortcutError:
     )
 
 
-def _find_input(table: Table, free: Sequence[str]) -> tuple[Kind, str | None]:
+def _find_input(
+    table: Table, free: Sequence[str], root: str | None = None
+) -> tuple[Kind, str | None]:
     """The kind of input among the columns without a role, and its column if there is just one."""
     kind: Kind = "image"
-    found = [name for name in free if holds_paths(table.columns[name])]
+    columns = {name: table.columns[name] for name in free}
+    found = (
+        [name for name in free if columns[name].images is not None]
+        or [name for name in free if holds_paths(columns[name])]
+        or [n for n in free if any(map(is_dicom_file, _first_paths(columns[n], table.folder)))]
+    )
+    if root and not found:
+        found = [ImageRoot(root).input_column(table, free)]
     if not found:
         kind, found = "text", [name for name in free if _holds_prose(table.columns[name])]
     if not found:
@@ -242,6 +271,13 @@ def _find_input(table: Table, free: Sequence[str]) -> tuple[Kind, str | None]:
             "leave some out with --drop.",
         )
     return (kind, found[0]) if found else ("table", None)
+
+
+def _holds_ids(name: str, column: Column) -> bool:
+    """Whether the texts are codes with digits, and not single words."""
+    texts = _sample(column)
+    has_digits = 2 * sum(bool(re.search(r"\d", text)) for text in texts) > len(texts)
+    return has_digits and _is_id_like(name, column)
 
 
 def _is_id_like(name: str, column: Column) -> bool:

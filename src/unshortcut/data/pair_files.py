@@ -6,12 +6,16 @@ import unicodedata
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from unshortcut._errors import UnshortcutError, listing
 from unshortcut._files import PathLike
-from unshortcut.data.dataset import Schema
+from unshortcut.data.dataset import Schema, object_array
 from unshortcut.data.files import existing_path, load_table, read_lines, separator_character
-from unshortcut.data.images import IMAGE_SUFFIXES, image_paths
+from unshortcut.data.image_columns import image_items
+from unshortcut.data.images import IMAGE_SUFFIXES
 from unshortcut.data.inference import holds_paths, mean_words
 from unshortcut.data.labels import attribute_values, label_key
 from unshortcut.data.table import Table
@@ -47,7 +51,7 @@ def side_columns(table: Table, like: Schema) -> list[str]:
     return [name for name, count in words.items() if count > least and name not in like.roles.label]
 
 
-def table_sides(table: Table, like: Schema, skip_bad: bool) -> list[list[str | None]]:
+def table_sides(table: Table, like: Schema, roles: Roles) -> list[list[Any]]:
     """The two lists of paths or texts."""
     names = side_columns(table, like)
     if len(names) != 2:
@@ -59,16 +63,16 @@ def table_sides(table: Table, like: Schema, skip_bad: bool) -> list[list[str | N
         )
     _refuse_changed_label_columns(table, like, names)
     cells = [table.columns[name].texts() for name in names]
-    half = (cells[0] == "") | (cells[1] == "")
-    if half.all() or (half.any() and not skip_bad):
+    if like.kind == "image":
+        cells = [object_array(image_items(table, name, roles.root)) for name in names]
+    half = np.array([any(x is None or x == "" for x in pair) for pair in zip(*cells, strict=True)])
+    if half.all() or (half.any() and not roles.skip_bad):
         raise UnshortcutError(
             f"{table.source}: one side of the pair is empty at {listing(table.names[half])}. "
             "Fill it in, or pass --skip-bad to go on without those rows."
         )
     if half.any():
         table.notes.append(f"Skipped pairs with an empty side: {listing(table.names[half])}.")
-    if like.kind == "image":
-        return [image_paths(side[~half], table.folder) for side in cells]
     return [list(side[~half]) for side in cells]
 
 

@@ -190,7 +190,7 @@ def _one_table(source: Path | pd.DataFrame, like: Schema, roles: Roles) -> Pairs
         if isinstance(source, pd.DataFrame)
         else load_pair_table(source, like, roles)
     )
-    a, b = table_sides(table, like, roles.skip_bad)
+    a, b = table_sides(table, like, roles)
     pairs = _two_sides(a, b, like, replace(roles, pair_id=None), table.source)
     return replace(pairs, notes=(*table.notes, *pairs.notes))
 

@@ -1,5 +1,6 @@
 """Any source to a Dataset."""
 
+import os
 import re
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,17 +11,18 @@ import pandas as pd
 from unshortcut._errors import UnshortcutError, listing, suggestion, warn
 from unshortcut._hashing import hash_bytes, hash_rows, mix
 from unshortcut.data.arrays import array_inputs
+from unshortcut.data.cells import Column
 from unshortcut.data.checks import warn_of_trouble
 from unshortcut.data.column_formats import fit_format, read_cells
-from unshortcut.data.dataset import Dataset, Inputs, Schema, object_array
+from unshortcut.data.dataset import TEST, Dataset, Inputs, Schema, object_array
+from unshortcut.data.dicom import hashed_ids, names_tag
+from unshortcut.data.image_columns import image_items, mask_cells, read_images, root_hint
 from unshortcut.data.images import (
     describe_faults,
-    image_paths,
     joined_texts,
-    scan_images,
     text_inputs,
 )
-from unshortcut.data.inference import FEATURES, feature_columns, input_schema
+from unshortcut.data.inference import FEATURES, feature_columns, holds_paths, input_schema
 from unshortcut.data.labels import read_attributes, read_ids, read_labels, read_split
 from unshortcut.data.roles import resolve_roles, role_columns
 from unshortcut.data.sources import open_source
@@ -66,7 +68,7 @@ def read_rows(
     opened = open_source(source, given, like, need_labels)
     table = opened.table
     if mask is not None:
-        given = replace(given, drop=(*given.drop, _mask_column(table, mask)))
+        given = replace(given, drop=(*given.drop, mask := _mask_column(opened, mask)))
     roles = resolve_roles(table, given, like, need_labels=need_labels, supplied=opened.supplied)
     schema = input_schema(opened, roles, given.inputs, like)
     if like:
@@ -74,7 +76,11 @@ def read_rows(
     schema, y = read_labels(table, schema, like, need_labels)
     split, keep = read_split(table, roles.split, schema.task.labelled(y), need_labels)
     names, places = _row_names(opened, schema)
-    inputs, faults = _read_inputs(opened, schema)
+    if schema.kind == "image":
+        learns = None if like else keep & (split != TEST)
+        schema, inputs, faults = read_images(table, _images(opened, schema), places, schema, learns)
+    else:
+        inputs, faults = _read_inputs(opened, schema), {}
     keep[list(faults)] = False
     _warn_of_layout(table, need_labels)
     dataset = Dataset(
@@ -84,18 +90,36 @@ def read_rows(
         y,
         read_attributes(table, roles.attribute),
         split,
-        read_ids(table, roles.unit, inputs.hashes),
+        _read_units(table, roles.unit, inputs, need_labels, is_given=bool(given.unit)),
         read_ids(table, roles.pair_id),
-        _other_columns(opened, schema),
+        _other_columns(opened, schema, mask),
         tuple(table.notes),
         table.folder,
     )
     return Reading(dataset, table.source, places, faults, keep)
 
 
-def _mask_column(table: Table, name: str) -> str:
+def _mask_column(opened: Source, name: str) -> str:
+    table = opened.table
+    if opened.images is not None and name.lower() == "masks" and "mask" in table.columns:
+        table.columns[name] = table.columns.pop("mask")  # as the folder is called
     is_spread = f"{name}.0" in table.columns  # boxes, as lists of numbers
     return name if is_spread else table.require(name, "--mask")
+
+
+def _read_units(
+    table: Table, name: str | None, inputs: Inputs, needed: bool, *, is_given: bool
+) -> np.ndarray | None:
+    if name is None or name in table.columns:
+        return read_ids(table, name, inputs.hashes)
+    if not (needed or is_given):
+        return None
+    ids = hashed_ids(inputs.values, name) if inputs.kind == "image" else []
+    if is_given and not any(ids):
+        raise UnshortcutError(
+            f"--unit {name} is in none of the inputs. Give DICOM files that have it, or a column."
+        )
+    return read_ids(replace(table, columns={name: Column.of(ids)}), name, inputs.hashes)
 
 
 def refuse_bad_images(
@@ -112,6 +136,8 @@ def refuse_bad_images(
 
 def read_outcomes(source: Any, given: Roles) -> Dataset:
     """Rows with their roles and every column, but no inputs: no image is opened."""
+    if names_tag(given.unit):
+        return read_dataset(source, given)
     opened = open_source(source, given, None, True)
     table = opened.table
     roles = resolve_roles(table, given, None, need_labels=True, supplied=opened.supplied)
@@ -143,14 +169,30 @@ def _row_names(opened: Source, schema: Schema) -> tuple[np.ndarray, np.ndarray]:
     return np.where(cells == "", lines, cells), object_array(places)
 
 
-def _read_inputs(opened: Source, schema: Schema) -> tuple[Inputs, dict[int, str]]:
-    table, name = opened.table, schema.roles.input or ""
-    if opened.inputs is not None:
-        return opened.inputs, {}
+def _images(opened: Source, schema: Schema) -> list[Any]:
+    table, name, root = opened.table, schema.roles.input, schema.roles.root
     if opened.images is not None:
-        return scan_images(opened.images)
+        return opened.images
+    items = image_items(table, name, root)
+    if all(x is None or (isinstance(x, str) and not os.path.exists(x)) for x in items):  # noqa: PTH110
+        where = (
+            f"--root ({root}), " * bool(root) + f"the table's folder ({table.folder.absolute()})"
+        )
+        raise UnshortcutError(
+            f"{table.source}: no image of {name!r} was found: "
+            f"{listing(table.columns[name].texts(), 3)}. A relative path starts at {where} or the "
+            f"working folder. Give the images' folder as --root, or pass --drop {name} if they "
+            f"are not the input.{root_hint(table, name)}"
+        )
+    return items
+
+
+def _read_inputs(opened: Source, schema: Schema) -> Inputs:
+    table = opened.table
+    if opened.inputs is not None:
+        return opened.inputs
     if schema.kind == "table":
-        return _table_inputs(table, schema), {}
+        return _table_inputs(table, schema)
     if schema.kind == "array":
         form = schema.formats.get(FEATURES)
         columns = [
@@ -159,24 +201,14 @@ def _read_inputs(opened: Source, schema: Schema) -> tuple[Inputs, dict[int, str]
             )
             for name in feature_columns(table, schema)
         ]
-        return array_inputs(np.column_stack(columns), table.source), {}
-    if schema.kind == "text":
-        texts = [table.columns[name].texts() for name in schema.input_columns]
-        if (empty := np.any([cells == "" for cells in texts], axis=0)).any():
-            table.notes.append(f"The text is empty at {listing(table.names[empty], 5)}.")
-        return text_inputs(joined_texts(*texts)), {}
-    cells = table.columns[name].texts()
-    inputs, faults = scan_images(image_paths(cells, table.folder))
-    if list(faults.values()).count("no such file") == len(table):
-        raise UnshortcutError(
-            f"{table.source}: no image of {name!r} was found: {listing(cells, 3)}. A relative path "
-            f"starts at the table's folder ({table.folder.absolute()}) or the working folder. "
-            f"Correct the paths, or pass --drop {name} if the images are not the input."
-        )
-    return inputs, faults
+        return array_inputs(np.column_stack(columns), table.source)
+    texts = [table.columns[name].texts() for name in schema.input_columns]
+    if (empty := np.any([cells == "" for cells in texts], axis=0)).any():
+        table.notes.append(f"The text is empty at {listing(table.names[empty], 5)}.")
+    return text_inputs(joined_texts(*texts))
 
 
-def _other_columns(opened: Source, schema: Schema) -> pd.DataFrame:
+def _other_columns(opened: Source, schema: Schema, mask: str | None) -> pd.DataFrame:
     table, roles = opened.table, schema.roles
     inputs = {*schema.numeric, *schema.categorical, *roles.inputs}
     if schema.kind == "array" and opened.inputs is None:
@@ -185,6 +217,9 @@ def _other_columns(opened: Source, schema: Schema) -> pd.DataFrame:
     others = {
         name: column.natural() for name, column in table.columns.items() if name not in inputs
     }
+    column = table.columns.get(mask or "")
+    if mask and column and (column.images is not None or (roles.root and holds_paths(column))):
+        others[mask] = mask_cells(table, mask, roles.root)
     return pd.DataFrame(others, pd.RangeIndex(len(table)))
 
 

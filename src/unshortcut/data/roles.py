@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from unshortcut._errors import UnshortcutError, check_choice, listing
 from unshortcut.data.dataset import Schema
+from unshortcut.data.dicom import names_tag
 from unshortcut.data.labels import UNRECOGNISED, split_indices
 from unshortcut.data.table import Table, name_key
 from unshortcut.specs import Roles
@@ -20,9 +21,11 @@ def resolve_roles(
     remembered = like.roles if like else Roles()
     claimed = {table.find(name) for name in (*given.label, *given.drop, *given.inputs)}
     available = {*table.columns, *(like.rules if like else ())}
+    if names_tag(remembered.unit):
+        available.add(str(remembered.unit))
 
     def unmatched(name: str, role: str, flag: str) -> str:
-        is_rule = role == "attribute" and ":" in name
+        is_rule = (role == "attribute" and ":" in name) or (role == "unit" and names_tag(name))
         return name if is_rule else table.require(name, flag)
 
     def columns(role: str) -> tuple[str, ...]:

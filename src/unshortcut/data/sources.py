@@ -17,15 +17,18 @@ from unshortcut.data.arrays import ArrayFile, array_inputs, array_table, find_ke
 from unshortcut.data.cells import Column, cell_text, is_null, parse_number
 from unshortcut.data.dataset import Schema, object_array
 from unshortcut.data.dataset_objects import unpack_dataset
+from unshortcut.data.dicom import is_dicom_file
 from unshortcut.data.files import existing_path, file_format, load_table, read_lines
 from unshortcut.data.folders import folder_table
 from unshortcut.data.grid import looks_like_data
-from unshortcut.data.images import IMAGE_SUFFIXES, image_paths, text_inputs
+from unshortcut.data.image_columns import image_items
+from unshortcut.data.images import IMAGE_SUFFIXES, Unusable, text_inputs
 from unshortcut.data.inference import holds_paths, names_files
 from unshortcut.data.roles import LABEL_NAMES, role_columns
 from unshortcut.data.table import Source, Table, frame_table, name_key, records_table, row_names
 from unshortcut.specs import Roles
 
+_Held = Image.Image | bytes | Unusable  # an image that is given by no path
 _USUAL_HEADINGS = (*LABEL_NAMES, "text", "sentence", "review", "sentiment", "id")
 
 
@@ -76,7 +79,7 @@ def _open_path(path: Path, roles: Roles, like: Schema | None, need_labels: bool)
         images = [f"{root}/{name}" for name in table.names]
         table.names = object_array(map(cell_text, table.names))  # printable, in any encoding
         return Source(table, images=images, supplied=supplied)
-    if path.suffix.lower() in IMAGE_SUFFIXES:
+    if path.suffix.lower() in IMAGE_SUFFIXES or is_dicom_file(path):
         return Source(Table(str(path), {}, object_array([str(path)])), images=[path.absolute()])
     if file_format(path) == "numpy":
         return _open_arrays(ArrayFile(path), str(path), roles, like)
@@ -168,23 +171,24 @@ def _open_list(items: list[Any], roles: Roles, like: Schema | None) -> Source:
         if len({len(item) for item in items}) > 1:
             raise UnshortcutError("The rows of the list differ in length. Give each every column.")
         return _open_matrix(np.array(items, object), roles, like)
-    if not all(isinstance(x, str | os.PathLike | Image.Image) or is_null(x) for x in items):
+    if not all(isinstance(x, str | os.PathLike | _Held) or is_null(x) for x in items):
         kinds = listing(sorted({type(item).__name__ for item in items}))
         raise UnshortcutError(
             f"Cannot read a list of {kinds}. Give paths, Pillow images, texts or rows; "
             "one row of numbers goes in a list of its own."
         )
     table = Table("The list", {}, row_names(len(items)))
-    texts = ["" if isinstance(item, Image.Image) else cell_text(item) for item in items]
+    texts = ["" if isinstance(item, _Held) else cell_text(item) for item in items]
     are_strings = all(isinstance(item, str) or is_null(item) for item in items)
     if are_strings and (
-        (like and like.kind == "text") or not names_files(Column.of(texts), Path())
+        (like and like.kind == "text") or not (roles.root or names_files(Column.of(texts), Path()))
     ):
         return Source(table, text_inputs(texts))
     table.names = object_array(text or name for text, name in zip(texts, table.names, strict=True))
-    found = zip(items, image_paths(texts, Path()), strict=True)
+    paths = image_items(replace(table, columns={"path": Column.of(texts)}), "path", roles.root)
+    found = zip(items, paths, strict=True)
     return Source(
-        table, images=[x if isinstance(x, os.PathLike | Image.Image) else at for x, at in found]
+        table, images=[x if isinstance(x, os.PathLike | _Held) else at for x, at in found]
     )
 
 

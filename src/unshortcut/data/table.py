@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,10 @@ from PIL import Image
 from unshortcut._errors import UnshortcutError, listing, suggestion, warn
 from unshortcut.data.cells import Column, cell_text, is_null
 from unshortcut.data.dataset import Inputs, object_array
+from unshortcut.data.decoding import IMAGE_SUFFIXES, is_image
 from unshortcut.specs import Roles
 
+_SAMPLE_CELLS = 5
 NO_HEADER_HINT = (
     "Its first row looks like data, so the header seems to be missing: pass --no-header and "
     "name columns by position (0 is the first, -1 the last)."
@@ -130,14 +132,16 @@ def spread(name: str, values: Any) -> dict[str, Column]:
         return {name: Column.of(values)}
     values = list(values)
     present = [value for value in values if not is_null(value)]
+    if any(map(_is_image, present[:_SAMPLE_CELLS])):
+        return {name: _image_column(values)}
     if present and all(isinstance(value, Mapping) for value in present):
         return _record_columns([{} if is_null(v) else v for v in values], f"{name}.")
     if present and _are_vectors(present):
         blank = np.full(len(present[0]), np.nan)
         matrix = np.array([blank if is_null(value) else value for value in values], float)
         return {f"{name}.{i}": Column.of(part) for i, part in enumerate(matrix.T)}
-    if any(isinstance(v, Image.Image) or (isinstance(v, bytes) and b"\0" in v) for v in present):
-        warn(f"Left out {name!r}, which holds images or bytes. Give a column of paths instead.")
+    if any(isinstance(value, bytes) and b"\0" in value for value in present):
+        warn(f"Left out {name!r}, which holds bytes that are neither text nor an image file.")
         return {}
     return {name: Column.of(values)}
 
@@ -159,6 +163,23 @@ def _record_columns(records: Sequence[Mapping[Any, Any]], prefix: str) -> dict[s
     for key in dict.fromkeys(key for record in trimmed for key in record):
         columns |= spread(prefix + key, [record.get(key) for record in trimmed])
     return columns
+
+
+def _is_image(cell: Any) -> bool:
+    """Hugging Face keeps an image as {"bytes": ..., "path": ...}, with either filled."""
+    if isinstance(cell, Mapping) and cell.keys() == {"bytes", "path"}:
+        return cell_text(cell["path"]).lower().endswith(IMAGE_SUFFIXES) or _is_image(cell["bytes"])
+    return isinstance(cell, Image.Image) or (isinstance(cell, bytes) and is_image(cell))
+
+
+def _image_column(cells: list[Any]) -> Column:
+    def parts(cell: Any) -> tuple[Any, Any]:
+        if isinstance(cell, Mapping):
+            return cell.get("bytes"), cell.get("path")
+        return (cell, None) if isinstance(cell, bytes | Image.Image) else (None, cell)
+
+    images, paths = zip(*map(parts, cells), strict=True)
+    return replace(Column.of(list(map(cell_text, paths))), images=object_array(images))
 
 
 def _are_vectors(values: Iterable[Any]) -> bool:

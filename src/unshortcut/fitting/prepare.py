@@ -12,6 +12,7 @@ from unshortcut._errors import UnshortcutError, check_choice, warn
 from unshortcut._files import check_outputs
 from unshortcut.attributes import Resources, add_attributes
 from unshortcut.data import Dataset, Schema, read_dataset
+from unshortcut.data.bit_depth import source_of
 from unshortcut.data.dataset import TEST, TRAIN
 from unshortcut.encoders import make_encoder
 from unshortcut.encoders.base import Encoder
@@ -35,7 +36,7 @@ def _files_of(source: Any) -> Any:
         return list(Path(str(source.encoder)).rglob("*")) if is_folder else []
     if isinstance(source, Dataset):
         named = [name.partition(":")[2].strip() for name in source.schema.rules]  # mentions:FILE
-        images = source.inputs.values if source.inputs.kind == "image" else []
+        images = map(source_of, source.inputs.values) if source.inputs.kind == "image" else []
         return [*images, *filter(os.path.isfile, named)]
     return source
 

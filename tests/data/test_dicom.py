@@ -1,0 +1,168 @@
+"""DICOM files: their pictures against the standard's formulas and pydicom, and their tags."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.data.samples import labels, said
+from unshortcut import UnshortcutError, UnshortcutWarning
+from unshortcut.data import Roles, open_image, read_dataset
+
+pydicom = pytest.importorskip("pydicom")
+RAMP = np.linspace(0, 4095, 256).reshape(16, 16).astype("u2")
+
+
+def save(path, pixels=RAMP, photometric="MONOCHROME2", syntax=None, **tags):
+    file = pydicom.Dataset()
+    file.SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage
+    file.set_pixel_data(pixels, photometric, 8 if pixels.itemsize == 1 else 12)
+    file.update(tags)
+    if syntax:
+        file.compress(getattr(pydicom.uid, syntax))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file.save_as(path, enforce_file_format=True)
+    return path
+
+
+def item(**tags):
+    file = pydicom.Dataset()
+    file.update(tags)
+    return [file]
+
+
+def grey(image):
+    return np.asarray(open_image(image))[..., 0].astype(float)
+
+
+def windowed(values, centre, width):
+    return 255 * np.clip((values - (centre - 0.5)) / (width - 1) + 0.5, 0, 1)
+
+
+RESCALE = {"RescaleSlope": 0.5, "RescaleIntercept": -1024}
+WINDOW = {"WindowCenter": [40, 600], "WindowWidth": [400, 90]}
+SOFT_TISSUE = windowed(RAMP / 2 - 1024, 40, 400)
+
+
+@pytest.mark.parametrize(
+    ("tags", "expected"),
+    [
+        (RESCALE | WINDOW, SOFT_TISSUE),
+        (RESCALE | WINDOW | {"photometric": "MONOCHROME1"}, 255 - SOFT_TISSUE),
+        (RESCALE | WINDOW | {"PresentationLUTShape": "INVERSE"}, 255 - SOFT_TISSUE),
+        (RESCALE | WINDOW | {"syntax": "RLELossless"}, SOFT_TISSUE),
+        (RESCALE | WINDOW | {"syntax": "JPEGLSLossless"}, SOFT_TISSUE),
+        (
+            {"WindowCenter": 2000, "WindowWidth": 900, "VOILUTFunction": "SIGMOID"},
+            255 / (1 + np.exp(-4 * (RAMP - 2000.0) / 900)),
+        ),
+        ({"WindowCenter": None, "WindowWidth": None, "RescaleSlope": None}, RAMP / 4095 * 255),
+        ({"WindowCenter": 0, "WindowWidth": 0}, RAMP / 4095 * 255),
+        ({"photometric": "MONOCHROME1"}, 255 - RAMP / 4095 * 255),
+        ({"pixels": (RAMP // 32).astype("u1")}, RAMP // 32),
+        (
+            {
+                "SharedFunctionalGroupsSequence": item(
+                    PixelValueTransformationSequence=item(**RESCALE),
+                    FrameVOILUTSequence=item(**WINDOW),
+                )
+            },
+            SOFT_TISSUE,
+        ),
+    ],
+)
+def test_greys_follow_the_standard(tmp_path, tags, expected):
+    assert np.abs(grey(save(tmp_path / "a.dcm", **tags)) - expected).max() <= 1
+
+
+def test_a_table_of_greys_is_applied(tmp_path):
+    curve = (np.sqrt(np.arange(4096) / 4095) * 4095).astype("<u2")
+    table = item()
+    table[0].add_new("LUTDescriptor", "US", [4096, 0, 12])
+    table[0].add_new("LUTData", "OW", curve.tobytes())
+    shown = grey(save(tmp_path / "a.dcm", VOILUTSequence=table))
+    assert np.abs(shown - 255 * np.sqrt(RAMP / 4095)).max() <= 1
+
+
+@pytest.mark.filterwarnings("ignore:::pydicom")
+def test_real_files_look_as_pydicom_renders_them(shared):
+    bad = {"JPEG-lossy.dcm", "MR_truncated.dcm", "no_meta.dcm", "rtplan.dcm"}
+    folder, tools = shared / "dicom", pydicom.pixels
+    with pytest.warns(UnshortcutWarning) as caught:
+        dataset = read_dataset(folder, Roles(skip_bad=True), need_labels=False)
+    assert any("several frames" in str(each.message) for each in caught)
+    assert {path.name for path in folder.iterdir()} - {*dataset.names} <= bad
+    assert "without pixels" in said(dataset)
+    for name in dataset.names:
+        file = pydicom.dcmread(folder / name)
+        theirs = tools.pixel_array(file, index=0)
+        if file.PhotometricInterpretation == "PALETTE COLOR":
+            theirs = tools.apply_color_lut(theirs, file) / 257
+        ours = np.asarray(open_image(folder / name), float)
+        if theirs.ndim == 2:
+            theirs = tools.apply_voi_lut(tools.apply_modality_lut(theirs, file), file).ravel()
+            slope, offset = np.polyfit(theirs, ours := ours[..., 0].ravel(), 1)
+            assert (slope < 0) == (file.PhotometricInterpretation == "MONOCHROME1"), name
+            theirs = slope * theirs + offset  # pydicom leaves the last scaling to the viewer
+        assert np.abs(ours - theirs).max() <= 1 and np.ptp(ours) > 30, name
+
+
+def test_files_without_a_window_share_one_range(tmp_path):
+    save(tmp_path / "a/IM0001", RAMP, RescaleSlope=1, RescaleIntercept=-2048)
+    save(tmp_path / "b/1.2.840.5", RAMP // 2, RescaleSlope=1, RescaleIntercept=-2048)
+    (tmp_path / "DICOMDIR").write_bytes((tmp_path / "a/IM0001").read_bytes())
+    table = tmp_path / "index.csv"
+    table.write_text("file,age,label\na/IM0001,61,a\nb/1.2.840.5,45,b\n")
+    for dataset in map(read_dataset, (tmp_path, table)):
+        assert dataset.schema.pixel_range == (-2048, 2047)
+        assert [grey(image).max() for image in dataset.inputs.values] == [255, 127]
+
+
+def test_a_file_without_a_preamble_is_read(tmp_path):
+    file = pydicom.dcmread(save(tmp_path / "a.dcm"))
+    file.preamble, file.file_meta = None, pydicom.FileMetaDataset()
+    file.save_as(tmp_path / "old.dcm", implicit_vr=True, little_endian=True)
+    assert open_image(tmp_path / "old.dcm") == open_image(tmp_path / "a.dcm")
+
+
+def test_a_huge_image_is_refused_by_its_header(tmp_path):
+    with pytest.raises(UnshortcutError, match="200 megapixels"):
+        open_image(save(tmp_path / "a.dcm", Rows=60_000, Columns=60_000))
+
+
+@pytest.fixture(scope="module")
+def hospital(tmp_path_factory):
+    """Two scanners, one of them brighter and used mostly for the sick."""
+    root, rng = tmp_path_factory.mktemp("hospital"), np.random.default_rng(0)
+    for patient in range(60):
+        sick = patient % 2
+        mobile = sick ^ (patient % 10 < 2)
+        for view in range(2):
+            save(
+                root / ("well", "sick")[sick] / f"study{patient}" / f"IM{view}",
+                rng.normal(1500 + 800 * mobile, 200, (8, 8)).astype("u2"),
+                PatientName=f"Zzyzx^N{patient}",
+                PatientID=f"MRN77{patient:03}",
+                PatientAge=f"{30 + patient:03}Y",
+                Manufacturer=("Fixed Co", "Mobile Co")[mobile],
+                KVP=120,
+            )
+    return root
+
+
+def test_folders_of_patients_are_no_classes_and_their_ids_are_hashed(hospital):
+    with pytest.warns(UnshortcutWarning, match="patients or studies below"):
+        dataset = read_dataset(hospital, Roles(unit="dicom:patientid"))
+    assert set(labels(dataset)) == {"sick", "well"}
+    studies = [name.split("/")[1] for name in dataset.names]
+    assert (pd.factorize(dataset.unit)[0] == pd.factorize(np.array(studies))[0]).all()
+    assert "MRN" not in " ".join(dataset.unit)
+    with pytest.raises(UnshortcutError, match="Did you mean 'PatientID'"), pytest.warns():
+        read_dataset(hospital, Roles(unit="dicom:PatentID"))
+
+
+def test_folders_that_are_named_after_patients_are_refused(tmp_path):
+    for patient in ("MRN771", "MRN772"):
+        save(tmp_path / patient / "a.dcm", PatientID=patient)
+    with pytest.raises(UnshortcutError, match="named after patients") as error:
+        read_dataset(tmp_path)
+    assert "MRN" not in str(error.value)
