@@ -57,13 +57,13 @@ def test_neither_a_hot_pixel_nor_a_test_image_sets_the_range(tmp_path):
     assert read_dataset(tmp_path).schema.pixel_range == (0, 4095)
 
 
-@pytest.mark.filterwarnings("ignore:These classes have too few")
 def test_an_image_gets_one_answer_alone_or_among_others(tmp_path):
     def brightness(images):
         return np.array([[np.mean(image), np.std(image)] for image in images])
 
     folder = save(tmp_path / "data", 4095)
-    model = unshortcut.fit(folder, encoder=brightness, method="plain", alpha=0.01)
+    with pytest.warns(UnshortcutWarning, match="too few"):
+        model = unshortcut.fit(folder, encoder=brightness, method="plain", alpha=0.01)
     model.save(tmp_path / "m")
     loaded = unshortcut.load(tmp_path / "m", encoder=brightness)
     with Image.open(folder / "dim/a.png") as image:

@@ -36,6 +36,13 @@ def is_dicom_file(path: str | Path) -> bool:
         return False
 
 
+def holds_dicom(item: Any) -> bool:
+    """Whether one of a data set's images is a DICOM file."""
+    if isinstance(source := source_of(item), bytes):
+        return is_dicom(source)
+    return isinstance(source, str) and is_dicom_file(source)
+
+
 def dicom_image(content: bytes, check_size: Callable[[int, int], None]) -> Image.Image:
     """The first frame: of eight bits if the file says how to show it, or else in its own units."""
     file = _read(io.BytesIO(content))
@@ -76,7 +83,7 @@ def read_tags(items: Iterable[Any], keywords: Sequence[str]) -> dict[str, np.nda
     """Each image's values of these tags, as a list of texts: empty where it has none."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # pydicom quotes any value that breaks the standard
-        rows = [_tags(source_of(item), keywords) for item in items]
+        rows = [_tags(source_of(item), keywords) if holds_dicom(item) else {} for item in items]
     return {name: object_array(row.get(name, []) for row in rows) for name in keywords}
 
 
@@ -98,11 +105,8 @@ def _read(stream: Any, **options: Any) -> Any:
 
 
 def _tags(source: Any, keywords: Sequence[str]) -> dict[str, list[str]]:
-    if isinstance(source, bytes) and is_dicom(source):
-        source = io.BytesIO(source)
-    elif not (isinstance(source, str) and is_dicom_file(source)):
-        return {}
-    file, found = _read(source, stop_before_pixels=True), {}
+    stream = io.BytesIO(source) if isinstance(source, bytes) else source
+    file, found = _read(stream, stop_before_pixels=True), {}
     for keyword in keywords:
         value = file.get(keyword, file.file_meta.get(keyword))
         several = isinstance(value, Sequence) and not isinstance(value, str | bytes)

@@ -1,0 +1,73 @@
+"""Whether a medical image's scanner or protocol, as its tags name them, goes with the label."""
+
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from unshortcut._errors import listing
+from unshortcut.attributes.dicom import tag_values
+from unshortcut.auditing.candidates import TELLING, Candidate, Evidence, alike, pictures, screen
+from unshortcut.auditing.check import ALL_TASKS, Check, Context
+from unshortcut.auditing.checks.files import FileProperties, FileProperty
+from unshortcut.auditing.finding import Lead
+from unshortcut.data.dicom import holds_dicom
+
+_FIRST_IMAGES, _MOST_IMAGES = 2000, 8000
+# None is about the patient, and none is text that staff type for each study.
+_TAGS = (
+    *("Manufacturer", "ManufacturerModelName", "InstitutionName", "StationName", "Modality"),
+    *("SoftwareVersions", "DetectorType", "ViewPosition", "PatientPosition", "BodyPartExamined"),
+    *("KVP", "Exposure", "DistanceSourceToDetector", "PixelSpacing", "ImagerPixelSpacing"),
+    *("SliceThickness", "ConvolutionKernel", "MagneticFieldStrength", "ScanningSequence"),
+    *("RepetitionTime", "EchoTime", "WindowCenter", "WindowWidth", "BitsStored"),
+    *("PhotometricInterpretation", "LossyImageCompression", "TransferSyntaxUID"),
+)
+
+
+@dataclass(frozen=True)
+class DicomTags(FileProperties):
+    title = "The DICOM tags"
+
+
+class DicomCheck(Check[DicomTags]):
+    key, empty, tasks = "dicom_tags", (), ALL_TASKS
+
+    def applies(self, context: Context) -> bool:
+        return context.kind == "image" and any(map(holds_dicom, context.rows.inputs.values))
+
+    def run(self, context: Context) -> DicomTags:
+        for rows in context.samples(_FIRST_IMAGES, _MOST_IMAGES):
+            tags = tag_values(context.rows.inputs.take(rows), list(_TAGS))
+            candidates = [
+                Candidate("dicom", tag, values, [("--attribute", f"dicom:{tag}")], "shortcut")
+                for tag, values in tags.items()
+                if len(pd.unique(values)) > 1
+            ]
+            found = screen(context, candidates, rows)
+            if not any(evidence.undecided for evidence in found):
+                break
+        context.tested.append(f"{len(_TAGS)} DICOM tags of the scanner and the protocol")
+        # What the user named is the attribute check's to report.
+        named = {name.lower() for name in context.rows.attributes}
+        raised = [
+            evidence
+            for evidence in found
+            if evidence.is_lead or (evidence.is_tied and evidence.separation >= TELLING)
+            if f"dicom:{evidence.candidate.what}".lower() not in named
+        ]
+        return DicomTags(
+            [FileProperty(e.candidate.what, e.outcome, e.separation, e.sentences()) for e in found],
+            leads=[_lead(context, same) for same in alike(raised)],
+        )
+
+
+def _lead(context: Context, same: list[Evidence]) -> Lead:
+    first, tags = same[0], [evidence.candidate.what for evidence in same]
+    lead = replace(
+        first.lead(),
+        what=f"what goes with the DICOM {'tags' if tags[1:] else 'tag'} {listing(tags, 3)}",
+        evidence=first.sentences(tags[0]),
+        pictures=pictures(context, first),
+    )
+    caveat = "If how an image was taken should not decide the answer, that is a shortcut."
+    return lead if first.is_lead else replace(lead, level="suspect", caveat=caveat)
