@@ -26,7 +26,7 @@ from unshortcut.model.file import (
 )
 from unshortcut.specs import Hardware, Roles
 from unshortcut.tasks import Task
-from unshortcut.tasks.scoring import Threshold, log_odds  # noqa: F401
+from unshortcut.tasks.scoring import Threshold
 
 _CARD_KEYS = ("method", "task", "classes", "balanced", "settings", "rows", "notes", "warnings")
 
