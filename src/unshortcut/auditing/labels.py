@@ -77,6 +77,8 @@ def _merged(audits: Mapping[str, Audit], untested: list[dict[str, str]]) -> dict
             f"Shortcut found for {listing(affected, 5)} ({len(affected):,} of {len(audits):,} "
             f"labels). For {leads[0]['label']}, {own}"
         )
+    elif leads:
+        verdict = f"For {leads[0]['label']}: {audits[leads[0]['label']]['verdict']}"
     return {key: main[key] for key in _SHARED_KEYS} | {
         "shortcut_found": bool(affected),
         "verdict": verdict,
