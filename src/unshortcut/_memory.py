@@ -1,32 +1,27 @@
 """Refusing an allocation that cannot succeed, before it is tried."""
 
-import os
 import sys
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from unshortcut._errors import UnshortcutError
 
-_ASSUMED_BYTES = 8 << 30
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def memory_limit() -> int:
     """The least of the machine's memory, the container's limit and what is left of ulimit -v."""
-    if sys.platform == "win32":
-        return _ASSUMED_BYTES
-    import resource
-
-    page = os.sysconf("SC_PAGE_SIZE")
-    limits = [page * os.sysconf("SC_PHYS_PAGES")]
+    limits = [psutil.virtual_memory().total]
     for name in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):
             limits.append(int(Path(name).read_text()))
-    address_space, _ = resource.getrlimit(resource.RLIMIT_AS)
-    if address_space != resource.RLIM_INFINITY:
-        with suppress(OSError):
-            address_space -= page * int(Path("/proc/self/statm").read_text().split()[0])
-        limits.append(address_space)
+    if sys.platform == "linux":  # no other system enforces it
+        process = psutil.Process()
+        address_space, _ = process.rlimit(psutil.RLIMIT_AS)
+        if address_space != psutil.RLIM_INFINITY:
+            limits.append(address_space - process.memory_info().vms)
     return min(limits)
 
 

@@ -36,7 +36,8 @@ def reporting(*, stdout_is_data: bool) -> Iterator[None]:
     log.propagate = False
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # a label may not fit a legacy console's encoding
-            stream.reconfigure(errors="backslashreplace")
+            is_file = stdout_is_data and stream is sys.stdout and not stream.isatty()
+            stream.reconfigure(encoding="utf-8" if is_file else None, errors="backslashreplace")
 
     def show(message: Warning | str, *details: Any, **more: Any) -> None:
         if str(message) not in shown and log.isEnabledFor(logging.INFO):
