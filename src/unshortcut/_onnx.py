@@ -63,12 +63,23 @@ class Graph:
 
     def network(self, module: Any, row_shape: Sequence[int], value: str, name: str) -> str:
         """Apply a float32 torch module to a batch of rows. `name` is for messages."""
+        # A batch of one would be taken for a constant.
+        batch = require("torch", "vision").zeros(2, *row_shape)
+        return self.traced(module, (batch,), {0: "rows"}, [value], name)
+
+    def traced(
+        self, module: Any, examples: tuple, axes: dict[int, str], values: list[str], name: str
+    ) -> str:
+        """Apply a torch module to `values`, which are like `examples` but for the named axes."""
         self._count(sum(tensor.nbytes for tensor in module.state_dict().values()))
-        traced = self._onnx.compose.add_prefix(_traced(module, row_shape, name), "network/")
-        entry = self._onnx.helper.make_node("Identity", [value], [traced.graph.input[0].name])
+        traced = self._onnx.compose.add_prefix(_traced(module, examples, axes, name), "network/")
+        entries = [
+            self._onnx.helper.make_node("Identity", [value], [entry.name])
+            for value, entry in zip(values, traced.graph.input, strict=True)
+        ]
         for node in traced.graph.node:
             del node.metadata_props[:]  # stack traces, with this machine's paths
-        self._graph.node.extend([entry, *traced.graph.node])
+        self._graph.node.extend([*entries, *traced.graph.node])
         self._graph.initializer.extend(traced.graph.initializer)
         self._model.functions.extend(traced.functions)
         self._model.opset_import.extend(opset for opset in traced.opset_import if opset.domain)
@@ -100,15 +111,14 @@ class Graph:
         return self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
-def _traced(module: Any, row_shape: Sequence[int], name: str) -> Any:
+def _traced(module: Any, examples: tuple, axes: dict[int, str], name: str) -> Any:
     torch = require("torch", "vision")
     require("onnxscript", "onnx")
-    # A batch of one would be taken for a constant.
-    batch = torch.zeros(2, *row_shape)
-    options = {"opset_version": _OPSET, "dynamic_shapes": ({0: "rows"},), "verbose": False}
+    shapes = (axes,) * len(examples)
+    options = {"opset_version": _OPSET, "dynamic_shapes": shapes, "verbose": False}
     try:
         with _silenced():
-            return torch.onnx.export(module, (batch,), dynamo=True, **options).model_proto
+            return torch.onnx.export(module, examples, dynamo=True, **options).model_proto
     except Exception as error:  # the exporter's stages raise many types
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise UnshortcutError(

@@ -1,5 +1,7 @@
 import json
 import shutil
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 
 import numpy as np
 import pandas as pd
@@ -77,3 +79,21 @@ def test_missing_preprocessing_and_shards_are_named(tmp_path):
         tiny.picture_files(tmp_path / "data" / label, 6, seed)
     with pytest.raises(UnshortcutError, match=r"lacks model-2.safetensors, preprocessor_config"):
         unshortcut.fit(tmp_path / "data", encoder=str(tmp_path / "net"))
+
+
+def test_a_gated_model_is_called_so(tmp_path, monkeypatch):
+    class Gate(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(401)
+            self.send_header("X-Error-Code", "GatedRepo")
+            self.end_headers()
+
+    pytest.importorskip("huggingface_hub")
+    with HTTPServer(("127.0.0.1", 0), Gate) as hub:
+        Thread(target=hub.serve_forever, args=[0.01], daemon=True).start()
+        address = f"http://127.0.0.1:{hub.server_port}"
+        monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", address)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+        with pytest.raises(UnshortcutError, match=r"is gated.*hf auth login"):
+            fit("some/model")
+        hub.shutdown()

@@ -79,13 +79,29 @@ def text_folder(folder):
     transformers.BertTokenizer({word: i for i, word in enumerate(words)}).save_pretrained(folder)
     (folder / "vocab.txt").write_text("\n".join(words))
     (folder / "1_Pooling").mkdir()
+    steps = [
+        {"name": kind, "path": path, "type": f"sentence_transformers.models.{kind}"}
+        for path, kind in (("", "Transformer"), ("1_Pooling", "Pooling"))
+    ]
     for name, content in {
-        "modules.json": [{"path": "1_Pooling", "type": "sentence_transformers.models.Pooling"}],
-        "1_Pooling/config.json": {"pooling_mode_cls_token": True},
+        "modules.json": steps,
+        "1_Pooling/config.json": {"word_embedding_dimension": 16, "pooling_mode_cls_token": True},
         "sentence_bert_config.json": {"max_seq_length": 12},
     }.items():
         (folder / name).write_text(json.dumps(content))
     return folder
+
+
+def sentence_folder(folder, pooling="mean", layers=(), include_prompt=True, **settings):
+    """Saved by sentence-transformers itself, so in its newest layout."""
+    sentences = pytest.importorskip("sentence_transformers")
+    modules = sentences.sentence_transformer.modules
+    network = modules.Transformer(str(text_folder(folder / "bert")), max_seq_length=12)
+    steps = [network, modules.Pooling(16, pooling, include_prompt=include_prompt)]
+    steps += [modules.Dense(16, 6) if name == "dense" else modules.Normalize() for name in layers]
+    model = sentences.SentenceTransformer(modules=steps, device="cpu", **settings)
+    model.save(str(folder / "net"), create_model_card=False)
+    return str(folder / "net"), model
 
 
 def in_hub_cache(folder, root, monkeypatch, digit="0"):

@@ -6,16 +6,19 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
 
 import unshortcut
 from tests.encoders import tiny
 from tests.encoders.tiny import exact_and_uncached  # noqa: F401
 from unshortcut import UnshortcutError
+from unshortcut._onnx import Graph
 from unshortcut.data import Schema, image_inputs, text_inputs
 from unshortcut.encoders import image_encoder, make_encoder
-from unshortcut.encoders.checkpoint import Checkpoint
 from unshortcut.encoders.direct import ArrayEncoder
-from unshortcut.encoders.text import TextEncoder
+from unshortcut.encoders.image_onnx import resized
 from unshortcut.heads import KernelHead, LinearHead, MLPHead
 from unshortcut.model.model import Model, ModelContents, Predictor, Threshold
 from unshortcut.pairs.edits.pixels import noise
@@ -127,16 +130,47 @@ def test_images_of_any_size_are_resized_and_normalised_inside(tmp_path, kind):
     assert b"site-packages" not in (tmp_path / "model.onnx").read_bytes()
 
 
+@given(st.integers(1, 90), st.integers(1, 90))
+def test_the_graph_resizes_any_shape_as_pillow_does(width, height):
+    graph = Graph()
+    pixels = resized(graph, graph.input("pixels", "f4", [1, 3, "height", "width"]), 16)
+    graph.output("resized", pixels, "f4", [1, 3, 16, 16])
+    image = 255 * np.random.default_rng(0).integers(2, size=(height, width, 3), dtype=np.uint8)
+    feed = {"pixels": image.transpose(2, 0, 1)[None].astype("f4")}
+    found = runtime.InferenceSession(graph.serialised({})).run(None, feed)[0][0]
+    expected = Image.fromarray(image).resize((16, 16), Image.Resampling.BICUBIC)
+    assert np.abs(found.transpose(1, 2, 0) - np.asarray(expected)).max() <= 1
+
+
+@pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
+def test_pairs_of_texts_of_any_length_run_with_the_tokenizer_beside_the_file(tmp_path):
+    pytest.importorskip("onnxscript")
+    rng = np.random.default_rng(0)
+    texts = [" ".join(rng.choice(list("abcdefgH"), n)) for n in rng.integers(1, 40, 80)]
+    rows = pd.DataFrame({"q": texts[::2], "a": texts[1::2], "y": [t < "d" for t in texts[::2]]})
+    settings = {"prompts": {"query": "h g "}, "default_prompt_name": "query"}
+    folder = tiny.sentence_folder(tmp_path, "max", ["dense", "normalize"], **settings)[0]
+    model = unshortcut.fit(rows, label="y", input=["q", "a"], encoder=folder, alpha=1e-3)
+    summary = unshortcut.export(model, tmp_path / "m.onnx")
+    assert summary["metadata"]["text_columns"] == ["q", "a"]
+
+    tokenizers = pytest.importorskip("tokenizers")
+    tokens = tokenizers.Tokenizer.from_file(str(tmp_path / "m.tokenizer.json")).encode_batch(texts)
+    feed = {
+        "input_ids": [t.ids for t in tokens],
+        "attention_mask": [t.attention_mask for t in tokens],
+    }
+    found = runtime.InferenceSession(tmp_path / "m.onnx").run(["probabilities"], feed)[0]
+    np.testing.assert_allclose(found, model.predict_proba(rows), atol=1e-4)
+    assert np.ptp(found[:, 0]) > 0.2
+
+
 def test_what_cannot_be_exported_is_refused_with_the_reason(tmp_path):
     texts = text_inputs(["a"])
     coded = make_encoder(texts, None, EncoderSpec(len))
-    text = TextEncoder(Checkpoint("any/model", "0", "0"), Hardware())
-    for model, reason in (
-        (model_of(HEADS[0], (1, 2, 3), encoder=coded, kind="text"), "Python code"),
-        (model_of(HEADS[0], (1, 2, 3), encoder=text, kind="text"), "tokenizer"),
-    ):
-        with pytest.raises(UnshortcutError, match=reason):
-            unshortcut.export(model, tmp_path / "m.onnx")
+    model = model_of(HEADS[0], (1, 2, 3), encoder=coded, kind="text")
+    with pytest.raises(UnshortcutError, match="Python code"):
+        unshortcut.export(model, tmp_path / "m.onnx")
     assert not (tmp_path / "m.onnx").exists()
 
 

@@ -20,7 +20,7 @@ def export(
     seed: IdleSeed = 0,
     as_json: Json = False,
 ) -> None:
-    """Write an image, array or numeric-table model as one ONNX file."""
+    """Write a model as one ONNX file, with a text model's tokenizer beside it."""
     arguments = dict(locals())
     with terminal.reporting(stdout_is_data=as_json):
         from unshortcut.workflows import export as workflow

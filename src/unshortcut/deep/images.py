@@ -17,6 +17,7 @@ from unshortcut.deep.methods import Trained, train_network
 from unshortcut.deep.network import PixelBody, linear_head
 from unshortcut.deep.recipes import Recipe
 from unshortcut.encoders import ImageEncoder
+from unshortcut.encoders.loading import explained_memory
 from unshortcut.heads import LinearHead
 
 _BYTES_IN_MEMORY = 1 << 30
@@ -34,6 +35,7 @@ def decode(items: Sequence[Any], size: int) -> np.ndarray:
     return pixels
 
 
+@explained_memory()
 def train_encoder(
     encoder: ImageEncoder, examples: Examples, recipe: Recipe, weights: np.ndarray | None = None
 ) -> tuple[ImageEncoder, LinearHead, Trained]:

@@ -17,6 +17,7 @@ from unshortcut.deep.network import Network, seeded
 from unshortcut.deep.sampler import BatchSampler
 from unshortcut.deep.supervised import Supervised
 from unshortcut.encoders.hardware import choose_device
+from unshortcut.encoders.loading import memory_format
 from unshortcut.encoders.resnet9 import ResNet9
 
 _DTYPES = [np.float32, np.uint8]
@@ -65,6 +66,7 @@ class StackedResNet9(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         pixels = rows.expand(self.copies, -1, -1).unflatten(2, (self.side, self.side, 3))
         images = pixels.permute(1, 2, 3, 0, 4).flatten(3).permute(0, 3, 1, 2)
+        images = images.contiguous(memory_format=memory_format(images.device.type))
         return self.module(images).unflatten(1, (self.copies, -1)).transpose(0, 1)
 
 

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from unshortcut.deep.processes import Processes
 from unshortcut.encoders.hardware import choose_device, choose_precision
+from unshortcut.encoders.loading import memory_format
 from unshortcut.heads import LinearHead
 
 _ROWS_PER_PASS = 128
@@ -43,7 +44,7 @@ class Network(nn.Module):
         self.body, self.head = body, head
         self.device = Processes(torch.device(choose_device(device))).device
         self.dtype = getattr(torch, choose_precision(self.device.type))
-        self.to(self.device, memory_format=torch.channels_last)
+        self.to(self.device, memory_format=memory_format(self.device.type))
 
     def precision(self) -> Any:
         if self.dtype == torch.float32:
@@ -79,7 +80,8 @@ class PixelBody(nn.Module):
         self.register_buffer("std", 255 * torch.tensor(std))
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.module(((images - self.mean) / self.std).permute(0, 3, 1, 2))
+        pixels = ((images - self.mean) / self.std).permute(0, 3, 1, 2)
+        return self.module(pixels.contiguous(memory_format=memory_format(pixels.device.type)))
 
 
 class Bottleneck(nn.Module):

@@ -13,6 +13,8 @@ from unshortcut._onnx import Graph
 from unshortcut.data.dataset import Inputs, Schema
 from unshortcut.specs import Hardware
 
+GraphInput = np.ndarray | dict[str, np.ndarray]  # by name, if the graph has several inputs
+
 
 class EncoderState(NamedTuple):
     """All that a model file keeps of an encoder."""
@@ -26,9 +28,10 @@ class GraphFeatures:
     """An encoder's part of an ONNX graph, and a few rows to check the whole graph on."""
 
     name: str  # of the features, within the graph
-    trial_input: np.ndarray | dict[str, np.ndarray]  # by name, if there are several inputs
+    trial_input: GraphInput | list[GraphInput]  # a list holds batches of different shapes
     trial_features: np.ndarray  # what the encoder itself makes of `trial_input`
     metadata: dict[str, Any] = field(default_factory=dict)
+    tokenizer: str | None = None  # the content of a tokenizer.json, which goes beside the graph
 
 
 class Encoder(ABC):

@@ -19,6 +19,7 @@ from unshortcut.specs import Hardware
 Runner = Callable[[list[Any]], np.ndarray]  # a batch of loaded inputs -> features
 _BATCHES_PER_RAY_BLOCK = 8
 _FEATURES_VERSION = 1  # raise it when the same input and settings would give other features
+_ROUNDING = 0.03  # of the features' length: half precision stays well below, dropout well above
 _OVERFLOW_ADVICE = (
     "Set UNSHORTCUT_PRECISION=float32 in case a number overflowed, or choose another --encoder."
 )
@@ -40,6 +41,17 @@ class Job:
 def feature_cache(*identity: object) -> Store:
     """`identity` is everything but the input that decides the features."""
     return Store("features", _FEATURES_VERSION, *identity)
+
+
+def check_repeatable(name: str, features: np.ndarray, again: np.ndarray) -> None:
+    """Refuse an encoder whose two answers for the same inputs differ by more than rounding."""
+    if np.linalg.norm(features - again) > _ROUNDING * np.linalg.norm(features):
+        raise UnshortcutError(
+            f"The encoder {name} gave two different answers for one input, so a model on it "
+            "would answer at random. An input's features must depend on that input alone: turn "
+            "off dropout (model.eval()), random crops and masks, and whatever is fitted to a "
+            "batch, or choose another encoder."
+        )
 
 
 def run_cached(job: Job, cache: Store | None, hardware: Hardware) -> np.ndarray:
@@ -110,7 +122,7 @@ def _on_ray(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     blocks = _in_pieces(batches, _BATCHES_PER_RAY_BLOCK)
     loaded = (list(_load_ahead(load, block)) for block in blocks)
-    gpu = choose_device(hardware.device) == "cuda"
+    gpu = choose_device(hardware.device).startswith("cuda")
     for index, results in run_blocks(_run_block, runner, loaded, ray=hardware.ray, gpu=gpu):
         yield from zip(blocks[index], results, strict=True)
 

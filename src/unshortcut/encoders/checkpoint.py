@@ -8,16 +8,29 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from unshortcut._errors import UnshortcutError, require
+from unshortcut._errors import UnshortcutError, listing, require
 from unshortcut._files import atomic_write, cache_folder
-from unshortcut.encoders.files import check_declared_files, check_download, offline_advice
+from unshortcut.encoders.files import (
+    check_declared_files,
+    check_download,
+    missing_module_weights,
+    offline_advice,
+)
 
 _WEIGHTS = "model*.safetensors"
 _DOWNLOADED = ["*.json", "*.txt", "*.model", _WEIGHTS]  # never code, never a pickle
+_MODULE_FILES = [
+    *("*_*/config.json", "*_*/model.safetensors", "config_sentence_transformers.json"),
+    *("tokenizer_config.json", "*.model", "merges.txt"),
+]
 _FINGERPRINTED = [
     *(_WEIGHTS, "config.json", "*processor_config.json", "tokenizer.json", "vocab.*"),
     *("modules.json", "sentence_bert_config.json", "1_Pooling/config.json"),
 ]
+_ONLY_SAFETENSORS = (
+    "Other weight formats can run code, and are never read: save the model with "
+    "save_pretrained(FOLDER), and pass --encoder FOLDER."
+)
 
 
 @dataclass(frozen=True)
@@ -59,8 +72,20 @@ class Checkpoint:
         self._check(moved.fingerprint, name)
         return moved
 
-    def _check(self, fingerprint: str, place: str) -> None:
-        if fingerprint != self.fingerprint:
+    def modules_fingerprint(self, folder: Path, expected: str | None = None) -> str:
+        """Identify a text model's other layers, prompts and tokenizer, downloading any lacking."""
+        if self.revision and missing_module_weights(folder):
+            _download(self.name, self.revision, "text", [*_DOWNLOADED, *_MODULE_FILES])
+        if missing := missing_module_weights(folder):
+            raise UnshortcutError(
+                f"The encoder {self.name} lacks {listing(missing)}. {_ONLY_SAFETENSORS}"
+            )
+        fingerprint = _fingerprint(folder, _MODULE_FILES)
+        self._check(fingerprint, str(folder), expected or fingerprint)
+        return fingerprint
+
+    def _check(self, fingerprint: str, place: str, expected: str | None = None) -> None:
+        if fingerprint != (expected or self.fingerprint):
             revision = f" at revision {self.revision}" if self.revision else ""
             raise UnshortcutError(
                 f"The files in {place} differ from those that the model was fitted with "
@@ -88,7 +113,7 @@ def find_checkpoint(name: str, extra: str) -> tuple[Checkpoint, Path]:
         folder = checkpoint.folder(extra)
         check_declared_files(name, folder, extra)
         return checkpoint, folder
-    name = _timm_repository(name) if "/" not in name and extra == "vision" else name
+    name = timm_repository(name) if "/" not in name and extra == "vision" else name
     folder = _download(name, None, extra)
     checkpoint = _identified(name, folder.name, folder)
     check_declared_files(name, folder, extra)
@@ -108,14 +133,12 @@ def _in_folder(name: str) -> tuple[Checkpoint, Path]:
 def _identified(name: str, revision: str | None, folder: Path) -> Checkpoint:
     if not (folder / "config.json").is_file() or not any(folder.glob(_WEIGHTS)):
         raise UnshortcutError(
-            f"The encoder {name} needs config.json and model.safetensors. Other weight formats "
-            "can run code, and are never read: save the model with save_pretrained(FOLDER), "
-            "and pass --encoder FOLDER."
+            f"The encoder {name} needs config.json and model.safetensors. {_ONLY_SAFETENSORS}"
         )
     return Checkpoint(name, revision, _fingerprint(folder))
 
 
-def _timm_repository(name: str) -> str:
+def timm_repository(name: str) -> str:
     timm = require("timm", "vision")
     if not timm.is_model(name):
         return name
@@ -124,32 +147,42 @@ def _timm_repository(name: str) -> str:
     return name if "/" in name else f"timm/{name}"
 
 
-def _download(name: str, revision: str | None, extra: str) -> Path:
+def _download(name: str, revision: str | None, extra: str, files: list[str] = _DOWNLOADED) -> Path:
     hub = require("huggingface_hub", extra)
 
+    from huggingface_hub.errors import GatedRepoError
     from huggingface_hub.utils import tqdm
 
     class BarOnlyWhenSlow(tqdm):
         def __init__(self, *args: Any, **options: Any) -> None:
             super().__init__(*args, **{**options, "delay": 3, "leave": False})
 
-    options = {"revision": revision, "allow_patterns": _DOWNLOADED, "tqdm_class": BarOnlyWhenSlow}
+    options = {"revision": revision, "allow_patterns": files, "tqdm_class": BarOnlyWhenSlow}
     try:
         return Path(hub.snapshot_download(name, **options))
     except Exception as error:  # each HTTP client that the hub has used raises its own types
+        if any(isinstance(each, GatedRepoError) for each in (error, error.__cause__)):
+            raise UnshortcutError(
+                f"The encoder {name} is gated: its authors ask you to accept their terms first. "
+                f"Do so at https://huggingface.co/{name}, then run `hf auth login` or set HF_TOKEN."
+            ) from error
         with suppress(OSError, ValueError):
             return Path(hub.snapshot_download(name, local_files_only=True, **options))
         cause = str(error).strip().partition("\n")[0]
         raise UnshortcutError(
             f"The encoder {name} is not on this machine, or not all of it, and could not be "
-            f"downloaded ({cause}). Check its name and the network. {offline_advice(name)}"
+            f"downloaded ({cause}). Check its name and the network; a private model needs "
+            f"`hf auth login`. {offline_advice(name)}"
         ) from error
 
 
-def _fingerprint(folder: Path) -> str:
+def _fingerprint(folder: Path, patterns: list[str] = _FINGERPRINTED) -> str:
     digest = hashlib.sha256()
-    for pattern in _FINGERPRINTED:
+    for pattern in patterns:
         for path in sorted(folder.glob(pattern)):
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()[:32]
+
+
+_timm_repository = timm_repository

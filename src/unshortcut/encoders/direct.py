@@ -1,7 +1,8 @@
 """Encoders with no network of ours: arrays as they are, and a user's function."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,11 @@ from unshortcut._onnx import Graph
 from unshortcut.data.dataset import Inputs, Schema
 from unshortcut.data.images import open_image
 from unshortcut.encoders.base import Encoder, EncoderState, GraphFeatures
-from unshortcut.encoders.batches import Job, feature_cache, run_cached
+from unshortcut.encoders.batches import Job, check_repeatable, feature_cache, run_cached
 from unshortcut.specs import Hardware
 
 _BATCH_SIZE = 32
+_ROWS_ASKED_TWICE = 8
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class FunctionEncoder(Encoder):
     name: str
     size: int | None  # images are passed at their own size unless this is set
     width: int | None = None  # learnt from the first batch
+    _is_repeatable: bool = field(default=False, init=False, compare=False)
 
     type_name, is_function = "function", True
 
@@ -106,9 +109,20 @@ class FunctionEncoder(Encoder):
         else:
             cache = feature_cache(self.type_name, self.name, str(cache_key), self.size)
         advice = f"Make {self.name} return finite numbers."
-        job = Job(description, keys, load, lambda: self._call, _BATCH_SIZE, advice=advice)
+        job = Job(description, keys, load, lambda: self._checked_call, _BATCH_SIZE, advice=advice)
         features = run_cached(job, cache, Hardware())
         self._check_shape(features, len(keys), type(features))  # cached rows skip `_call`
+        return features
+
+    def _checked_call(self, batch: list[Any]) -> np.ndarray:
+        """The first time, some of the inputs are given again, in other company."""
+        if self._is_repeatable:
+            return self._call(batch)
+        again = [copy(item) for item in batch[:_ROWS_ASKED_TWICE][::-1]]  # it may edit its images
+        features = self._call(batch).copy()
+        if np.isfinite(features).all():
+            check_repeatable(self.name, features[: len(again)][::-1], self._call(again))
+            self._is_repeatable = True
         return features
 
     def _call(self, batch: list[Any]) -> np.ndarray:

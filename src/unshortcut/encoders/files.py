@@ -11,6 +11,7 @@ from typing import Any
 from unshortcut._errors import UnshortcutError, listing, require
 
 _SENTENCE_FILES = ("sentence_bert_config.json", "config_sentence_transformers.json", "1_Pooling")
+_TRAINED_STEPS = ("Dense", "LayerNorm", "WeightedLayerPooling", "CNN", "LSTM")
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
 _VOCABULARIES = ("vocab.txt", "vocab.json")
 
@@ -70,6 +71,13 @@ def check_download(name: str, folder: Path, extra: str) -> None:
             f"the hub cannot be asked whether it needs them. Run once with a network. "
             f"{offline_advice(name)} If you know this copy to be whole, pass --encoder {folder}."
         )
+
+
+def missing_module_weights(folder: Path) -> list[str]:
+    """The safetensors files that a sentence-transformers model's trained layers lack."""
+    steps = read_json(folder / "modules.json")
+    needed = [f"{s['path']}/model.safetensors" for s in steps if s["type"].endswith(_TRAINED_STEPS)]
+    return [file for file in needed if not (folder / file).is_file()]
 
 
 def offline_advice(name: str) -> str:

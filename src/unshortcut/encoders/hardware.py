@@ -7,7 +7,7 @@ import shutil
 from functools import cache
 from pathlib import Path
 
-from unshortcut._errors import UnshortcutError, require, suggestion
+from unshortcut._errors import UnshortcutError, require, suggestion, warn
 
 _PRECISIONS = ("float32", "bfloat16", "float16")
 
@@ -20,6 +20,15 @@ def choose_device(wanted: str) -> str:
         return "cpu"
     torch = require("torch", "vision")
     cards = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    if cards and not torch.cuda.is_available():
+        fault = (
+            f"torch {torch.__version__} cannot start the GPU, most likely because its driver is "
+            "too old. Update the driver, or install a build of torch that suits it."
+        )
+        if wanted.startswith("cuda"):
+            raise UnshortcutError(f"{fault} Or give --device cpu.")
+        warn(f"{fault} Meanwhile the CPU is used.")
+        cards = []
     present = ["cuda"] * bool(cards) + cards + ["mps"] * torch.backends.mps.is_available() + ["cpu"]
     if wanted == "auto":
         return present[0]

@@ -14,7 +14,9 @@ from unshortcut.data.images import open_image
 from unshortcut.encoders.loading import (
     Tensors,
     checkpoint_weights,
+    explained_memory,
     inference,
+    memory_format,
     projected,
     transformers_model,
 )
@@ -24,8 +26,9 @@ from unshortcut.encoders.resnet9 import ResNet9
 class PooledModel(nn.Module):
     """A transformers vision model, reduced to pixels in and one vector an image out."""
 
-    def __init__(self, model: Any, size: int) -> None:
+    def __init__(self, model: Any, size: int, *, bgr: bool, mean_pooled: bool) -> None:
         super().__init__()
+        self.bgr, self.mean_pooled = bgr, mean_pooled
         self.two_towers = hasattr(model, "get_image_features") and hasattr(model, "text_model")
         if self.two_towers:
             model.text_model = None
@@ -33,23 +36,51 @@ class PooledModel(nn.Module):
             model.pooler = None  # ViT's checkpoints leave it untrained
         self.model = model
         entry = model.get_image_features if self.two_towers else model.forward
-        trained_at = getattr(getattr(model.config, "vision_config", model.config), "image_size", 0)
-        resizes = "interpolate_pos_encoding" in inspect.signature(entry).parameters
-        wanted = size != trained_at and (resizes or "clip" in model.config.model_type)
+        vision = getattr(model.config, "vision_config", model.config)
+        takes = inspect.signature(entry).parameters
+        resizes = "interpolate_pos_encoding" in takes or "clip" in model.config.model_type
+        wanted = resizes and size != getattr(vision, "image_size", 0)
         self.options = {"interpolate_pos_encoding": True} if wanted else {}
+        self.patch_size = getattr(vision, "patch_size", None)
+        self.takes_patches = "spatial_shapes" in takes
+        self.shuffles_patches = model.config.model_type == "vit_mae"
+        if self.shuffles_patches:
+            model.config.mask_ratio = 0.0  # as trained, it would hide most of them
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        inputs = self._inputs(pixels.flip(1) if self.bgr else pixels) | self.options
         if self.two_towers:
-            return projected(self.model.get_image_features(pixel_values=pixels, **self.options))
-        output = self.model(pixel_values=pixels, **self.options)
+            return projected(self.model.get_image_features(**inputs))
+        output = self.model(**inputs)
         if getattr(output, "pooler_output", None) is not None:
             return output.pooler_output.flatten(1)
         hidden = output.last_hidden_state
-        return hidden.mean((2, 3)) if hidden.ndim == 4 else hidden[:, 0]
+        if hidden.ndim == 4:
+            return hidden.mean((2, 3))
+        return hidden.mean(1) if self.mean_pooled else hidden[:, 0]
+
+    def _inputs(self, pixels: torch.Tensor) -> dict[str, Any]:
+        if not (self.takes_patches or self.shuffles_patches):
+            return {"pixel_values": pixels}
+        rows, patch = pixels.shape[0], self.patch_size
+        side = pixels.shape[2] // patch
+        order = torch.arange(side**2, device=pixels.device).expand(rows, -1)
+        if self.shuffles_patches:
+            return {"pixel_values": pixels, "noise": order.float()}
+        grid = pixels.reshape(rows, 3, side, patch, side, patch).permute(0, 2, 4, 3, 5, 1)
+        return {
+            "pixel_values": grid.reshape(rows, side**2, -1),
+            "pixel_attention_mask": torch.ones_like(order),
+            "spatial_shapes": order.new_full((rows, 2), side),
+        }
 
 
 def build_network(
-    config: dict[str, Any], size: int, folder: Path | None, weights: dict[str, np.ndarray]
+    config: dict[str, Any],
+    size: int,
+    folder: Path | None,
+    weights: dict[str, np.ndarray],
+    **reading: bool,
 ) -> nn.Module:
     """The network for this size of image: pretrained from `folder`, or with `stored_weights`."""
     tensors = {name: torch.tensor(array) for name, array in weights.items()}
@@ -57,7 +88,7 @@ def build_network(
     with torch.random.fork_rng(devices=[]):
         if "architecture" not in config:
             inner = {name.removeprefix("model."): tensor for name, tensor in tensors.items()}
-            return PooledModel(transformers_model(config, folder or inner), size).eval()
+            return PooledModel(transformers_model(config, folder or inner), size, **reading).eval()
         is_resnet9 = config["architecture"] == "resnet9"
         network = ResNet9() if is_resnet9 else _timm_model(config, size, folder)
     if tensors:
@@ -110,7 +141,8 @@ class ImageRunner:
     precision: str
 
     def __call__(self, batch: list[Any]) -> np.ndarray:
-        self.network.to(self.device, memory_format=torch.channels_last)
+        with explained_memory():
+            self.network.to(self.device, memory_format=memory_format(self.device))
         with inference(self.device, self.precision):
             return self.forward(batch).float().cpu().numpy()
 
@@ -121,7 +153,8 @@ class ImageRunner:
         arrays = [open_image(x, self.size) if isinstance(x, bytes) else x for x in batch]
         pixels = torch.from_numpy(np.array(arrays)).to(self.device).float()
         mean, std = (255 * pixels.new_tensor(values) for values in (self.mean, self.std))
-        return pixels.sub_(mean).div_(std).permute(0, 3, 1, 2)  # already channels-last in memory
+        pixels = pixels.sub_(mean).div_(std).permute(0, 3, 1, 2)
+        return pixels.contiguous(memory_format=memory_format(self.device))
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,15 +12,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
-from unshortcut._errors import UnshortcutError, require
+from unshortcut._errors import UnshortcutError, require, warn
 from unshortcut._onnx import Graph
 from unshortcut.data.dataset import Inputs, Schema
 from unshortcut.data.images import open_image
 from unshortcut.encoders.base import Encoder, EncoderState, GraphFeatures
-from unshortcut.encoders.batches import Job, Runner, run_cached
+from unshortcut.encoders.batches import Job, Runner, check_repeatable, run_cached
 from unshortcut.encoders.checkpoint import Checkpoint, find_checkpoint
-from unshortcut.encoders.files import read_config, read_json
-from unshortcut.encoders.hardware import choose_device, choose_precision
+from unshortcut.encoders.files import read_config
+from unshortcut.encoders.hardware import choose_precision
+from unshortcut.encoders.image_onnx import resized, trial_images
+from unshortcut.encoders.image_settings import (
+    IMAGENET,
+    remembered,
+    timm_settings,
+    transformers_settings,
+)
 from unshortcut.encoders.network import NetworkEncoder
 from unshortcut.specs import Hardware
 
@@ -27,9 +35,9 @@ if TYPE_CHECKING:
     from unshortcut.encoders.image_network import ImageRunner
 
 DEFAULT_IMAGE_ENCODER = "facebook/dinov2-small"
-_IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 _UNTRAINED = Checkpoint("resnet9", None, "untrained")
 _SIZES = range(8, 2049)
+_STRIDES = (8, 14, 16, 32)  # the patches and strides that networks have
 _PIXELS_PER_BATCH = {"cpu": 8 * 224**2, "gpu": 64 * 224**2}  # a CPU's batch should fit its cache
 
 
@@ -42,6 +50,8 @@ class ImageEncoder(NetworkEncoder):
     mean: tuple[float, ...]  # per RGB channel, of pixels scaled to 0..1
     std: tuple[float, ...]
     weights: dict[str, np.ndarray] = field(default_factory=dict, repr=False)  # if fine-tuned
+    bgr: bool = False  # whether the network takes blue first
+    mean_pooled: bool = False  # whether its tokens are averaged, for want of a class token
 
     type_name, extra, swaps_styles = "image", "vision", True
 
@@ -96,11 +106,12 @@ class ImageEncoder(NetworkEncoder):
         make_runner: Callable[[], Runner] | None = None,
     ) -> np.ndarray:
         """Encode `load(row)` for each row whose key is new. Another runner needs its `variant`."""
-        device = choose_device(self.hardware.device)
-        batch_size = _PIXELS_PER_BATCH["cpu" if device == "cpu" else "gpu"] // self.size**2
+        batch_size = _PIXELS_PER_BATCH["cpu" if self._device == "cpu" else "gpu"] // self.size**2
         make_runner = make_runner or (lambda: self.runner)
         job = Job(description, keys, load, make_runner, min(max(batch_size, 1), 256))
-        cache = self._cache(variant, self._fingerprint, self.size, self.mean, self.std)
+        marks = [name for name, applies in self._reading.items() if applies]
+        marks += ["unmasked"] * ("mask_ratio" in self.config)
+        cache = self._cache(variant, self._fingerprint, self.size, self.mean, self.std, *marks)
         return run_cached(job, cache, self.hardware)
 
     def describe(self) -> str:
@@ -111,16 +122,27 @@ class ImageEncoder(NetworkEncoder):
 
         It maps `(pixels / 255 - mean) / std`, of shape (n, 3, size, size), to (n, features).
         """
+        network, features = self._tried_on(np.random.default_rng(0).normal(size=self.size))
+        check_repeatable(self.describe(), *features)
+        return network
+
+    def sees_whole_image(self) -> bool:
+        """Whether the last pixel counts: a size that its patches do not divide drops the edge."""
+        _, features = self._tried_on(np.append(np.zeros(self.size - 1), np.nan), copies=1)
+        return bool(np.isnan(features).any())
+
+    def _tried_on(self, diagonal: np.ndarray, copies: int = 2) -> tuple[Any, np.ndarray]:
+        """A new network, and its features of copies of the image that has this diagonal."""
         torch = require("torch", "vision")
         from unshortcut.encoders.image_network import build_network
         from unshortcut.encoders.loading import explained
 
         pretrained = not self.weights and self.checkpoint != _UNTRAINED
         folder = self.checkpoint.folder("vision") if pretrained else None
+        pixels = torch.tensor(np.diag(diagonal)).float().repeat(copies, 3, 1, 1)
         with explained(self.describe()), torch.no_grad():
-            network = build_network(self.config, self.size, folder, self.weights)
-            network(torch.zeros(1, 3, self.size, self.size))
-        return network
+            network = build_network(self.config, self.size, folder, self.weights, **self._reading)
+            return network, network(pixels).numpy()
 
     def with_weights(self, network: Any) -> "ImageEncoder":
         """This encoder with the weights of a trained `network()`, which its state then carries."""
@@ -136,6 +158,7 @@ class ImageEncoder(NetworkEncoder):
             "mean": list(self.mean),
             "std": list(self.std),
             "network": self.config,
+            **self._reading,
         }
         return EncoderState(config, self.weights)
 
@@ -144,20 +167,22 @@ class ImageEncoder(NetworkEncoder):
         saved = state.config
         checkpoint = Checkpoint(saved["name"], saved["revision"], saved["fingerprint"])
         mean, std = tuple(saved["mean"]), tuple(saved["std"])
-        return cls(checkpoint, Hardware(), saved["network"], saved["size"], mean, std, state.arrays)
+        reading = saved.get("bgr", False), saved.get("mean_pooled", False)
+        config, size = saved["network"], saved["size"]
+        return cls(checkpoint, Hardware(), config, size, mean, std, state.arrays, *reading)
 
     def to_onnx(self, graph: Graph, schema: Schema) -> GraphFeatures:
         images = graph.input("images", "u1", ["rows", "height", "width", 3])
         pixels = graph.op("Transpose", graph.cast(images, "f4"), perm=[0, 3, 1, 2])
-        pixels = _resized_in_onnx(graph, pixels, self.size)
+        pixels = resized(graph, pixels, self.size)
         mean, std = (255 * np.array(v, "f4").reshape(3, 1, 1) for v in (self.mean, self.std))
         normalised = graph.op("Div", graph.op("Sub", pixels, mean), std)
         shape = (3, self.size, self.size)
         features = graph.network(self.network(), shape, normalised, self.describe())
-        coarse = np.random.default_rng(0).integers(0, 256, (3, 6, 6, 3), np.uint8)
-        trial = np.array([open_image(Image.fromarray(cells), self.size) for cells in coarse])
+        batches: list[Any] = trial_images(self.size)
+        trial = [open_image(Image.fromarray(x), self.size) for batch in batches for x in batch]
         exact = replace(self.on(Hardware("cpu")).runner, precision="float32")
-        return GraphFeatures(features, trial, exact(list(trial)), {"image_size": self.size})
+        return GraphFeatures(features, batches, exact(trial), {"image_size": self.size})
 
     @cached_property
     def runner(self) -> "ImageRunner":
@@ -168,9 +193,12 @@ class ImageEncoder(NetworkEncoder):
         network = self.network()
         from unshortcut.encoders.image_network import ImageRunner
 
-        device = choose_device(self.hardware.device)
-        precision = choose_precision(device)
-        return ImageRunner(network, self.size, self.mean, self.std, device, precision)
+        precision = choose_precision(self._device)
+        return ImageRunner(network, self.size, self.mean, self.std, self._device, precision)
+
+    @property
+    def _reading(self) -> dict[str, bool]:
+        return {"bgr": self.bgr, "mean_pooled": self.mean_pooled}
 
     @cached_property
     def _fingerprint(self) -> str:
@@ -184,29 +212,38 @@ def image_encoder(name: str, size: int | None, hardware: Hardware) -> ImageEncod
     """A timm or Hugging Face model, or a folder. With no `size`, it takes the model's own."""
     check_size(size)
     if name == _UNTRAINED.name:
-        return ImageEncoder(_UNTRAINED, hardware, {"architecture": name}, size or 32, *_IMAGENET)
+        return ImageEncoder(_UNTRAINED, hardware, {"architecture": name}, size or 32, *IMAGENET)
     checkpoint, folder = find_checkpoint(name, "vision")
     config = read_config(folder)
-    vision = config.get("vision_config", config)
     if "architecture" in config:
-        settings = config.get("pretrained_cfg", config)
-        mean, std = settings.get("mean", _IMAGENET[0]), settings.get("std", _IMAGENET[1])
-        own_size = settings.get("input_size", [224])[-1]
+        own = timm_settings(config)
     else:
-        processor = read_json(folder / "preprocessor_config.json")
-        processor = processor or read_json(folder / "processor_config.json").get("image_processor")
-        if not processor:
-            raise UnshortcutError(
-                f"The encoder {name} has no preprocessor_config.json, so it is not an image "
-                "model or its normalisation is unknown. Choose an image model, or save its "
-                "image processor into the same folder."
-            )
-        mean, std, own_size = _preprocessing(processor)
-    size = size or own_size
-    if isinstance(patch := vision.get("patch_size"), int):
+        own = remembered(
+            lambda: transformers_settings(name, config, folder), checkpoint.fingerprint
+        )
+    own |= {"mean": tuple(own["mean"]), "std": tuple(own["std"])}
+    encoder = ImageEncoder(checkpoint, hardware, config, **own)
+    size = int(size or encoder.size)
+    if isinstance(patch := config.get("vision_config", config).get("patch_size"), int):
         size = max(1, round(size / patch)) * patch  # a part of a patch would be cropped
-    mean, std = (tuple(np.broadcast_to(values, 3).astype(float).tolist()) for values in (mean, std))
-    return ImageEncoder(checkpoint, hardware, config, int(size), mean, std)
+    if size == encoder.size:
+        return encoder
+    fitting = remembered(lambda: _nearest_whole_size(encoder, size), checkpoint.fingerprint, size)
+    if fitting != size:
+        warn(f"The encoder {name} cannot see a whole image at {size} px, so it uses {fitting} px.")
+    return replace(encoder, size=fitting)
+
+
+def _nearest_whole_size(encoder: ImageEncoder, wanted: int) -> int:
+    near = {wanted, encoder.size, *(max(1, round(wanted / step)) * step for step in _STRIDES)}
+    for size in sorted(near, key=lambda size: (abs(size - wanted), -size)):
+        if size == encoder.size:
+            encoder.network()  # a fault at its own size is no matter of size
+            break
+        with suppress(UnshortcutError):
+            if replace(encoder, size=size).sees_whole_image():
+                break
+    return size
 
 
 def weak_view(hardware: Hardware) -> ImageEncoder:
@@ -254,27 +291,3 @@ def check_size(size: int | None) -> None:
         raise UnshortcutError(
             f"--image-size is {size!r}. Give a whole number from {_SIZES[0]} to {_SIZES[-1]}."
         )
-
-
-def _resized_in_onnx(graph: Graph, pixels: str, size: int) -> str:
-    """Pillow's bicubic filter: across and then down, each time rounded to eight bits."""
-    cubic = {"mode": "cubic", "cubic_coeff_a": -0.5, "antialias": 1, "exclude_outside": 1}
-    for axis in (3, 2):
-        before = graph.op("Shape", pixels, end=axis)
-        after = graph.op("Shape", pixels, start=axis + 1)
-        shape = graph.op("Concat", before, np.array([size], np.int64), after, axis=0)
-        resized = graph.op("Resize", pixels, "", "", shape, **cubic)
-        rounded = graph.op("Floor", graph.op("Add", resized, np.float32(0.5)))
-        pixels = graph.op("Clip", rounded, np.float32(0), np.float32(255))
-    return pixels
-
-
-def _preprocessing(processor: dict[str, Any]) -> tuple[Any, Any, int]:
-    mean, std = processor.get("image_mean", _IMAGENET[0]), processor.get("image_std", _IMAGENET[1])
-    if not processor.get("do_normalize", True):
-        mean, std = 0, 1
-    cropped = processor.get("do_center_crop", True) and processor.get("crop_size")
-    size = cropped or processor.get("size") or 224
-    if isinstance(size, dict):
-        size = size.get("height") or size.get("shortest_edge") or 224
-    return mean, std, size

@@ -39,7 +39,7 @@ def transformers_model(config: dict[str, Any], weights: Path | Tensors) -> Any:
     transformers = require("transformers", "text")
     unused = ["pooler.dense", "mask_token", "decoder.", "num_batches_tracked"]
     with quiet():
-        settings = transformers.AutoConfig.for_model(**_without_code(config))
+        settings = transformers.AutoConfig.for_model(**without_code(config))
         options = {"config": settings, "dtype": torch.float32, "output_loading_info": True}
         if isinstance(weights, Path):
             model, loaded = transformers.AutoModel.from_pretrained(
@@ -52,6 +52,15 @@ def transformers_model(config: dict[str, Any], weights: Path | Tensors) -> Any:
     if missing := [key for key in loaded["missing_keys"] if not any(u in key for u in unused)]:
         raise ValueError(f"its weights lack {listing(sorted(missing), 3)}")
     return model
+
+
+def has_class_token(config: dict[str, Any]) -> bool:
+    """Whether a vision model has a token of its own that sums up the image."""
+    transformers = require("transformers", "vision")
+    with torch.device("meta"):
+        settings = transformers.AutoConfig.for_model(**without_code(config))
+        model = transformers.AutoModel.from_config(settings, trust_remote_code=False)
+    return any("cls_token" in name or "class_embedding" in name for name in model.state_dict())
 
 
 def checkpoint_weights(model: Any) -> Tensors:
@@ -73,7 +82,7 @@ def projected(output: Any) -> torch.Tensor:
 def inference(device: str, precision: str) -> Iterator[None]:
     """Products run in `precision`, while sums over layers stay in float32."""
     kind, dtype = device.partition(":")[0], getattr(torch, precision)
-    with torch.inference_mode():
+    with torch.inference_mode(), explained_memory():
         if dtype == torch.float32:
             yield
         else:
@@ -81,9 +90,28 @@ def inference(device: str, precision: str) -> Iterator[None]:
                 yield
 
 
-def _without_code(config: dict[str, Any]) -> dict[str, Any]:
+@contextmanager
+def explained_memory() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:  # MPS has no type of its own for it
+        if "out of memory" not in str(error):
+            raise
+        raise UnshortcutError(
+            "The GPU's memory ran out. Close other programs that use it, or give a smaller "
+            "--encoder or --image-size (when fine-tuning, --batch-size), or --device cpu."
+        ) from error
+
+
+def memory_format(device: str) -> torch.memory_format:
+    """Channels-last is faster, but on MPS some versions of torch get its gradients wrong."""
+    return torch.contiguous_format if device == "mps" else torch.channels_last
+
+
+def without_code(config: dict[str, Any]) -> dict[str, Any]:
+    """A config.json without the settings that can name code to run."""
     return {
-        key: _without_code(value) if isinstance(value, dict) else value
+        key: without_code(value) if isinstance(value, dict) else value
         for key, value in config.items()
         if not key.endswith(_CODE_SETTINGS)
     }
@@ -102,3 +130,6 @@ def quiet() -> Iterator[None]:
         logging.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()
+
+
+_without_code = without_code

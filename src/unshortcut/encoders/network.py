@@ -29,7 +29,11 @@ class NetworkEncoder(Encoder):
             return super().with_source(source)
         return replace(self, checkpoint=self.checkpoint.moved_to(os.fspath(source), self.extra))
 
+    @property
+    def _device(self) -> str:
+        device = choose_device(self.hardware.device)
+        return device.partition(":")[0] if self.hardware.ray else device  # Ray picks the card
+
     def _cache(self, *identity: object) -> Store:
         """The store of features. `identity` is all but the input that decides them."""
-        precision = choose_precision(choose_device(self.hardware.device))
-        return feature_cache(*identity, precision)
+        return feature_cache(*identity, choose_precision(self._device))

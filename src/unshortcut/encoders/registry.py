@@ -5,7 +5,6 @@ import os
 from unshortcut._errors import UnshortcutError
 from unshortcut.data.dataset import Inputs, Schema
 from unshortcut.encoders.base import Encoder, EncoderState
-from unshortcut.encoders.checkpoint import find_checkpoint
 from unshortcut.encoders.direct import ArrayEncoder, FunctionEncoder
 from unshortcut.encoders.images import (
     DEFAULT_IMAGE_ENCODER,
@@ -15,7 +14,8 @@ from unshortcut.encoders.images import (
 )
 from unshortcut.encoders.spectra import SpectrumEncoder, asks_for_spectra
 from unshortcut.encoders.table import TableEncoder
-from unshortcut.encoders.text import DEFAULT_TEXT_ENCODER, TextEncoder
+from unshortcut.encoders.text import DEFAULT_TEXT_ENCODER, TextEncoder, text_encoder
+from unshortcut.encoders.text_pairs import TextPairEncoder
 from unshortcut.specs import EncoderSpec, Hardware
 
 ENCODERS: dict[str, type[Encoder]] = {
@@ -27,6 +27,7 @@ ENCODERS: dict[str, type[Encoder]] = {
         SpectrumEncoder,
         TableEncoder,
         TextEncoder,
+        TextPairEncoder,
     )
 }
 
@@ -55,14 +56,17 @@ def make_encoder(
         return ArrayEncoder(inputs.values.shape[1])
     if inputs.kind == "table":
         return TableEncoder.fit(inputs, schema, scale=spec.scale)
+    made: Encoder
     if callable(encoder):
         check_size(image_size)
         name = getattr(encoder, "__name__", type(encoder).__name__)
-        return FunctionEncoder(encoder, name, image_size)
-    if inputs.kind == "image":
-        return image_encoder(os.fspath(encoder or DEFAULT_IMAGE_ENCODER), image_size, hardware)
-    checkpoint, _ = find_checkpoint(os.fspath(encoder or DEFAULT_TEXT_ENCODER), "text")
-    return TextEncoder(checkpoint, hardware)
+        made = FunctionEncoder(encoder, name, image_size)
+    elif inputs.kind == "image":
+        made = image_encoder(os.fspath(encoder or DEFAULT_IMAGE_ENCODER), image_size, hardware)
+    else:
+        made = text_encoder(os.fspath(encoder or DEFAULT_TEXT_ENCODER), hardware)
+    is_pair = inputs.kind == "text" and schema and len(schema.input_columns) == 2
+    return TextPairEncoder(made) if is_pair else made
 
 
 def restore_encoder(state: EncoderState) -> Encoder:

@@ -2,25 +2,34 @@
 
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from unshortcut._errors import require
 from unshortcut._onnx import Graph
 from unshortcut.data.dataset import Inputs, Schema
-from unshortcut.encoders.base import EncoderState, GraphFeatures, not_exportable
-from unshortcut.encoders.batches import Job, Runner, run_cached
-from unshortcut.encoders.checkpoint import Checkpoint
-from unshortcut.encoders.hardware import choose_device, choose_precision
+from unshortcut.encoders.base import EncoderState, GraphFeatures
+from unshortcut.encoders.batches import Job, check_repeatable, run_cached
+from unshortcut.encoders.checkpoint import Checkpoint, find_checkpoint
+from unshortcut.encoders.hardware import choose_precision
 from unshortcut.encoders.network import NetworkEncoder
 from unshortcut.specs import Hardware
 
+if TYPE_CHECKING:
+    from unshortcut.encoders.text_runner import TextRunner
+
 DEFAULT_TEXT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 _TEXTS_PER_BATCH = 64
+_TRIAL = ["a trial", "a trial that is longer, so that the first is padded"]
 
 
 @dataclass(frozen=True, eq=False)
 class TextEncoder(NetworkEncoder):
+    # The fingerprint of its prompts, dense layers and the like. None stands for the way in which
+    # models of format 1 read a folder, which leaves all those out.
+    modules: str | None = None
+
     type_name, extra = "text", "text"
 
     def encode(self, inputs: Inputs) -> np.ndarray:
@@ -34,30 +43,55 @@ class TextEncoder(NetworkEncoder):
             _TEXTS_PER_BATCH,
             lengths=np.array([len(text) for text in inputs.values]),
         )
-        return run_cached(job, self._cache("text", self.checkpoint.fingerprint), self.hardware)
+        cache = self._cache("text", self.checkpoint.fingerprint + (self.modules or ""))
+        return run_cached(job, cache, self.hardware)
 
     def describe(self) -> str:
         return self.checkpoint.name
 
     def state(self) -> EncoderState:
-        return EncoderState({"type": self.type_name, **asdict(self.checkpoint)}, {})
+        config = {"type": self.type_name, **asdict(self.checkpoint), "modules": self.modules}
+        return EncoderState(config, {})
 
     @classmethod
     def from_state(cls, state: EncoderState) -> "TextEncoder":
         saved = state.config
-        return cls(Checkpoint(saved["name"], saved["revision"], saved["fingerprint"]), Hardware())
+        checkpoint = Checkpoint(saved["name"], saved["revision"], saved["fingerprint"])
+        return cls(checkpoint, Hardware(), saved.get("modules"))
 
     def to_onnx(self, graph: Graph, schema: Schema) -> GraphFeatures:
-        raise not_exportable("ONNX has no standard operator for its tokenizer")
+        runner = self._load("cpu", "float32")
+        from unshortcut.encoders.text_onnx import text_features
+
+        return text_features(graph, runner, self.describe())
 
     @cached_property
-    def _runner(self) -> Runner:
-        require("torch", "text")
-        from unshortcut.encoders.loading import explained
-        from unshortcut.encoders.text_network import TextRunner
+    def _runner(self) -> "TextRunner":
+        return self._load(self._device, choose_precision(self._device))
 
-        device = choose_device(self.hardware.device)
-        with explained(self.describe()):
-            runner = TextRunner(self.checkpoint.folder("text"), device, choose_precision(device))
-            runner(["a trial"])
+    def _load(self, device: str, precision: str) -> "TextRunner":
+        torch = require("torch", "text")
+        from unshortcut.encoders.loading import explained
+        from unshortcut.encoders.text_network import PooledText, text_network
+        from unshortcut.encoders.text_runner import TextRunner
+
+        folder = self.checkpoint.folder("text")
+        with explained(self.describe()), torch.random.fork_rng(devices=[]):
+            if self.modules:
+                self.checkpoint.modules_fingerprint(folder, expected=self.modules)
+                runner = TextRunner(text_network(folder), "cpu", "float32")
+                check_repeatable(self.describe(), runner(_TRIAL[:1]), runner(_TRIAL)[:1])
+            else:
+                runner = TextRunner(PooledText(folder), "cpu", "float32")
+                runner.network.fills_window = False
+                runner.reads_all = runner.network.tokenizer.is_fast
+                runner(_TRIAL)
+        runner.device, runner.precision = device, precision
         return runner
+
+
+def text_encoder(name: str, hardware: Hardware) -> TextEncoder:
+    checkpoint, folder = find_checkpoint(name, "text")
+    if checkpoint.name == DEFAULT_TEXT_ENCODER:  # it needs no more, and so starts sooner
+        return TextEncoder(checkpoint, hardware)
+    return TextEncoder(checkpoint, hardware, checkpoint.modules_fingerprint(folder))

@@ -1,82 +1,134 @@
-"""Text networks in torch: loading them, and turning texts into features."""
+"""Text networks in torch: loading them, and turning token ids into one vector a text."""
 
+import json
+import logging
+import re
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
+from torch import nn
 
 from unshortcut._errors import require
 from unshortcut.encoders.files import read_config, read_json
-from unshortcut.encoders.loading import inference, projected, transformers_model
+from unshortcut.encoders.loading import projected, quiet, transformers_model
 
-_LONGEST_WINDOW = 512
-_TOKENS_PER_PASS = 4096
+_USUAL_WINDOW, _LONGEST_WINDOW = 512, 1 << 20  # beyond the second, a limit means "none is known"
+# Settings with which a folder would have sentence-transformers fetch kernels or other models.
+_FETCHES = re.compile(r'_implementation\w*": "[^"]*/|"tokenizer_name_or_path"|kernel_config')
 
 
-class TextRunner:
-    """A batch of texts -> features. A long text is read in windows, which are averaged."""
+class TextNetwork(nn.Module):
+    """Token ids and their mask, padded on the right -> features, before any final scaling."""
 
-    def __init__(self, folder: Path, device: str, precision: str) -> None:
-        transformers = require("transformers", "text")
-        self.device, self.precision = device, precision
-        model = transformers_model(read_config(folder), folder).eval()
-        self.model = model.get_encoder() if model.config.is_encoder_decoder else model
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        if len(self.tokenizer) <= len(self.tokenizer.all_special_tokens):
+    tokenizer: Any
+    window: int  # the most tokens that it reads at once
+    unit_length: bool
+    fills_window = False  # whether each text is padded to the whole window, and not masked
+    prompt = ""
+    kept_features: int | None = None
+
+    def token_ids(self, texts: list[str]) -> list[list[int]]:
+        """Each whole text's, with its prompt and special tokens."""
+        return self.tokenizer(texts, truncation=False, verbose=False)["input_ids"]
+
+    def _take_tokenizer(self, tokenizer: Any) -> None:
+        if len(tokenizer) <= len(tokenizer.all_special_tokens):
             raise ValueError("it lacks its tokenizer's files, such as tokenizer.json or vocab.txt")
-        self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
-        self.tokenizer.padding_side = "right"
+        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+        self.tokenizer = tokenizer
+
+
+class PooledText(TextNetwork):
+    """A transformers model: its own text embedding if it has one, or else the mean of its tokens.
+
+    Models of format 1 read sentence-transformers folders this way too, and knew only two of
+    their settings: pooling by the first or the last token, and unit length.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        model = transformers_model(read_config(folder), folder)
+        has_decoder = model.config.is_encoder_decoder or {"encoder", "decoder"} <= {*model._modules}
+        self.model = model.get_encoder() if has_decoder else model
+        tokenizers = require("transformers", "text").AutoTokenizer
+        with quiet():
+            self._take_tokenizer(tokenizers.from_pretrained(folder, trust_remote_code=False))
         text_config = getattr(model.config, "text_config", model.config)
         self.window = min(
-            read_json(folder / "sentence_bert_config.json").get("max_seq_length")
-            or _LONGEST_WINDOW,
-            getattr(text_config, "max_position_embeddings", _LONGEST_WINDOW),
+            read_json(folder / "sentence_bert_config.json").get("max_seq_length") or _USUAL_WINDOW,
+            getattr(text_config, "max_position_embeddings", _USUAL_WINDOW),
             self.tokenizer.model_max_length,
         )
+        self.fills_window = _pools_the_last_position(model.config)
         self.pooling = read_json(folder / "1_Pooling" / "config.json")
         steps = read_json(folder / "modules.json")
         self.unit_length = any(step["type"].endswith("Normalize") for step in steps)
 
-    def __call__(self, texts: list[str]) -> np.ndarray:
-        windows = self.tokenizer(
-            [text.encode(errors="replace").decode() or " " for text in texts],
-            truncation=True,
-            max_length=self.window,
-            return_overflowing_tokens=True,
-        )
-        tokens = windows["input_ids"]
-        owner = np.asarray(windows.get("overflow_to_sample_mapping", range(len(texts))))
-        lengths = np.array([len(window) for window in tokens])
-        order = np.argsort(-lengths, kind="stable")
-        self.model.to(self.device)
-        pooled: list[np.ndarray] = []
-        while len(pooled) < len(order):
-            count = max(1, _TOKENS_PER_PASS // max(1, int(lengths[order[len(pooled)]])))
-            rows = order[len(pooled) : len(pooled) + count]
-            pooled += list(self._pool([tokens[row] for row in rows]))
-        features = np.zeros((len(texts), len(pooled[0])), np.float32)
-        shares = lengths / np.bincount(owner, lengths).clip(min=1)[owner]
-        np.add.at(features, owner[order], np.stack(pooled) * shares[order, None])
-        if self.unit_length:
-            features /= np.linalg.norm(features, axis=1, keepdims=True).clip(min=1e-12)
-        return features
-
-    def _pool(self, windows: list[list[int]]) -> np.ndarray:
-        batch = self.tokenizer.pad({"input_ids": windows}, return_attention_mask=True)
-        ids, mask = (
-            torch.tensor(batch[name], device=self.device)
-            for name in ("input_ids", "attention_mask")
-        )
-        with inference(self.device, self.precision):
-            return self._forward(ids, mask).float().cpu().numpy()
-
-    def _forward(self, ids: Any, mask: Any) -> torch.Tensor:
+    def forward(self, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
         if hasattr(self.model, "get_text_features"):
             return projected(self.model.get_text_features(input_ids=ids, attention_mask=mask))
         hidden = self.model(input_ids=ids, attention_mask=mask).last_hidden_state.float()
         if self.pooling.get("pooling_mode_cls_token"):
             return hidden[:, 0]
         if self.pooling.get("pooling_mode_lasttoken"):
-            return hidden[torch.arange(len(ids)), mask.sum(1) - 1]
+            return hidden[torch.arange(ids.shape[0]), mask.sum(1) - 1]
         return (hidden * mask[..., None]).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
+
+
+class SentenceModel(TextNetwork):
+    """A sentence-transformers model, whose library applies its prompt, pooling and other layers."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        model = self.model = _sentence_transformer(folder)
+        self._take_tokenizer(model.tokenizer)
+        self.fills_window = _pools_the_last_position(model[0].config)
+        self.window = min(model.max_seq_length, _LONGEST_WINDOW)
+        if self.window == _LONGEST_WINDOW:
+            self.window = _USUAL_WINDOW
+        self.prompt = model.prompts.get(model.default_prompt_name) or ""
+        self.prompt_length = model.preprocess(["a"], prompt=self.prompt).get("prompt_length", 0)
+        self.kept_features = model.truncate_dim
+        # A long text's windows are averaged first, and then scaled.
+        self.unit_length = type(model[-1]).__name__ == "Normalize"
+        if self.unit_length:
+            model[-1] = nn.Identity()
+
+    def token_ids(self, texts: list[str]) -> list[list[int]]:
+        whole = {"truncation": False, "padding": False, "verbose": False}
+        options = {"text": whole, "common": {"return_tensors": None}}
+        tokens = self.model.preprocess(texts, prompt=self.prompt, processing_kwargs=options)
+        return tokens["input_ids"]
+
+    def forward(self, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        tokens = {"input_ids": ids, "attention_mask": mask, "prompt_length": self.prompt_length}
+        return self.model(tokens)["sentence_embedding"]
+
+
+def text_network(folder: Path) -> TextNetwork:
+    steps = read_json(folder / "modules.json")
+    is_sentence_model = any(step["path"] == "" for step in steps)  # the step that is the network
+    return SentenceModel(folder) if is_sentence_model else PooledText(folder)
+
+
+def _sentence_transformer(folder: Path) -> Any:
+    library, config = require("sentence_transformers", "text"), read_config(folder)
+    if _FETCHES.search(
+        json.dumps([config, *map(read_json, folder.glob("sentence_*_config.json"))])
+    ):
+        raise ValueError("its settings call for code or files from elsewhere")
+    transformers_model(config, folder)  # refuses missing weights, which the library would make up
+    logging.getLogger(library.__name__).addHandler(logging.NullHandler())
+    with quiet():
+        return library.SentenceTransformer(
+            str(folder),
+            device="cpu",
+            local_files_only=True,
+            trust_remote_code=False,
+            model_kwargs={"dtype": torch.float32, "use_safetensors": True, "use_kernels": False},
+        )
+
+
+def _pools_the_last_position(config: Any) -> bool:
+    return config.model_type.startswith("siglip")

@@ -10,7 +10,7 @@ from unshortcut._errors import UnshortcutError, require
 from unshortcut._onnx import Graph
 from unshortcut.encoders.base import GraphFeatures
 from unshortcut.heads import Head
-from unshortcut.model.model import ModelContents, Threshold
+from unshortcut.model.model import ModelContents
 
 _TOLERANCE = 0.01  # of the scores' size: a faulty conversion misses by far more
 
@@ -21,21 +21,20 @@ class Exported:
     inputs: list[dict[str, Any]]  # each with its name, type and shape
     outputs: list[dict[str, Any]]
     metadata: dict[str, Any]
+    tokenizer: str | None  # a text model's tokenizer.json
 
 
 def to_onnx(contents: ModelContents) -> Exported:
     """Convert the model, and make sure that ONNX Runtime scores trial rows as it does."""
-    runtime, graph, classes = require("onnxruntime", "onnx"), Graph(), contents.schema.classes
+    runtime, graph = require("onnxruntime", "onnx"), Graph()
     features = contents.robust.encoder.to_onnx(graph, contents.schema)
     # The head works in float64, because it takes features unscaled and sums cancel.
     scores = contents.robust.head.to_onnx(graph, graph.cast(features.name, "f8"))
-    shape: list[int | str] = ["rows", contents.robust.head.n_outputs]
-    if classes:
-        _label(graph, scores, np.array(classes), contents.robust.threshold)
-        graph.output("probabilities", graph.op("Softmax", scores, axis=1), "f8", shape)
-    graph.output("scores" if classes else "prediction", scores, "f8", shape)
+    task, threshold = contents.schema.task, contents.robust.threshold
+    task.to_onnx(graph, scores, contents.robust.head.n_outputs, threshold)
 
-    metadata = _metadata(contents) | features.metadata
+    described = task.metadata(threshold, contents.card["balanced"])
+    metadata = {"method": contents.card["method"]} | described | features.metadata
     content = graph.serialised({key: json.dumps(value) for key, value in metadata.items()})
     options = runtime.SessionOptions()
     options.log_severity_level = 3
@@ -51,39 +50,15 @@ def to_onnx(contents: ModelContents) -> Exported:
         [{"name": end.name, "type": end.type, "shape": end.shape} for end in ends]
         for ends in (session.get_inputs(), session.get_outputs())
     )
-    return Exported(content, inputs, outputs, metadata)
-
-
-def _label(graph: Graph, scores: str, classes: np.ndarray, threshold: Threshold | None) -> None:
-    if threshold is None:
-        index = graph.op("ArgMax", scores, axis=1, keepdims=0)
-    else:
-        positive, negative = np.int64(threshold.positive), np.int64(1 - threshold.positive)
-        logits = (graph.op("Gather", scores, side, axis=1) for side in (positive, negative))
-        above = graph.op("GreaterOrEqual", graph.op("Sub", *logits), np.float64(threshold.log_odds))
-        index = graph.op("Where", above, positive, negative)
-    classes = classes.astype(object) if classes.dtype.kind == "U" else classes
-    graph.output("label", graph.op("Gather", classes, index), classes.dtype, ["rows"])
-
-
-def _metadata(contents: ModelContents) -> dict[str, Any]:
-    schema, threshold = contents.schema, contents.robust.threshold
-    metadata: dict[str, Any] = {"method": contents.card["method"]}
-    if schema.classes:
-        metadata |= {"classes": list(schema.classes), "balanced": contents.card["balanced"]}
-    else:
-        metadata["targets"] = list(schema.roles.label)
-    if threshold is not None:
-        positive = schema.classes[threshold.positive]
-        metadata["threshold"] = {"positive": positive, "log_odds": threshold.log_odds}
-    return metadata
+    return Exported(content, inputs, outputs, metadata, features.tokenizer)
 
 
 def _try_out(session: Any, features: GraphFeatures, head: Head) -> None:
-    given = features.trial_input
-    inputs = given if isinstance(given, dict) else {session.get_inputs()[0].name: given}
+    given, first = features.trial_input, session.get_inputs()[0].name
+    batches = given if isinstance(given, list) else [given]
+    feeds = [batch if isinstance(batch, dict) else {first: batch} for batch in batches]
     expected = head.scores(features.trial_features)
-    found = session.run(None, inputs)[-1]
+    found = np.concatenate([session.run(None, feed)[-1] for feed in feeds])
     gap = float(np.abs(found - expected).max())
     if not gap <= _TOLERANCE * max(1, np.abs(expected).max()):
         raise ValueError(f"a trial row's score is off by {gap:.3g}")
