@@ -33,7 +33,9 @@ MovedEncoder = Annotated[
 Positive = Annotated[
     str | None,
     option(
-        "--positive", "CLASS", "Which of two classes is being looked for (default: the second)."
+        "--positive",
+        "CLASS",
+        "The class that is looked for, against the rest (default: the second of two).",
     ),
 ]
 Seed = Annotated[

@@ -6,6 +6,8 @@ from unshortcut._errors import UnshortcutError
 from unshortcut.data import Dataset, Pairs
 from unshortcut.data.checks import chances_of_equal_row
 from unshortcut.data.dataset import TEST, TRAIN, VAL
+from unshortcut.data.multilabel import one_label
+from unshortcut.prepared import take
 from unshortcut.units import UNKNOWN, find_keys
 
 _CHANCE_MATCHES = 0.01  # that a row may expect among the others
@@ -29,6 +31,9 @@ def without_held_out_rows(pairs: Pairs, dataset: Dataset) -> Pairs:
 
 def refuse_changed_labels(rows: Dataset, a_hashes: np.ndarray, b_hashes: np.ndarray) -> None:
     """Raise if both sides of a pair are among the rows, under different labels."""
+    for index in range(len(rows.schema.label_names)):
+        if (part := one_label(rows, index)).labelled.any():
+            refuse_changed_labels(take(part, part.labelled), a_hashes, b_hashes)
     if not rows.schema.classes:
         return
     a, b = (find_keys(hashes, rows.inputs.hashes) for hashes in (a_hashes, b_hashes))

@@ -128,17 +128,24 @@ class Classification(Task):
         return trade
 
     def beats_chance(self, answers: Answers, rows: ScoredRows) -> bool:
-        """In the mean over classes, which no blind guess can raise, and in ranking too."""
+        """In the means over classes and over groups, and in ranking.
+
+        No blind guess can raise the first, and the shortcut alone cannot raise the second.
+        """
         right = answers.decided == rows.y
         by_class = [np.flatnonzero(rows.y == label) for label in np.unique(rows.y)]
+        chance, groups = 1 / max(len(by_class), 2) + 1e-9, [group.rows for group in rows.judged]
+        over_groups = metrics.group_mean_interval(right, groups, rows.units)
+        if over_groups and over_groups[0] <= chance:
+            return False
         interval = metrics.group_mean_interval(right, by_class, rows.units)
         if interval is None:  # a class with one unit has no variance of its own
             interval = metrics.proportion_interval(right, rows.units)
             return bool(interval[0] > np.bincount(rows.y).max() / len(rows.y))
-        area, chance = None, 1 / max(len(by_class), 2)
+        area = None
         if answers.positive_scores is not None:
             area = metrics.auroc(answers.positive_scores, rows.y == rows.positive, rows.units)
-        return interval[0] > chance + 1e-9 and (area is None or area[1][0] > 0.5)
+        return interval[0] > chance and (area is None or area[1][0] > 0.5)
 
     def tables(self, models: dict[str, Figures]) -> list[str]:
         scored = list(models.values())
