@@ -7,6 +7,7 @@ import numpy as np
 
 from unshortcut._errors import UnshortcutError, listing, suggestion, warn
 from unshortcut.attributes.columns import Bins, ColumnRule, Length, Missing
+from unshortcut.attributes.dicom import DicomTag
 from unshortcut.attributes.files import FILE_PROPERTIES, FileProperty, file_properties
 from unshortcut.attributes.function import Function
 from unshortcut.attributes.mentions import Mentions, mentioned_terms, term_pattern
@@ -28,6 +29,7 @@ __all__ = [
 RULES: dict[str, type[Rule]] = {
     "shows": Shows,
     "file": FileProperty,
+    "dicom": DicomTag,
     "missing": Missing,
     "bins": Bins,
     "length": Length,
