@@ -184,7 +184,7 @@ def test_the_repair_shows_for_the_label_with_the_shortcut(report):
     edema = report.labels["Edema"]
     assert edema["worst_group_accuracy"] > edema["plain"]["worst_group_accuracy"] + 0.25
     assert edema["verdict"] == report.verdict == "better"
-    assert "Edema: better" in str(report)
+    assert "Better: Edema" in str(report)
     assert report.html.count("<details") == 3 and report.html.count("<body") == 1
 
 
@@ -258,7 +258,9 @@ def test_predict_the_file_and_onnx_agree(tmp_path, flags):
     fitted.save(tmp_path / "m.model")
     table = unshortcut.predict(tmp_path / "m.model", X, check=True)
     np.testing.assert_array_equal(table[["p_y.0", "p_y.1"]], fitted.predict_proba(X))
-    np.testing.assert_array_equal(table.prediction.str.get_dummies()[["y.0", "y.1"]], fitted.predict(X))
+    np.testing.assert_array_equal(
+        table.prediction.str.get_dummies()[["y.0", "y.1"]], fitted.predict(X)
+    )
     assert unshortcut.export(fitted, tmp_path / "m.onnx").metadata["labels"] == ["y.0", "y.1"]
     session = runtime.InferenceSession(tmp_path / "m.onnx")
     found, p = session.run(["label", "probabilities"], {session.get_inputs()[0].name: X})

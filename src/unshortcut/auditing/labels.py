@@ -122,14 +122,15 @@ def _summary(found: Mapping[str, Any]) -> str:
 def _page(found: Mapping[str, Any], audits: Mapping[str, Audit]) -> str:
     order = list(dict.fromkeys([*(lead["label"] for lead in found["leads"]), *audits]))
     verdicts = [[label, audits[label]["verdict"].partition(". ")[0]] for label in order]
+    headline, stop, rest = found["verdict"].partition(". ")
     shown = enumerate(order[:MOST_SECTIONS])
     return render(
         __package__,
         "labels.html",
         title="Audit",
         mood=found["leads"][0]["level"] if found["leads"] else "",
-        headline=found["verdict"],
-        lines=[*_untested_lines(found), f"Next: {found['command_note']}"],
+        headline=headline + stop,
+        lines=[rest, *_untested_lines(found), f"Next: {found['command_note']}"],
         command=found["command"],
         tables={"What was found for each label": (["label", "finding"], verdicts, 2)},
         sections={label: as_section(audits[label].html, at) for at, label in shown},

@@ -120,7 +120,7 @@ def _labels_page(
         own = scored_models(result["labels"][label], answers, None, ())
         page = render_page(own, evaluator.by_label[label], {}, no_excerpts=no_excerpts)
         sections[label] = as_section(page, at)
-    headline, *lines = "\n".join(label_verdicts(result)).splitlines()
+    headline, *lines = label_verdicts(result)
     gates = [gate["summary"] for gate in result.get("gates", ())]
     return render(
         __package__,

@@ -18,7 +18,10 @@ def render_evaluation(result: Figures) -> str:
         models[_OWN] = result["predictions"]
     parts = make_task(result["task"]).tables(models)
     if "labels" in result:
-        return "\n\n".join([*parts, *label_verdicts(result), *result["doubts"], *_gates(result)])
+        parts.append("\n".join(label_verdicts(result)))
+        if len(models) > 1:
+            parts += [f"{label}. {one['trade']}" for label, one in result["labels"].items()]
+        return "\n\n".join([*parts, *result["doubts"], *_gates(result)])
     parts[0] = "\n".join([parts[0], *small_group_lines(result)])
     for name, other in list(models.items())[1:]:
         comparison = result["comparison"] if name == "plain" else other["comparison"]
@@ -38,12 +41,23 @@ def _gates(result: Figures) -> list[str]:
 
 
 def label_verdicts(result: Figures) -> list[str]:
-    """For several labels: the verdict on all of them, and then on each."""
+    """For several labels: the verdict on all of them, and which labels got which."""
     if result["method"] == "plain":
         return [_NO_VERDICT]
-    each = (f"{label}: {one['verdict']}. {one['trade']}" for label, one in result["labels"].items())
-    verdict = f"Verdict on the labels' worst groups, against the plain model: {result['verdict']}."
-    return [f"{verdict}\n{result['trade']}", *each, *filter(None, [caveat_on_groups(result)])]
+    by_verdict = {
+        verdict: [label for label, one in result["labels"].items() if one["verdict"] == verdict]
+        for verdict in ("better", "worse", "not shown")
+    }
+    return [
+        f"Verdict on the labels' worst groups, against the plain model: {result['verdict']}.",
+        *(
+            f"{key.capitalize()}: {listing(names, 20)}."
+            for key, names in by_verdict.items()
+            if names
+        ),
+        result["trade"],
+        *filter(None, [caveat_on_groups(result)]),
+    ]
 
 
 def more_rows_hint(folds: int | None) -> str:

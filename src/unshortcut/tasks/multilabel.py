@@ -118,6 +118,7 @@ def label_tables(
     models: Mapping[str, Figures],
 ) -> dict[str, tuple[list[str], list[list[str]], int]]:
     """By title: a table's header, its lines, and how many of its columns are names."""
+    first = next(iter(models.values()))["labels"]
     by_label = [
         [
             "" if index else label,
@@ -125,9 +126,9 @@ def label_tables(
             "" if index else f"{one['positives']:,} of {one['n']:,}",
             number(one["auroc"], one["auroc_interval"], ".3f"),
             *(percent(one[key]) for key in ("sensitivity", "false_positive_rate")),
-            percent(one["worst_group_accuracy"]),
+            percent(one["worst_group_accuracy"]) + " *" * bool(first[label]["small_groups"]),
         ]
-        for label in next(iter(models.values()))["labels"]
+        for label in first
         for index, (name, figures) in enumerate(models.items())
         for one in [figures["labels"][label]]
     ]
@@ -141,6 +142,8 @@ def label_tables(
             ("rows with every label right", "exact_match", ".1%"),
         )
     ]
+    has_small = any(one["small_groups"] for one in first.values())
+    mark = " (* some groups are too small to judge)" * has_small
     header = [
         "label",
         "model",
@@ -151,7 +154,7 @@ def label_tables(
         "worst group",
     ]
     return {
-        "Each label, with 95% intervals": (header, by_label, 2),
+        "Each label, with 95% intervals" + mark: (header, by_label, 2),
         "Over all labels": (["", *models], overall, 1),
     }
 
