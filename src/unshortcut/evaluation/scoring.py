@@ -159,11 +159,11 @@ class Evaluator:
         self, card: Figures, answers: Sequence[Answers], notes: Sequence[str]
     ) -> Figures:
         with warnings.catch_warnings(action="ignore", category=UnshortcutWarning):
-            by_label = {
+            reports = {
                 label: part.report(card, [self.label_answers(label, a) for a in answers], ())
                 for label, part in self.by_label.items()
             }
-        by_label = {label: with_fair_verdict(one) for label, one in by_label.items()}
+        by_label = {label: with_fair_verdict(one) for label, one in reports.items()}
         ours, plain = answers
         trade, verdict = self.task.trade(ours, plain, self.rows), overall_verdict(by_label)
         summary = f"The trade: {', '.join(map(str, trade))}."

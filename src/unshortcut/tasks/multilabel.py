@@ -30,7 +30,7 @@ class Multilabel(Task):
         return ONE_LABEL.name
 
     def labelled(self, y: np.ndarray) -> np.ndarray:
-        return (y >= 0).any(axis=1)
+        return np.asarray((y >= 0).any(axis=1))
 
     def strata(self, y: np.ndarray) -> np.ndarray:
         """Each row's rarest label, so that every fold gets its share of the rare ones."""
