@@ -93,6 +93,14 @@ def test_one_column_that_lists_them_in_any_order(tmp_path, none, join, saved):
     np.testing.assert_array_equal(y, frame[LABELS])
 
 
+def test_lists_of_numbered_labels():
+    frame = chest(40)
+    lists = [list(5 * np.flatnonzero(row)) for row in frame[LABELS].to_numpy()]
+    names, y = read(frame[INPUTS].assign(label=lists))
+    assert names == ["0", "5", "10"]
+    np.testing.assert_array_equal(y, frame[LABELS])
+
+
 def test_a_blank_list_is_unknown_where_other_rows_say_none():
     data = listed(chest(40))
     data.loc[:2, "findings"] = None

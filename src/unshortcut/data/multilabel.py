@@ -188,6 +188,7 @@ def _from_lists(table: Table, schema: Schema) -> tuple[Schema, np.ndarray, list[
 def _items(text: str) -> list[str]:
     """The labels in `a|b`, or in a list as Python, NumPy or JSON prints it."""
     if _PRINTED_LIST.fullmatch(text):
+        text = re.sub(r"np\.\w+\((.*?)\)", r"\1", text)  # as in np.int64(3)
         quoted = [found[2] for found in re.finditer(r"""(['"])(.*?)\1""", text)]
         items = quoted or re.split("," if "," in text else r"(?<=\d)\s+(?=\d)", text[1:-1])
     else:
