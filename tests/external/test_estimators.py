@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
@@ -53,6 +54,34 @@ def test_a_function_gets_any_column_with_its_own_type(tmp_path, as_file):
     )
     assert result.accuracy == np.mean((rows.site == "b") == rows.label)
     pd.testing.assert_frame_equal(seen[-1], expected.drop(columns="label"))
+
+
+@quiet
+def test_a_pipeline_gets_its_text_beside_a_column_and_none_that_it_drops():
+    def with_text(rows):
+        words = np.where(rows.signal > 0, "a fine film, seen on day ", "a poor film, seen on day ")
+        return rows.assign(text=words + rows.index.astype(str))
+
+    steps = make_column_transformer((CountVectorizer(), "text"), (OneHotEncoder(), ["site"]))
+    model, new = (
+        make_pipeline(steps, LogisticRegression()).fit(with_text(OWN), OWN.label),
+        with_text(NEW),
+    )
+    result = unshortcut.evaluate(model, new[["text", "site", "label"]], attribute="site")
+    assert result.accuracy == model.score(new, new.label)
+
+
+@quiet
+def test_a_threshold_goes_into_the_bias():
+    rows, told = table(300, 0.5), {"attribute": "site", "method": "balanced", "holdout": 0.2}
+    even, eager = (
+        unshortcut.repair(leaning(), rows, threshold=t, **told).model for t in (None, 0.1)
+    )
+    X = NEW[INPUTS]
+    assert (eager.predict(X) == (even.predict_proba(X)[:, 1] > 0.1)).all()
+    assert eager.predict(X).sum() > even.predict(X).sum()
+    result = unshortcut.evaluate(even, NEW, threshold=0.1)
+    assert result.accuracy == eager.score(X, NEW.label)
 
 
 @quiet

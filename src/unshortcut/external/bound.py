@@ -47,7 +47,8 @@ class Scorer:
         """Its last linear layer, once that is seen to give its outputs, or else why it has none."""
         asker, model, batch = self.asker, self.asker.model, self.asker.batch(self.trial)
         try:
-            layer = model.last_layer(batch)
+            with asker.explained():
+                layer = model.last_layer(batch)
         except NoLastLayer as reason:
             return reason
         features, outputs = asker.ask(model.features, batch), asker.ask(model.outputs, batch)

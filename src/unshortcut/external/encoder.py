@@ -1,6 +1,7 @@
 """Another model as an encoder, so that its features or outputs are batched and cached."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,8 +39,11 @@ class Asker:
         values = list(inputs.values) if self.kind == "text" else inputs.values
         return self.reshape(values) if self.reshape else values
 
+    def explained(self) -> AbstractContextManager[None]:
+        return failing_as(f"Your model ({self.model.name}) failed on the data", _FIXES[self.kind])
+
     def ask(self, method: Callable[[Batch], Any], batch: Batch) -> np.ndarray:
-        with failing_as(f"Your model ({self.model.name}) failed on the data", _FIXES[self.kind]):
+        with self.explained():
             result = np.asarray(method(batch))
         if result.ndim not in (1, 2) or len(result) != len(batch):
             raise UnshortcutError(

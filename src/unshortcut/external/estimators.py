@@ -108,6 +108,15 @@ def _last_step(estimator: Any) -> Any:
     return estimator if inner is estimator else _last_step(inner)
 
 
+def _dropped_columns(estimator: Any) -> set[Any]:
+    """The names or places of those that a first ColumnTransformer saw and has no use for."""
+    first = estimator.steps[0][1] if hasattr(estimator, "named_steps") else None
+    parts = getattr(first, "transformers_", ())
+    return {
+        each for name, step, some in parts if (name, step) == ("remainder", "drop") for each in some
+    }
+
+
 def _declared_columns(estimator: Any) -> tuple[tuple[Any, ...], int | None]:
     """Its columns' names, unless its library made them up, and how many there are."""
     width = None
@@ -118,5 +127,7 @@ def _declared_columns(estimator: Any) -> tuple[tuple[Any, ...], int | None]:
     else:
         names = getattr(estimator, "feature_names_in_", ())
         width = getattr(estimator, "n_features_in_", None)
+        if unused := _dropped_columns(estimator):
+            names, width = [n for at, n in enumerate(names) if not {at, n} & unused], None
     are_made_up = all(re.fullmatch(r"Column_\d+", str(name)) for name in names)
     return () if are_made_up else tuple(names), width or len(names) or None

@@ -10,7 +10,7 @@ from unshortcut._errors import require
 from unshortcut.external.base import Layer, NoLastLayer
 
 _AFTER_THE_LAYER = (
-    *("Softmax", "LogSoftmax", "Sigmoid", "Identity", "Cast"),
+    *("Softmax", "LogSoftmax", "Sigmoid", "Identity", "Cast", "ZipMap"),
     *("Flatten", "Reshape", "Squeeze", "Unsqueeze"),
 )
 

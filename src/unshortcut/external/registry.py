@@ -17,7 +17,7 @@ from unshortcut.specs import Hardware, changed_flags
 WEIGHTS = (".pt", ".pth", ".safetensors", ".bin", ".ckpt", ".tar")
 _PICKLES = (".pkl", ".pickle", ".joblib", ".sav", ".dill")
 _FILES = (*WEIGHTS, *_PICKLES, ".onnx", ".model", ".csv", ".tsv", ".npz", ".json", ".parquet")
-_DOWNLOADED = ["*.json", "*.txt", "*.model", "model*.safetensors"]  # never code, never a pickle
+_DOWNLOADED = ["*.json", "*.txt", "*.model", "model*.safetensors"]  # never code
 
 
 def is_external(model: Any) -> bool:
@@ -77,9 +77,12 @@ def _open_object(model: Any, spec: ExternalSpec, hardware: Hardware) -> External
 
         return TransformersObject(model, spec, hardware)
     if ("torch", "Module") in bases and not hasattr(model, "predict"):
-        from unshortcut.external.torch_module import TorchModel
+        from unshortcut.external.torch_module import TorchModel, is_library_code
 
-        return TorchModel(model, spec, hardware)
+        opened = TorchModel(model, spec, hardware)
+        if is_library_code(model):
+            opened.identify()
+        return opened
     return open_answerer(model)
 
 
@@ -111,4 +114,7 @@ def _download(name: str) -> Path:
         f"The model {name} does not exist here, and could not be downloaded",
         "Check its name and the network.",
     ):
-        return Path(hub.snapshot_download(name, allow_patterns=_DOWNLOADED))
+        folder = Path(hub.snapshot_download(name, allow_patterns=_DOWNLOADED))
+        if not any(folder.glob("*.safetensors")):  # an older model, which is read as weights only
+            hub.snapshot_download(name, revision=folder.name, allow_patterns="pytorch_model*.bin")
+    return folder

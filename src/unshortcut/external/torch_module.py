@@ -37,7 +37,13 @@ class TorchModel(ExternalModel):
     def identify(self, *settings: object) -> None:
         """Let its features be cached. Only for a module whose code is a library's."""
         self.as_function = None
-        digest = hashlib.sha256(repr((self.module, *settings)).encode())
+        plain = [
+            (name, value)
+            for part in self.module.modules()
+            for name, value in vars(part).items()
+            if isinstance(value, str | int | float)
+        ]
+        digest = hashlib.sha256(repr((self.module, plain, *settings)).encode())
         for tensor in self.module.state_dict().values():
             digest.update(tensor.cpu().contiguous().numpy())
         self.fingerprint = digest.hexdigest()
@@ -119,6 +125,15 @@ class TorchModel(ExternalModel):
     def outputs_with(self, layer: Layer, path: Path | None, batch: Batch) -> np.ndarray:
         module = self.module_with(layer) if path is None else self.reopened(path)
         return self._run(module.float().to(self.device).eval(), batch)
+
+
+def is_library_code(module: nn.Module) -> bool:
+    """Whether its weights and settings decide its outputs, with no code of the user's between."""
+    return all(
+        type(part).__module__.startswith(("torch.nn.", "torchvision.", "timm."))
+        and not ("forward" in vars(part) or part._forward_hooks or part._forward_pre_hooks)
+        for part in module.modules()
+    )
 
 
 def usual_pixels(module: nn.Module) -> Pixels:

@@ -98,6 +98,10 @@ def _alarm(result: Figures) -> str:
     if result.get("verdict") == "worse":
         now, was = (percent(f["worst_group_accuracy"]) for f in (result, result["original"]))
         return f"The repair is WORSE than your model: the worst group falls from {was} to {now}."
+    mean = result.get("comparison", {}).get("figures", {}).get("mean_group_accuracy")
+    if mean and mean["interval"] and mean["interval"][1] < 0 and result["verdict"] != "better":
+        now, was = percent(mean["model"]), percent(mean["other"])
+        return f"The repair is WORSE than your model: the groups' mean falls from {was} to {now}."
     flips = result["flips"]
     if flips and flips["after_interval"][0] > flips["before_interval"][1]:
         return "The repair is WORSE than your model: its answer flips in more held-out pairs."

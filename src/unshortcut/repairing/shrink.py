@@ -47,7 +47,8 @@ def shrink(problem: Problem, fit: FitResult, theirs: LinearHead) -> FitResult:
     head = LinearHead(
         ours * fit.head.weights + kept * theirs.weights, ours * fit.head.bias + kept * theirs.bias
     )
-    note = f"The new layer is {share:.0%} your own and {1 - share:.0%} refitted."
+    less = "" if fit.removed is None else ", less what was projected out"
+    note = f"The new layer is {1 - share:.0%} refitted, and {share:.0%} your own{less}."
     return replace(
         fit,
         head=head,

@@ -1,5 +1,7 @@
 """Judging a repair against the original, on test rows or else by cross-validation."""
 
+import html
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,13 +34,15 @@ class Tested:
     comparison: Comparison | None  # None without labels
     about: dict[str, list[str]]
 
-    def result(self, check: str, *, no_excerpts: bool) -> Repaired:
-        figures, page = to_json(self.figures | {"check": check}), ""
+    def result(self, check: str, inputs: Sequence[object], *, no_excerpts: bool) -> Repaired:
+        figures = to_json(self.figures | {"check": check})
+        summary = render_repair(figures)
+        page = f'<meta charset="utf-8"><pre>{html.escape(summary)}</pre>'
         if compared := self.comparison:
             about = self.about | {"The written model": [check]}
             models = compared.models(figures)
             page = render_page(models, compared.evaluator, about, no_excerpts=no_excerpts)
-        return Repaired(figures, render_repair(figures), page)
+        return Repaired(figures, summary, page, inputs)
 
 
 @dataclass(frozen=True)

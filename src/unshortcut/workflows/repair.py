@@ -73,6 +73,8 @@ def repair(
     """
     protect_inputs([report, contact_sheet], model, data, pairing, theirs.classes)
     check_page_path(report)
+    if contact_sheet is not None and not (pairing.ignore or pairing.swap or pairing.mask):
+        raise UnshortcutError("--contact-sheet only applies with --ignore, --swap or --mask.")
     _refuse_our_models(model)
     opened = open_external(model, theirs, hardware)
     if output is not None:
@@ -113,7 +115,8 @@ def repair(
     trained = material.rows & dataset.within(TRAIN, *also)
     card = _card(replace(given, y=dataset.y), fit, trained, goal, positive, seed)
     tested = trial.run(bound, refit, material, repaired, card)
-    result = tested.result(write_checked(bound, repaired, output), no_excerpts=no_excerpts)
+    check = write_checked(bound, repaired, output)
+    result = tested.result(check, (model, data, output), no_excerpts=no_excerpts)
     result.model = bound.model.with_layer(repaired)
     if report is not None:
         result.save(report)
