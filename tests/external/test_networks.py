@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from sklearn.metrics import roc_auc_score
 
 import unshortcut
 from tests.encoders.tiny import LAYERS, transformers_folder
@@ -186,3 +187,8 @@ def test_a_text_pipeline_is_mended_by_swaps(tmp_path, kind):
     before = [answer["label"] for answer in theirs(list(new.text))] == new.label
     assert unshortcut.evaluate(theirs, new).accuracy == before.mean() < 0.9
     assert unshortcut.evaluate(tmp_path / "b", new).accuracy > 0.9
+
+    both = [{"text": text, "text_pair": "a b"} for text in new.text]
+    scores = [[s["score"] for s in a if s["label"] == "yes"] for a in theirs(both, top_k=None)]
+    result = unshortcut.evaluate(theirs, new.assign(more="a b"), input=["text", "more"])
+    assert result.auroc == pytest.approx(roc_auc_score(new.label, scores))

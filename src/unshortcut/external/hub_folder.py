@@ -6,12 +6,14 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
 from unshortcut._errors import UnshortcutError, listing, require
+from unshortcut.data.dataset import PAIR_SEPARATOR
 from unshortcut.encoders.files import read_json
-from unshortcut.encoders.loading import _without_code, quiet
+from unshortcut.encoders.loading import quiet, without_code
 from unshortcut.external.base import Batch, Layer, failing_as, runs_code
 from unshortcut.external.checkpoints import read_checkpoint, replace_tensors, write_checkpoint
 from unshortcut.external.pixels import OwnSteps, Pixels, choose_preprocessing, normalisation_of
@@ -21,6 +23,7 @@ from unshortcut.specs import Hardware
 
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")  # in order of preference
 _SETTINGS = (".json", ".txt", ".model", ".codes", ".md")
+_SEPARATOR = PAIR_SEPARATOR.strip()
 _WHOLE = "Check that its files are whole."
 
 
@@ -136,23 +139,29 @@ class TransformersModel(FolderModel):
     def call(self, module: nn.Module, batch: Batch) -> Any:
         if self.reads == ("image",):
             return super().call(module, batch)
-        if len(batch) > 1 and None in (self.tokenizer.pad_token, module.config.pad_token_id):
+        if len(batch) > 1 and not self._can_pad:
             return torch.cat([self.call(module, [text]).logits for text in batch])
         texts = [text.encode(errors="replace").decode() or " " for text in batch]
+        sides = [texts]
+        if all(_SEPARATOR in text for text in texts):  # rows of two --input columns
+            parts = [text.partition(_SEPARATOR) for text in texts]
+            sides = [[part[side].strip() for part in parts] for side in (0, 2)]
         options = {"padding": len(texts) > 1, "truncation": True, "max_length": self.longest}
-        return module(**self.tokenizer(texts, **options, return_tensors="pt").to(self.device))
+        return module(**self.tokenizer(*sides, **options, return_tensors="pt").to(self.device))
 
-    def _run(self, module: nn.Module, batch: Batch) -> Any:
+    @property
+    def _can_pad(self) -> bool:
+        return None not in (self.tokenizer.pad_token, self.module.config.pad_token_id)
+
+    def _run(self, module: nn.Module, batch: Batch) -> np.ndarray:
         with quiet():
             return super()._run(module, batch)
 
-    def features(self, batch: Batch) -> Any:
-        if self.reads == ("text",) and None in (
-            self.tokenizer.pad_token,
-            self.module.config.pad_token_id,
-        ):
-            return [super(TransformersModel, self).features([text])[0] for text in batch]
-        return super().features(batch)
+    def features(self, batch: Batch) -> np.ndarray:
+        features = super().features
+        if self.reads == ("text",) and not self._can_pad:
+            return np.concatenate([features([text]) for text in batch])
+        return features(batch)
 
     def reopened(self, path: Path) -> nn.Module:
         return _load_classifier(path)
@@ -214,7 +223,7 @@ def _load_classifier(folder: Path, name: str | None = None) -> Any:
         loading = f"transformers.pipeline(model={name!r}, trust_remote_code=True)"
         raise runs_code(name, "a model that brings its own code", loading)
     with failing_as(f"Cannot open {name}", _WHOLE), quiet():
-        settings = transformers.AutoConfig.for_model(**_without_code(config))
+        settings = transformers.AutoConfig.for_model(**without_code(config))
         sees = type(settings) in transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING
         task = "ImageClassification" if sees else "SequenceClassification"
         module, loaded = getattr(transformers, f"AutoModelFor{task}").from_pretrained(

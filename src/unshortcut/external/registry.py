@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from unshortcut._errors import UnshortcutError, require
-from unshortcut.encoders.checkpoint import _timm_repository
+from unshortcut.encoders.checkpoint import timm_repository
 from unshortcut.external.base import ExternalModel, failing_as, runs_code
 from unshortcut.external.estimators import open_answerer
 from unshortcut.external.onnx_file import OnnxModel
@@ -107,7 +107,7 @@ def _download(name: str) -> Path:
     hub = require("huggingface_hub", "text")
     is_timm = "/" not in name and "-" not in name and require("timm", "vision").is_model(name)
     if is_timm:
-        name = _timm_repository(name)
+        name = timm_repository(name)
     elif "/" not in name and "-" not in name:
         raise UnshortcutError(f"The model {name} does not exist, as a file or as a timm model.")
     with failing_as(
