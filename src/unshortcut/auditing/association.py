@@ -162,6 +162,6 @@ def _range(edges: np.ndarray, first: int, last: int) -> str:
 def _value_name(value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
-    if pd.isna(value):  # type: ignore[call-overload]
+    if pd.isna(value):
         return "empty"
     return f"{value:g}" if isinstance(value, float) else str(value)

@@ -27,6 +27,7 @@ _LEAST_PULL = 0.2
 _NEARLY_ALL = 0.9
 _FEWEST_AGAINST = 10
 _CLEAR_GAP = 0.1
+_HARDLY_EVER = 0.05  # on rows that are merely hard, a model is right more often than this
 _FIRM = 0.8
 TELLING = 0.5  # a separation at which a candidate alone gets three rows in four right
 
@@ -280,10 +281,11 @@ def _overrules(evidence: Evidence) -> bool:
     with_it, without_it = (np.average(each, weights=firmly) for each in (hits, blind_hits))
     error = np.sqrt(without_it * (1 - without_it) * np.sum(firmly**2)) / firmly.sum()
     overall = np.average(blind_hits, weights=weights)
+    are_hard = without_it + 2 * error < overall - _CLEAR_GAP and with_it > _HARDLY_EVER
     return bool(
         without_it - with_it >= max(evidence.candidate.expense, 2 * error)
         and overall >= association.chance + _CLEAR_GAP  # there is other evidence
-        and without_it + 2 * error >= overall - _CLEAR_GAP  # and these rows are not simply hard
+        and not are_hard
     )
 
 

@@ -75,7 +75,7 @@ def with_cells(inputs: Inputs, cells: dict[str, object]) -> Inputs:
     values = inputs.values.copy() if inputs.kind == "table" else np.array(inputs.values, float)
     for name, cell in cells.items():
         if inputs.kind == "table":
-            values[name] = pd.Series(cell, values.index, values[name].dtype)
+            values[name] = pd.Series(cell, inputs.values.index, values[name].dtype)
         else:
             values[:, int(name.split()[1])] = cell
     return Inputs(inputs.kind, values, inputs.hashes)

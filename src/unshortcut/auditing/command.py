@@ -1,6 +1,7 @@
 """The `unshortcut fit` or `unshortcut repair` line that the audit advises."""
 
 import os
+import re
 import shlex
 import subprocess
 from collections.abc import Mapping
@@ -47,7 +48,7 @@ class FitCommand:
         words = ["unshortcut", self.name]
         words += [os.curdir + os.sep + path if path[:1] == "-" else path for path in paths]
         words += [word for pair in flags for word in pair if word is not None]
-        join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+        join = _windows_join if os.name == "nt" else shlex.join
         return join([*words, "-o", self.output])
 
     @property
@@ -73,6 +74,17 @@ class FitCommand:
             if value is not None and value is not False
             for item in (value if isinstance(value, tuple | list) else [value])
         ]
+
+
+def _windows_join(words: list[str]) -> str:
+    """Quoted so that cmd.exe and PowerShell pass each word on whole."""
+    # list2cmdline quotes a word that starts with a space, and escapes quotes and backslashes.
+    return " ".join(
+        word
+        if re.fullmatch(r"[\w.:/\\=+-]+", word)
+        else '"' + subprocess.list2cmdline([f" {word}"])[2:]
+        for word in words
+    )
 
 
 def _has_a_word(value: Any) -> bool:

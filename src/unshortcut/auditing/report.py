@@ -64,16 +64,25 @@ class Report:
         untested = [f"Not tested: {each.what}. {each.why}" for each in main.overview.not_tested]
         paragraphs = [
             *main._conclusions(),
-            *([["For comparison:"], *self._conclusions()] if self.theirs else []),
-            [
-                f"Plain model, held out: {self.overview.performance}.",
-                *(line for finding in self.findings for line in finding.lines()),
-            ],
+            *self._comparison(),
+            [f"Plain model, held out: {self.overview.performance}.", *self._facts()],
             *(finding.paragraph() for finding in self.findings),
             [f"Tested: {'; '.join(main.overview.tested)}.", *untested],
             ["Next:", f"  {main.verdict.command}", main.verdict.command_note],
         ]
         return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
+
+    def _facts(self) -> list[str]:
+        return [line for finding in self.findings for line in finding.lines()]
+
+    def _comparison(self) -> list[list[str]]:
+        if not self.theirs:
+            return []
+        leads = [f"- {lead.what}" for lead in self.verdict.leads[:_LISTED]]
+        return [
+            self.theirs._facts(),
+            ["For comparison, the plain model:", self.verdict.verdict, *leads],
+        ]
 
     def _conclusions(self) -> list[list[str]]:
         leads = enumerate(self.verdict.leads[:_LISTED], 1)

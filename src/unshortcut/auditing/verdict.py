@@ -27,6 +27,8 @@ class Verdict:
 
 def conclude(context: Context, findings: Sequence[Finding], command: FitCommand) -> Verdict:
     found = [lead for finding in findings for lead in finding.leads]
+    if isinstance(context.subject, UserModel) and context.subject.doubt:
+        found = []  # a model that is misread leans on nonsense
     found.sort(key=lambda lead: (lead.level != "shortcut", lead.kind != "leak", -lead.strength))
     found = list({lead.what: lead for lead in reversed(found)}.values())[::-1]
     adviser, unrepaired = Adviser(context), command

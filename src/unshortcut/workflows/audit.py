@@ -15,6 +15,7 @@ from unshortcut.auditing.check import Context, Request
 from unshortcut.auditing.checks.edit_tests import DEFAULT_IMAGE_EDITS
 from unshortcut.auditing.command import FitCommand
 from unshortcut.auditing.drafts import Drafts
+from unshortcut.auditing.labels import audit_labels
 from unshortcut.auditing.plain import PlainModel, PlainRegressor
 from unshortcut.auditing.report import run_checks
 from unshortcut.auditing.result import Audit
@@ -87,7 +88,8 @@ def audit(
     say(*describe(dataset))
     check_two_classes(dataset)
     # The rest of what the user gave is read now, so that any error comes before the encoding.
-    unasked = pairing.ignore is None and dataset.schema.kind == "image" and dataset.schema.classes
+    classifies = bool(dataset.schema.classes or dataset.schema.label_names)
+    unasked = pairing.ignore is None and dataset.schema.kind == "image" and classifies
     defaults = DEFAULT_IMAGE_EDITS if unasked else ()
     plan = plan_pairs(dataset, replace(pairing, ignore=defaults or pairing.ignore), roles)
     features = choose_steps(dataset, plan, features, seed)
@@ -110,20 +112,21 @@ def audit(
     protect_inputs([output, scores], dataset, request.new)
 
     encoder = saved.encoder_to_share() if saved else None
-    classifies = bool(dataset.schema.classes)
     prepared = prepare(
         dataset, features, hardware, seed=seed, weak_view=classifies, encoder=encoder
     )
     say(f"Features: {prepared.encoder.describe()}")
     keywords = _role_keywords(dataset, roles, remembered=saved is not None)
     keywords |= {"no_attribute": no_attribute, **_fit_keywords(request)}
-    plain = PlainModel(prepared) if classifies else PlainRegressor(prepared)
-    command = FitCommand(data, keywords, _model_name(model))
-    context = Context.of_plain_model(request, plain)
-    result = Audit(run_checks(context, command), row_scores(context), (data, model, new, words))
-
-    if isinstance(data, pd.DataFrame) and len(data) == len(dataset):
-        result.scores.index = data.index[dataset.labelled & dataset.within(TRAIN)]
+    command, inputs = FitCommand(data, keywords, _model_name(model)), (data, model, new, words)
+    if dataset.schema.label_names:
+        result = audit_labels(request, prepared, command, inputs)
+    else:
+        plain = PlainModel(prepared) if classifies else PlainRegressor(prepared)
+        context = Context.of_plain_model(request, plain)
+        result = Audit(run_checks(context, command), row_scores(context), inputs)
+        if isinstance(data, pd.DataFrame) and len(data) == len(dataset):
+            result.scores.index = data.index[dataset.labelled & dataset.within(TRAIN)]
     if output is not None:
         result.save(output)
     if scores is not None:
@@ -132,7 +135,13 @@ def audit(
 
 
 def _check_task(dataset: Dataset, model: Any, new: Any) -> None:
-    if not dataset.schema.classes and not (model is None and new is None):
+    if dataset.schema.label_names:
+        if model is not None:
+            raise UnshortcutError(
+                "--model takes one label at a time. Give one yes/no column as --label, and leave "
+                "out --task multilabel."
+            )
+    elif not dataset.schema.classes and not (model is None and new is None):
         raise UnshortcutError(
             "--model and --new are for classifiers. To score a regression model, run evaluate."
         )

@@ -5,6 +5,7 @@ from unshortcut.auditing.checks.attributes import AttributeCheck
 from unshortcut.auditing.checks.bias import BiasCheck
 from unshortcut.auditing.checks.columns import ColumnCheck
 from unshortcut.auditing.checks.data_faults import DataFaultCheck
+from unshortcut.auditing.checks.dicom_tags import DicomCheck
 from unshortcut.auditing.checks.drift import DriftCheck
 from unshortcut.auditing.checks.edit_tests import EditCheck
 from unshortcut.auditing.checks.files import FileCheck
@@ -21,6 +22,7 @@ from unshortcut.auditing.checks.words import WordCheck
 CHECKS: list[type[Check]] = [
     ModelCheck,
     DriftCheck,
+    DicomCheck,
     FileCheck,
     MarkCheck,
     TermCheck,

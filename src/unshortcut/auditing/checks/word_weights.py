@@ -16,6 +16,7 @@ from unshortcut.auditing.checks.explained_rows import (
 )
 from unshortcut.auditing.finding import Finding, as_json
 from unshortcut.data import text_inputs
+from unshortcut.data.dataset import PAIR_SEPARATOR
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Japanese and Chinese, where each character is tried
 _WORD = re.compile(rf"\s*(?:[{_UNSPACED}]|[^\s{_UNSPACED}]+)\s*")
@@ -59,7 +60,7 @@ def _weigh(context: Context, row: int, text: str) -> WeightedText:
     passage = _strongest_passage(context, row, words)
     distinct, where = np.unique(keys[passage], return_inverse=True)
     # A word goes from the whole text at once, or else its repeats would stand in for it.
-    shortened = text_inputs("".join(words[keys != key]) for key in distinct)
+    shortened = text_inputs(_without(words, keys == key) for key in distinct)
     lost, flips = support_lost(context, row, shortened)
     weights = relative(lost)
     before, after = [("… ", 0.0)] * (passage.start > 0), [("…", 0.0)] * (passage.stop < len(words))
@@ -74,11 +75,18 @@ def _weigh(context: Context, row: int, text: str) -> WeightedText:
     )
 
 
+def _without(words: np.ndarray, deleted: np.ndarray | slice) -> str:
+    """The mark between a row's two texts always stays."""
+    kept = np.ones(len(words), bool)
+    kept[deleted] = False
+    return "".join(words[kept | [PAIR_SEPARATOR.strip() in word for word in words]])
+
+
 def _strongest_passage(context: Context, row: int, words: np.ndarray) -> slice:
     """Of a long text's first passages, the one whose deletion weakens the answer most."""
     starts = range(0, len(words), _WORDS_SHOWN)[:_PASSAGES]
     passages = [slice(start, start + _WORDS_SHOWN) for start in starts]
     if len(passages) == 1:
         return passages[0]
-    shortened = text_inputs("".join(np.delete(words, passage)) for passage in passages)
+    shortened = text_inputs(_without(words, passage) for passage in passages)
     return passages[support_lost(context, row, shortened)[0].argmax()]
