@@ -121,11 +121,12 @@ class Adviser:
         interval = group_mean_interval(after - before, groups, self.refitter.units)
         error = (interval[1] - interval[0]) / 4 if interval else 0.0
         (gain,), (worst_gain,) = np.diff(means.mean(axis=1)), np.diff(means.min(axis=1))
-        slack = max(error, _NEGLIGIBLE * abs(means[0].mean()))
         # The worst group is one of several, so it is that much noisier than their mean.
-        harms = gain < -slack or worst_gain < -slack * len(groups) ** 0.5
+        noise = error * (1 + len(groups) ** 0.5) / 2
+        gain = (gain + worst_gain) / 2
+        harms = gain < -max(noise, _NEGLIGIBLE * abs(means[0].mean()))
         sentence = self._change("In the worst group", means.min(axis=1))
-        return Trial(flags, (gain + worst_gain) / 2, error, harms, f"{sentence} {price}")
+        return Trial(flags, gain, error, harms, f"{sentence} {price}")
 
     def _by_pairs(self, lead: Lead, flags: Flags, repaired: Refit, price: str) -> Trial:
         plain = self.refitter.plain

@@ -281,10 +281,11 @@ def _overrules(evidence: Evidence) -> bool:
     with_it, without_it = (np.average(each, weights=firmly) for each in (hits, blind_hits))
     error = np.sqrt(without_it * (1 - without_it) * np.sum(firmly**2)) / firmly.sum()
     overall = np.average(blind_hits, weights=weights)
+    luck = np.linalg.norm(weights) / weights.sum()  # at least two standard errors
     are_hard = without_it + 2 * error < overall - _CLEAR_GAP and with_it > _HARDLY_EVER
     return bool(
         without_it - with_it >= max(evidence.candidate.expense, 2 * error)
-        and overall >= association.chance + _CLEAR_GAP  # there is other evidence
+        and overall >= association.chance + max(_CLEAR_GAP / 2, luck)  # there is other evidence
         and not are_hard
     )
 

@@ -37,7 +37,7 @@ def conclude(context: Context, findings: Sequence[Finding], command: FitCommand)
     leads = [_advised(lead, adviser, command, at < _MOST_TRIED) for at, lead in enumerate(found)]
     shortcuts = [lead for lead in leads if lead.level == "shortcut"]
     advisable = [lead for lead in shortcuts if lead.command]
-    advisable = advisable or [lead for lead in leads if lead.command][:1]
+    advisable = advisable if shortcuts else [lead for lead in leads if lead.command][:1]
     flags = _together(advisable[:_MOST_TRIED], adviser)
     if not (advisable or context.rows.attributes or context.request.has_pairs):
         command = unrepaired
