@@ -11,6 +11,8 @@ from unshortcut._errors import warn
 
 def as_pandas(values: Any) -> Any:
     """A polars or Arrow table as a pandas frame. Anything else is returned as it is."""
+    if type(values).__name__ == "LazyFrame":
+        values = values.collect()
     if hasattr(values, "column_names") and hasattr(values, "to_pandas"):
         return values.to_pandas()
     is_polars = hasattr(values, "columns") and hasattr(values, "to_arrow")

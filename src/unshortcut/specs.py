@@ -13,7 +13,8 @@ from typing import Any, TypeVar
 from unshortcut._errors import UnshortcutError, check_choice
 
 SCALES = ("auto", "global", "columns")
-LABEL_FLAGS = ("label", "attribute", "split", "unit", "drop", "task")  # of no use in predicting
+# Of no use in predicting.
+LABEL_FLAGS = ("label", "attribute", "split", "unit", "drop", "task", "exact_labels")
 Returned = TypeVar("Returned")
 
 
@@ -63,6 +64,7 @@ class Roles:
     root: str | None = flag(
         None, "FOLDER", "Where a table's image paths or ids start (default: the table's folder)."
     )
+    exact_labels: bool = switch("Take labels and attributes as written: NA is one, Co is not CO.")
     categorical: tuple[str, ...] = flag(
         (), "COL", "Numbers that are categories, such as zip codes. Repeatable.", typed=list[str]
     )

@@ -72,7 +72,7 @@ def test_large_features_are_mapped_not_loaded(tmp_path, monkeypatch, order):
         ({"X": X, "y": Y[:5]}, r"shape \(5,\).*6 rows"),
         ({"X": X, "y": Y.astype(object)}, "Python objects"),
         ({"X": X.reshape(6, 2, 2), "y": Y}, "Reshape"),
-        ({"X": X, "y": np.eye(2)[Y]}, "one-hot"),
+        ({"X": X, "y": np.ones((6, 2))}, "--task multilabel"),
         ({"X": np.full((6, 2), "a"), "y": Y}, "not a matrix of numbers"),
         ({"features": X, "y": Y}, "it holds features, y"),
         ({"X": X}, "--label"),
@@ -87,3 +87,8 @@ def test_another_width_names_both():
     like = read_dataset({"X": X, "y": Y}).schema
     with pytest.raises(UnshortcutError, match=r"has 3 features.*has 4"):
         read_dataset(X[:, :3], like=like, need_labels=False)
+
+
+def test_features_and_labels_in_a_tuple_are_pointed_to_a_mapping():
+    with pytest.raises(UnshortcutError, match='"X": X, "y": y'):
+        read_dataset((X, Y))

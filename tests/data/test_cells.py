@@ -39,7 +39,7 @@ def test_numbers_as_people_write_them(tmp_path, cells, separator, numbers):
     [
         (["1,234", "2,500"], "separating thousands"),
         (["01/02/2024", "03/04/2024"], "day first"),
-        ([*(f"{i}.5" for i in range(9)), "<0.1"], r"line 11 \('<0.1'\)"),
+        ([*(f"{i}.5" for i in range(9)), "<LOD"], r"line 11 \('<LOD'\)"),
     ],
 )
 def test_a_guess_is_never_silent(tmp_path, cells, doubt):

@@ -34,8 +34,8 @@ def predict(source, like=FITTED.schema, roles=Roles()):
         (["TRUE", "false", "True"], [True, False, True]),
         (["0.5", "1.5", "0.5", "1.5"], [0.5, 1.5, 0.5, 1.5]),
         (["007", "010"], ["007", "010"]),
-        (["Cat", " cat ", "cat.", "cat", "dog"], ["cat"] * 4 + ["dog"]),
-        (["cat", "", "?", "NA", "nan", "dog"], ["cat", None, None, None, None, "dog"]),
+        (["cat", " cat ", "cat.", "cat", "dog"], ["cat"] * 4 + ["dog"]),
+        (["cat", "", "?", "dog"], ["cat", None, None, "dog"]),
         (["None", "Mild", "-", "+"], ["None", "Mild", "-", "+"]),
         (["NA", "EU", "APAC"], ["NA", "EU", "APAC"]),
     ],
@@ -50,8 +50,9 @@ def test_labels_keep_their_natural_type(tmp_path, cells, expected):
 
 
 def test_merged_and_missing_labels_are_reported(tmp_path):
-    dataset = with_column(tmp_path, "label", ["cat", "Cat.", "cat", "", "dog"])
-    assert "'Cat.' as 'cat'" in said(dataset) and "No label at 1 row (line 5)" in said(dataset)
+    with pytest.warns(UnshortcutWarning, match=r"'Cat' and 'cat'|'NA', 'nan'"):
+        dataset = with_column(tmp_path, "label", ["cat", "Cat.", "cat", "NA", "nan", "dog"])
+    assert "'Cat.' as 'cat'" in said(dataset) and "No label at 2 rows (line 5" in said(dataset)
 
 
 def test_an_unknown_label_is_named_only_where_labels_are_needed(tmp_path):
@@ -99,7 +100,8 @@ def test_a_column_called_split_is_the_split(tmp_path, cells):
 
 
 def test_other_values_of_split(tmp_path):
-    assert "split" in with_column(tmp_path, "split", ["left", "right"]).schema.categorical
+    with pytest.warns(UnshortcutWarning, match="not read as the split"):
+        assert "split" in with_column(tmp_path, "split", ["left", "right"]).schema.categorical
     with pytest.raises(UnshortcutError, match=r"line 3 \('tset'\)"):
         with_column(tmp_path, "split", ["train", "tset", "test"])
     with pytest.warns(UnshortcutWarning, match=r"left out 1 row \(line 3\)"):

@@ -1,5 +1,6 @@
 """Features that are already numbers: an .npz file, a mapping with its keys, or an array."""
 
+import math
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,9 +8,11 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+from scipy import sparse
 
 from unshortcut._errors import UnshortcutError, listing
 from unshortcut._hashing import hash_rows
+from unshortcut._memory import check_fits
 from unshortcut.data.cells import Column
 from unshortcut.data.dataset import Inputs
 from unshortcut.data.table import Table, row_names
@@ -78,6 +81,10 @@ def find_key(arrays: Mapping[str, Any], *names: str | None) -> str | None:
 
 def array_inputs(values: Any, name: str) -> Inputs:
     """A matrix of finite numbers, not copied if it is one already."""
+    if sparse.issparse(values):
+        way_round = "Reduce its columns first, as scikit-learn's TruncatedSVD does."
+        check_fits(8 * math.prod(values.shape), f"{name}, which is sparse, made dense", way_round)
+        values = values.toarray()
     try:
         X = np.asanyarray(values) if isinstance(values, np.memmap) else np.asarray(values)
         if X.ndim == 2 and X.dtype.kind not in "fiubc":

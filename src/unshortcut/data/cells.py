@@ -22,7 +22,8 @@ MISSING = frozenset({"", "?", "nan", "null", "n/a", "#n/a", "<na>", "nat", "\\n"
 # These may be real categories, so they mean "missing" only among numbers.
 _NO_NUMBER = MISSING | {"na", "n.a.", "none", "nil", "missing", "-", "--", "–", "—", "."}
 _USUAL_GAPS = pa.array(["NA", "?", "N/A", "NULL", "null", "None"], pa.large_string())
-_SPREADSHEET_ERROR = re.compile(r"#[a-z/0]+[!?]")
+SPREADSHEET_ERROR = re.compile(r"#[a-z/0]+[!?]")
+BOUND = r"^[<>≤≥]=? *(-?[.,]?\d)"
 _WORDS = {"true": 1.0, "false": 0.0}
 _WORDS |= {
     sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("inf", "infinity")
@@ -44,12 +45,17 @@ class Column:
     decimal: str | None = None  # the decimal mark that the rest of the file plainly uses
     typed: bool = True  # False where the format cannot tell the text "1" from the number
     literal: bool = False  # True for folder names, none of which means "missing"
+    verbatim: bool = False  # with --exact-labels: nor are spellings merged
+    categorical: bool = False  # whether the source says that its numbers are categories
     exact: np.ndarray | None = None  # among text, the cells that the source stored as numbers
     images: np.ndarray | None = None  # bytes or Pillow images; the cells then hold their names
 
     @classmethod
     def of(cls, values: Any) -> "Column":
         """From a list, an array or a series."""
+        if isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
+            column = cls.of(values.tolist())
+            return replace(column, categorical=not column.numbers[1].any())
         try:
             cells = pa.array(values, from_pandas=True)
             if pa.types.is_float16(cells.type):
@@ -71,6 +77,17 @@ class Column:
     def take(self, rows: slice) -> "Column":
         exact = None if self.exact is None else self.exact[rows]
         return replace(self, cells=self.cells[rows], exact=exact)
+
+    def blanked(self, rows: np.ndarray) -> "Column":
+        """With the cells of a mask emptied."""
+        return replace(self, cells=pc.if_else(rows, None, self.cells))
+
+    @cached_property
+    def without_bounds(self) -> "Column":
+        """With <0.5, as a laboratory writes what it cannot measure, cut down to 0.5."""
+        if not self.matches(BOUND).any():
+            return self
+        return replace(self, cells=pc.replace_substring_regex(self.cells, BOUND, r"\1"))
 
     @property
     def is_text(self) -> bool:
@@ -209,7 +226,7 @@ def parse_number(text: str, decimal: str = ".") -> float | None:
     if len(text) > 64:
         return None
     text = text.lower()
-    if text in _NO_NUMBER or _SPREADSHEET_ERROR.fullmatch(text):
+    if text in _NO_NUMBER or SPREADSHEET_ERROR.fullmatch(text):
         return math.nan
     if text in _WORDS:
         return _WORDS[text]

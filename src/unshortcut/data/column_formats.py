@@ -14,17 +14,27 @@ import numpy as np
 import pandas as pd
 
 from unshortcut._errors import UnshortcutError, warn
-from unshortcut.data.cells import Column, parse_number
+from unshortcut.data.cells import BOUND, Column, parse_number
 from unshortcut.data.dataset import ColumnFormat
 from unshortcut.data.table import Table
 
 _DAY_ZERO = pd.Timestamp("1899-12-30", tz="UTC")  # as spreadsheets count
-_START = re.compile(r"\d{4}[-/]\d\d?[-/]\d|\d\d?[-/. ]\w{1,9}[-/. ]\d\d|[A-Za-z]{3,9} \d\d?, \d{4}")
+_START = re.compile(
+    r"\d{4}[-/]\d\d?[-/]\d|\d\d?[-/. ]\w{1,9}[-/. ]\d\d|[A-Za-z]{3,9} \d\d?, \d{4}|"
+    r"\d\d?[A-Za-z]{3}\d\d"
+)
+# A time of day, or a length of time as pandas and Python print it.
+_CLOCK = re.compile(
+    r"(?=.)(?:(-?\d+) days?,? ?\+?)?"
+    r"(?:(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?(?:([ap])\.?m\.?)?)?",
+    re.IGNORECASE,
+)
 _NAMED = ("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y")
+_NAMED += ("%d%b%Y", "%d%b%y")  # as SAS and Stata write them
 _PLAIN = ("ISO8601", "%d.%m.%Y", *_NAMED)  # those that no other format reads in another way
 _DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y")
 _MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y")
-_TIMES = ("", " %H:%M", " %H:%M:%S")
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", ":%H:%M:%S")
 _FEWEST_CELLS_OF_A_WRONG_COLUMN = 10
 
 
@@ -42,6 +52,14 @@ def fit_format(column: Column, name: str, *, dates: bool = True) -> ColumnFormat
                 "first. If the month is first, write them as 2024-01-31."
             )
         return ColumnFormat(dates=readings[0].pattern)
+    if dates and _holds_clock_times(column):
+        return ColumnFormat(dates="clock")
+    if bounds := dates and column.without_bounds is not column:
+        warn(
+            f"Cells of {name!r} such as {column.texts()[column.matches(BOUND)][0]!r} give only a "
+            "bound, and are read as that number. To read them as missing, empty them."
+        )
+        column = column.without_bounds
     decimal = column.decimal_mark or "."
     other = ",."[decimal == ","]
     is_grouped = not column.lacks(other) and column.matches(rf"\d[{other}]\d{{3}}(\D|$)").any()
@@ -54,7 +72,7 @@ def fit_format(column: Column, name: str, *, dates: bool = True) -> ColumnFormat
     values = column.numbers[0][np.isfinite(column.numbers[0])]
     digits = _digits(values) if len(values) else np.ones(1)
     span = int(digits.min()), int(digits.max())
-    return ColumnFormat(decimal, thousands, bool((values % 1).any()), span)
+    return ColumnFormat(decimal, thousands, bool((values % 1).any()), span, bounds=bounds)
 
 
 def matrix_format(X: np.ndarray) -> ColumnFormat:
@@ -64,12 +82,13 @@ def matrix_format(X: np.ndarray) -> ColumnFormat:
 
 
 def holds_dates(column: Column) -> bool:
-    return bool(_whole_readings(column))
+    return bool(_whole_readings(column)) or _holds_clock_times(column)
 
 
 def read_cells(table: Table, name: str, form: ColumnFormat, *, strict: bool = False) -> np.ndarray:
     """A column as numbers, or as days. Unless `strict`, a cell that is neither is missing."""
-    values, unreadable = (_read_dates if form.dates else _read_numbers)(table, name, form)
+    read = _read_clock if form.dates == "clock" else _read_dates if form.dates else _read_numbers
+    values, unreadable = read(table, name, form)
     if (huge := np.abs(values) > np.finfo(np.float32).max).any():
         raise UnshortcutError(
             f"{table.source}: {name!r} is infinite or too large at {table.point_at(huge, name)}. "
@@ -85,7 +104,7 @@ def read_cells(table: Table, name: str, form: ColumnFormat, *, strict: bool = Fa
 
 
 def _read_numbers(table: Table, name: str, form: ColumnFormat) -> tuple[np.ndarray, np.ndarray]:
-    column = table.columns[name]
+    column = table.columns[name].without_bounds if form.bounds else table.columns[name]
     values, unreadable = column.numbers[0].copy(), column.numbers[1]
     for mark in (mark for mark in ".," if not column.lacks(mark)):
         is_decimal = mark == form.decimal
@@ -148,6 +167,25 @@ def _read_dates(table: Table, name: str, form: ColumnFormat) -> tuple[np.ndarray
     )
     days = np.where(np.isnan(usual), np.fmax(other, counts[codes]), usual)
     return days, np.isnan(days) & ~np.array([*map(_is_gap, texts)])[codes]
+
+
+def _holds_clock_times(column: Column) -> bool:
+    has_text = bool(column.numbers[1].any())
+    return has_text and all(_CLOCK.fullmatch(text) or _is_gap(text) for text in column.distinct[1])
+
+
+def _read_clock(table: Table, name: str, form: ColumnFormat) -> tuple[np.ndarray, np.ndarray]:
+    def in_days(text: str) -> float:
+        if not (found := _CLOCK.fullmatch(text)):
+            return math.nan
+        days, hours, minutes, seconds = (float(part or 0) for part in found.groups()[:4])
+        hours = hours % 12 + 12 * (found[5] in "pP") if found[5] else hours
+        return days + (hours + minutes / 60 + seconds / 3600) / 24
+
+    codes, texts = table.columns[name].distinct
+    table.notes.append(f"Read the times in {name!r} as numbers of days.")
+    days = np.array([*map(in_days, texts)])
+    return days[codes], (np.isnan(days) & ~np.array([*map(_is_gap, texts)]))[codes]
 
 
 def _whole_readings(column: Column) -> list[_Dates]:

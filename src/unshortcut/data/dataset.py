@@ -27,7 +27,8 @@ class ColumnFormat:
     thousands: str | None = None  # the point or comma between thousands, if the column had one
     fractions: bool = True  # whether any number was not whole
     digits: tuple[int, int] = (1, 1)  # the fewest and the most before the decimal mark
-    dates: str | None = None  # "ISO8601" or a pattern such as "%m/%d/%Y"; None for numbers
+    dates: str | None = None  # "ISO8601", "clock" or a pattern such as "%m/%d/%Y"; else numbers
+    bounds: bool = False  # whether a cell such as <0.5 is read as 0.5
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Schema:
     categorical: tuple[str, ...] = ()
     width: int = 0  # an array's number of columns
     columns: tuple[str, ...] = ()  # all of a table's, in order, to place those of a headerless file
-    # By numeric input or target. A model of format 1 has none, and each file shows its own.
+    # By numeric input, code or target. A model of format 1 has none, and each file shows its own.
     formats: Mapping[str, ColumnFormat] = field(default_factory=dict, hash=False)
     # By name, the fitted state of each attribute that is a rule and not a column.
     rules: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, hash=False)
@@ -159,6 +160,8 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
     names = tuple(map(str, schema.roles.attribute))  # a function is stored by its name alone
     plain = replace(schema, roles=replace(schema.roles, attribute=names), rules={})
     stored = _retyped(asdict(plain), tuple, list) | {"rules": dict(schema.rules)}
+    if not schema.roles.exact_labels:
+        del stored["roles"]["exact_labels"]
     for name in ("rules", "pixel_range"):
         if not stored[name]:
             del stored[name]

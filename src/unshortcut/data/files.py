@@ -4,11 +4,10 @@ import csv
 import gzip
 import json
 import re
-import warnings
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from itertools import islice
@@ -17,10 +16,10 @@ from typing import Any
 
 import pandas as pd
 
-from unshortcut._errors import UnshortcutError, listing, suggestion, warn
-from unshortcut.data.cells import cell_text
+from unshortcut._errors import UnshortcutError, suggestion, warn
 from unshortcut.data.dataset import Schema, object_array
-from unshortcut.data.grid import Row, StoredNumber, grid_table, header_score, reach
+from unshortcut.data.grid import Row, grid_table, header_score
+from unshortcut.data.sheets import sheet_rows
 from unshortcut.data.table import Table, frame_table, records_table, too_deep
 from unshortcut.specs import Roles
 
@@ -78,17 +77,20 @@ def load_table(path: Path, roles: Roles, like: Schema | None = None) -> Table:
     if found == "text":
         table = _text_table(path, roles, like)
     elif found == "xlsx":
-        rows, notes = _sheet_rows(path)
+        rows, notes = sheet_rows(path)
         table = grid_table(rows, str(path), like, no_header=roles.no_header, is_sheet=True)
         table.notes[:0] = notes
     else:
-        try:
-            frame = pd.read_parquet(path)
-        except (OSError, ValueError, NotImplementedError) as error:
-            raise UnshortcutError(f"Cannot read {path} as Parquet: {error}") from error
-        table = frame_table(frame, str(path))
+        table = frame_table(read_parquet(path), str(path))
     table.folder = path.parent
     return table
+
+
+def read_parquet(path: Path) -> pd.DataFrame:
+    try:
+        return pd.read_parquet(path)
+    except (OSError, ValueError, NotImplementedError) as error:
+        raise UnshortcutError(f"Cannot read {path} as Parquet: {error}") from error
 
 
 def read_lines(path: Path, encoding: str | None) -> list[str]:
@@ -180,47 +182,6 @@ def _json_table(lines: list[str], path: Path) -> Table:
     table = records_table(records, str(path))
     table.names = table.names if names is None else names
     return table
-
-
-def _sheet_rows(path: Path) -> tuple[Iterator[Row], list[str]]:
-    """The visible sheet with most rows: others are usually a cover or notes."""
-    import openpyxl
-
-    sheets: dict[str, dict[int, list[str]]] = {}
-    try:
-        with warnings.catch_warnings(), path.open("rb") as file:
-            warnings.simplefilter("ignore")  # of styles and extensions, which are not read
-            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-                sheet.reset_dimensions()
-                if sheet.sheet_state == "visible" and (rows := _filled_rows(sheet.values)):
-                    sheets[sheet.title] = rows
-    except Exception as error:  # openpyxl passes on whatever its parsers raise
-        raise UnshortcutError(f"Cannot read {path} as xlsx ({error}). Save it again.") from error
-    widths = {name: max(map(len, rows.values())) for name, rows in sheets.items()}
-    chosen = max(sheets, key=lambda name: len(sheets[name]), default="")
-    if sum(max(sheets[name]) > 5 and widths[name] > 1 for name in sheets) > 1:
-        warn(
-            f"{path} has the sheets {listing(sheets)}, and only the longest, {chosen!r}, was read. "
-            "To read another, save it as a file of its own."
-        )
-    rows = sheets.get(chosen, {})
-    padded = (
-        (n, rows[n] + [""] * (widths[chosen] - len(rows[n])) if n in rows else [])
-        for n in range(1, max(rows, default=0) + 1)
-    )
-    return padded, [f"Read the sheet {chosen!r}."] * (len(sheets) > 1)
-
-
-def _filled_rows(rows: Iterable[tuple[Any, ...]]) -> dict[int, list[str]]:
-    """Rows by number, up to their last value: a cell that is only coloured takes no room."""
-    filled = {}
-    for number, row in enumerate(rows, 1):
-        if any(cell is not None for cell in row):
-            cells = [
-                StoredNumber(cell_text(x)) if isinstance(x, float) else cell_text(x) for x in row
-            ]
-            filled[number] = cells[: reach(cells)]
-    return {number: cells for number, cells in filled.items() if cells}
 
 
 @contextmanager

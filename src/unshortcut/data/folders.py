@@ -12,8 +12,9 @@ from unshortcut.data.cells import Column
 from unshortcut.data.dataset import SPLIT_NAMES, TRAIN, object_array
 from unshortcut.data.decoding import IMAGE_SUFFIXES
 from unshortcut.data.dicom import is_dicom_file, read_tags
-from unshortcut.data.labels import SPLIT_WORDS, label_key
+from unshortcut.data.labels import label_key
 from unshortcut.data.mask_files import IMAGE_FOLDER, separate_masks, sub_folders
+from unshortcut.data.splits import SPLIT_WORDS
 from unshortcut.data.table import Table
 
 LAYOUTS = "class/x.jpg or domain/class/x.jpg, either of them under train/, val/ and test/"

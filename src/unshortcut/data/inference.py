@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from unshortcut._errors import UnshortcutError, listing, warn
 from unshortcut.data.cells import Column, is_missing
-from unshortcut.data.column_formats import fit_format, holds_dates, matrix_format
+from unshortcut.data.column_formats import holds_dates, matrix_format
 from unshortcut.data.dataset import Kind, Schema
 from unshortcut.data.dicom import is_dicom_file
+from unshortcut.data.features import feature_schema, holds_numbers, is_id_like
 from unshortcut.data.image_columns import ImageRoot, root_hint
 from unshortcut.data.images import IMAGE_SUFFIXES, image_paths
 from unshortcut.data.roles import free_columns, role_columns
@@ -27,10 +26,6 @@ _KINDS = {
     "array": "an array of features",
 }
 _WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]{1,2}|\S+")  # some scripts have no spaces
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|idx|index|uuid|key|no|nr|number|row)$|^id[\W_])|[a-z]I[dD]$"
-)
-_MOST_STRAY_CELLS = 0.2
 _SAMPLE_VALUES = 500
 
 
@@ -40,6 +35,9 @@ def input_schema(
     """The schema, all but its classes."""
     table = opened.table
     if opened.inputs is None and opened.images is None:
+        if len(given) == 1 and not table.find(given[0]) and (parts := table.parts(given[0])):
+            schema = like or feature_schema(table, roles, parts)  # a column of vectors
+            return replace(schema, roles=roles, columns=schema.columns or tuple(table.columns))
         named = tuple(dict.fromkeys(table.require(name, "--input") for name in given))
         if taken := set(named) & set(role_columns(roles)) - {roles.unit, roles.pair_id}:
             raise UnshortcutError(
@@ -122,63 +120,19 @@ def _named_schema(table: Table, roles: Roles, named: tuple[str, ...]) -> Schema:
 
 def _inferred_schema(table: Table, roles: Roles) -> Schema:
     free = free_columns(table, roles)
-    kind, named = _find_input(table, free, roles.root)
+    undeclared = [name for name in free if name not in roles.categorical]
+    kind, named = _find_input(table, undeclared, roles.root)
     if named is None:
-        return _feature_schema(table, roles, free)
+        return feature_schema(table, roles, free)
     unused = [name for name in free if name != named]
     rest = f", and not {listing(unused)}" if unused else ""
     table.notes.append(f"Took {named!r} ({_KINDS[kind]}) as the only input{rest}.")
-    if kind == "text" and sum(_holds_numbers(table.columns[name]) for name in unused) > 3:
+    if kind == "text" and sum(holds_numbers(table.columns[name]) for name in unused) > 3:
         warn(
             f"Only the text in {named!r} is an input. Pass --input {named} to confirm that, or "
             f"--drop {named} to use the other {len(unused):,} columns instead."
         )
     return Schema(kind, replace(roles, input=named))
-
-
-def _feature_schema(table: Table, roles: Roles, free: list[str]) -> Schema:
-    columns = table.columns
-    empty = [name for name in free if _is_empty(columns[name])]
-    index = [name for name in free if _is_unnamed_index(name, columns[name])]
-    ids = [name for name in free if name not in index and _is_id_like(name, columns[name])]
-    text_ids = [name for name in ids if not _holds_numbers(columns[name])]
-    for why, names in (("empty columns", empty), ("an unnamed index", index)):
-        if names:
-            table.notes.append(f"Left out {why}: {listing(names)}.")
-    hint = "".join(root_hint(table, name) for name in ids)
-    if text_ids:
-        warn(
-            f"Left out {listing(map(repr, text_ids))}: like an id, it differs in nearly every row. "
-            f"Pass --drop to confirm that, or --input if it is the text to classify.{hint}"
-        )
-    if number_ids := [name for name in ids if name not in text_ids]:
-        warn(
-            f"{listing(map(repr, number_ids))} looks like an id or a row number, but is an input, "
-            f"so the model may learn the order of the file. Leave it out with --drop.{hint}"
-        )
-    kept = [name for name in free if name not in {*empty, *index, *text_ids}]
-    if not kept:
-        raise table.error(
-            f"has no input columns: {listing(columns)} all have a role, or are empty or ids.",
-            hint.strip()
-            or "Add columns to learn from, or name one of image paths or text with --input. If "
-            "the ids name images, give their folder as --root.",
-        )
-    numeric = {name for name in kept if _holds_numbers(columns[name]) or holds_dates(columns[name])}
-    formats = {name: fit_format(columns[name], name) for name in sorted(numeric)}
-    categorical = tuple(sorted(set(kept) - numeric))
-    return Schema("table", roles, (), tuple(formats), categorical, formats=formats)
-
-
-def _is_empty(column: Column) -> bool:
-    values, unreadable = column.numbers
-    return bool(np.isnan(values).all()) and not unreadable.any() and len(column.distinct[1]) == 1
-
-
-def _is_unnamed_index(name: str, column: Column) -> bool:
-    if not re.fullmatch(r"Unnamed: \d+", name) or np.nansum(np.abs(np.modf(column.numbers[0])[0])):
-        return False
-    return name == "Unnamed: 0" or len(column.distinct[1]) == len(column.cells)
 
 
 def _remembered_schema(table: Table, roles: Roles, given: tuple[str, ...], like: Schema) -> Schema:
@@ -191,7 +145,7 @@ def _remembered_schema(table: Table, roles: Roles, given: tuple[str, ...], like:
         return replace(like, roles=roles)
     if like.kind == "array":
         free = feature_columns(table, replace(like, roles=roles))
-        if not all(_holds_numbers(table.columns[name]) for name in free):
+        if not all(holds_numbers(table.columns[name]) for name in free):
             raise _wrong_kind(table, _find_input(table, free)[0], like)
         if len(free) != like.width:
             raise _wrong_width(table, len(free), like)
@@ -256,8 +210,9 @@ def _find_input(
     if not found:
         kind, found = "text", [name for name in free if _holds_prose(table.columns[name])]
     if not found:
-        useful = [name for name in free if not _is_id_like(name, table.columns[name])]
+        useful = [name for name in free if not is_id_like(name, table.columns[name])]
         phrases = [name for name in free if mean_words(table.columns[name]) >= 2]
+        phrases = [name for name in phrases if not holds_dates(table.columns[name])]
         if len(phrases) == 1 and set(useful) <= set(phrases):
             found = phrases if not useful or mean_words(table.columns[phrases[0]]) >= 3 else []
         elif len(free) == 1 and not useful:  # single words, unless their digits show ids
@@ -277,29 +232,7 @@ def _holds_ids(name: str, column: Column) -> bool:
     """Whether the texts are codes with digits, and not single words."""
     texts = _sample(column)
     has_digits = 2 * sum(bool(re.search(r"\d", text)) for text in texts) > len(texts)
-    return has_digits and _is_id_like(name, column)
-
-
-def _is_id_like(name: str, column: Column) -> bool:
-    """Whether nearly every row has a value of its own, and that value is no measurement."""
-    values, unreadable = column.numbers
-    rows = len(values)
-    if unreadable.mean() > _MOST_STRAY_CELLS:
-        return rows >= 10 and len(column.distinct[1]) > 0.95 * rows
-    if rows < 5 or not np.isfinite(values).all() or (values % 1).any():
-        return False
-    is_counter = rows >= 10 and np.ptp(values) == rows - 1
-    return bool(is_counter or _ID_NAME.search(name)) and len(np.unique(values)) == rows
-
-
-def _holds_numbers(column: Column) -> bool:
-    """Numbers throughout, or measurements with a few stray cells. 1, 2, 3+ are categories."""
-    values, unreadable = column.numbers
-    values = values[np.isfinite(values)]
-    if not unreadable.any():
-        return bool(len(values)) or bool(np.isinf(column.numbers[0]).any())
-    are_measured = (values % 1).any() or len(np.unique(values)) > 10
-    return bool(are_measured and unreadable.mean() <= _MOST_STRAY_CELLS)
+    return has_digits and is_id_like(name, column)
 
 
 def _holds_prose(column: Column) -> bool:

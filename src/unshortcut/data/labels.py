@@ -1,27 +1,30 @@
-"""Labels, attributes, splits and ids: values that are matched by name, however they are spelt."""
+"""Labels, attributes and ids: values that are matched by name, however they are spelt."""
 
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from unshortcut._errors import UnshortcutError, listing, warn
-from unshortcut.data.cells import Column, canonical, cell_text, is_missing, parse_number
+from unshortcut.data.cells import (
+    SPREADSHEET_ERROR,
+    Column,
+    canonical,
+    cell_text,
+    is_missing,
+    parse_number,
+)
 from unshortcut.data.column_formats import fit_format, read_cells
-from unshortcut.data.dataset import TEST, TRAIN, UNLABELLED, VAL, ColumnFormat, Schema, object_array
+from unshortcut.data.dataset import UNLABELLED, ColumnFormat, Schema, object_array
+from unshortcut.data.label_forms import one_hot_classes
 from unshortcut.data.multilabel import read_multilabel, warn_of_lists
 from unshortcut.data.table import Table
 
 UNRECOGNISED = -2  # a cell that names no class or split; UNLABELLED is an empty one
-SPLIT_WORDS = {
-    **dict.fromkeys(("train", "training", "trn", "trainset"), TRAIN),
-    **dict.fromkeys(("val", "valid", "validation", "validate", "dev", "valset", "crossval"), VAL),
-    **dict.fromkeys(("test", "testing", "tst", "testset", "holdout", "eval", "evaluation"), TEST),
-}
 
 
 def read_labels(
@@ -39,8 +42,8 @@ def read_labels(
         schema, y = read_multilabel(table, schema, like, needed)
     else:
         y = np.full(len(table), UNLABELLED)
-        if len(roles.label) == 1:
-            classes, y = _classes(table, roles.label[0], like, needed)
+        if roles.label:
+            classes, y = _classes(table, roles.label, like, needed)
             schema = replace(schema, classes=classes)
     unlabelled = ~schema.task.labelled(y)
     if needed and unlabelled.all():
@@ -49,32 +52,8 @@ def read_labels(
             "Fill it in, or name another column with --label."
         )
     if needed and unlabelled.any():
-        table.notes.append(f"No label at {_some(table, unlabelled)}.")
+        table.notes.append(f"No label at {table.count(unlabelled)}.")
     return schema, y
-
-
-def read_split(
-    table: Table, name: str | None, labelled: np.ndarray, needed: bool
-) -> tuple[np.ndarray | None, np.ndarray]:
-    """Each row's split, and which rows to keep: one with no split may be meant for testing."""
-    keep = np.ones(len(table), bool)
-    if name is None:
-        return None, keep
-    split = split_indices(table.columns[name])
-    if not needed:
-        return (None if (split < 0).any() else split), keep
-    if (split == UNRECOGNISED).any() or (split < 0).all():
-        raise UnshortcutError(
-            f"{table.source}: {name!r} is not a split at "
-            f"{table.point_at(split == split.min(), name)}. Use train, val and test, or 0, 1 and "
-            f"2; or pass --drop {name} in place of --split."
-        )
-    if set(split) == {0, 1} and not table.columns[name].numbers[1].any():
-        table.notes.append(f"Read 1 in {name!r} as validation; test rows are marked 2.")
-    keep = (split >= 0) | ~labelled
-    if not keep.all():
-        warn(f"{table.source}: left out {_some(table, ~keep)}, where {name!r} is empty.")
-    return np.where(split < 0, TRAIN, split), keep
 
 
 def read_attributes(table: Table, names: tuple[str, ...]) -> dict[str, np.ndarray]:
@@ -85,7 +64,7 @@ def read_attributes(table: Table, names: tuple[str, ...]) -> dict[str, np.ndarra
         if merged := _merges(table.columns[name], values):
             table.notes.append(f"In {name!r}, read {listing(merged)}.")
         if (missing := np.array([value is None for value in values])).any():
-            table.notes.append(f"{name!r} is unknown at {_some(table, missing)}.")
+            table.notes.append(f"{name!r} is unknown at {table.count(missing)}.")
     return attributes
 
 
@@ -97,7 +76,7 @@ def read_ids(table: Table, name: str | None, keys: np.ndarray | None = None) -> 
     missing = np.array([value in (None, "NA") for value in ids])
     ids[missing] = None if keys is None else [f"(row {key:016x})" for key in keys[missing]]
     if missing.any():
-        table.notes.append(f"{name!r} is missing at {_some(table, missing)}.")
+        table.notes.append(f"{name!r} is missing at {table.count(missing)}.")
     return ids
 
 
@@ -124,24 +103,17 @@ def attribute_values(column: Column) -> np.ndarray:
     """Text in one spelling a value, or None where missing."""
     codes, texts = column.distinct
     spelling = _common_spellings(column)
-    return object_array(spelling.get(label_key(text)) for text in texts)[codes]
-
-
-def split_indices(column: Column) -> np.ndarray:
-    """TRAIN, VAL or TEST for each row; UNLABELLED where missing, or else UNRECOGNISED."""
-    codes, texts = column.distinct
-    known = SPLIT_WORDS | {"0": TRAIN, "1": VAL, "2": TEST, "na": UNLABELLED}
-    keys = [re.sub(r"[ _-]?(set|data|split)$|-(?=out)", "", label_key(text)) for text in texts]
-    splits = [UNLABELLED if is_missing(key) else known.get(key, UNRECOGNISED) for key in keys]
-    return np.array(splits)[codes]
+    key = _key_of(column)
+    return object_array(spelling.get(key(text)) for text in texts)[codes]
 
 
 def _classes(
-    table: Table, name: str, like: Schema | None, needed: bool
+    table: Table, names: tuple[str, ...], like: Schema | None, needed: bool
 ) -> tuple[tuple[Any, ...], np.ndarray]:
-    column = table.columns[name]
+    name, is_one_hot = names[0], len(names) > 1
+    column = one_hot_classes(table, names, needed) if is_one_hot else table.columns[name]
     classes = like.classes if like else _find_classes(column)
-    if not like and needed:
+    if not like and needed and not is_one_hot:
         _refuse_measurements(table, name, len(classes))
         warn_of_lists(table, name)
     y = _class_indices(column, classes)
@@ -155,9 +127,35 @@ def _classes(
             f"Its classes are {listing(map(repr, classes), 30)}. Rename those, or remove the rows."
         )
     y[y == UNRECOGNISED] = UNLABELLED
-    if merged := _merges(column, object_array([*classes, None])[y]):
+    read_as = object_array([*classes, None])[y]
+    if merged := _merges(column, read_as):
         table.notes.append(f"Merged labels: read {listing(merged)}.")
+    if needed:
+        _warn_of_guesses(table, name, column, read_as)
     return classes, y
+
+
+def _warn_of_guesses(table: Table, name: str, column: Column, read_as: np.ndarray) -> None:
+    """Of labels that may be real, but were read as missing or as another label of the file."""
+    codes, texts = column.distinct
+    firsts = np.unique(codes, return_index=True)[1]
+    spellings = defaultdict(set)
+    for text, label in zip(object_array(texts)[codes[firsts]], read_as[firsts], strict=True):
+        spellings[label].add(canonical(text).removesuffix(".").strip() or text)
+    lost = spellings.pop(None, set()) - {"", "?"}
+    if not any(isinstance(label, str) for label in spellings):
+        lost = {text for text in lost if text == "." or SPREADSHEET_ERROR.fullmatch(text.lower())}
+    if lost:
+        warn(
+            f"{table.source}: {listing(map(repr, sorted(lost)))} in {name!r} is read as no label, "
+            "so those rows are unlabelled. If it is a real label, pass --exact-labels."
+        )
+    sets = [sorted(same) for label, same in spellings.items() if isinstance(label, str)]
+    if merged := [" and ".join(map(repr, same)) for same in sets if len(same) > 1]:
+        warn(
+            f"{table.source}: in {name!r}, these are read as one class: {listing(merged, 5)}. "
+            "If they differ, pass --exact-labels."
+        )
 
 
 def _refuse_measurements(table: Table, name: str, count: int) -> None:
@@ -199,17 +197,12 @@ def _targets(
     return ({} if like else formats), y
 
 
-def _some(table: Table, rows: np.ndarray) -> str:
-    count = int(rows.sum())
-    return f"{count:,} {'row' if count == 1 else 'rows'} ({listing(table.names[rows], 3)})"
-
-
 def _find_classes(column: Column) -> tuple[Any, ...]:
     """The sorted classes of a column, in their natural type."""
     names = list(_common_spellings(column).values())
-    if column.is_text and column.typed:
-        return tuple(sorted(names))
     keys = [label_key(name) for name in names]
+    if (column.is_text and column.typed) or len(set(keys)) < len(keys):
+        return tuple(sorted(names))
     if set(keys) <= {"true", "false"}:
         return tuple(sorted(key == "true" for key in keys))
     if all(re.fullmatch(r"0|-?[1-9][0-9]*", key) for key in keys):
@@ -225,16 +218,17 @@ def _class_indices(column: Column, classes: Sequence[Any]) -> np.ndarray:
     """A class index for each row; UNLABELLED where missing, or else UNRECOGNISED."""
     codes, texts = column.distinct
     names = [cell_text(name) for name in classes]
-    by_key = {label_key(name): index for index, name in enumerate(names)}
+    key = _key_of(column) if len(set(map(label_key, names))) == len(names) else canonical
+    by_key = {key(name): index for index, name in enumerate(names)}
     # Numbers and booleans also match by value: 0.50 is 0.5, and 1 is True.
     by_number: dict[float | None, int] = {
         float(name): index for index, name in enumerate(classes) if not isinstance(name, str)
     }
-    missing = {""} if column.literal else _missing_texts([*texts, *names])
+    missing = _missing_texts(column, [*texts, *names])
 
     def index(text: str) -> int:
-        if text and label_key(text) in by_key:
-            return by_key[label_key(text)]
+        if text and key(text) in by_key:
+            return by_key[key(text)]
         return UNLABELLED if text in missing else by_number.get(parse_number(text), UNRECOGNISED)
 
     return np.array([index(text) for text in texts], np.int64)[codes]
@@ -250,21 +244,30 @@ def _merges(column: Column, names: np.ndarray) -> list[str]:
 
 def _common_spellings(column: Column) -> dict[str, str]:
     codes, texts = column.distinct
-    missing = {""} if column.literal else _missing_texts(texts)
+    missing = _missing_texts(column, texts)
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for text, count in zip(texts, np.bincount(codes).tolist(), strict=True):
         if text not in missing:
-            spellings[label_key(text)][canonical(text)] += count
+            spellings[_key_of(column)(text)][canonical(text)] += count
     return {
         key: min(counts, key=lambda text: (-counts[text], len(text), text))
         for key, counts in spellings.items()
     }
 
 
-def _missing_texts(texts: Iterable[str]) -> set[str]:
+def _key_of(column: Column) -> Callable[[str], str]:
+    return canonical if column.verbatim else label_key
+
+
+def _missing_texts(column: Column, texts: Iterable[str]) -> set[str]:
     """Which texts mean "no value". NA is a value among codes such as EU, and None among words."""
+    if column.literal or column.verbatim:
+        return {""}
     texts = set(texts)
     markers = {text for text in texts if is_missing(text) or text == "NA"}
+    markers |= {text for text in texts if SPREADSHEET_ERROR.fullmatch(text.lower())}
+    if "," not in texts:  # or else the labels are punctuation
+        markers |= texts & {"."}  # as SAS, Stata and SPSS write a gap
     no_number = {t for t in texts if (x := parse_number(t)) is not None and math.isnan(x)}
     values = texts - no_number - markers
     if values and all(parse_number(text) is not None for text in values):

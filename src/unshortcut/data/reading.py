@@ -16,6 +16,7 @@ from unshortcut.data.checks import warn_of_trouble
 from unshortcut.data.column_formats import fit_format, read_cells
 from unshortcut.data.dataset import TEST, Dataset, Inputs, Schema, object_array
 from unshortcut.data.dicom import hashed_ids, names_tag
+from unshortcut.data.features import read_categories
 from unshortcut.data.image_columns import image_items, mask_cells, read_images, root_hint
 from unshortcut.data.images import (
     describe_faults,
@@ -23,11 +24,14 @@ from unshortcut.data.images import (
     text_inputs,
 )
 from unshortcut.data.inference import FEATURES, feature_columns, holds_paths, input_schema
-from unshortcut.data.labels import read_attributes, read_ids, read_labels, read_split
+from unshortcut.data.label_forms import blank_hidden_labels
+from unshortcut.data.labels import read_attributes, read_ids, read_labels
 from unshortcut.data.roles import resolve_roles, role_columns
 from unshortcut.data.sources import open_source
 from unshortcut.data.spectra import match_wavelengths
+from unshortcut.data.splits import read_split, split_indices
 from unshortcut.data.table import NO_HEADER_HINT, Source, Table
+from unshortcut.data.vectors import spread_vectors
 from unshortcut.specs import Roles
 
 
@@ -69,7 +73,11 @@ def read_rows(
     table = opened.table
     if mask is not None:
         given = replace(given, drop=(*given.drop, mask := _mask_column(opened, mask)))
-    roles = resolve_roles(table, given, like, need_labels=need_labels, supplied=opened.supplied)
+    roles = _settle_roles(opened, given, like, need_labels)
+    if not like or like.kind in ("table", "array"):
+        wanted = [name for name in map(table.find, given.inputs) if name] or list(table.columns)
+        taken = {*role_columns(roles), *roles.categorical}
+        spread_vectors(table, [name for name in wanted if name not in taken], like)
     schema = input_schema(opened, roles, given.inputs, like)
     if like:
         match_wavelengths(table, schema)
@@ -97,6 +105,20 @@ def read_rows(
         table.folder,
     )
     return Reading(dataset, table.source, places, faults, keep)
+
+
+def _settle_roles(opened: Source, given: Roles, like: Schema | None, need_labels: bool) -> Roles:
+    """Find each role's columns, and make those of the labels and attributes ready to read."""
+    table, known = opened.table, (*like.columns, *role_columns(like.roles)) if like else ()
+    table.take_index([*role_columns(given), *given.inputs, *given.categorical, *known])
+    roles = resolve_roles(table, given, like, need_labels=need_labels, supplied=opened.supplied)
+    if roles.exact_labels:
+        for name in {*roles.label, *roles.attribute}.intersection(table.columns):
+            table.columns[name] = replace(table.columns[name], verbatim=True)
+    if need_labels:
+        split = split_indices(table.columns[roles.split]) if roles.split else None
+        blank_hidden_labels(table, roles, split, like)
+    return roles
 
 
 def _mask_column(opened: Source, name: str) -> str:
@@ -140,7 +162,7 @@ def read_outcomes(source: Any, given: Roles) -> Dataset:
         return read_dataset(source, given)
     opened = open_source(source, given, None, True)
     table = opened.table
-    roles = resolve_roles(table, given, None, need_labels=True, supplied=opened.supplied)
+    roles = _settle_roles(opened, given, None, True)
     schema, y = read_labels(table, Schema("array", roles), None, True)
     split, keep = read_split(table, roles.split, schema.task.labelled(y), True)
     row_numbers = np.arange(len(table), dtype=np.uint64)
@@ -245,7 +267,9 @@ def _table_inputs(table: Table, schema: Schema) -> Inputs:
         numbers[:, position] = read_cells(table, name, form)
     numbers[np.isnan(numbers)] = np.nan  # one bit pattern, for the hash
     frame = pd.DataFrame(numbers, columns=pd.Index(numeric, dtype=object), copy=False)
-    categories = {name: table.columns[name].categories() for name in categorical}
+    categories = {
+        name: read_categories(table.columns[name], schema.formats.get(name)) for name in categorical
+    }
     frame = pd.concat([frame, pd.DataFrame(categories, frame.index, dtype=object)], axis=1)
     gaps = frame.isna().sum()
     if gaps.any():

@@ -1,12 +1,12 @@
 """Which column has which role: as the user said, as the model remembers, or as is plain."""
 
-import re
 from dataclasses import replace
 
-from unshortcut._errors import UnshortcutError, check_choice, listing
+from unshortcut._errors import UnshortcutError, check_choice, listing, warn
 from unshortcut.data.dataset import Schema
 from unshortcut.data.dicom import names_tag
-from unshortcut.data.labels import UNRECOGNISED, split_indices
+from unshortcut.data.labels import UNRECOGNISED
+from unshortcut.data.splits import split_indices
 from unshortcut.data.table import Table, name_key
 from unshortcut.specs import Roles
 from unshortcut.tasks import TASKS
@@ -31,16 +31,14 @@ def resolve_roles(
     def columns(role: str) -> tuple[str, ...]:
         flag = "--" + role.replace("_", "-")
         if names := _as_tuple(getattr(given, role)):
-            found = (_parts(table, name) or [unmatched(name, role, flag)] for name in names)
+            found = (table.parts(name) or [unmatched(name, role, flag)] for name in names)
             return tuple(dict.fromkeys(name for part in found for name in part))
         names = _as_tuple(getattr(remembered, role))
         present = tuple(name for name in names if name in available and name not in claimed)
         if present and (role != "label" or present == names):
             return present
         defined = _as_tuple(getattr(supplied, role))
-        return tuple(
-            part for name in defined for part in _parts(table, name) if part not in claimed
-        )
+        return tuple(part for name in defined for part in table.parts(name) if part not in claimed)
 
     def column(role: str) -> str | None:
         return next(iter(columns(role)), None)
@@ -56,6 +54,7 @@ def resolve_roles(
         no_header=table.by_position,
         skip_bad=given.skip_bad,
         root=given.root,
+        exact_labels=given.exact_labels or remembered.exact_labels,
         categorical=() if like else columns("categorical"),
     )
     taken = {*role_columns(roles), *(like.numeric + like.categorical if like else ())}
@@ -63,7 +62,7 @@ def resolve_roles(
     if not roles.label:
         roles = replace(roles, label=_plain_label(table, free, remembered, need_labels))
     if not roles.split:
-        roles = replace(roles, split=_plain_split(table, free))
+        roles = replace(roles, split=_plain_split(table, free, aloud=need_labels))
     _check_roles(table, roles, like, need_labels)
     return roles
 
@@ -82,7 +81,7 @@ def _plain_label(table: Table, free: list[str], remembered: Roles, needed: bool)
     plain = [name for name in free if name_key(name) in LABEL_NAMES]
     if "x" in map(str.lower, free) and len(plain) > 1:
         plain = [name for name in plain if name.lower() != "y"]  # a coordinate
-    if len(plain) == 1 and len(remembered.label) <= 1:
+    if len(plain) == 1 and (len(remembered.label) <= 1 or remembered.task == "classification"):
         table.notes.append(f"Took {plain[0]!r} as the label; --label names another column.")
         return (plain[0],)
     if not needed:
@@ -95,7 +94,7 @@ def _plain_label(table: Table, free: list[str], remembered: Roles, needed: bool)
     raise table.error("has no column called label, y, target or class.", fix)
 
 
-def _plain_split(table: Table, free: list[str]) -> str | None:
+def _plain_split(table: Table, free: list[str], *, aloud: bool) -> str | None:
     name = next((name for name in free if name.lower() == "split"), None)
     if name is None:
         return None
@@ -104,6 +103,12 @@ def _plain_split(table: Table, free: list[str]) -> str | None:
     if has_others and table.columns[name].numbers[1].any() and (splits >= 0).any():
         return name  # a misspelt split is refused, or test rows would train
     if has_others or (splits < 0).all():
+        if has_others and aloud:
+            warn(
+                f"{table.source}: {name!r} is not read as the split, because it holds "
+                f"{listing(sorted(table.columns[name].distinct[1]), 6)}. So all rows train, and "
+                f"it may be an input. Write train, val and test in it, or pass --drop {name}."
+            )
         return None
     table.notes.append(f"Took {name!r} as the split.")
     return name
@@ -118,25 +123,11 @@ def _check_roles(table: Table, roles: Roles, like: Schema | None, need_labels: b
             )
     if not need_labels:
         return
-    if len(roles.label) > 1 and roles.task == "classification":
-        raise UnshortcutError(
-            f"{table.source} has several labels ({listing(roles.label)}). Give one column of "
-            "classes (not one-hot); or pass --task multilabel if a row can have several of them, "
-            "or --task regression to predict several numbers."
-        )
     if like and roles.task == "regression" and len(roles.label) != len(like.roles.label):
         raise UnshortcutError(
             f"The model predicts {listing(like.roles.label)}, but the labels of {table.source} are "
             f"{listing(roles.label)}. Give one --label for each target."
         )
-
-
-def _parts(table: Table, name: str) -> list[str]:
-    """The column of this name, or those that a matrix of this name was spread into."""
-    if found := table.find(name):
-        return [found]
-    pattern = re.compile(rf"{re.escape(name)}\.\d+", re.IGNORECASE)
-    return [column for column in table.columns if pattern.fullmatch(column)]
 
 
 def _as_tuple(names: str | tuple[str, ...] | None) -> tuple[str, ...]:

@@ -25,6 +25,7 @@ from unshortcut.data.image_columns import image_items
 from unshortcut.data.images import IMAGE_SUFFIXES, Unusable, text_inputs
 from unshortcut.data.inference import holds_paths, names_files
 from unshortcut.data.roles import LABEL_NAMES, role_columns
+from unshortcut.data.shards import shards_table
 from unshortcut.data.table import Source, Table, frame_table, name_key, records_table, row_names
 from unshortcut.specs import Roles
 
@@ -72,6 +73,8 @@ def open_source(source: Any, roles: Roles, like: Schema | None, need_labels: boo
 
 
 def _open_path(path: Path, roles: Roles, like: Schema | None, need_labels: bool) -> Source:
+    if path.is_dir() and (table := shards_table(path)):
+        return _aligned(table, like)
     if path.is_dir():
         table = folder_table(path, like.classes if like else (), need_labels=need_labels)
         root = path.absolute()
@@ -136,6 +139,11 @@ def _open_arrays(
 ) -> Source:
     remembered = like.roles if like and like.kind == "array" else Roles()
     key = find_key(arrays, *(roles.inputs or (*remembered.inputs, "X")))
+    if key is None and {"data", "format", "shape"} <= set(arrays):
+        raise UnshortcutError(
+            f"{source} holds one sparse matrix, and no labels. Load it with scipy.sparse.load_npz "
+            'and pass {"X": X, "y": y} in Python, or save X.toarray() with numpy.savez.'
+        )
     if key is None:
         raise UnshortcutError(
             f"{source} has no array {roles.input or 'X'}; it holds {listing(arrays, 30)}. "
@@ -170,6 +178,11 @@ def _open_list(items: list[Any], roles: Roles, like: Schema | None) -> Source:
     if all(isinstance(item, list | tuple) or getattr(item, "ndim", 0) for item in items):
         if len({len(item) for item in items}) > 1:
             raise UnshortcutError("The rows of the list differ in length. Give each every column.")
+        if any(getattr(item, "ndim", 0) > 1 for item in items):
+            raise UnshortcutError(
+                'The list holds matrices, not rows. Give features and labels as {"X": X, "y": y}, '
+                "and images as paths or Pillow images."
+            )
         return _open_matrix(np.array(items, object), roles, like)
     if not all(isinstance(x, str | os.PathLike | _Held) or is_null(x) for x in items):
         kinds = listing(sorted({type(item).__name__ for item in items}))

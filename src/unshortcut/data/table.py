@@ -36,6 +36,7 @@ class Table:
     is_keyed: bool = True  # the format itself names the columns, so no row is a header
     header_is_doubtful: bool = False
     gaps: tuple[str, ...] = ()  # the skipped rows that a reader of the results might expect
+    index: dict[str, Column] = field(default_factory=dict)  # a frame's named levels
 
     def __len__(self) -> int:
         return len(self.names)
@@ -69,6 +70,25 @@ class Table:
             fix += " It was read as one column; if it has more, name their --separator."
         return UnshortcutError(f"{self.source} {problem} {fix}")
 
+    def parts(self, name: str) -> list[str]:
+        """The column of this name, or those that a matrix of this name was spread into."""
+        if found := self.find(name):
+            return [found]
+        pattern = re.compile(rf"{re.escape(name)}\.\d+", re.IGNORECASE)
+        return [column for column in self.columns if pattern.fullmatch(column)]
+
+    def take_index(self, wanted: Iterable[str]) -> None:
+        """Make columns of the index's levels that are asked for by name."""
+        keys = set(map(name_key, wanted)) if self.index else set()
+        self.columns |= {name: self.index[name] for name in self.index if name_key(name) in keys}
+        if rest := [name for name in self.index if name not in self.columns]:
+            self.notes.append(f"Did not read the index ({listing(rest)}) as a column.")
+
+    def count(self, rows: np.ndarray) -> str:
+        """How many rows a mask holds, and the first few, for a message."""
+        count = int(rows.sum())
+        return f"{count:,} {'row' if count == 1 else 'rows'} ({listing(self.names[rows], 3)})"
+
     def point_at(self, rows: np.ndarray, column: str) -> str:
         """Some rows, by mask or by index, each with its cell, for a message."""
         cells = self.columns[column].texts()[rows]
@@ -78,7 +98,8 @@ class Table:
 
 
 def name_key(name: str) -> str:
-    return re.sub(r"^# |[\s_]+", "", unicodedata.normalize("NFC", name).casefold())
+    key = re.sub(r"^# |[\s_]+", "", unicodedata.normalize("NFC", name).casefold())
+    return re.sub(r"^(\d+)\.0+$", r"\1", key)
 
 
 def row_names(count: int) -> np.ndarray:
@@ -108,8 +129,7 @@ def frame_table(frame: pd.DataFrame, source: str = "The data frame") -> Table:
         unique_names(frame.columns, table.notes), frame.items(), strict=True
     ):
         table.columns |= spread(name, values)
-    if named_levels:
-        table.notes.append(f"Did not read the index ({listing(named_levels)}) as a column.")
+    table.index = {str(n): Column.of(frame.index.get_level_values(n)) for n in named_levels}
     return table
 
 
@@ -128,7 +148,9 @@ def too_deep(source: object) -> UnshortcutError:
 
 def spread(name: str, values: Any) -> dict[str, Column]:
     """A column; or one for each part, where its cells are records or vectors of one length."""
-    if getattr(values, "dtype", np.dtype(object)) != np.dtype(object):
+    dtype = getattr(values, "dtype", np.dtype(object))
+    is_nested = isinstance(dtype, pd.ArrowDtype) and dtype.type in (list, dict, bytes)
+    if dtype != np.dtype(object) and not is_nested:
         return {name: Column.of(values)}
     values = list(values)
     present = [value for value in values if not is_null(value)]
@@ -184,7 +206,11 @@ def _image_column(cells: list[Any]) -> Column:
 
 def _are_vectors(values: Iterable[Any]) -> bool:
     try:
-        matrix = np.array(values) if all(isinstance(v, list | np.ndarray) for v in values) else None
+        matrix = (
+            np.array(values)
+            if all(isinstance(v, list | tuple | np.ndarray) for v in values)
+            else None
+        )
     except ValueError:
         return False
     return matrix is not None and matrix.ndim == 2 and matrix.dtype.kind in "fiub"

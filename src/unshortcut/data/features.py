@@ -1,0 +1,150 @@
+"""Which columns of a table are numbers, which are categories, and which are no input at all."""
+
+import re
+
+import numpy as np
+
+from unshortcut._errors import listing, warn
+from unshortcut.data.cells import Column
+from unshortcut.data.column_formats import fit_format, holds_dates
+from unshortcut.data.dataset import ColumnFormat, Schema
+from unshortcut.data.image_columns import root_hint
+from unshortcut.data.table import Table
+from unshortcut.specs import Roles
+
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|idx|index|uuid|key|no|nr|number|row)$|^id[\W_])|[a-z]I[dD]$"
+)
+_POSTCODE_NAME = re.compile(r"(^|[\W_])((zip|post(al)?)[\W_]?code|zip|plz|fips)5?$", re.IGNORECASE)
+_MOST_STRAY_CELLS = 0.2
+_MANY_CATEGORIES = 20
+
+
+def feature_schema(table: Table, roles: Roles, free: list[str]) -> Schema:
+    columns = table.columns
+    declared = [name for name in free if name in roles.categorical or columns[name].categorical]
+    others = [name for name in free if name not in declared]
+    codes = [name for name in others if _holds_codes(name, columns[name])]
+    kept = _without_ids(table, others, codes, must_keep_one=not declared)
+    if codes := [name for name in codes if name in kept]:
+        warn(
+            f"{listing(map(repr, codes))} looks like a code, such as a zip code, and is read as "
+            "categories. Pass --categorical to confirm that. If it is a number, rename it and "
+            "write it without leading zeros."
+        )
+    numeric = {
+        name
+        for name in set(kept).difference(codes)
+        if holds_numbers(columns[name]) or holds_dates(columns[name])
+    }
+    for name in sorted(set(kept) - numeric - set(codes)):
+        _warn_of_unread_numbers(name, columns[name])
+    formats = {name: fit_format(columns[name], name) for name in sorted(numeric)}
+    categorical = tuple(sorted({*kept, *declared} - numeric))
+    formats |= {name: form for name in (*codes, *declared) if (form := _code_format(columns[name]))}
+    return Schema("table", roles, (), tuple(sorted(numeric)), categorical, formats=formats)
+
+
+def read_categories(column: Column, form: ColumnFormat | None) -> np.ndarray:
+    """A category for each row. Codes get back the leading zeros that a spreadsheet drops."""
+    values = column.categories()
+    if form:
+        codes = [row for row, value in enumerate(values) if value and value.isdecimal()]
+        values[codes] = [values[row].lstrip("0").zfill(form.digits[0]) for row in codes]
+    return values
+
+
+def is_id_like(name: str, column: Column) -> bool:
+    """Whether nearly every row has a value of its own, and that value is no measurement."""
+    values, unreadable = column.numbers
+    rows = len(values)
+    if unreadable.mean() > _MOST_STRAY_CELLS:
+        is_distinct = rows >= 10 and len(column.distinct[1]) > 0.95 * rows
+        return is_distinct and not holds_dates(column) and not holds_numbers(column)
+    if rows < 5 or not np.isfinite(values).all() or (values % 1).any():
+        return False
+    is_counter = rows >= 10 and np.ptp(values) == rows - 1
+    return bool(is_counter or _ID_NAME.search(name)) and len(np.unique(values)) == rows
+
+
+def holds_numbers(column: Column) -> bool:
+    """Numbers throughout, or measurements with a few stray cells. 1, 2, 3+ are categories."""
+    values, unreadable = column.numbers
+    if not unreadable.any():
+        return not np.isnan(values).all()
+    values, unreadable = column.without_bounds.numbers
+    values = values[np.isfinite(values)]
+    are_measured = (values % 1).any() or len(np.unique(values)) > 10
+    return bool(are_measured and unreadable.mean() <= _MOST_STRAY_CELLS)
+
+
+def _without_ids(
+    table: Table, names: list[str], codes: list[str], *, must_keep_one: bool
+) -> list[str]:
+    columns = table.columns
+    empty = [name for name in names if _is_empty(columns[name])]
+    index = [name for name in names if _is_unnamed_index(name, columns[name])]
+    ids = [name for name in names if name not in index and is_id_like(name, columns[name])]
+    text_ids = [name for name in ids if name in codes or not holds_numbers(columns[name])]
+    for why, left_out in (("empty columns", empty), ("an unnamed index", index)):
+        if left_out:
+            table.notes.append(f"Left out {why}: {listing(left_out)}.")
+    hint = "".join(root_hint(table, name) for name in ids)
+    if text_ids:
+        warn(
+            f"Left out {listing(map(repr, text_ids))}: like an id, it differs in nearly every row. "
+            f"Pass --drop to confirm that, or --input if it is the text to classify.{hint}"
+        )
+    if number_ids := [name for name in ids if name not in text_ids]:
+        warn(
+            f"{listing(map(repr, number_ids))} looks like an id or a row number, but is an input, "
+            f"so the model may learn the order of the file. Leave it out with --drop.{hint}"
+        )
+    kept = [name for name in names if name not in {*empty, *index, *text_ids}]
+    if must_keep_one and not kept:
+        raise table.error(
+            f"has no input columns: {listing(columns)} all have a role, or are empty or ids.",
+            hint.strip()
+            or "Add columns to learn from, or name one of image paths or text with --input. If "
+            "the ids name images, give their folder as --root.",
+        )
+    return kept
+
+
+def _holds_codes(name: str, column: Column) -> bool:
+    """Whole numbers that measure nothing: they are called postcodes, or look like 02134."""
+    values, unreadable = column.numbers
+    if unreadable.any() or np.isnan(values).all() or np.nansum(np.abs(np.modf(values)[0])):
+        return False
+    if _POSTCODE_NAME.search(name):
+        return True
+    return bool(column.matches(r"^0\d{4}").any())
+
+
+def _code_format(column: Column) -> ColumnFormat | None:
+    widths = [len(value) for value in set(column.categories()) if value and value.isdecimal()]
+    return ColumnFormat(fractions=False, digits=(min(widths), max(widths))) if widths else None
+
+
+def _warn_of_unread_numbers(name: str, column: Column) -> None:
+    """Many categories that open with a digit are mostly numbers or dates in an unknown form."""
+    codes, texts = column.distinct
+    opens_with_digit = [bool(re.match(r"\W{0,3}\d", text)) for text in texts]
+    if sum(opens_with_digit) > max(_MANY_CATEGORIES, len(texts) / 2):
+        example = texts[np.bincount(codes[column.numbers[1]]).argmax()]
+        warn(
+            f"{name!r} is read as {len(texts):,} categories, because cells such as "
+            f"{example[:40]!r} are neither numbers nor dates. Write plain numbers, or dates as "
+            f"2024-01-31; or pass --categorical to confirm it."
+        )
+
+
+def _is_empty(column: Column) -> bool:
+    values, unreadable = column.numbers
+    return bool(np.isnan(values).all()) and not unreadable.any() and len(column.distinct[1]) == 1
+
+
+def _is_unnamed_index(name: str, column: Column) -> bool:
+    if not re.fullmatch(r"Unnamed: \d+", name) or np.nansum(np.abs(np.modf(column.numbers[0])[0])):
+        return False
+    return name == "Unnamed: 0" or len(column.distinct[1]) == len(column.cells)

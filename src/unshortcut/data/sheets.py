@@ -1,0 +1,76 @@
+"""The rows of an xlsx workbook, as its owner sees them."""
+
+import re
+import warnings
+import zipfile
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from unshortcut._errors import UnshortcutError, listing, warn
+from unshortcut.data.cells import cell_text
+from unshortcut.data.grid import Row, StoredNumber, reach
+
+_MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
+
+
+def sheet_rows(path: Path) -> tuple[Iterator[Row], list[str]]:
+    """The visible sheet with most rows: others are usually a cover or notes."""
+    import openpyxl
+
+    sheets: dict[str, dict[int, list[str]]] = {}
+    try:
+        with warnings.catch_warnings(), path.open("rb") as file:
+            warnings.simplefilter("ignore")  # of styles and extensions, which are not read
+            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+                sheet.reset_dimensions()
+                if sheet.sheet_state == "visible" and (rows := _filled_rows(sheet.values)):
+                    # openpyxl lists merged cells only if it builds every cell of the sheet.
+                    xml = zipfile.ZipFile(file).read(sheet._worksheet_path)
+                    sheets[sheet.title] = _unmerged(rows, _MERGED.findall(xml))
+    except Exception as error:  # openpyxl passes on whatever its parsers raise
+        raise UnshortcutError(f"Cannot read {path} as xlsx ({error}). Save it again.") from error
+    widths = {name: max(map(len, rows.values())) for name, rows in sheets.items()}
+    chosen = max(sheets, key=lambda name: len(sheets[name]), default="")
+    if sum(max(sheets[name]) > 5 and widths[name] > 1 for name in sheets) > 1:
+        warn(
+            f"{path} has the sheets {listing(sheets)}, and only the longest, {chosen!r}, was read. "
+            "To read another, save it as a file of its own."
+        )
+    rows = sheets.get(chosen, {})
+    padded = (
+        (n, rows[n] + [""] * (widths[chosen] - len(rows[n])) if n in rows else [])
+        for n in range(1, max(rows, default=0) + 1)
+    )
+    return padded, [f"Read the sheet {chosen!r}."] * (len(sheets) > 1)
+
+
+def _filled_rows(rows: Iterable[tuple[Any, ...]]) -> dict[int, list[str]]:
+    """Rows by number, up to their last value: a cell that is only coloured takes no room."""
+    filled = {}
+    for number, row in enumerate(rows, 1):
+        if any(cell is not None for cell in row):
+            cells = [
+                StoredNumber(cell_text(x)) if isinstance(x, float) else cell_text(x) for x in row
+            ]
+            filled[number] = cells[: reach(cells)]
+    return {number: cells for number, cells in filled.items() if cells}
+
+
+def _unmerged(rows: dict[int, list[str]], ranges: list[bytes]) -> dict[int, list[str]]:
+    """Give each merged cell the value that it shows. Titles and headings are not widened."""
+    from openpyxl.utils import range_boundaries
+
+    numbers, width = list(rows), max(map(len, rows.values()))
+    header = next((n for n in numbers if sum(map(bool, rows[n])) == width), numbers[-1])
+    for text in ranges:
+        left, top, right, bottom = range_boundaries(text.decode())
+        if len(rows.get(top, ())) < left:
+            continue
+        is_data = top > header and sum(map(bool, rows[top])) > 1
+        right, value = min(right, width) if is_data else left, rows[top][left - 1]
+        for number in numbers[bisect_left(numbers, top) : bisect_right(numbers, bottom)]:
+            rows[number] += [""] * (right - len(rows[number]))
+            rows[number][left - 1 : right] = [value] * (right - left + 1)
+    return rows

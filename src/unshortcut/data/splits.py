@@ -1,0 +1,65 @@
+"""The column that says which rows train, validate and test."""
+
+import re
+
+import numpy as np
+
+from unshortcut._errors import UnshortcutError, listing, warn
+from unshortcut.data.cells import Column, is_missing
+from unshortcut.data.dataset import SPLIT_NAMES, TEST, TRAIN, UNLABELLED, VAL
+from unshortcut.data.labels import UNRECOGNISED, label_key
+from unshortcut.data.table import Table
+
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training", "trn", "trainset"), TRAIN),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev", "valset", "crossval"), VAL),
+    **dict.fromkeys(("test", "testing", "tst", "testset", "holdout", "eval", "evaluation"), TEST),
+}
+# What WILDS, MultiNLI and others add to a split's name, as in id_test and dev_matched.
+_KIND = r"(i?id|ood|(mis)?matched|(un)?seen|public|private|internal|external|\d)"
+_AROUND_SPLIT = re.compile(rf"^{_KIND}[ _-]|(?<=[a-z])[ _-]?{_KIND}$")
+
+
+def read_split(
+    table: Table, name: str | None, labelled: np.ndarray, needed: bool
+) -> tuple[np.ndarray | None, np.ndarray]:
+    """Each row's split, and which rows to keep: one with no split may be meant for testing."""
+    keep = np.ones(len(table), bool)
+    if name is None:
+        return None, keep
+    split = split_indices(table.columns[name])
+    if not needed:
+        return (None if (split < 0).any() else split), keep
+    if (split == UNRECOGNISED).any() or (split < 0).all():
+        raise UnshortcutError(
+            f"{table.source}: {name!r} is not a split at "
+            f"{table.point_at(split == split.min(), name)}. Use train, val and test, or 0, 1 and "
+            f"2; or pass --drop {name} in place of --split."
+        )
+    if set(split) == {0, 1} and not table.columns[name].numbers[1].any():
+        table.notes.append(f"Read 1 in {name!r} as validation; test rows are marked 2.")
+    _warn_of_pooling(table.columns[name], name, split)
+    keep = (split >= 0) | ~labelled
+    if not keep.all():
+        warn(f"{table.source}: left out {table.count(~keep)}, where {name!r} is empty.")
+    return np.where(split < 0, TRAIN, split), keep
+
+
+def split_indices(column: Column) -> np.ndarray:
+    """TRAIN, VAL or TEST for each row; UNLABELLED where missing, or else UNRECOGNISED."""
+    codes, texts = column.distinct
+    known = SPLIT_WORDS | {"0": TRAIN, "1": VAL, "2": TEST, "na": UNLABELLED}
+    keys = [re.sub(r"[ _-]?(set|data|split)$|-(?=out)", "", label_key(text)) for text in texts]
+    keys = [_AROUND_SPLIT.sub("", key) for key in keys]
+    splits = [UNLABELLED if is_missing(key) else known.get(key, UNRECOGNISED) for key in keys]
+    return np.array(splits)[codes]
+
+
+def _warn_of_pooling(column: Column, name: str, split: np.ndarray) -> None:
+    for index in (VAL, TEST):
+        parts = sorted(set(map(label_key, set(column.texts()[split == index]))))
+        if len(parts) > 1 and any(map(_AROUND_SPLIT.search, parts)):
+            warn(
+                f"In {name!r}, {listing(parts)} are all read as {SPLIT_NAMES[index]}, so figures "
+                "pool them. For a figure of one alone, give only its rows."
+            )
