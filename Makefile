@@ -1,5 +1,10 @@
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := .venv/Scripts
+else
 PYTHON ?= python3
 BIN := .venv/bin
+endif
 
 .PHONY: demo test lint check-install check-lowest
 
@@ -23,13 +28,14 @@ check-install: .venv/core
 check-lowest: .venv/core
 	$(BIN)/python scripts/check_install.py --lowest
 
-$(BIN)/python:
+.venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
 
-.venv/core: pyproject.toml | $(BIN)/python
+.venv/core: pyproject.toml | .venv/pyvenv.cfg
 	$(BIN)/pip install -q -e .
-	touch $@
+	echo installed > $@
 
-.venv/all: pyproject.toml | $(BIN)/python
+.venv/all: pyproject.toml | .venv/pyvenv.cfg
 	$(BIN)/pip install -q -e ".[all,dev]"
-	touch $@ .venv/core
+	echo installed > .venv/core
+	echo installed > $@

@@ -1,6 +1,7 @@
 """Install the package as a user would, in clean environments outside the checkout, and use it."""
 
 import argparse
+import os
 import subprocess
 import tempfile
 import tomllib
@@ -8,6 +9,7 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+PROGRAMS = "Scripts" if os.name == "nt" else "bin"
 WRITE_DATA = """
 from pathlib import Path
 from PIL import Image
@@ -30,7 +32,7 @@ class Environment:
 
     def run(self, program, *arguments, cwd=None):
         print("+", program, str(arguments[0]).strip().splitlines()[0], *arguments[1:], flush=True)
-        command = [self.folder / "bin" / program, *arguments]
+        command = [self.folder / PROGRAMS / program, *arguments]
         subprocess.run(command, cwd=cwd or self.folder, check=True)
 
     def use_core(self):
