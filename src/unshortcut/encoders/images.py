@@ -182,7 +182,9 @@ class ImageEncoder(NetworkEncoder):
         batches: list[Any] = trial_images(self.size)
         trial = [open_image(Image.fromarray(x), self.size) for batch in batches for x in batch]
         exact = replace(self.on(Hardware("cpu")).runner, precision="float32")
-        return GraphFeatures(features, batches, exact(trial), {"image_size": self.size})
+        metadata = {"image_size": self.size, "pixel_range": schema.pixel_range}
+        known = {key: value for key, value in metadata.items() if value}
+        return GraphFeatures(features, batches, exact(trial), known)
 
     @cached_property
     def runner(self) -> "ImageRunner":
