@@ -117,3 +117,11 @@ def test_a_marker_is_found_for_a_regression(tmp_path):
     table["label"] += np.random.default_rng(0).normal(size=len(table)) / 10
     (lead,) = leads(table, tmp_path, task="regression")
     assert "[AD]" in lead["what"]
+
+
+def test_of_two_texts_a_row_the_one_that_holds_the_shortcut_is_named(tmp_path):
+    table = reviews(among("zebra")).rename(columns={"text": "answer"})
+    # The other text holds the term in every class, which hides it in the row as a whole.
+    table["question"] = reviews(among("zebra"), (0.8, 0.8), seed=1).text
+    found = leads(table, tmp_path, input=["question", "answer"], label="label")
+    assert [lead["what"] for lead in found] == ["the term “zebra” in answer"]

@@ -30,8 +30,8 @@ class TextPairEncoder(Encoder):
         return self.each.uses_hardware
 
     def encode(self, inputs: Inputs) -> np.ndarray:
-        sides = (text.partition(PAIR_SEPARATOR.strip())[::2] for text in inputs.values)
-        return _combined(self.each.encode(text_inputs(t.strip() for both in sides for t in both)))
+        texts = text_inputs(text for pair in inputs.values for text in split_pair(pair))
+        return _combined(self.each.encode(texts))
 
     def describe(self) -> str:
         return f"{self.each.describe()}, on pairs of texts"
@@ -68,6 +68,11 @@ class TextPairEncoder(Encoder):
             trial_features=_combined(texts.trial_features),
             metadata=texts.metadata | {"text_columns": list(schema.input_columns)},
         )
+
+
+def split_pair(pair: str) -> tuple[str, str]:
+    first, _, second = pair.partition(PAIR_SEPARATOR.strip())
+    return first.strip(), second.strip()
 
 
 def _combined(features: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from unshortcut.auditing.checks.vocabulary import TermSet
 from unshortcut.auditing.finding import NOT_IN_JSON, Rate
 from unshortcut.auditing.subject import Predictions
 from unshortcut.data import text_inputs
+from unshortcut.data.dataset import PAIR_SEPARATOR
 from unshortcut.pages.previews import excerpt
 
 _EDITED = 75  # texts on each side: of the terms' class, and of the others
@@ -105,16 +106,22 @@ class TermTrial:
         """Insert the terms as the holders have them: the same term, as far along the text."""
         if not len(rows):
             return None
-        edited = []
-        for text, holder in zip(
-            self._texts[rows], np.resize(self._deleted[0], len(rows)), strict=True
-        ):
-            found = self.terms.pattern.search(self._texts[holder])
-            assert found
-            along, words = found.start() / max(len(found.string) - len(found[0]), 1), text.split()
-            words.insert(round(along * len(words)), found[0])
-            edited.append(" ".join(words))
+        holders = self._texts[np.resize(self._deleted[0], len(rows))]
+        edited = list(map(self._inserted, self._texts[rows], holders))
         return self._rate(self._answers(self._predict(edited, rows)) == self.label, rows)
+
+    def _inserted(self, text: str, holder: str) -> str:
+        found = self.terms.pattern.search(holder)
+        assert found
+        before, after = holder[: found.start()], holder[found.end() :]
+        mark = PAIR_SEPARATOR.strip()  # of two texts, the terms go into the holder's one
+        parts = text.split(mark)
+        side = min(before.count(mark), len(parts) - 1)
+        start, rest = len(before.rpartition(mark)[2]), len(after.partition(mark)[0])
+        words = parts[side].split()
+        words.insert(round(start / max(start + rest, 1) * len(words)), found[0])
+        parts[side] = " ".join(words)
+        return PAIR_SEPARATOR.join(part.strip() for part in parts)
 
     def _some(self, mask: np.ndarray) -> np.ndarray:
         rows, context = np.flatnonzero(mask), self.context

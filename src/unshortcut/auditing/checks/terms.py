@@ -10,8 +10,10 @@ from unshortcut.attributes import mentioned_terms
 from unshortcut.auditing.candidates import Candidate, Evidence, Judged, screen
 from unshortcut.auditing.check import Check, Context, largest_classes
 from unshortcut.auditing.checks.term_tests import TermTest, TermTrial
-from unshortcut.auditing.checks.vocabulary import TELLING, TermSet, Vocabulary, find_term_sets
+from unshortcut.auditing.checks.vocabulary import TELLING, Side, TermSet, Vocabulary, find_term_sets
 from unshortcut.auditing.finding import IF_MEASURED, NOT_IN_JSON, Finding, Lead, Rate, as_json
+from unshortcut.data import text_inputs
+from unshortcut.encoders.text_pairs import TextPairEncoder, split_pair
 from unshortcut.pairs.edits.terms import NOTHING, TermSwap, swap_file
 
 _TERMS = 8
@@ -58,11 +60,10 @@ class TermCheck(Check[Terms]):
         except ValueError:
             context.skip("terms", "No word is in three or more of the texts.")
             return None
-        labels, plain = largest_classes(np.bincount(judged.y)), context.plain
-        X = plain.X if context.is_plain else plain.encoder.encode(context.rows.inputs)
-        found = find_term_sets(vocabulary, [judged.y == each for each in labels], X, plain.encoder)
+        labels = largest_classes(np.bincount(judged.y))
+        found = _term_sets(context, vocabulary, [judged.y == each for each in labels])
         trials = [TermTrial(context, judged, each) for each in [*_named(context), *found]]
-        candidates = [*(_candidate(trial, trials) for trial in trials), _length(context)]
+        candidates = [*(_candidate(trial, trials) for trial in trials), *_lengths(context)]
         screened = screen(context, candidates, searched=len(vocabulary.tokens))
         context.tested.append("terms, fixed phrases, groups of related terms, and length")
         trial_of = {id(each): trial for each, trial in zip(candidates, trials, strict=False)}
@@ -70,6 +71,29 @@ class TermCheck(Check[Terms]):
         tests = [trial.test for _, trial in tested if trial]
         classes = [_class_terms(context, judged, vocabulary, each, tests) for each in labels]
         return Terms(classes, leads=_leads(context, [each for each in tested if each[0].is_lead]))
+
+
+def _term_sets(context: Context, whole: Vocabulary, classes: list[np.ndarray]) -> list[TermSet]:
+    """With two texts a row, each is searched alone: a "not" may tell in one and not the other."""
+    plain = context.plain
+    if not isinstance(plain.encoder, TextPairEncoder):
+        X = plain.X if context.is_plain else plain.encoder.encode(context.rows.inputs)
+        return find_term_sets(whole, classes, X, plain.encoder)
+    found = []
+    for side, texts in _sides(context).items():
+        try:
+            vocabulary = Vocabulary(texts)
+        except ValueError:
+            continue
+        X = plain.encoder.each.encode(text_inputs(texts))
+        sets = find_term_sets(vocabulary, classes, X, plain.encoder.each)
+        found += [replace(each, side=side) for each in sets]
+    return found
+
+
+def _sides(context: Context) -> dict[Side, np.ndarray]:
+    texts = np.array([split_pair(pair) for pair in context.rows.inputs.values], object)
+    return {Side(*each): texts[:, each[0]] for each in enumerate(context.rows.schema.input_columns)}
 
 
 def _own_sets(context: Context) -> Sets:
@@ -98,12 +122,19 @@ def _candidate(trial: TermTrial, trials: list[TermTrial]) -> Candidate:
     return Candidate("term", terms.what, trial.holds, (), "suspect", caveat, without)
 
 
-def _length(context: Context) -> Candidate:
-    lengths = np.array([len(text) for text in context.rows.inputs.values], float)
-    column = context.rows.schema.roles.input
+def _lengths(context: Context) -> list[Candidate]:
+    columns = context.rows.schema.input_columns
+    if len(columns) < 2:
+        return [_length("the text's length", context.rows.inputs.values, *columns)]
+    sides = _sides(context).items()
+    return [_length(f"the length of {column}", texts, column) for (_, column), texts in sides]
+
+
+def _length(what: str, texts: np.ndarray, column: str | None = None) -> Candidate:
+    lengths = np.array([len(text) for text in texts], float)
     remedies = [("--attribute", f"length:{column}")] if column else []
     caveat = "If length should not decide the answer, that is a shortcut."
-    return Candidate("length", "the text's length in characters", lengths, remedies, caveat=caveat)
+    return Candidate("length", f"{what} in characters", lengths, remedies, caveat=caveat)
 
 
 def _distinct(

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy.cluster.hierarchy import linkage
@@ -16,6 +16,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from unshortcut.attributes import term_pattern
 from unshortcut.data import text_inputs
+from unshortcut.data.dataset import PAIR_SEPARATOR
 from unshortcut.encoders.base import Encoder
 
 TELLING = 4.0  # standard errors between a term's share of a class and of the others
@@ -33,19 +34,35 @@ _RELATED = 0.2  # the mean cosine between two groups' terms, at which the groups
 Occurrence = tuple[str, list[tuple[str, int, int]], int]
 
 
+class Side(NamedTuple):
+    """One of the two texts of a row."""
+
+    position: int
+    column: str
+
+
 @dataclass(frozen=True)
 class TermSet:
     """A term, or several that count as one: a text holds the set if it holds any of them."""
 
     terms: tuple[str, ...]  # the commonest first
     origin: Literal["ordinary", "artefact", "named"] = "ordinary"
+    side: Side | None = None  # if they count only there
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
-        return term_pattern(self.terms)
+        anywhere = term_pattern(self.terms)
+        if self.side is None:
+            return anywhere
+        ahead = f"(?{'=!'[self.side.position]}(?s:.*){PAIR_SEPARATOR.strip()})"
+        return re.compile(anywhere.pattern + ahead, anywhere.flags)
 
     @property
     def what(self) -> str:
+        return f"{self._named} in {self.side.column}" if self.side else self._named
+
+    @property
+    def _named(self) -> str:
         quoted = [f"“{term}”" for term in self.terms]
         if len(quoted) == 1:
             return f"the {'fixed text' if self.origin == 'artefact' else 'term'} {quoted[0]}"
