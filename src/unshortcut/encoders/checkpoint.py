@@ -183,6 +183,3 @@ def _fingerprint(folder: Path, patterns: list[str] = _FINGERPRINTED) -> str:
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()[:32]
-
-
-_timm_repository = timm_repository
