@@ -30,6 +30,7 @@ _CLEAR_GAP = 0.1
 _HARDLY_EVER = 0.05  # on rows that are merely hard, a model is right more often than this
 _FIRM = 0.8
 TELLING = 0.5  # a separation at which a candidate alone gets three rows in four right
+_UNPROVEN = "It goes so closely with the label that another model could well lean on it."
 
 Outcome = Literal[
     "unrelated",  # it does not go with the label
@@ -74,6 +75,11 @@ class Evidence:
     def is_tied(self) -> bool:
         """Whether it goes with the label."""
         return self.outcome != "unrelated"
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether it gives most labels away, so that a model could lean on it if this does not."""
+        return self.is_tied and self.separation >= TELLING
 
     @property
     def undecided(self) -> bool:
@@ -145,15 +151,16 @@ class Evidence:
         candidate = self.candidate
         first, *others = candidate.remedies or [()]
         return Lead(
-            candidate.level,
+            candidate.level if self.is_lead else "suspect",
             candidate.kind,
             candidate.what,
             self.sentences(),
             first,
-            candidate.caveat,
+            candidate.caveat if self.is_lead else _UNPROVEN,
             strength=self.strength,
             alternatives=others,
             inseparable=self.outcome == "inseparable",
+            unproven=not self.is_lead,
             rows=self.judged.rows,
             against=self.association.against,
             values=self.association.codes,

@@ -62,6 +62,7 @@ class Lead:
     # From 0 to 1: about the share of answers that follow it when it points to another class.
     strength: float = 0.0
     inseparable: bool = False  # too few rows disagree with it to show whether the model leans
+    unproven: bool = False  # it goes closely with the label, but the model was not shown to lean
     alternatives: Sequence[Flags] = field(default=(), metadata=NOT_IN_JSON)  # other flags to try
     pictures: "Sequence[Example]" = field(default=(), metadata=NOT_IN_JSON)
     # The verdict fills these in. There is no command if every remedy did harm when it was tried.

@@ -90,7 +90,7 @@ class Report:
 
 
 def _describe(place: int, lead: Lead, verdict: Verdict) -> list[str]:
-    leans = "may lean" if lead.inseparable else "leans"
+    leans = "may lean" if lead.inseparable or lead.unproven else "leans"
     caveat = "" if lead.caveat in verdict.verdict else lead.caveat
     command = lead.command if lead.command != verdict.command else ""
     lines = [f"{lead.evidence} {caveat}".strip(), command, lead.advice]

@@ -87,6 +87,8 @@ def _sentence(context: Context, shortcuts: Sequence[Lead], leads: Sequence[Lead]
         return f"Shortcut found: {context.subject_name} leans on {' and on '.join(shown[:3])}."
     if shortcuts:
         return f"Shortcut found: the label can be read from {shortcuts[0].what}."
+    if leads and leads[0].unproven:
+        return f"The label goes closely with {leads[0].what}. Leaning on it was not shown."
     if leads:
         return f"The strongest feature is {leads[0].what}. {leads[0].caveat}"
     return f"No shortcut was found among the things tested. {_advice_without_leads(context)}"

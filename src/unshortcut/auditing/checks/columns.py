@@ -99,8 +99,7 @@ def columns_to_show(context: Context) -> list[str]:
 
 def _is_raised(evidence: Evidence) -> bool:
     """A linear model hardly sees an empty number, but the next model may."""
-    telling = evidence.is_tied and evidence.separation >= TELLING
-    return evidence.is_lead or (evidence.candidate.kind == "missing" and telling)
+    return evidence.is_lead or (evidence.candidate.kind == "missing" and evidence.is_telling)
 
 
 class _Table:
@@ -150,8 +149,6 @@ class _Table:
             fsr = ("--method", "fsr") if self.context.classes else ()
             return replace(lead, what=lead.what + also, flags=fsr, caveat=_CAVEAT, level="suspect")
         what = "the column " * (lead.kind == "column") + lead.what + also
-        if not first.is_lead:
-            lead = replace(lead, level="suspect")
         caveat = _CAVEAT if lead.level == "suspect" else ""
         flags = drop_flags(names) if len(names) < len(self.columns) else ()
         return replace(lead, what=what, flags=flags, caveat=caveat)

@@ -5,7 +5,7 @@ from typing import Any
 
 from unshortcut._errors import listing
 from unshortcut.attributes import FILE_PROPERTIES, file_properties
-from unshortcut.auditing.candidates import TELLING, Candidate, Evidence, alike, pictures, screen
+from unshortcut.auditing.candidates import Candidate, Evidence, alike, pictures, screen
 from unshortcut.auditing.check import ALL_TASKS, Check, Context
 from unshortcut.auditing.finding import Finding, Flags, Lead, as_json
 
@@ -67,9 +67,7 @@ class FileCheck(Check[FileProperties]):
 
 
 def _is_raised(evidence: Evidence) -> bool:
-    if evidence.is_tied and evidence.separation >= TELLING:
-        return True
-    return evidence.is_lead and evidence.candidate.what not in _OF_CONTENT
+    return evidence.is_telling or (evidence.is_lead and evidence.candidate.what not in _OF_CONTENT)
 
 
 def _is_side_effect(evidence: Evidence, stronger: list[Evidence]) -> bool:

@@ -148,6 +148,9 @@ class Look:
             for each in reversed(tied)
             if each.is_lead
         }
+        for each in artefacts:
+            if each.is_telling:
+                leads.setdefault("shortcut", each)
         return ImageWords(
             len(self.rows),
             len(self.words.phrases),
