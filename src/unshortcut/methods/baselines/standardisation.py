@@ -86,7 +86,7 @@ def fit_pds(problem: Problem, settings: PDSSettings) -> FitResult:
         for at, half in enumerate(halves):
             got = np.array([each.scores(new[fold.held]) for each in heads(fold.train, half)])
             gaps[at] += (np.square(got - wanted) / problem.y.var(axis=0).clip(1e-300)).sum((1, 2))
-    at, count = np.unravel_index(gaps.argmin(), gaps.shape)
+    at, count = map(int, np.unravel_index(gaps.argmin(), gaps.shape))
     return replace(
         fit,
         head=heads(np.ones(len(old), bool), halves[at])[count],
