@@ -75,7 +75,8 @@ class SavedModel(HeadSubject, UserModel):
     def __init__(self, contents: ModelContents) -> None:
         if not contents.schema.classes:
             raise UnshortcutError(
-                "The audit is for classifiers. For a regression model, run evaluate."
+                "The audit takes a model with one class for each row. For regression or several "
+                "labels, run evaluate."
             )
         self.contents, self.schema = contents, contents.schema
         self.encoder, self.card = contents.robust.encoder, contents.card
