@@ -48,7 +48,8 @@ class Pixels:
     assumed: tuple[str, ...] = ("--input-size", "--crop", "--normalize")  # that nobody stated
 
     def __call__(self, images: Sequence[Image.Image]) -> np.ndarray:
-        pixels = np.array([np.atleast_3d(self._resized(image)) for image in images], np.float32)
+        pixels = np.array([self._resized(image) for image in images], np.float32)
+        pixels = pixels.reshape(*pixels.shape[:3], self.channels)
         values = NORMALISATIONS[self.normalize] if isinstance(self.normalize, str) else None
         mean, std = 255 * np.reshape(values or self.normalize, (2, -1))[:, : self.channels]
         pixels = pixels[..., ::-1] if self.normalize == "caffe" else pixels

@@ -87,7 +87,8 @@ def _fitting_module(
             module.load_state_dict({name: weights[key] for name, key in keys.items()})
             return module.eval(), keys, library
         faults.append(unfit)
-    nearest = listing(min(faults, key=len), 3)
+    fewest = min(faults, key=len)
+    nearest = listing(fewest, 3)
     raise UnshortcutError(
         f"The weights in {path} do not fit {spec.architecture}: {nearest}. "
         "Check --architecture. If you changed the network, load it in Python and pass the module."

@@ -87,7 +87,7 @@ def repair(
     layer = _layer_to_repair(bound)
     protect_inputs([report, contact_sheet], read)
 
-    given, has_labels = bound.with_every_class(), read.labelled.any()
+    given, has_labels = bound.with_every_class(), bool(read.labelled.any())
     trial = Trial.plan(given, testing, has_labels=has_labels, wants_page=report is not None)
     dataset = _as_told(given, no_attribute, testing.train_on_val or chosen.method == "auto")
     plan = plan_pairs(dataset, pairing, roles)
