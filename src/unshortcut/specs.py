@@ -268,7 +268,8 @@ def with_flags(
     """Let callers give each spec that a function takes as that spec's own keywords."""
 
     def decorate(function: Callable[..., Returned]) -> Callable[..., Returned]:
-        signature, parameters, specs = inspect.signature(function), [], {}
+        specs: dict[str, tuple[Any, list[str]]] = {}
+        signature, parameters = inspect.signature(function), []
         for parameter in signature.parameters.values():
             if not (is_dataclass(parameter.annotation) and flag_fields(parameter.annotation)):
                 parameters.append(parameter)
