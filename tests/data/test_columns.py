@@ -38,7 +38,7 @@ def test_vectors_in_cells_are_numbers(tmp_path, form):
     for roles in (Roles(), Roles(input="emb")):
         fitted = read_dataset(source, roles)
         np.testing.assert_allclose(fitted.inputs.values[names], VECTORS)
-    one = write(tmp_path, f'emb\n"{VECTORS[3].tolist()}"\n', "one.csv")
+    one = write(tmp_path, f'EMB\n"{VECTORS[3].tolist()}"\n', "one.csv")
     np.testing.assert_allclose(later(one, fitted)[names], VECTORS[[3]])
     with pytest.raises(UnshortcutError, match="vectors of 20 numbers"):
         later(saved(tmp_path, emb=["[1, 2]"]), fitted)
@@ -96,6 +96,14 @@ def test_times_are_numbers_of_days(tmp_path, cells, days):
         fitted = read_dataset(source)
         np.testing.assert_allclose(fitted.inputs.values["when"], days, rtol=0, atol=1e-8)
     assert later(frame[7:8], fitted)["when"][0] == fitted.inputs.values["when"][7]
+
+
+@pytest.mark.parametrize("form", ["%m/%d/%Y", "%I:%M\u202f%p"])
+def test_a_stray_cell_does_not_make_times_an_id(tmp_path, form):
+    with pytest.warns(UnshortcutWarning, match=r"line 2 \('pending'\)"):
+        dataset = read_dataset(saved(tmp_path, when=["pending", *MOMENTS.strftime(form)]))
+    expected = DAYS // 1 if "Y" in form else DAYS % 1
+    np.testing.assert_allclose(dataset.inputs.values["when"], [np.nan, *expected], atol=1e-8)
 
 
 def test_bounds_are_read_as_their_numbers(tmp_path):

@@ -1,11 +1,17 @@
 """DICOM files: their pictures against the standard's formulas and pydicom, and their tags."""
 
+import json
+import re
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 
+import unshortcut
 from tests.data.samples import labels, said
 from unshortcut import UnshortcutError, UnshortcutWarning
+from unshortcut.attributes import rule_values
 from unshortcut.data import Roles, open_image, read_dataset
 
 pydicom = pytest.importorskip("pydicom")
@@ -166,3 +172,54 @@ def test_folders_that_are_named_after_patients_are_refused(tmp_path):
     with pytest.raises(UnshortcutError, match="named after patients") as error:
         read_dataset(tmp_path)
     assert "MRN" not in str(error.value)
+
+
+def brightness(images):
+    return np.array([[np.mean(image), np.std(image)] for image in images])
+
+
+@pytest.fixture(scope="module")
+def listed(hospital):
+    paths = sorted(str(path.relative_to(hospital)) for path in hospital.rglob("IM*"))
+    frame = pd.DataFrame({"file": paths, "label": [path[:4] for path in paths]})
+    frame.to_csv(hospital / "index.csv", index=False)
+    return hospital / "index.csv"
+
+
+def test_tags_are_attributes(listed):
+    dataset = read_dataset(listed)
+    patients = np.array([int(name.split("/")[1][5:]) for name in dataset.names])
+    mobile = (patients % 2).astype(bool) ^ (patients % 10 < 2)
+    for name in ("dicom:Manufacturer", "dicom:(0008,0070)"):
+        assert list(rule_values(name, dataset)) == list(np.where(mobile, "Mobile Co", "Fixed Co"))
+    by_age = rule_values("dicom:PatientAge", dataset)[np.argsort(patients)]
+    assert 1 < len(set(by_age)) == 1 + (by_age[1:] != by_age[:-1]).sum() < 10
+    for tag in (
+        "PatientName",
+        "PatientID",
+        "PatientBirthDate",
+        "AccessionNumber",
+        "SOPInstanceUID",
+    ):
+        with pytest.raises(UnshortcutError, match="could identify a patient"):
+            rule_values(f"dicom:{tag}", dataset)
+
+
+def test_the_audit_names_the_scanner_and_nothing_names_a_patient(listed, tmp_path):
+    flags = {"encoder": brightness, "image_size": 8, "unit": "dicom:PatientID"}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        audit = unshortcut.audit(
+            listed, output=tmp_path / "audit.html", ignore="grey", n_pairs=4, no_words=True, **flags
+        )
+        model = unshortcut.fit(listed, attribute="dicom:Manufacturer", holdout=0.3, **flags)
+        model.save(tmp_path / "model")
+        report = unshortcut.evaluate(model, listed, output=tmp_path / "report.html")
+        unshortcut.predict(model, listed, output=tmp_path / "answers.csv")
+        unshortcut.embed(listed, output=tmp_path / "features.npz", **flags)
+    leads = [lead for lead in audit["leads"] if "Manufacturer" in lead["what"]]
+    assert "--attribute dicom:Manufacturer" in leads[0]["command"]
+    assert "Mobile Co" in str(report)
+    texts = [json.dumps([audit, report]), *(str(w.message) for w in caught)]
+    texts += [path.read_bytes().replace(b"\0", b"").decode("latin1") for path in tmp_path.iterdir()]
+    assert not re.search(r"Zzyzx|MRN77", " ".join(texts))

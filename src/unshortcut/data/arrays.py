@@ -50,7 +50,11 @@ class ArrayFile(Mapping[str, np.ndarray]):
                 is_plain = member.compress_type == zipfile.ZIP_STORED
                 if is_plain and member.file_size >= _MAP_FROM_BYTES:
                     return self._map(file)  # opening the member has moved the file to its start
+                way_round = "Save it with numpy.savez, not savez_compressed."
+                check_fits(member.file_size, f"the array {key} in {self.path}", way_round)
                 return np.lib.format.read_array(content, allow_pickle=False)
+        except UnshortcutError:
+            raise
         except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             if "object" in str(error).lower():
                 raise UnshortcutError(

@@ -25,16 +25,17 @@ _START = re.compile(
 )
 # A time of day, or a length of time as pandas and Python print it.
 _CLOCK = re.compile(
-    r"(?=.)(?:(-?\d+) days?,? ?\+?)?"
+    r"(?:(-?\d+) days?,? ?\+?)?"
     r"(?:(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?(?:([ap])\.?m\.?)?)?",
     re.IGNORECASE,
 )
 _NAMED = ("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y")
-_NAMED += ("%d%b%Y", "%d%b%y")  # as SAS and Stata write them
-_PLAIN = ("ISO8601", "%d.%m.%Y", *_NAMED)  # those that no other format reads in another way
+_JOINED = ("%d%b%Y", "%d%b%y")  # as SAS and Stata write them
+_PLAIN = ("ISO8601", "%d.%m.%Y", *_NAMED, *_JOINED)  # no other format reads these otherwise
 _DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y")
 _MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y")
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", ":%H:%M:%S")
+MOST_STRAY_CELLS = 0.2
 _FEWEST_CELLS_OF_A_WRONG_COLUMN = 10
 
 
@@ -169,14 +170,21 @@ def _read_dates(table: Table, name: str, form: ColumnFormat) -> tuple[np.ndarray
     return days, np.isnan(days) & ~np.array([*map(_is_gap, texts)])[codes]
 
 
+def _mostly_match(column: Column, pattern: str) -> bool:
+    values, unreadable = column.numbers
+    if not unreadable.any():
+        return False
+    filled = unreadable | ~np.isnan(values)
+    return bool(column.matches(f"^(?:{pattern})")[filled].mean() >= 1 - MOST_STRAY_CELLS)
+
+
 def _holds_clock_times(column: Column) -> bool:
-    has_text = bool(column.numbers[1].any())
-    return has_text and all(_CLOCK.fullmatch(text) or _is_gap(text) for text in column.distinct[1])
+    return _mostly_match(column, f"(?i:{_CLOCK.pattern})$")
 
 
 def _read_clock(table: Table, name: str, form: ColumnFormat) -> tuple[np.ndarray, np.ndarray]:
     def in_days(text: str) -> float:
-        if not (found := _CLOCK.fullmatch(text)):
+        if not (found := text and _CLOCK.fullmatch(" ".join(text.split()))):
             return math.nan
         days, hours, minutes, seconds = (float(part or 0) for part in found.groups()[:4])
         hours = hours % 12 + 12 * (found[5] in "pP") if found[5] else hours
@@ -189,13 +197,14 @@ def _read_clock(table: Table, name: str, form: ColumnFormat) -> tuple[np.ndarray
 
 
 def _whole_readings(column: Column) -> list[_Dates]:
-    """The orders of day and month, if any, in which every filled cell is a date."""
-    if not column.numbers[1].any():
+    """The orders of day and month, if any, in which most cells are dates, but for a few strays."""
+    if not _mostly_match(column, _START.pattern):
         return []
-    if not all(_START.match(text) or _is_gap(text) for text in column.distinct[1]):
-        return []
-    texts = [text for text in column.distinct[1] if not _is_gap(text)]
-    return [reading for reading in _both_readings(texts) if not np.isnan(reading.days).any()]
+    codes, texts = column.distinct
+    readings, filled = _both_readings(texts), ~np.array([*map(_is_gap, texts)])[codes]
+    shares = [np.isfinite(reading.days)[codes][filled].mean() for reading in readings]
+    least = max(*shares, 1 - MOST_STRAY_CELLS)
+    return [reading for reading, share in zip(readings, shares, strict=True) if share >= least]
 
 
 def _both_readings(texts: Sequence[str]) -> list[_Dates]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from unshortcut._errors import listing, warn
 from unshortcut.data.cells import Column
-from unshortcut.data.column_formats import fit_format, holds_dates
+from unshortcut.data.column_formats import MOST_STRAY_CELLS, fit_format, holds_dates
 from unshortcut.data.dataset import ColumnFormat, Schema
 from unshortcut.data.image_columns import root_hint
 from unshortcut.data.table import Table
@@ -16,7 +16,6 @@ _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|idx|index|uuid|key|no|nr|number|row)$|^id[\W_])|[a-z]I[dD]$"
 )
 _POSTCODE_NAME = re.compile(r"(^|[\W_])((zip|post(al)?)[\W_]?code|zip|plz|fips)5?$", re.IGNORECASE)
-_MOST_STRAY_CELLS = 0.2
 _MANY_CATEGORIES = 20
 
 
@@ -58,7 +57,7 @@ def is_id_like(name: str, column: Column) -> bool:
     """Whether nearly every row has a value of its own, and that value is no measurement."""
     values, unreadable = column.numbers
     rows = len(values)
-    if unreadable.mean() > _MOST_STRAY_CELLS:
+    if unreadable.mean() > MOST_STRAY_CELLS:
         is_distinct = rows >= 10 and len(column.distinct[1]) > 0.95 * rows
         return is_distinct and not holds_dates(column) and not holds_numbers(column)
     if rows < 5 or not np.isfinite(values).all() or (values % 1).any():
@@ -75,7 +74,7 @@ def holds_numbers(column: Column) -> bool:
     values, unreadable = column.without_bounds.numbers
     values = values[np.isfinite(values)]
     are_measured = (values % 1).any() or len(np.unique(values)) > 10
-    return bool(are_measured and unreadable.mean() <= _MOST_STRAY_CELLS)
+    return bool(are_measured and unreadable.mean() <= MOST_STRAY_CELLS)
 
 
 def _without_ids(

@@ -15,8 +15,10 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow.parquet as pq
 
 from unshortcut._errors import UnshortcutError, suggestion, warn
+from unshortcut._memory import check_fits
 from unshortcut.data.dataset import Schema, object_array
 from unshortcut.data.grid import Row, grid_table, header_score
 from unshortcut.data.sheets import sheet_rows
@@ -31,6 +33,9 @@ _WINDOWS_1252 = {
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
 _NO_SEPARATOR = "\x1f"
 _SAMPLE_ROWS = 200
+_BYTES_PER_BLOCK = 1 << 24
+_COPIES_OF_TEXT = 4  # in memory at once, at the least: bytes, text, lines and cells
+FEWER_ROWS = "Give fewer rows or columns. Features fit best as an uncompressed .npz."
 
 
 def existing_path(source: Any) -> Path:
@@ -77,6 +82,9 @@ def load_table(path: Path, roles: Roles, like: Schema | None = None) -> Table:
     if found == "text":
         table = _text_table(path, roles, like)
     elif found == "xlsx":
+        with zipfile.ZipFile(path) as book:
+            size = sum(member.file_size for member in book.infolist())
+        check_fits(size, f"the sheets of {path}", FEWER_ROWS)
         rows, notes = sheet_rows(path)
         table = grid_table(rows, str(path), like, no_header=roles.no_header, is_sheet=True)
         table.notes[:0] = notes
@@ -88,7 +96,13 @@ def load_table(path: Path, roles: Roles, like: Schema | None = None) -> Table:
 
 def read_parquet(path: Path) -> pd.DataFrame:
     try:
+        about = pq.read_metadata(path)
+        stored = sum(about.row_group(at).total_byte_size for at in range(about.num_row_groups))
+        size = max(stored, 8 * about.num_rows * about.num_columns)
+        check_fits(size, f"the table in {path}", FEWER_ROWS)
         return pd.read_parquet(path)
+    except UnshortcutError:
+        raise
     except (OSError, ValueError, NotImplementedError) as error:
         raise UnshortcutError(f"Cannot read {path} as Parquet: {error}") from error
 
@@ -96,8 +110,7 @@ def read_parquet(path: Path) -> pd.DataFrame:
 def read_lines(path: Path, encoding: str | None) -> list[str]:
     """The lines of a text file, which may be gzipped."""
     try:
-        content = path.read_bytes()
-        content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
+        content = _read_bytes(path)
         # JSON's rule tells UTF-8, -16 and -32 apart by the first bytes, and so guesses nothing.
         text = content.decode(
             encoding or json.detect_encoding(content), "strict" if encoding else "surrogateescape"
@@ -137,6 +150,20 @@ def separator_character(name: str) -> str:
     if len(character) != 1 or character in '"\r\n':
         raise UnshortcutError(f"--separator is one character, such as ; or tab, and not {name!r}.")
     return character
+
+
+def _read_bytes(path: Path) -> bytearray:
+    """Block by block, since a gzipped file does not say how large it will be."""
+    content = bytearray()
+    with path.open("rb") as raw:
+        file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+        while block := file.read(_BYTES_PER_BLOCK):
+            content += block
+            size = max(len(content), path.stat().st_size)
+            check_fits(
+                _COPIES_OF_TEXT * size, f"{size // 10**6:,} MB of text from {path}", FEWER_ROWS
+            )
+    return content
 
 
 def _text_table(path: Path, roles: Roles, like: Schema | None) -> Table:

@@ -19,6 +19,7 @@ from unshortcut.data.table import Table
 
 LAYOUTS = "class/x.jpg or domain/class/x.jpg, either of them under train/, val/ and test/"
 _TOOL_FOLDERS = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}
+_MOST_LEVELS = 50
 _MOST_DICOM_CLASSES = 20
 _UNLABELLED = re.compile(
     r"_?(unlabell?ed|no[ _-]?labels?|unsup)([ _-]?(images|data))?", re.IGNORECASE
@@ -43,6 +44,11 @@ def list_images(root: Path) -> tuple[list[str], list[str]]:
     skipped: dict[str, list[str]] = {"hidden or tool": [], "non-image": [], "empty": []}
 
     def visit(folder: Path, prefix: str, above: frozenset[Path]) -> None:
+        if len(above) > _MOST_LEVELS:
+            raise UnshortcutError(
+                f"{root} has folders nested over {_MOST_LEVELS} deep, under "
+                f"{prefix.partition('/')[0]}/. Move those out."
+            )
         before, real = len(images), folder.resolve()
         for entry in sorted(os.scandir(folder), key=lambda e: e.name) if real not in above else ():
             if entry.name.startswith(".") or entry.name.lower() in _TOOL_FOLDERS:

@@ -17,6 +17,7 @@ from unshortcut.data.column_formats import fit_format, read_cells
 from unshortcut.data.dataset import TEST, Dataset, Inputs, Schema, object_array
 from unshortcut.data.dicom import hashed_ids, names_tag
 from unshortcut.data.features import read_categories
+from unshortcut.data.files import FEWER_ROWS
 from unshortcut.data.image_columns import image_items, mask_cells, read_images, root_hint
 from unshortcut.data.images import (
     describe_faults,
@@ -58,7 +59,11 @@ def read_dataset(
 
     `mask` names a column of masks or boxes, which is no input and lands in `other_columns`.
     """
-    rows = read_rows(source, roles, like, need_labels=need_labels, mask=mask)
+    try:
+        rows = read_rows(source, roles, like, need_labels=need_labels, mask=mask)
+    except MemoryError as error:
+        name = source if isinstance(source, str | os.PathLike) else "The data"
+        raise UnshortcutError(f"{name} does not fit in memory. {FEWER_ROWS}") from error
     skipped = refuse_bad_images(rows.source, rows.faults, rows.places, roles.skip_bad)
     dataset = rows.dataset if rows.keep.all() else rows.dataset.take(rows.keep)
     if need_labels:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from unshortcut._errors import UnshortcutError, warn
 from unshortcut.data.cells import Column
 from unshortcut.data.dataset import Schema
-from unshortcut.data.table import Table
+from unshortcut.data.table import Table, name_key
 
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|nan"
 _VECTOR = rf"^[\[({{]\s*({_NUMBER})([\s,]+({_NUMBER}|\.\.\.))+[\s,]*[\])}}]$"
@@ -18,16 +18,19 @@ _FEWEST_FOR_A_WARNING = 5  # numbers: fewer may well be a category, such as (1, 
 
 def spread_vectors(table: Table, names: Iterable[str], like: Schema | None) -> None:
     """Replace each such column by one for each part. With `like`, those that the fit replaced."""
+    firsts = (
+        [part.removesuffix(".0") for part in like.numeric if part.endswith(".0")] if like else []
+    )
+    fitted = {name_key(stem): stem for stem in firsts if f"{stem}.0" not in table.columns}
     for name in names:
-        column = table.columns[name]
+        stem = fitted.get(name_key(name), name)
         if like and like.kind != "array":
-            width = sum(part.rpartition(".")[0] == name for part in like.numeric)
-            is_vector = column.is_text and f"{name}.0" in like.numeric
-            width *= is_vector and f"{name}.0" not in table.columns
+            is_vector = name_key(name) in fitted and table.columns[name].is_text
+            width = sum(x.rpartition(".")[0] == stem for x in like.numeric) if is_vector else 0
         else:
             width = _width(table, name)
         if width:
-            parts = _parts(table, name, width)
+            parts = {f"{stem}.{at}": part for at, part in enumerate(_parts(table, name, width))}
             table.columns = {
                 new: cells
                 for old, kept in table.columns.items()
@@ -60,7 +63,7 @@ def _width(table: Table, name: str) -> int:
     return int(lengths[0]) if len(lengths) == 1 else 0
 
 
-def _parts(table: Table, name: str, width: int) -> dict[str, Column]:
+def _parts(table: Table, name: str, width: int) -> list[Column]:
     column = table.columns[name]
     lists = _split(column.cells)
     lengths = np.asarray(pc.list_value_length(lists).fill_null(0))
@@ -72,7 +75,7 @@ def _parts(table: Table, name: str, width: int) -> dict[str, Column]:
         )
     matrix = np.full((len(table), width), np.nan, order="F")
     matrix[good] = np.reshape(lists.filter(good).flatten().cast(pa.float64()), (-1, width))
-    return {f"{name}.{at}": Column.of(part) for at, part in enumerate(matrix.T)}
+    return [Column.of(part) for part in matrix.T]
 
 
 def _split(cells: pa.Array) -> pa.Array:
