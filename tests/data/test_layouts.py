@@ -88,6 +88,16 @@ def test_without_the_root_it_is_named(tmp_path, end, roles):
         read_dataset(table, roles)
 
 
+def test_an_id_on_several_rows_is_the_unit_and_names_the_image(tmp_path):
+    save_images(tmp_path, *(f"scans/p{i}.png" for i in range(30)))
+    rows = "".join(f"p{i % 30},{i}.5,{i % 2}\n" for i in range(40))
+    table = write(tmp_path, "patient,width,label\n" + rows)
+    with pytest.warns(UnshortcutWarning, match=r"30 categories.*--root .*scans"):
+        read_dataset(table)
+    dataset = read_dataset(table, Roles(root=tmp_path / "scans", unit="patient"))
+    assert files(dataset, tmp_path) == [f"scans/{unit}.png" for unit in dataset.unit]
+
+
 def test_ids_that_are_read_as_text_bring_a_warning():
     frame = pd.DataFrame({"id": [f"x{i}" for i in range(12)], "label": [0, 1] * 6})
     with pytest.warns(UnshortcutWarning, match="holds ids.*--root"):

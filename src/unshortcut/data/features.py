@@ -37,7 +37,7 @@ def feature_schema(table: Table, roles: Roles, free: list[str]) -> Schema:
         if holds_numbers(columns[name]) or holds_dates(columns[name])
     }
     for name in sorted(set(kept) - numeric - set(codes)):
-        _warn_of_unread_numbers(name, columns[name])
+        _warn_of_many_categories(table, name)
     formats = {name: fit_format(columns[name], name) for name in sorted(numeric)}
     categorical = tuple(sorted({*kept, *declared} - numeric))
     formats |= {name: form for name in (*codes, *declared) if (form := _code_format(columns[name]))}
@@ -125,11 +125,14 @@ def _code_format(column: Column) -> ColumnFormat | None:
     return ColumnFormat(fractions=False, digits=(min(widths), max(widths))) if widths else None
 
 
-def _warn_of_unread_numbers(name: str, column: Column) -> None:
-    """Many categories that open with a digit are mostly numbers or dates in an unknown form."""
+def _warn_of_many_categories(table: Table, name: str) -> None:
+    """They may name images. Those that open with a digit may be numbers in an unknown form."""
+    column = table.columns[name]
     codes, texts = column.distinct
     opens_with_digit = [bool(re.match(r"\W{0,3}\d", text)) for text in texts]
-    if sum(opens_with_digit) > max(_MANY_CATEGORIES, len(texts) / 2):
+    if len(texts) > _MANY_CATEGORIES and (hint := root_hint(table, name)):
+        warn(f"{name!r} is read as {len(texts):,} categories.{hint}")
+    elif sum(opens_with_digit) > max(_MANY_CATEGORIES, len(texts) / 2):
         example = texts[np.bincount(codes[column.numbers[1]]).argmax()]
         warn(
             f"{name!r} is read as {len(texts):,} categories, because cells such as "

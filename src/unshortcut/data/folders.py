@@ -158,7 +158,7 @@ def _read_layout(
     if not labelled:
         raise UnshortcutError(
             f"{root} has no class folders, so its images have no labels. Arrange them as "
-            f"{LAYOUTS}, or give a table of paths and labels."
+            f"{LAYOUTS}; or give the table of their labels, and this folder as --root."
         )
     _drop_wrappers(labelled, list(places.values()), classes)
     if is_dicom:

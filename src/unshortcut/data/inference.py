@@ -121,7 +121,7 @@ def _named_schema(table: Table, roles: Roles, named: tuple[str, ...]) -> Schema:
 def _inferred_schema(table: Table, roles: Roles) -> Schema:
     free = free_columns(table, roles)
     undeclared = [name for name in free if name not in roles.categorical]
-    kind, named = _find_input(table, undeclared, roles.root)
+    kind, named = _find_input(table, undeclared, roles)
     if named is None:
         return feature_schema(table, roles, free)
     unused = [name for name in free if name != named]
@@ -161,7 +161,7 @@ def _remembered_schema(table: Table, roles: Roles, given: tuple[str, ...], like:
             "Give each column that name, or name it with --input.",
         )
     if not given:
-        kind, named = _find_input(table, free, roles.root if like.kind == "image" else None)
+        kind, named = _find_input(table, free, roles if like.kind == "image" else Roles())
         if (
             kind == "table"
             and like.kind == "text"
@@ -195,7 +195,7 @@ def _wrong_width(table: Table, width: int, like: Schema) -> UnshortcutError:
 
 
 def _find_input(
-    table: Table, free: Sequence[str], root: str | None = None
+    table: Table, free: Sequence[str], roles: Roles = Roles()
 ) -> tuple[Kind, str | None]:
     """The kind of input among the columns without a role, and its column if there is just one."""
     kind: Kind = "image"
@@ -205,8 +205,9 @@ def _find_input(
         or [name for name in free if holds_paths(columns[name])]
         or [n for n in free if any(map(is_dicom_file, _first_paths(columns[n], table.folder)))]
     )
-    if root and not found:
-        found = [ImageRoot(root).input_column(table, free)]
+    if roles.root and not found:  # a patient's id may name the image too
+        named = [*free, *{roles.unit}.intersection(table.columns)]
+        found = [ImageRoot(roles.root).input_column(table, [*map(str, named)])]
     if not found:
         kind, found = "text", [name for name in free if _holds_prose(table.columns[name])]
     if not found:
