@@ -126,7 +126,10 @@ class Adviser:
         gain = (gain + worst_gain) / 2
         harms = gain < -max(noise, _NEGLIGIBLE * abs(means[0].mean()))
         sentence = self._change("In the worst group", means.min(axis=1))
-        return Trial(flags, gain, error, harms, f"{sentence} {price}")
+        doubt = (
+            "" if harms or gain > noise else " That is no clear gain, so check it with evaluate."
+        )
+        return Trial(flags, gain, error, harms, f"{sentence} {price}{doubt}")
 
     def _by_pairs(self, lead: Lead, flags: Flags, repaired: Refit, price: str) -> Trial:
         plain = self.refitter.plain
