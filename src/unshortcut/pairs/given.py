@@ -45,6 +45,7 @@ def given_sources(dataset: Dataset, spec: PairSpec, reading: Roles) -> list[Pair
             skip_bad=reading.skip_bad,
             encoding=reading.encoding,
             separator=reading.separator,
+            root=reading.root,
         )
     elif spec.pair_id is not None:
         rows = take(dataset, ~dataset.within(TEST))

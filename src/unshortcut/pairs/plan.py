@@ -48,7 +48,7 @@ def plan_pairs(dataset: Dataset, spec: PairSpec, roles: Roles = Roles()) -> Pair
     `roles` are the user's own, which say how text files are to be read.
     """
     skip_bad = dataset.schema.roles.skip_bad
-    reading = Roles(skip_bad=skip_bad, encoding=roles.encoding, separator=roles.separator)
+    reading = replace(roles.for_other_files(), skip_bad=skip_bad)
     given, swaps = given_sources(dataset, spec, reading), spec.swap
     if isinstance(swaps, str | os.PathLike):
         swaps = read_swaps(swaps, encoding=roles.encoding, separator=roles.separator)
