@@ -18,6 +18,9 @@ def text_features(graph: Graph, runner: TextRunner, name: str) -> GraphFeatures:
     network, saved = runner.network, _tokenizer_file(runner, name)
     ids, mask = (graph.input(each, "i8", ["texts", "tokens"]) for each in _INPUTS)
     windows, lengths, owners = _windows(graph, runner, ids, mask)
+    for part in network.modules():
+        if hasattr(part, "set_attn_implementation"):
+            part.set_attn_implementation("eager")  # the exporter trips over T5's fast kernel
     example = torch.tensor(network.token_ids(["a b c"]) * 2)
     if network.fills_window:
         example = example[:, :1].repeat(1, network.window)
