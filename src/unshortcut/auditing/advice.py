@@ -124,7 +124,9 @@ class Adviser:
         # The worst group is one of several, so it is that much noisier than their mean.
         noise = error * (1 + len(groups) ** 0.5) / 2
         gain = (gain + worst_gain) / 2
-        harms = gain < -max(noise, _NEGLIGIBLE * abs(means[0].mean()))
+        negligible = _NEGLIGIBLE * abs(means[0].mean())
+        is_all_cost = worst_gain <= 0 and before.mean() - after.mean() > negligible
+        harms = is_all_cost or gain < -max(noise, negligible)
         sentence = self._change("In the worst group", means.min(axis=1))
         doubt = (
             "" if harms or gain > noise else " That is no clear gain, so check it with evaluate."
