@@ -206,3 +206,14 @@ def test_a_pickle_is_refused_unopened(tmp_path, name):
     with pytest.raises(UnshortcutError, match=r"model = joblib.load\(.*\n  unshortcut.audit"):
         unshortcut.evaluate(tmp_path / name, ROWS)
     assert not (tmp_path / "ran").exists()
+
+
+@quiet
+def test_rows_that_reward_the_shortcut_are_told_from_a_harmful_repair():
+    rows = table(500, 1.0).drop(columns="site")
+    rows["signal"] += 1.5 * rows.noise[::-1].to_numpy()
+    first = rows[INPUTS][:100] + 0.01
+    pairs = first, first.assign(cue=-first.cue)
+    result = unshortcut.repair(leaning(), rows, pairs=pairs, rank=1, holdout=0.4)
+    opening = str(result).splitlines()[0]
+    assert "WORSE" in opening and "may reward the shortcut" in opening

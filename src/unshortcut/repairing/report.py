@@ -95,14 +95,28 @@ def render_repair(result: Figures) -> str:
 
 
 def _alarm(result: Figures) -> str:
-    if result.get("verdict") == "worse":
-        now, was = (percent(f["worst_group_accuracy"]) for f in (result, result["original"]))
-        return f"The repair is WORSE than your model: the worst group falls from {was} to {now}."
-    mean = result.get("comparison", {}).get("figures", {}).get("mean_group_accuracy")
-    if mean and mean["interval"] and mean["interval"][1] < 0 and result["verdict"] != "better":
-        now, was = percent(mean["model"]), percent(mean["other"])
-        return f"The repair is WORSE than your model: the groups' mean falls from {was} to {now}."
     flips = result["flips"]
+    if loss := _clear_loss(result):
+        alarm = f"The repair is WORSE than your model on these rows: {loss}."
+        is_steadier = flips and flips["after_interval"][1] < flips["before_interval"][0]
+        if is_steadier and caveat_on_groups(result):
+            alarm += (
+                f" But its answer flips in {percent(flips['after'])} of held-out pairs, down from "
+                f"{percent(flips['before'])}, so these rows may reward the shortcut."
+            )
+        return alarm
     if flips and flips["after_interval"][0] > flips["before_interval"][1]:
         return "The repair is WORSE than your model: its answer flips in more held-out pairs."
     return ""
+
+
+def _clear_loss(result: Figures) -> str:
+    verdict = result.get("verdict", "better")
+    if verdict == "better":
+        return ""
+    name = "worst_group_accuracy" if verdict == "worse" else "mean_group_accuracy"
+    figure = result["comparison"]["figures"][name]
+    if verdict != "worse" and not (figure["interval"] and figure["interval"][1] < 0):
+        return ""
+    what = "the worst group" if verdict == "worse" else "the mean over groups"
+    return f"{what} falls from {percent(figure['other'])} to {percent(figure['model'])}"
