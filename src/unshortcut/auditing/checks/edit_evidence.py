@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
+from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, cross_val_predict
 
@@ -18,6 +20,7 @@ from unshortcut.pairs.source import PairBatch
 LEAST_SHARE = 0.05  # of the answers, that a lead must move
 _SURE = 2.6  # standard errors: one false alarm in 200
 _LEAST_AUROC = 0.7  # with which a cue must pick out its class
+_WIDEST = 1024  # features whose whole covariance is quick to invert
 # An edit that borrows from another image carries these along. Brightness belongs to the scene.
 _CARRIED = tuple(name for name in FILE_PROPERTIES if name != "brightness")
 
@@ -138,8 +141,14 @@ def moves_to_its_class(edited: Edited) -> Effect | None:
     if not effect.is_clear:
         return None
     first, second = edited.features
+    if first.shape[1] > _WIDEST:
+        reduction = PCA(min(_WIDEST // 4, len(first)), random_state=0)
+        first, second = np.split(reduction.fit_transform(np.r_[first, second]), 2)
     is_edited = np.repeat([False, True], len(first))
-    probe = _probe().fit(np.r_[first, second], is_edited)
+    # A discriminant discounts what varies among images anyway, so a real signal that the edit
+    # merely dims does not pass for the look of the edit.
+    probe = LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto")
+    probe.fit(np.r_[first, second], is_edited)
     once = np.unique(edited.rows, return_index=True)[1]
     members, ranks = edited.y[once] == label, rankdata(probe.decision_function(first[once]))
     auroc = 0.5 + (ranks[members].mean() - ranks[~members].mean()) / len(ranks)
