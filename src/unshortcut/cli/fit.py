@@ -5,11 +5,13 @@ from typing import Annotated, Any
 from unshortcut._launcher import is_main_process
 from unshortcut.cli import terminal
 from unshortcut.cli.flags import (
+    ContactSheet,
     Data,
     Json,
     NoAttribute,
     Positive,
     Seed,
+    Threshold,
     flags_of,
     keywords,
     option,
@@ -29,14 +31,9 @@ def fit(
     data: Data,
     output: Annotated[str, option("--output", "MODEL", "The model file to write.", "-o")],
     no_attribute: NoAttribute = False,
-    contact_sheet: Annotated[
-        str | None, option("--contact-sheet", "PNG", "Write examples of the pairs that were made.")
-    ] = None,
+    contact_sheet: ContactSheet = None,
     positive: Positive = None,
-    threshold: Annotated[
-        str | None,
-        option("--threshold", "GOAL", "sensitivity=0.9, specificity=0.9 or a probability."),
-    ] = None,
+    threshold: Threshold = None,
     seed: Seed = 0,
     as_json: Json = False,
     **flags: Any,

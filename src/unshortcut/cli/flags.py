@@ -38,6 +38,13 @@ Positive = Annotated[
         "The class that is looked for, against the rest (default: the second of two).",
     ),
 ]
+ContactSheet = Annotated[
+    str | None, option("--contact-sheet", "PNG", "Write examples of the pairs that were made.")
+]
+Threshold = Annotated[
+    str | None,
+    option("--threshold", "GOAL", "sensitivity=0.9, specificity=0.9 or a probability."),
+]
 Seed = Annotated[
     int, typer.Option("--seed", metavar="N", min=0, help="Repeats the random choices.")
 ]

@@ -6,11 +6,13 @@ import typer
 
 from unshortcut.cli import terminal
 from unshortcut.cli.flags import (
+    ContactSheet,
     Data,
     Json,
     NoAttribute,
     Positive,
     Seed,
+    Threshold,
     flags_of,
     keywords,
     option,
@@ -42,14 +44,9 @@ def repair(
         bool, option("--no-excerpts", None, "Keep the rows' texts and cells out of the page.")
     ] = False,
     no_attribute: NoAttribute = False,
-    contact_sheet: Annotated[
-        str | None, option("--contact-sheet", "PNG", "Write examples of the pairs that were made.")
-    ] = None,
+    contact_sheet: ContactSheet = None,
     positive: Positive = None,
-    threshold: Annotated[
-        str | None,
-        option("--threshold", "GOAL", "sensitivity=0.9, specificity=0.9 or a probability."),
-    ] = None,
+    threshold: Threshold = None,
     seed: Seed = 0,
     as_json: Json = False,
     **flags: Any,
