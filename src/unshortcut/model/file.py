@@ -42,7 +42,7 @@ def read_model_file(path: Path) -> tuple[Card, Arrays]:
     if not path.is_file():
         what = "is a folder, not a model file" if path.is_dir() else "does not exist"
         raise UnshortcutError(
-            f"The model {path} {what}. Give the file that `unshortcut fit -o` wrote."
+            f"The model {path} {what}. Give the file that `unshortcut fit -o` wrote, or yours."
         )
     try:
         card, content = _read_card(path), path.read_bytes()

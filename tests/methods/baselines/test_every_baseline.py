@@ -117,9 +117,9 @@ def test_resists_a_planted_shortcut(name):
     problem = shortcut_problem(1000)
     if METHODS[name].needs == "nothing":
         problem = problem.without_attributes()
-    plain, fit = (
-        fit_method(method, problem, alpha=(1e-2, 1e-3), C=None) for method in ("erm", name)
-    )
+    unpaired, settings = replace(problem, pairs=None), {"alpha": (1e-2, 1e-3), "C": None}
+    plain = fit_method("erm", unpaired, **settings)
+    fit = fit_method(name, problem if METHODS[name].needs == "pairs" else unpaired, **settings)
     assert accuracy_against_the_shortcut(fit) > max(
         0.75, accuracy_against_the_shortcut(plain) + 0.1
     )
