@@ -103,9 +103,9 @@ def test_no_attribute_hides_it_from_methods_but_still_scores_by_it(given):
 def test_the_wider_searches_keep_to_the_budget(monkeypatch):
     tried, choose = [], GridSearch.choose
 
-    def counting(self, weighting, alphas, scorer, candidates=None, row_scorer=None):
+    def counting(self, weighting, alphas, scorer, candidates=None, *rest, **options):
         tried.append(len(alphas) * len(candidates or [None]))
-        return choose(self, weighting, alphas, scorer, candidates, row_scorer)
+        return choose(self, weighting, alphas, scorer, candidates, *rest, **options)
 
     monkeypatch.setattr(GridSearch, "choose", counting)
     wide = DATA | {"X": np.c_[X, np.random.default_rng(0).standard_normal((620, 40))]}
