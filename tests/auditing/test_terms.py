@@ -125,3 +125,11 @@ def test_of_two_texts_a_row_the_one_that_holds_the_shortcut_is_named(tmp_path):
     table["question"] = reviews(among("zebra"), (0.8, 0.8), seed=1).text
     found = leads(table, tmp_path, input=["question", "answer"], label="label")
     assert [lead["what"] for lead in found] == ["the term “zebra” in answer"]
+
+
+def test_a_column_that_only_records_the_terms_is_no_lead_of_its_own(tmp_path):
+    table = reviews(among("zebra"))
+    table["annotation"] = np.where(table["text"].str.contains("zebra"), "animal", "none")
+    found = unshortcut.audit(table, encoder=encoder, output=tmp_path / "audit.html")
+    assert [lead["kind"] for lead in found["leads"]] == ["term"]
+    assert "--swap" in found["command"] and "annotation" not in found["command"]

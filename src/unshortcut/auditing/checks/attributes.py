@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.stats import chi2_contingency
+from sklearn.metrics import matthews_corrcoef
 
 from unshortcut._errors import listing
 from unshortcut._text import percent
@@ -14,12 +15,14 @@ from unshortcut.auditing.candidates import Candidate, Evidence, alike, pictures,
 from unshortcut.auditing.check import ALL_TASKS, Check, Context
 from unshortcut.auditing.checks.data_faults import DataFaultCheck
 from unshortcut.auditing.checks.sites import Traces, possible_attributes
+from unshortcut.auditing.checks.terms import TermCheck
 from unshortcut.auditing.finding import NOT_IN_JSON, Finding, Lead, as_json, drop_flags, flag_values
 from unshortcut.evaluation.scoring import Evaluator
 from unshortcut.tasks.scoring import Answers, Figures
 
 _MOST_VALUES = 12
 _MOST_CANDIDATES = 5
+_SAME_ROWS = 1 / 3  # the correlation between two findings' disagreeing rows that makes them one
 _FEWEST_TRACES = 2  # one column that says the same is a synonym, not a site
 
 Group = Figures  # as `evaluate` reports it
@@ -140,7 +143,19 @@ def _leads(
     # Of a site's traces, each seems to be revealed by the others. The site reveals the most.
     leads += [_site_lead(context, site, traces[site.candidate.what]) for site in sites[:1]]
     rest = [evidence for evidence in unnamed if evidence.candidate.what not in traces]
+    rest = [evidence for evidence in rest if not _annotates_terms(context, evidence)]
     return leads + [_column_lead(context, first) for first, *_ in alike(rest)]
+
+
+def _annotates_terms(context: Context, evidence: Evidence) -> bool:
+    """Whether a column only records which terms a text holds. The model sees the terms alone."""
+    terms = context.finding(TermCheck)
+    return any(
+        lead.rows is not None
+        and lead.against is not None
+        and matthews_corrcoef(evidence.association.against[lead.rows], lead.against) > _SAME_ROWS
+        for lead in (terms.leads if terms else ())
+    )
 
 
 def _named_lead(context: Context, evidence: Evidence) -> Lead:
