@@ -120,6 +120,19 @@ def test_a_rare_group_is_named_beside_the_headline_even_with_no_test_row():
     assert "Too small to judge" in under_headline[0] and "--cross-validate" in under_headline[1]
 
 
+def test_a_repair_is_not_worse_because_the_groups_that_it_mends_are_too_small(model):
+    rng = np.random.default_rng(0)
+    rows = TEST.loc[TEST.index.repeat(4)].assign(x6=rng.normal(size=4 * len(TEST)))
+    agrees = (rows["label"] == "yes") == (rows["site"] == "south")
+    rows = pd.concat([rows[agrees], rows[~agrees].groupby("label").head(8)])
+    follows_site = np.where(rows["site"] == "south", "yes", "no")
+    comparison = unshortcut.evaluate(model, rows, predictions=follows_site).predictions[
+        "comparison"
+    ]
+    assert comparison["interval"][1] < 0  # on the large groups alone it would be "worse"
+    assert comparison["verdict"] == "not shown" and "point the other way" in comparison["trade"]
+
+
 def test_limits_pass_and_fail(model):
     worst = unshortcut.evaluate(model, TABLE)["worst_group_accuracy"]
     assert unshortcut.evaluate(model, TABLE, fail_under={"worst_group_accuracy": worst}).passed

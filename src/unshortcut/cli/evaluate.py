@@ -21,7 +21,7 @@ from unshortcut.specs import (
 )
 
 
-@flags_of(ExternalSpec, Roles, Hardware, without=("drop", "ray", "transform"))
+@flags_of(ExternalSpec, Roles, Hardware, without=("ray", "transform"))
 def evaluate(
     model: Annotated[
         str,

@@ -48,8 +48,11 @@ def label_verdicts(result: Figures) -> list[str]:
         verdict: [label for label, one in result["labels"].items() if one["verdict"] == verdict]
         for verdict in ("better", "worse", "not shown")
     }
+    line = f"Verdict on the labels' worst groups, against the plain model: {result['verdict']}."
+    if result["verdict"] == "not shown" and (by_verdict["better"] or by_verdict["worse"]):
+        line += " One label among several can look changed by chance, so the bar is higher for all."
     return [
-        f"Verdict on the labels' worst groups, against the plain model: {result['verdict']}.",
+        line,
         *(
             f"{key.capitalize()}: {listing(names, 20)}."
             for key, names in by_verdict.items()

@@ -83,12 +83,17 @@ class Evaluator:
         trade = self.task.trade(ours, theirs, self.rows)
         beats_chance = self.task.beats_chance(ours, self.rows)
         summary = f"The trade: {', '.join(map(str, trade))}."
+        verdict = worst.verdict
         if not beats_chance:
             summary += " The model does not clearly beat chance here, so it cannot count as better."
+            verdict = "not shown" if verdict == "better" else verdict
+        if verdict != "not shown" and self._small_groups_disagree(
+            *(merits if verdict == "better" else merits[::-1])
+        ):
+            summary += " The groups too small to judge point the other way, so there is no verdict."
+            verdict = "not shown"
         result = vars(worst) | {
-            "verdict": "not shown"
-            if worst.verdict == "better" and not beats_chance
-            else worst.verdict,
+            "verdict": verdict,
             "beats_chance": beats_chance,
             "figures": {difference.key: difference.as_json() for difference in trade},
             "trade": summary,
@@ -98,6 +103,16 @@ class Evaluator:
                 ours, theirs.positive_scores
             )
         return result
+
+    def _small_groups_disagree(self, winner: np.ndarray, loser: np.ndarray) -> bool:
+        """Whether, on the groups that were left out, the winner is the worse, and worst of all."""
+        judged = self.rows.judged
+        left_out = [g.rows for g in self.rows.groups if g.is_known and g not in judged]
+        if not left_out:
+            return False
+        pooled = np.unique(np.concatenate(left_out))
+        losers_worst = min(loser[rows].mean() for rows in (pooled, *(g.rows for g in judged)))
+        return bool(winner[pooled].mean() < losers_worst)
 
     def _at_equal_sensitivity(self, ours: Answers, their_scores: np.ndarray) -> Figures | None:
         """Both false-positive rates, with their threshold moved to find as many as ours."""

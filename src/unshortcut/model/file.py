@@ -89,6 +89,11 @@ def _read_card(path: Path) -> Card:
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RecursionError) as error:
         with path.open("rb") as start:
             is_ours = f'"{_CARD_KEY}"'.encode() in start.read(64)
+        if path.suffix.lower() == ".onnx" and not is_ours:
+            raise UnshortcutError(
+                f"{path} is not an unshortcut model. Run an ONNX file with onnxruntime; audit, "
+                "evaluate and repair take one as your own model."
+            ) from error
         raise UnshortcutError(
             f"{path} {'' if is_ours else 'is not an unshortcut model, or '}is truncated or "
             "damaged. Give the whole file that `unshortcut fit -o` wrote; on the command line, "

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from unshortcut._errors import UnshortcutError, check_choice
+from unshortcut._errors import UnshortcutError, check_choice, warn
 from unshortcut._files import PathLike
 from unshortcut._result import Result, say
 from unshortcut.comparison.protocol import divide, encode_split
@@ -12,6 +12,7 @@ from unshortcut.comparison.ranking import rank_methods
 from unshortcut.comparison.table import check_format, render_comparison, write_comparison
 from unshortcut.comparison.trials import BUDGET, trial_outcomes
 from unshortcut.data import Dataset
+from unshortcut.data.dataset import TEST
 from unshortcut.data.spectra import wavelengths
 from unshortcut.data.summary import describe
 from unshortcut.fitting.prepare import (
@@ -83,6 +84,12 @@ def compare(
     divisions, tested_on = divide(dataset, range(seed, seed + seeds), leave_one_out, holdout)
     plans = [plan_pairs(division.dataset, pairing, roles) for division in divisions]
     say(*plans[0].notes)
+    if plans[0] and leave_one_out is None and not dataset.within(TEST).any():
+        warn(
+            "The test rows are drawn from the training data, so they lack the shift that the pairs "
+            "show, and favour methods that ignore it. Mark rows from after the shift as test rows "
+            "in a --split column."
+        )
     names = _runnable(names, dataset, bool(plans[0]), bool(dataset.attributes) and not no_attribute)
 
     told = {

@@ -7,7 +7,7 @@ from typing import Any
 from scipy.special import logit
 
 from unshortcut._alignment import align_rows
-from unshortcut._errors import UnshortcutError, check_choice, warn
+from unshortcut._errors import UnshortcutError, check_choice, listing, warn
 from unshortcut._files import PathLike
 from unshortcut._json import to_json
 from unshortcut._result import Result, say
@@ -34,7 +34,7 @@ from unshortcut.tasks import TASKS
 from unshortcut.tasks.scoring import Answers, Threshold
 
 
-@with_flags(without=("drop", "ray"))
+@with_flags(without=("ray",))
 def evaluate(
     model: Any,
     data: Any = None,
@@ -139,6 +139,10 @@ def _read(data: Any, roles: Roles, model: ModelContents | None, hardware: Hardwa
     check_choice("task", roles.task, list(TASKS))
     if model is None:
         return read_labelled_outcomes(data, roles)
+    if inputs := set(roles.drop) & set(model.schema.input_columns):
+        raise UnshortcutError(
+            f"The model reads {listing(sorted(inputs))}. To drop that, fit again."
+        )
     roles = replace(roles, task=model.schema.roles.task)
     return model.read(data, roles, need_labels=True, hardware=hardware)
 

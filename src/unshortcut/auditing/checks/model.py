@@ -40,8 +40,10 @@ class ModelReport(Finding):
         name = self.method if self.method == _FOREIGN else f"the model ({self.method})"
         lines, scored = [f"About {name}: {self.note}"], self.scored
         if scored and not self.doubt:
+            part = "group" if scored["groups"][0]["attribute"] else "class"
             lines.append(
-                f"Worst group: {percent(scored['worst_group_accuracy'])} against the plain model's "
+                f"Worst {part}: {percent(scored['worst_group_accuracy'])} against the plain "
+                "model's "
                 f"{percent(scored['plain']['worst_group_accuracy'])}: "
                 f"{scored['comparison']['verdict']}."
             )
