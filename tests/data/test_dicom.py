@@ -137,7 +137,7 @@ def test_a_huge_image_is_refused_by_its_header(tmp_path):
 
 @pytest.fixture(scope="module")
 def hospital(tmp_path_factory):
-    """Two scanners, one of them brighter and used mostly for the sick."""
+    """Two scanners, one brighter and used mostly for the sick, whose images vary a little more."""
     root, rng = tmp_path_factory.mktemp("hospital"), np.random.default_rng(0)
     for patient in range(60):
         sick = patient % 2
@@ -145,7 +145,7 @@ def hospital(tmp_path_factory):
         for view in range(2):
             save(
                 root / ("well", "sick")[sick] / f"study{patient}" / f"IM{view}",
-                rng.normal(1500 + 800 * mobile, 200, (8, 8)).astype("u2"),
+                rng.normal(1500 + 800 * mobile, 200 + 25 * sick, (8, 8)).astype("u2"),
                 PatientName=f"Zzyzx^N{patient}",
                 PatientID=f"MRN77{patient:03}",
                 PatientAge=f"{30 + patient:03}Y",
