@@ -13,9 +13,19 @@ PathLike = str | os.PathLike[str]
 
 
 def cache_folder(part: str) -> Path:
-    """The folder for one kind of cached work: under $UNSHORTCUT_CACHE or the user's cache."""
+    """The folder for one kind of cached work: under $UNSHORTCUT_CACHE or the user's cache.
+
+    Features tell much of their inputs, so no other account may enter it.
+    """
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("UNSHORTCUT_CACHE") or user_cache / "unshortcut") / part
+    root = Path(os.environ.get("UNSHORTCUT_CACHE") or user_cache / "unshortcut")
+    with suppress(OSError):  # whoever writes there says why that fails
+        for folder in (root, root / part):
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+        # A root that the user named may hold other things, but its parts are ours.
+        for folder in (root / part, *[root] * (root.parent == user_cache)):
+            folder.chmod(0o700)
+    return root / part
 
 
 def check_outputs(outputs: object, inputs: object = ()) -> None:

@@ -1,12 +1,13 @@
 """What a command returns to Python, and how it tells the user what it understood."""
 
 import logging
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from unshortcut._errors import printable
+from unshortcut._errors import UnshortcutWarning, printable
 from unshortcut._json import to_json
 
 _LOG = logging.getLogger("unshortcut")
@@ -46,3 +47,10 @@ def quietly() -> Iterator[None]:
         yield
     finally:
         _QUIET.reset(token)
+
+
+@contextmanager
+def silently() -> Iterator[None]:
+    """The same, and without their warnings: for work that is done again aloud."""
+    with quietly(), warnings.catch_warnings(action="ignore", category=UnshortcutWarning):
+        yield

@@ -87,7 +87,9 @@ class Store:
 
     @contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        if not self.path.exists():
+            self.path.touch(0o600)
         try:
             with closing(sqlite3.connect(self.path, timeout=20)) as database:
                 # The checksums catch what a power cut tears, so there is no need to sync.

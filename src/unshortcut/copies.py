@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from unshortcut._hashing import mix
+from unshortcut.estimate import Estimate, critical_value
 
 _FALSE_DISCOVERY_RATE = 0.01
 _NEGLIGIBLE = 1e-24
@@ -18,6 +19,9 @@ _USUAL = 3  # times as common as a block's average answer
 _MOST_COLUMNS = 256
 _RANKING_ROWS = 2000
 _MOST_MISLABELLED, _FEWEST_CONFLICTS = 0.1, 5
+_LAG = 10  # rows; more than the copies of one case usually are
+_NOTICEABLE = 0.05  # of the rows
+_FEWEST_MULTIPLES = 8  # counts, which are all even once in 256 times
 
 
 def match_chances(cells: np.ndarray, keys: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -75,7 +79,12 @@ def _share_of_scale_used(values: np.ndarray) -> float:
     return float(gaps.min() / np.median(gaps)) if len(gaps) else 1.0
 
 
-def beyond_chance(keys: np.ndarray, matched: np.ndarray, expected: np.ndarray) -> np.ndarray:
+def beyond_chance(
+    keys: np.ndarray,
+    matched: np.ndarray,
+    expected: np.ndarray,
+    false_discovery_rate: float = _FALSE_DISCOVERY_RATE,
+) -> np.ndarray:
     """Which matched rows are copies, given the matches that chance is `expected` to give each.
 
     Every distinct row had its opportunity to match, so the Benjamini-Hochberg rule judges them
@@ -83,7 +92,7 @@ def beyond_chance(keys: np.ndarray, matched: np.ndarray, expected: np.ndarray) -
     """
     _, first = np.unique(keys, return_index=True)
     ordered = np.sort(expected[first[matched[first]]])
-    passed = ordered <= _FALSE_DISCOVERY_RATE * np.arange(1, len(ordered) + 1) / max(len(first), 1)
+    passed = ordered <= false_discovery_rate * np.arange(1, len(ordered) + 1) / max(len(first), 1)
     return matched & (expected <= ordered[passed].max(initial=-1))
 
 
@@ -108,6 +117,47 @@ def find_copies(keys: np.ndarray, chances: Callable[[], np.ndarray]) -> np.ndarr
     """A mask of the rows that have a copy. `chances` gives `match_chances`, which is slow."""
     matched = repeated(keys)
     return beyond_chance(keys, matched, len(keys) * chances()) if matched.any() else matched
+
+
+def shown_cases(keys: np.ndarray) -> np.ndarray | None:
+    """An index for each row's case, where the file shows copies that no single row could.
+
+    `keys` are those of whole rows with their labels, in the order of the file.
+    """
+    _, content, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    starts = np.r_[True, keys[1:] != keys[:-1]]
+    # Copies often follow one another. So do a sorted file's equal rows, but those never come back.
+    if len(keys) > 2 * _LAG and starts.sum() > (1 + _NOTICEABLE) * len(counts):
+        excess = 1.0 * ~starts[_LAG:] - (keys[_LAG:] == keys[:-_LAG])
+        mean = Estimate.of_mean(
+            excess, starts.cumsum()[_LAG:], np.full(len(excess), 1 / len(excess))
+        )
+        if mean.is_clearly_above(_NOTICEABLE):
+            return starts.cumsum()
+    if (size := _rows_a_case(counts)) == 1:
+        return None
+    # Which of many equal rows are one case cannot matter, so they are dealt out.
+    turn = pd.Series(content).groupby(content).cumcount().to_numpy()
+    return content + len(counts) * (turn % np.rint(counts / size).clip(1).astype(int)[content])
+
+
+def _rows_a_case(counts: np.ndarray) -> float:
+    """From how often each row occurs; 1 if independent rows could occur so often.
+
+    However common each row is, the number n(k) that occur k times then has no bulge:
+    k n(k)² ≤ (k + 1) n(k − 1) n(k + 1), since their counts are a mixture of Poisson's.
+    """
+    if len(counts) >= _FEWEST_MULTIPLES and (factor := int(np.gcd.reduce(counts))) > 1:
+        return factor
+    times = np.arange(_LAG + 2)
+    number = np.bincount(counts, minlength=len(times))[: len(times)]
+    reach = critical_value() / 2  # the root of a count has an error of a half
+    least, most = np.square((np.sqrt(number) - reach).clip(0)), np.square(np.sqrt(number) + reach)
+    k = times[2:-1]
+    if not len(bulges := k[k * least[k] ** 2 > (k + 1) * most[k - 1] * most[k + 1]]):
+        return 1
+    rows = (times * number)[: bulges[-1] + 1]
+    return float(rows @ times[: len(rows)] / rows.sum())
 
 
 def content_units(X: np.ndarray, keys: np.ndarray, y: np.ndarray) -> np.ndarray:

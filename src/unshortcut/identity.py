@@ -4,20 +4,36 @@ import numpy as np
 import pandas as pd
 
 from unshortcut._hashing import hash_bytes, hash_rows, mix
-from unshortcut.copies import repeated, separate_keys
+from unshortcut.copies import repeated, separate_keys, shown_cases
 from unshortcut.data import Dataset
 from unshortcut.data.checks import copied_rows
 from unshortcut.data.table_inputs import TableInputs
+from unshortcut.folds import Folds
 from unshortcut.heads.head import row_blocks
 from unshortcut.units import join_units, unit_keys
 
 
+def folds_of(dataset: Dataset) -> Folds:
+    """Those that were chosen, or else random ones."""
+    return dataset.folds or Folds(unit_of_rows(dataset))
+
+
 def unit_of_rows(dataset: Dataset) -> np.ndarray:
     """Keys that are equal for the rows of one unit, of one pair id, and for copies of one row."""
+    if dataset.folds is not None:
+        return dataset.folds.units
     hashes, are_copies = dataset.inputs.hashes, copied_rows(dataset)
     units = hashes
     if (repeated(hashes) & ~are_copies).any():
-        units = separate_keys(hashes, are_copies, dataset.y, cell_keys(dataset))
+        cells = cell_keys(dataset)
+        units = separate_keys(hashes, are_copies, dataset.y, cells)
+        cases = (
+            None
+            if dataset.schema.roles.random_split
+            else shown_cases(cells + label_hashes(dataset) + hashes)
+        )
+        if cases is not None:
+            units = _join_equal(units, np.arange(len(units)), cases)
     if dataset.unit is not None:
         units = np.where(pd.notna(dataset.unit), unit_keys(dataset.unit), units)
         units = _join_equal(units, np.flatnonzero(are_copies), hashes)
@@ -34,11 +50,14 @@ def _join_equal(units: np.ndarray, rows: np.ndarray, keys: np.ndarray) -> np.nda
 
 def row_keys(dataset: Dataset) -> np.ndarray:
     """A different key for every row. Reading the same file again gives each row the same one."""
-    labels = dataset.y.reshape(len(dataset), -1)
-    keys = dataset.inputs.hashes + hash_rows(np.nan_to_num(labels, nan=np.inf))
+    keys = dataset.inputs.hashes + label_hashes(dataset)
     if not repeated(keys).any():
         return keys
     return separate_keys(keys, np.zeros(len(keys), bool), cell_keys(dataset))
+
+
+def label_hashes(dataset: Dataset) -> np.ndarray:
+    return hash_rows(np.nan_to_num(dataset.y.reshape(len(dataset), -1), nan=np.inf))
 
 
 def cell_keys(dataset: Dataset) -> np.ndarray:

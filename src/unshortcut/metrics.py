@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 import scipy  # which loads each of its parts on first use
 
-Interval = tuple[float, float]
+from unshortcut.estimate import Estimate, Interval, critical_value
+
 SMALLEST_JUDGED_GROUP = 10
-_TAIL = 0.025
 
 
 def _unit_indices(units: np.ndarray | None, n_rows: int) -> np.ndarray:
@@ -39,7 +39,7 @@ def _variance_of_mean(values: np.ndarray, unit_of: np.ndarray) -> float:
     The first rests on the few largest units, and the second assumes that size does not matter.
     """
     sizes, n = np.bincount(unit_of), len(values)
-    direct = float(np.square(np.bincount(unit_of, _deviations(values, unit_of))).sum())
+    direct = Estimate.of_terms(0, _deviations(values, unit_of), unit_of).error ** 2
     if len(sizes) in (1, n):
         return direct
     means = np.bincount(unit_of, values) / sizes
@@ -50,7 +50,7 @@ def _variance_of_mean(values: np.ndarray, unit_of: np.ndarray) -> float:
 
 
 def _wilson(share: float, n: float) -> Interval:
-    z = scipy.stats.norm.isf(_TAIL)
+    z = critical_value()
     middle = (share + z**2 / (2 * n)) / (1 + z**2 / n)
     half = z * np.sqrt(share * (1 - share) / n + z**2 / (4 * n**2)) / (1 + z**2 / n)
     return float(np.clip(middle - half, 0, share)), float(np.clip(middle + half, share, 1))
@@ -72,7 +72,7 @@ def proportion_interval(
         return _wilson(share, fewest)
     worth = min(share * (1 - share) / _variance_of_mean(hits.astype(float), unit_of), len(hits))
     # Korn and Graubard's allowance for a variance that few units estimate.
-    worth *= (scipy.stats.norm.isf(_TAIL) / scipy.stats.t.isf(_TAIL, n_units - 1)) ** 2
+    worth *= (critical_value() / critical_value(n_units - 1)) ** 2
     return _wilson(share, max(worth, fewest))
 
 
@@ -80,30 +80,36 @@ def mean_interval(values: np.ndarray, units: np.ndarray | None = None) -> Interv
     unit_of = _unit_indices(units, len(values))
     if not unit_of.any():
         return None
-    half = scipy.stats.t.isf(_TAIL, unit_of.max()) * np.sqrt(_variance_of_mean(values, unit_of))
-    return float(values.mean() - half), float(values.mean() + half)
+    error = np.sqrt(_variance_of_mean(values, unit_of))
+    return Estimate(values.mean(), error, unit_of.max()).interval()
 
 
 def group_mean_interval(
     values: np.ndarray, groups: Sequence[np.ndarray], units: np.ndarray | None = None
 ) -> Interval | None:
-    """For the mean of the groups' means. `groups` holds row indices, and may overlap."""
+    mean = group_mean(values, groups, units)
+    return mean.interval() if mean else None
+
+
+def group_mean(
+    values: np.ndarray, groups: Sequence[np.ndarray], units: np.ndarray | None = None
+) -> Estimate | None:
+    """The mean of the groups' means. `groups` holds row indices, and may overlap."""
     unit_of = _unit_indices(units, len(values))
-    sums, variances, freedoms = np.zeros(unit_of.max() + 1), [], []
+    terms, variances, freedoms = np.zeros(len(values)), [], []
     for rows in groups:
         own = np.unique(unit_of[rows], return_inverse=True)[1]
         if not own.any():
             return None
         deviations = _deviations(values[rows].astype(float), own) / len(groups)
-        sums += np.bincount(unit_of[rows], deviations, len(sums))
+        terms[rows] += deviations
         variances.append(np.square(np.bincount(own, deviations)).sum())
         freedoms.append(max(_even_units(own) - 1, 1))
     # Welch and Satterthwaite: the groups that vary most decide how well the variance is known.
     spread = np.sum(np.square(variances) / freedoms)
     freedom = min(sum(variances) ** 2 / spread if spread else np.inf, _even_units(unit_of) - 1)
     mean = np.mean([values[rows].mean() for rows in groups])
-    half = scipy.stats.t.isf(_TAIL, max(freedom, 1)) * np.linalg.norm(sums)
-    return float(mean - half), float(mean + half)
+    return Estimate.of_terms(float(mean), terms, unit_of, max(freedom, 1))
 
 
 def rmse_interval(errors: np.ndarray, units: np.ndarray | None = None) -> Interval | None:
@@ -139,8 +145,8 @@ def _area_error(
         deviations[side] = _deviations(placement[side], own) * np.sqrt(1 - 1 / counts[-1])
     if min(counts) < 2:
         return 0.0, min(worth)
-    error = np.linalg.norm(np.bincount(unit_of, deviations)) / np.sqrt(1 - 1 / min(counts))
-    return float(scipy.stats.t.isf(_TAIL, max(min(worth) - 1, 1)) * error), min(worth)
+    error = Estimate.of_terms(0, deviations, unit_of).error / np.sqrt(1 - 1 / min(counts))
+    return float(critical_value(min(worth) - 1) * error), min(worth)
 
 
 def auroc(
@@ -211,7 +217,7 @@ def compare_worst_groups(
     def least_lead(leader: slice, other: slice) -> float:
         spread = 2 * np.sqrt(variance[other])
         suspects = means[other] - spread <= (means[other] + spread).min()
-        quantile = scipy.stats.t.isf(_TAIL / suspects.sum(), freedom[leader, other])
+        quantile = critical_value(freedom[leader, other], suspects.sum())
         margin = quantile * errors[leader, other]
         return float((means[leader, None] - means[other] - margin).min(axis=0)[suspects].max())
 

@@ -10,7 +10,7 @@ from unshortcut.data.dataset import VAL
 from unshortcut.encoders import weak_view
 from unshortcut.encoders.base import Encoder
 from unshortcut.encoders.table import TableEncoder
-from unshortcut.identity import unit_of_rows
+from unshortcut.identity import folds_of
 from unshortcut.problem import Problem, attribute_codes
 from unshortcut.specs import Hardware
 
@@ -18,13 +18,15 @@ from unshortcut.specs import Hardware
 def as_problem(rows: Dataset, features: np.ndarray, *, seed: int = 0) -> Problem:
     """Labelled rows, none of them test rows, with their features."""
     fields: dict[str, Any] = {"attributes": np.empty((len(rows), 0), int)}
+    folds = folds_of(rows)
     return Problem(
         X=features,
         y=rows.y,
         task=rows.schema.task,
         weight=np.ones(len(rows)) if rows.weight is None else rows.weight,
         trains=~rows.within(VAL),
-        units=unit_of_rows(rows),
+        units=folds.units,
+        order=folds.order,
         seed=seed,
         **fields | attribute_codes(rows.attributes),
     )

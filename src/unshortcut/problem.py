@@ -10,11 +10,14 @@ import pandas as pd
 from unshortcut._errors import UnshortcutError
 from unshortcut._hashing import content_salts, hash_rows
 from unshortcut.copies import content_units
+from unshortcut.folds import Folds
 from unshortcut.heads import Head
 from unshortcut.tasks import Classification, Regression, Task
 from unshortcut.units import UNKNOWN, find_keys, join_units
 
 _MANY_VALUES = 50
+# In a regression's diagnostics: for each target, the root mean square gap within held-out pairs.
+PAIR_GAP = "held_out_pair_gap"
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,11 @@ class PairSet:
     def differences(self) -> np.ndarray:
         return self.a.astype(np.float64) - self.b
 
+    def deal(self, row_folds: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
+        """Each pair's fold: that of its source row or, if that has none (UNKNOWN), a random one."""
+        own = np.append(row_folds, UNKNOWN)[self.source]
+        return np.where(own == UNKNOWN, Folds(self.keys).deal(n_folds, seed=seed), own)
+
     def take(self, rows: np.ndarray) -> "PairSet":
         return PairSet(self.a[rows], self.b[rows], self.source[rows], self.keys[rows])
 
@@ -50,6 +58,7 @@ class Problem:
     attributes: np.ndarray  # (rows, attributes) of value indices, UNKNOWN where missing
     units: np.ndarray  # uint64 keys from content or names; equal keys stay in one fold
     pairs: PairSet | None = None
+    order: np.ndarray | None = None  # if set, folds are stretches of it
     view: np.ndarray | None = None  # weak features of the same rows, for FSR
     seed: int = 0
     # A number of folds or a list of (train, held) indices, in place of five folds by content.
@@ -63,6 +72,10 @@ class Problem:
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def folds(self) -> Folds:
+        return Folds(self.units, self.order)
 
     @property
     def n_classes(self) -> int:
@@ -89,6 +102,9 @@ class Problem:
     def without_attributes(self) -> "Problem":
         return replace(self, attributes=self.attributes[:, :0])
 
+    def without_hint(self) -> "Problem":
+        return replace(self.without_attributes(), pairs=None, view=None)
+
     def take(self, rows: np.ndarray) -> "Problem":
         """The rows with these indices. Every pair is kept."""
         pairs = self.pairs
@@ -104,6 +120,7 @@ class Problem:
             trains=self.trains[rows],
             attributes=self.attributes[rows],
             units=self.units[rows],
+            order=None if self.order is None else self.order[rows],
             pairs=pairs,
             view=None if self.view is None else self.view[rows],
         )
@@ -147,7 +164,7 @@ def make_problem(
         np.ones(n, bool) if trains is None else trains,
         np.empty((n, 0), int) if attributes is None else attributes.reshape(n, -1),
         units,
-        pair_set,
+        pairs=pair_set,
         **fields,
     )
 
@@ -181,7 +198,7 @@ class FitResult:
 
     head: Head
     method: str
-    balanced: bool = False  # whether its probabilities assume equally common classes
+    balanced: bool = False  # whether it answers as if classes were equally common
     settings: dict[str, Any] = field(default_factory=dict)  # JSON: what was chosen
     diagnostics: dict[str, Any] = field(default_factory=dict)  # JSON: what was measured
     notes: tuple[str, ...] = ()  # what it chose and why, in plain sentences
@@ -190,4 +207,6 @@ class FitResult:
     held_out: np.ndarray | None = None
     row_weights: np.ndarray | None = None  # of the final fit; 0 for validation rows
     removed: np.ndarray | None = None  # orthonormal rows: the directions that the head ignores
+    # Once the head's probabilities are at the real rates: added to its scores in order to answer.
+    offsets: np.ndarray | None = None
     margins: np.ndarray | None = None  # FSR: held out, under the strongest feature alone

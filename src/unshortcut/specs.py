@@ -14,7 +14,10 @@ from unshortcut._errors import UnshortcutError, check_choice
 
 SCALES = ("auto", "global", "columns")
 # Of no use in predicting.
-LABEL_FLAGS = ("label", "attribute", "split", "unit", "drop", "task", "exact_labels")
+LABEL_FLAGS = (
+    *("label", "attribute", "split", "unit", "time", "random_split"),
+    *("drop", "keep", "task", "exact_labels"),
+)
 FINETUNING_FLAGS = ("train_blocks", "blend", "epochs", "batch_size", "learning_rate")
 Returned = TypeVar("Returned")
 
@@ -43,13 +46,20 @@ class Roles:
         typed=list[str],
     )
     split: str | None = flag(None, "COL", "Holds train/val/test or 0/1/2.")
-    unit: str | None = flag(None, "COL", "Rows that share it, such as a patient, stay together.")
+    unit: str | None = flag(
+        None, "COL", "Rows that share it, such as a patient, stay together (default: found)."
+    )
+    time: str | None = flag(None, "COL", "Dates or rising numbers: test on the latest rows.")
+    random_split: bool = switch("The rows are independent: draw them at random, infer no unit.")
     input: Any = flag(  # one name, or a tuple of two
         None, "COL", "The column of images or of text; twice, for pairs of texts.", typed=list[str]
     )
     pair_id: str | None = None  # its flag is PairSpec's
     drop: tuple[str, ...] = flag(
         (), "COL", "A column that is not an input. Repeatable.", typed=list[str]
+    )
+    keep: tuple[str, ...] = flag(
+        (), "COL", "An input, though it looks like an id or the label. Repeatable.", typed=list[str]
     )
     task: str = flag(
         "classification", "TASK", "classification (default), regression or multilabel."
@@ -71,11 +81,13 @@ class Roles:
     )
 
     def __post_init__(self) -> None:
-        for name in ("label", "attribute", "drop", "categorical"):
+        for name in ("label", "attribute", "drop", "keep", "categorical"):
             object.__setattr__(self, name, _column_names(getattr(self, name)))
-        for name in ("split", "unit", "pair_id", "root"):
+        for name in ("split", "unit", "time", "pair_id", "root"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, str(getattr(self, name)))
+        if self.random_split and self.time is not None:
+            raise UnshortcutError("--time and --random-split both say how to split. Give one.")
         if len(inputs := self.inputs) > 2:
             raise UnshortcutError(
                 f"--input names one column of images or text, or two of text, and not {len(inputs)}"

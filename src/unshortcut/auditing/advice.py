@@ -1,7 +1,7 @@
 """Trying a lead's remedies on held-out rows, so that advice which does harm is never printed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +14,7 @@ from unshortcut.auditing.check import Context
 from unshortcut.auditing.checks.edit_tests import EditCheck
 from unshortcut.auditing.finding import Flags, Lead
 from unshortcut.auditing.refits import Refit, Refitter
-from unshortcut.metrics import group_mean_interval
+from unshortcut.metrics import group_mean
 from unshortcut.selection.groups import equalise
 from unshortcut.units import UNKNOWN
 
@@ -74,7 +74,8 @@ class Adviser:
 
     def attempt(self, lead: Lead, flags: Flags) -> Trial:
         with quietly():
-            plain, repaired = self.refitter.plain, self.refitter.refit(flags)
+            repaired = self.refitter.refit(flags)
+            plain = self.refitter.baseline(repaired)
         price = self._price([plain, repaired])
         if lead.kind == "leak":
             honest = "What a leak adds will not be there when the model is used."
@@ -123,8 +124,8 @@ class Adviser:
     ) -> Trial:
         before, after = map(self._merit, refits)
         means = np.array([[merit[rows].mean() for rows in groups] for merit in (before, after)])
-        interval = group_mean_interval(after - before, groups, self.refitter.units)
-        error = (interval[1] - interval[0]) / 4 if interval else 0.0
+        mean = group_mean(after - before, groups, self.refitter.units)
+        error = mean.error if mean else 0.0
         (gain,), (worst_gain,) = np.diff(means.mean(axis=1)), np.diff(means.min(axis=1))
         # The worst group is one of several, so it is that much noisier than their mean.
         noise = error * (1 + len(groups) ** 0.5) / 2
@@ -133,13 +134,12 @@ class Adviser:
         is_all_cost = worst_gain <= 0 and self._mean(before - after) > negligible
         harms = is_all_cost or gain < -max(noise, negligible)
         sentence = self._change("In the worst group", means.min(axis=1))
-        doubt = (
-            "" if harms or gain > noise else " That is no clear gain, so check it with evaluate."
-        )
+        is_clear = mean and replace(mean, value=gain, error=noise).is_clearly_above()
+        doubt = "" if harms or is_clear else " That is no clear gain, so check it with evaluate."
         return Trial(flags, gain, error, harms, f"{sentence} {price}{doubt}")
 
     def _by_pairs(self, lead: Lead, flags: Flags, repaired: Refit, price: str) -> Trial:
-        plain = self.refitter.plain
+        plain = self.refitter.baseline(repaired)
         sides = [refit.answers_on_pairs(repaired) for refit in (plain, repaired)]
         same = [float(np.mean(self.task.merit(first, second))) for first, second in sides]
         if self.refitter.is_theirs and (edits := self.context.finding(EditCheck)):

@@ -19,6 +19,7 @@ from unshortcut.auditing.check import Context
 from unshortcut.auditing.finding import Example, Flags, Lead, Level, example
 from unshortcut.auditing.judged import Judged
 from unshortcut.auditing.survey import Tie
+from unshortcut.pages.previews import quoted
 
 # An audit screens at most five families of candidates, so its false alarms stay under 5%.
 FALSE_ALARMS = 0.01
@@ -118,6 +119,8 @@ class Evidence:
     def sentences(self, subject: str = "It", unit: str = "") -> str:
         value, inside, elsewhere = self.tie.association.typical(self.marked_class)
         unit = unit if value[-1:].isdigit() else ""
+        if self.candidate.kind in ("column", "dicom"):
+            value = quoted(value)
         holds = "holds for" if value == "yes" else f"is {value}{unit} in"
         rows = self.judged.labels[self.marked_class]
         if isinstance(self.association, Followed):

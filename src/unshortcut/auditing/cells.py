@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from unshortcut.data import Dataset, Inputs
 from unshortcut.heads.head import row_blocks
+from unshortcut.pages.previews import quoted
 
 _MOST_MEASUREMENTS = 60
 _FEWEST_GAPS = 10
@@ -62,7 +63,7 @@ def gaps(columns: dict[str, np.ndarray]) -> Iterator[Gap]:
         if min(empty.sum(), (~empty).sum()) >= _FEWEST_GAPS:
             yield Gap(name, "empty", empty)
         if values.dtype != object and (filler := _filler(values[~empty])) is not None:
-            yield Gap(name, f"{filler:g}", values == filler)
+            yield Gap(name, quoted(f"{filler:g}"), values == filler)
 
 
 def _filler(values: np.ndarray) -> float | None:

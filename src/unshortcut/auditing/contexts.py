@@ -13,6 +13,7 @@ from unshortcut.data import Dataset
 from unshortcut.data.dataset import TEST
 from unshortcut.fitting.prepare import prepare
 from unshortcut.prepared import Prepared, take
+from unshortcut.splitting import choose_folds
 
 
 def audited_rows(dataset: Dataset) -> Dataset:
@@ -26,6 +27,8 @@ def plain_context(request: Request) -> Context:
 
 def prepare_rows(request: Request, rows: Dataset) -> Prepared:
     classifies = bool(rows.schema.classes or rows.schema.label_names)
+    if rows.folds is None:
+        rows = choose_folds(rows, request.encoder.encode if request.encoder else None)
     prepared = prepare(
         *(rows, request.features, request.hardware),
         seed=request.seed,

@@ -30,7 +30,7 @@ from unshortcut.prepared import take
 _FEWEST_ROWS = 5  # with the label and without it: one for each fold
 _LISTED = 8
 _COUNTS = ("rows_examined", "rows_available")
-_SHARED_KEYS = ("kind", "features", "date", "version", "command", "command_note")
+_SHARED_KEYS = ("kind", "features", "split", "date", "version", "command", "command_note")
 
 
 def audit_labels(request: Request, command: FitCommand, inputs: Sequence[object]) -> Audit:
@@ -43,7 +43,9 @@ def audit_labels(request: Request, command: FitCommand, inputs: Sequence[object]
     if skipped := [label for label in labels if label not in audits]:
         warn(f"These labels are not audited: {listing(skipped)}. {why}")
     untested = [{"what": f"the label {label}", "why": why, "label": label} for label in skipped]
-    found = _merged(audits, untested) | {"data": describe(request.dataset)}
+    found = _merged(audits, untested) | {
+        "data": describe(request.dataset, no_excerpts=request.no_excerpts)
+    }
     return LabelsAudit(found, audits, inputs)
 
 
@@ -134,6 +136,7 @@ def _summary(found: Mapping[str, Any]) -> str:
         [
             "Plain model, held out:",
             *(f"  {label}: {one['performance']}." for label, one in found["labels"].items()),
+            found["split"],
         ],
         [f"Tested: {'; '.join(found['tested'])}.", *_untested_lines(found)],
         ["Next:", f"  {found['command']}", found["command_note"]],

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from unshortcut.data import Dataset
+from unshortcut.pages.previews import quoted
 
 _MOST_VALUES = 30
 
@@ -24,4 +25,4 @@ def possible_attributes(rows: Dataset) -> dict[str, np.ndarray]:
 
 
 def _as_text(value: Any) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value)
+    return quoted(f"{value:g}" if isinstance(value, float) else str(value))

@@ -1,11 +1,9 @@
 """The fit that some flags ask for, with a linear head, cross-fitted on the audit's own rows."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
-from unshortcut._errors import UnshortcutError
 from unshortcut.attributes import rule_values
 from unshortcut.auditing.check import Context
 from unshortcut.auditing.checks.edit_tests import EditCheck
@@ -13,15 +11,15 @@ from unshortcut.auditing.checks.words import WordCheck
 from unshortcut.auditing.finding import Flags, flag_values
 from unshortcut.auditing.other_columns import possible_attributes
 from unshortcut.auditing.user_model import UserModel
-from unshortcut.data import Dataset
 from unshortcut.data.dataset import TRAIN
+from unshortcut.data.table_inputs import without_inputs
 from unshortcut.fitting.prepare import prepare
 from unshortcut.heads import Head
 from unshortcut.methods.registry import configure_for
 from unshortcut.pairs import add_pairs, plan_pairs
 from unshortcut.prepared import Prepared
 from unshortcut.problem import PairSet, Problem, attribute_codes
-from unshortcut.selection.folds import sample_rows, unit_order
+from unshortcut.selection.folds import sample_rows
 from unshortcut.specs import EncoderSpec
 from unshortcut.units import UNKNOWN, find_keys
 
@@ -38,6 +36,7 @@ class Refit:
     answers: np.ndarray  # on the held-out rows
     problem: Problem
     pair_folds: np.ndarray
+    balanced: bool
 
     @property
     def pairs(self) -> PairSet | None:
@@ -64,14 +63,15 @@ class Refitter:
         self.used = np.zeros(len(problem), bool)
         self.used[sample_rows(problem, most)[0]] = True
         strata = problem.task.strata(problem.y)
-        self.folds = unit_order(problem.units, strata, problem.seed + 1) % _FOLDS
+        self.folds = problem.folds.deal(_FOLDS, strata, problem.seed + 1)
         is_costly = _FOLDS * self.used.sum() * row_cost > _MOST_WORK
         is_ample = np.unique(strata, return_counts=True)[1].min() >= _AMPLE
         self.n_folds = 1 if is_costly or is_ample else _FOLDS
         self.held = np.concatenate([np.flatnonzero(self.folds == k) for k in range(self.n_folds)])
-        self.y, self.units = problem.y[self.held], problem.units[self.held]
+        self.y, self.units = problem.y[self.held], problem.folds.take(self.held).draws
         self.weights = problem.weight[self.held]
         self._refits: dict[Flags, Refit] = {}
+        self._baselines: dict[str, Refit] = {}
 
     def places(self, rows: np.ndarray) -> np.ndarray:
         """Where these rows of the context are among the held-out ones, or UNKNOWN."""
@@ -80,11 +80,12 @@ class Refitter:
             rows = np.where(origins == UNKNOWN, UNKNOWN, self.context.plain.index[origins])
         return find_keys(rows, self.held)
 
-    @cached_property
-    def plain(self) -> Refit:
-        """What a remedy has to beat."""
-        plain = self._cross_fit("plain", self.prepared.problem.without_attributes())
-        return replace(plain, answers=self.context.answers[self.held]) if self.is_theirs else plain
+    def baseline(self, remedy: Refit) -> Refit:
+        """What a remedy has to beat: a fit that is told nothing, and counts classes as it does."""
+        method = "balanced" if remedy.balanced else "plain"
+        if method not in self._baselines:
+            self._baselines[method] = self._cross_fit(method, self.prepared.problem.without_hint())
+        return self._baselines[method]
 
     def refit(self, flags: Flags) -> Refit:
         """With these flags added to the attributes and pairs that the user gave."""
@@ -104,7 +105,7 @@ class Refitter:
             columns = possible_attributes(rows)
             attributes |= {n: columns[n] if n in columns else self._values(n) for n in added}
         if unused := {*flag_values(flags, "--drop"), *attributes} & {*rows.schema.input_columns}:
-            rows = _without_columns(rows, unused)
+            rows = without_inputs(rows, sorted(unused))
             prepared = prepare(rows, request.features, request.hardware, seed=request.seed)
         edits = [name for some in flag_values(flags, "--ignore") for name in some.split(",")]
         tested = self.context.finding(EditCheck)
@@ -132,14 +133,15 @@ class Refitter:
         method = configure_for(name, problem, {}, scale=self.prepared.scale, head="linear")
         pairs, pair_folds, heads = problem.pairs, np.empty(0, int), []
         if pairs is not None:
-            by_key = unit_order(pairs.keys, np.zeros(len(pairs), int), problem.seed) % _FOLDS
-            pair_folds = np.where(pairs.source == UNKNOWN, by_key, self.folds[pairs.source])
+            pair_folds = pairs.deal(self.folds, _FOLDS, problem.seed)
         for fold in range(self.n_folds):
             kept = pairs.take(pair_folds != fold) if pairs else None
             training = np.flatnonzero(self.used & (self.folds != fold))
             part = replace(problem, pairs=kept or None, cv=_FOLDS).take(training)
-            heads.append(method.fit(part).head)
-        return Refit(heads, _answers(problem, heads, problem.X, self.folds), problem, pair_folds)
+            fit = method.fit(part)
+            heads.append(fit.head)
+        answers = _answers(problem, heads, problem.X, self.folds)
+        return Refit(heads, answers, problem, pair_folds, fit.balanced)
 
 
 def _on_own_features(context: Context) -> Prepared | None:
@@ -156,14 +158,3 @@ def _answers(problem: Problem, heads: list[Head], X: np.ndarray, folds: np.ndarr
     """Each fold's rows in turn, answered by the head that did not train on them."""
     scores = [head.scores(X[folds == k]) for k, head in enumerate(heads) if (folds == k).any()]
     return problem.task.decide(np.concatenate(scores))
-
-
-def _without_columns(rows: Dataset, unused: set[str]) -> Dataset:
-    schema = rows.schema
-    numeric, categorical = (
-        tuple(name for name in names if name not in unused)
-        for names in (schema.numeric, schema.categorical)
-    )
-    if not (numeric or categorical):
-        raise UnshortcutError("No input column would be left.")
-    return replace(rows, schema=replace(schema, numeric=numeric, categorical=categorical))

@@ -18,6 +18,7 @@ from unshortcut.auditing.finding import NOT_IN_JSON, Finding, Lead, Rate, Untest
 from unshortcut.auditing.judged import beats_guessing
 from unshortcut.auditing.verdict import Verdict, conclude
 from unshortcut.data.summary import describe
+from unshortcut.identity import folds_of
 
 _LISTED = 8
 _FEWEST_SEEN = 20  # rows with a cue, below which no test here is likely to pass
@@ -30,6 +31,7 @@ class Overview:
     rows_available: int  # of which those are a sample, or all
     kind: str
     features: str
+    split: str  # how its rows were held out
     performance: str  # the plain model's, in words
     plain_accuracy: Rate | None  # these two are None for regression
     majority_rate: float | None  # the accuracy of always answering the commonest class
@@ -68,7 +70,11 @@ class Report:
         paragraphs = [
             *main._conclusions(),
             *self._comparison(),
-            [f"Plain model, held out: {self.overview.performance}.", *self._facts()],
+            [
+                f"Plain model, held out: {self.overview.performance}.",
+                self.overview.split,
+                *self._facts(),
+            ],
             *(finding.paragraph() for finding in self.findings),
             [f"Tested: {'; '.join(main.overview.tested)}.", *untested],
             ["Next:", f"  {main.verdict.command}", main.verdict.command_note],
@@ -137,12 +143,14 @@ def _overview(context: Context) -> Overview:
         rmse = context.rows.schema.task.score(context.scores, context.y, context.rows.weight)
         spread = np.sqrt(everyone.y.var(axis=0).mean())
         performance = f"an RMSE of {number(rmse)}, against {number(spread)} for the mean"
+    read = describe(context.request.dataset, no_excerpts=context.request.no_excerpts)
     return Overview(
-        data=list(dict.fromkeys([*describe(context.request.dataset), *context.rows.caveats])),
+        data=list(dict.fromkeys([*read, *context.rows.caveats])),
         rows_examined=len(context.rows),
         rows_available=len(everyone),
         kind=context.kind,
         features=context.plain.encoder.describe(),
+        split=str(folds_of(context.plain.rows).rule),
         performance=performance,
         plain_accuracy=accuracy,
         majority_rate=majority,

@@ -23,6 +23,7 @@ from unshortcut.external.doubts import seen_rows_note
 from unshortcut.external.encoder import ExternalEncoder
 from unshortcut.external.opening import bind_and_check
 from unshortcut.external.registry import is_external, open_external, refuse_flags
+from unshortcut.external.repair_rows import read_records
 from unshortcut.external.spec import ExternalSpec, as_flags
 from unshortcut.model.model import ModelContents
 from unshortcut.model.storage import open_contents
@@ -108,12 +109,13 @@ class SavedModel(HeadSubject, UserModel):
         self.encoder, self.card = contents.robust.encoder, contents.card
 
     def predict_features(self, X: np.ndarray, origins: np.ndarray | None = None) -> Predictions:
-        scores = self.contents.robust.head.scores(X)
-        return Predictions(scores, self.contents.robust.decide(scores, self.schema.task))
+        model = self.contents.robust
+        scores = model.head.scores(X)
+        return Predictions(model.decision.moved(scores), model.decide(scores, self.schema.task))
 
     def trained_on(self, dataset: Dataset) -> np.ndarray:
         try:
-            return ~choose_rows(dataset, self.contents, "all", keep_seen=False)[0]
+            return ~choose_rows(dataset, [self.contents.record], "all", card=dict(self.card)).clean
         except UnshortcutError:  # no row is left
             return dataset.labelled
 
@@ -166,6 +168,10 @@ class ExternalSubject(UserModel):
     def _predictions(self, scores: np.ndarray) -> Predictions:
         scores = scores[:, : self.n_classes]
         return Predictions(scores, scores.argmax(axis=1))
+
+    def trained_on(self, dataset: Dataset) -> np.ndarray:
+        repaired_on = [record.find(dataset).trained for record in read_records(self.source)]
+        return np.any([super().trained_on(dataset), *repaired_on], axis=0)
 
     @cached_property
     def last_features(self) -> Encoder | None:

@@ -18,7 +18,7 @@ from unshortcut.specs import (
 )
 
 
-@flags_of(Roles, EncoderSpec, Hardware)
+@flags_of(Roles, EncoderSpec, Hardware, without=("time",))
 def embed(
     data: Data,
     output: Annotated[str, option("--output", "NPZ", "The .npz file to write.", "-o")],

@@ -99,12 +99,18 @@ def _notes(result: Figures) -> list[str]:
     methods, rule = result["methods"], result["selection"]
     but = " (auto searches as fit does)" * any(row["method"] == "auto" for row in methods)
     notes = [
+        *result["notes"],
         f"Each method chose among at most {result['budget']} settings{but}, "
         + (f"by the {rule} rule." if rule else "by its own rule."),
         f"± is the standard deviation over {result['seeds']} seeds."
         if result["seeds"] > 1
         else "One seed: --seeds 3 shows the spread.",
     ]
+    if moved := [r["method"] for r in methods if r["runs"][0].get("moved_threshold")]:
+        notes.append(
+            f"The thresholds of {listing(moved, 20)} were moved to count classes equally, as the "
+            "other methods do."
+        )
     if rule == "oracle":
         notes.append(
             "ORACLE: the settings were chosen on the test rows, so the figures are too good."

@@ -15,13 +15,16 @@ from unshortcut._json import to_json
 from unshortcut._progress import progress
 from unshortcut._source import source_hash
 from unshortcut._store import Store
+from unshortcut.fitting.rates import answering_evenly
 from unshortcut.methods.base import Method
 from unshortcut.methods.registry import METHODS, configure_for
 from unshortcut.parallel import run_blocks
 from unshortcut.problem import FitResult, Problem
+from unshortcut.tasks.scoring import Decision
 from unshortcut.units import UNKNOWN
 
 BUDGET = 24  # candidate settings: six penalties by four values of a method's own setting
+_ANSWERS = ("answers", "even_answers")
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ class Outcome:
     seconds: float = 0.0
     settings: dict[str, Any] = field(default_factory=dict)
     warnings: Sequence[str] = ()
+    # For a classifier that kept the real class rates: its answers with classes counted equally.
+    even_answers: np.ndarray | None = None
 
     def as_json(self) -> dict[str, Any]:
         """What a comparison reports of it."""
@@ -55,12 +60,13 @@ class Outcome:
         return dict(to_json({name: getattr(self, name) for name in ("told", *names)}))
 
     def pack(self) -> bytes:
-        return json.dumps(self.as_json() | {"answers": np.asarray(self.answers).tolist()}).encode()
+        answers = {name: to_json(getattr(self, name)) for name in _ANSWERS}
+        return json.dumps(self.as_json() | answers).encode()
 
     @classmethod
     def unpack(cls, content: bytes) -> Self:
         values = json.loads(content)
-        return cls(**values | {"answers": np.array(values["answers"])})
+        return cls(**values | {name: values[name] and np.array(values[name]) for name in _ANSWERS})
 
 
 def permitted_problem(
@@ -150,4 +156,7 @@ def _run_trial(
         cause = "" if isinstance(error, UnshortcutError) else f"{type(error).__name__}: "
         return Outcome(told, error=f"{cause}{error}")
     chosen = {"method": fit.method, **fit.settings}
-    return Outcome(told, None, problem.task.decide(scores), seconds, chosen, fit.warnings)
+    decide, even = problem.task.decide, None
+    if problem.task.classes and not fit.balanced:
+        even = decide(scores, Decision(answering_evenly(problem, fit).offsets))
+    return Outcome(told, None, decide(scores), seconds, chosen, fit.warnings, even)

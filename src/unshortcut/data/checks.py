@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from unshortcut._errors import listing, warn
+from unshortcut._errors import warn
 from unshortcut.copies import find_copies, match_chances
 from unshortcut.data.dataset import SPLIT_NAMES, TEST, Dataset
 from unshortcut.data.table_inputs import TableInputs
@@ -71,7 +71,7 @@ def find_leaks(dataset: Dataset) -> list[str]:
     return leaks
 
 
-def warn_of_trouble(dataset: Dataset, names: np.ndarray, *, leaks: bool) -> None:
+def warn_of_trouble(dataset: Dataset, names: np.ndarray) -> None:
     duplicates, classes, split = find_duplicates(dataset), dataset.schema.classes, dataset.split
 
     def examples(sets: list[np.ndarray], tags: np.ndarray, texts: tuple[object, ...]) -> str:
@@ -89,12 +89,7 @@ def warn_of_trouble(dataset: Dataset, names: np.ndarray, *, leaks: bool) -> None
         sets = sorted(duplicates.across_splits, key=lambda rows: TEST not in split[rows])
         warn(
             f"The same input is in more than one split: {examples(sets, split, SPLIT_NAMES)}. "
-            "Remove the copies, so that held-out rows are new."
-        )
-    if leaks and (columns := find_leaks(dataset)):
-        warn(
-            f"An input column equals the label, or renames it: {listing(map(repr, columns))}. "
-            "Leave it out with --drop, unless it is known whenever the model is used."
+            "Such test rows are left out of the figures."
         )
 
 

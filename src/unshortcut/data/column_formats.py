@@ -99,6 +99,24 @@ def matrix_format(X: np.ndarray) -> ColumnFormat:
     return ColumnFormat(fractions=X.dtype.kind == "f", digits=(1, int(most)))
 
 
+def holds_numbers(column: Column) -> bool:
+    """Numbers throughout, or measurements with a few stray cells. 1, 2, 3+ are categories."""
+    values, unreadable = column.numbers
+    if not unreadable.any():
+        return not np.isnan(values).all()
+    values, unreadable = column.without_bounds.numbers
+    values = values[np.isfinite(values)]
+    are_measured = (values % 1).any() or len(np.unique(values)) > 10
+    return bool(are_measured and unreadable.mean() <= MOST_STRAY_CELLS)
+
+
+def read_times(column: Column) -> np.ndarray | None:
+    """Dates as days, or numbers as they are, with NaN for a gap. None if it holds neither."""
+    if readings := _whole_readings(column):
+        return readings[0].days[column.distinct[0]]
+    return column.numbers[0] if holds_numbers(column) else None
+
+
 def holds_dates(column: Column) -> bool:
     return bool(_whole_readings(column)) or _holds_clock_times(column)
 

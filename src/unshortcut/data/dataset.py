@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from unshortcut._errors import UnshortcutError
+from unshortcut.folds import Folds
 from unshortcut.specs import Roles
 from unshortcut.tasks import Task, make_task
 
@@ -120,6 +121,8 @@ class Dataset:
     notes: tuple[str, ...] = ()  # what was understood, counted, merged or skipped
     folder: Path = Path()  # where the table's relative paths start
     weight: np.ndarray | None = None  # in a sample: the rows that each stands for, or 0
+    unit_is_inferred: bool = False  # so that --random-split would do without it
+    folds: Folds | None = None  # how the rows are divided, once `splitting` has chosen
 
     def __len__(self) -> int:
         return len(self.names)
@@ -154,6 +157,7 @@ class Dataset:
             unit=cut(self.unit),
             pair_id=cut(self.pair_id),
             weight=cut(self.weight),
+            folds=self.folds and self.folds.take(rows),
             other_columns=None if self.other_columns is None else self.other_columns.iloc[rows],
         )
 
@@ -165,8 +169,9 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
     # A wide table has thousands of formats, and few different ones.
     written = {form: _retyped(asdict(form), tuple, list) for form in set(schema.formats.values())}
     stored["formats"] = {name: written[form] for name, form in schema.formats.items()}
-    if not schema.roles.exact_labels:
-        del stored["roles"]["exact_labels"]
+    for name in ("exact_labels", "time", "random_split", "keep"):
+        if not stored["roles"][name]:
+            del stored["roles"][name]
     for name in ("rules", "pixel_range"):
         if not stored[name]:
             del stored[name]

@@ -6,16 +6,14 @@ import numpy as np
 
 from unshortcut._errors import listing, warn
 from unshortcut.data.cells import Column
-from unshortcut.data.column_formats import MOST_STRAY_CELLS, fit_format, holds_dates, plain_formats
+from unshortcut.data.column_formats import fit_format, holds_dates, holds_numbers, plain_formats
 from unshortcut.data.dataset import ColumnFormat, Schema
+from unshortcut.data.ids import is_id_like, may_name_ids, names_subjects, too_dense_to_measure
 from unshortcut.data.image_columns import root_hint
 from unshortcut.data.plain_columns import plain_blocks
 from unshortcut.data.table import Table
 from unshortcut.specs import Roles
 
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|idx|index|uuid|key|no|nr|number|row)$|^id[\W_])|[a-z]I[dD]$"
-)
 _POSTCODE_NAME = re.compile(r"(^|[\W_])((zip|post(al)?)[\W_]?code|zip|plz|fips)5?$", re.IGNORECASE)
 _UNNAMED = re.compile(r"Unnamed: \d+")
 _LEADING_ZERO = r"^0\d{4}"
@@ -29,7 +27,9 @@ def feature_schema(table: Table, roles: Roles, free: list[str]) -> Schema:
     measured = _measurements(table, others)
     others = [name for name in others if name not in measured]
     codes = [name for name in others if _holds_codes(name, columns[name])]
-    kept = _without_ids(table, others, codes, must_keep_one=not (declared or measured))
+    kept = _without_ids(table, [*others, *declared], roles, declared, must_keep_one=not measured)
+    declared = [name for name in declared if name in kept]
+    kept = [name for name in kept if name not in declared]
     if codes := [name for name in codes if name in kept]:
         warn(
             f"{listing(map(repr, codes))} looks like a code, such as a zip code, and is read as "
@@ -56,8 +56,10 @@ def _measurements(table: Table, names: list[str]) -> dict[str, ColumnFormat]:
     for block in plain_blocks(table, names):
         known = np.where(np.isfinite(block.numbers), block.numbers, np.nan)
         spans, formats = np.fmax.reduce(known, 1) - np.fmin.reduce(known, 1), plain_formats(block)
-        may_count = spans == len(table) - 1
+        may_count = np.zeros(len(spans), bool)
         if not all(form.fractions for form in formats):
+            is_distinct = ~(np.diff(np.sort(known)) == 0).any(axis=1)
+            may_count = is_distinct & too_dense_to_measure(len(table), spans)
             may_count |= block.match(_LEADING_ZERO)
         for name, form, span, counts in zip(block.names, formats, spans, may_count, strict=True):
             if form.fractions or (span >= 0 and not counts and not _may_name_ids(name)):
@@ -66,7 +68,7 @@ def _measurements(table: Table, names: list[str]) -> dict[str, ColumnFormat]:
 
 
 def _may_name_ids(name: str) -> bool:
-    return any(pattern.search(name) for pattern in (_ID_NAME, _POSTCODE_NAME, _UNNAMED))
+    return may_name_ids(name) or any(each.search(name) for each in (_POSTCODE_NAME, _UNNAMED))
 
 
 def read_categories(column: Column, form: ColumnFormat | None) -> np.ndarray:
@@ -78,59 +80,39 @@ def read_categories(column: Column, form: ColumnFormat | None) -> np.ndarray:
     return values
 
 
-def is_id_like(name: str, column: Column) -> bool:
-    """Whether nearly every row has a value of its own, and that value is no measurement."""
-    values, unreadable = column.numbers
-    rows = len(values)
-    if unreadable.mean() > MOST_STRAY_CELLS:
-        is_distinct = rows >= 10 and len(column.distinct[1]) > 0.95 * rows
-        return is_distinct and not holds_dates(column) and not holds_numbers(column)
-    if rows < 5 or not np.isfinite(values).all() or (values % 1).any():
-        return False
-    is_counter = rows >= 10 and np.ptp(values) == rows - 1
-    return bool(is_counter or _ID_NAME.search(name)) and len(np.unique(values)) == rows
-
-
-def holds_numbers(column: Column) -> bool:
-    """Numbers throughout, or measurements with a few stray cells. 1, 2, 3+ are categories."""
-    values, unreadable = column.numbers
-    if not unreadable.any():
-        return not np.isnan(values).all()
-    values, unreadable = column.without_bounds.numbers
-    values = values[np.isfinite(values)]
-    are_measured = (values % 1).any() or len(np.unique(values)) > 10
-    return bool(are_measured and unreadable.mean() <= MOST_STRAY_CELLS)
-
-
 def _without_ids(
-    table: Table, names: list[str], codes: list[str], *, must_keep_one: bool
+    table: Table, names: list[str], roles: Roles, declared: list[str], *, must_keep_one: bool
 ) -> list[str]:
-    columns = table.columns
-    empty = [name for name in names if _is_empty(columns[name])]
-    index = [name for name in names if _is_unnamed_index(name, columns[name])]
-    ids = [name for name in names if name not in index and is_id_like(name, columns[name])]
-    text_ids = [name for name in ids if name in codes or not holds_numbers(columns[name])]
+    """Those of the names that are inputs. Categories that were declared may all be different."""
+    columns, doubted = table.columns, [name for name in names if name not in roles.keep]
+    others = [name for name in doubted if name not in declared]
+    empty = [name for name in names if name not in declared and _is_empty(columns[name])]
+    index = [name for name in others if _is_unnamed_index(name, columns[name])]
+    ids = [
+        name
+        for name in doubted
+        if name not in index
+        and (
+            names_subjects(name, columns[name])
+            or (name in others and is_id_like(name, columns[name]))
+        )
+    ]
     for why, left_out in (("empty columns", empty), ("an unnamed index", index)):
         if left_out:
             table.notes.append(f"Left out {why}: {listing(left_out)}.")
     hint = "".join(root_hint(table, name) for name in ids)
-    if text_ids:
+    if ids:
         warn(
-            f"Left out {listing(map(repr, text_ids))}: like an id, it differs in nearly every row. "
-            f"Pass --drop to confirm that, or --input if it is the text to classify.{hint}"
+            f"Left out {listing(map(repr, ids))}: like an id, it only tells rows apart. Pass "
+            f"--drop to confirm that, --keep to use it, or --input if it is the text.{hint}"
         )
-    if number_ids := [name for name in ids if name not in text_ids]:
-        warn(
-            f"{listing(map(repr, number_ids))} looks like an id or a row number, but is an input, "
-            f"so the model may learn the order of the file. Leave it out with --drop.{hint}"
-        )
-    kept = [name for name in names if name not in {*empty, *index, *text_ids}]
+    kept = [name for name in names if name not in {*empty, *index, *ids}]
     if must_keep_one and not kept:
         raise table.error(
             f"has no input columns: {listing(columns)} all have a role, or are empty or ids.",
             hint.strip()
-            or "Add columns to learn from, or name one of image paths or text with --input. If "
-            "the ids name images, give their folder as --root.",
+            or "Add columns to learn from, name one with --keep, or name one of image paths or "
+            "text with --input. If the ids name images, give their folder as --root.",
         )
     return kept
 

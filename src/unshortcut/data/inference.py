@@ -8,11 +8,12 @@ from pathlib import Path
 
 from unshortcut._errors import UnshortcutError, listing, warn
 from unshortcut.data.cells import Column, is_missing
-from unshortcut.data.column_formats import holds_dates, matrix_format
+from unshortcut.data.column_formats import holds_dates, holds_numbers, matrix_format
 from unshortcut.data.dataset import Kind, Schema
 from unshortcut.data.decoding import IMAGE_SUFFIXES
 from unshortcut.data.dicom import is_dicom_file
-from unshortcut.data.features import feature_schema, holds_numbers, is_id_like
+from unshortcut.data.features import feature_schema
+from unshortcut.data.ids import is_id_like
 from unshortcut.data.image_columns import ImageRoot, root_hint
 from unshortcut.data.images import image_paths
 from unshortcut.data.plain_columns import plain_blocks

@@ -15,9 +15,10 @@ from unshortcut.data.cells import Column
 from unshortcut.data.checks import warn_of_trouble
 from unshortcut.data.column_formats import read_columns
 from unshortcut.data.dataset import TEST, Dataset, Inputs, Schema, object_array
-from unshortcut.data.dicom import hashed_ids, names_tag
+from unshortcut.data.dicom import hashed_ids, holds_dicom, names_tag
 from unshortcut.data.features import read_categories
 from unshortcut.data.files import FEWER_ROWS
+from unshortcut.data.ids import FEWEST_SUBJECTS, PATIENT_TAG, subject_column
 from unshortcut.data.image_columns import image_items, mask_cells, read_images, root_hint
 from unshortcut.data.images import (
     describe_faults,
@@ -71,7 +72,7 @@ def read_dataset(
     skipped = refuse_bad_images(rows.source, rows.faults, rows.places, roles.skip_bad)
     dataset = rows.dataset if rows.keep.all() else rows.dataset.take(rows.keep)
     if need_labels:
-        warn_of_trouble(dataset, rows.places[rows.keep], leaks=like is None)
+        warn_of_trouble(dataset, rows.places[rows.keep])
     return replace(dataset, notes=(*dataset.notes, *skipped))
 
 
@@ -106,6 +107,10 @@ def read_rows(
         inputs, faults = _read_inputs(opened, schema), {}
     keep[list(faults)] = False
     _warn_of_layout(table, need_labels)
+    unit = _read_units(table, roles.unit, inputs, need_labels, is_given=bool(given.unit))
+    infers = unit is None and (not like or (need_labels and not roles.time))
+    if infers:
+        schema, unit = _with_subjects(table, schema, inputs)
     dataset = Dataset(
         schema,
         inputs,
@@ -113,11 +118,12 @@ def read_rows(
         y,
         read_attributes(table, roles.attribute),
         split,
-        _read_units(table, roles.unit, inputs, need_labels, is_given=bool(given.unit)),
+        unit,
         read_ids(table, roles.pair_id),
         _other_columns(opened, schema, mask) if others else None,
         tuple(table.notes),
         table.folder,
+        unit_is_inferred=infers and unit is not None,
     )
     return Reading(dataset, table.source, places, faults, keep)
 
@@ -125,7 +131,8 @@ def read_rows(
 def _settle_roles(opened: Source, given: Roles, like: Schema | None, need_labels: bool) -> Roles:
     """Find each role's columns, and make those of the labels and attributes ready to read."""
     table, known = opened.table, (*like.columns, *role_columns(like.roles)) if like else ()
-    table.take_index([*role_columns(given), *given.inputs, *given.categorical, *known])
+    named = (*given.inputs, *given.categorical, *given.keep, *filter(None, [given.time]))
+    table.take_index([*role_columns(given), *named, *known])
     roles = resolve_roles(table, given, like, need_labels=need_labels, supplied=opened.supplied)
     if roles.exact_labels:
         for name in {*roles.label, *roles.attribute}.intersection(table.columns):
@@ -159,6 +166,24 @@ def _read_units(
     return read_ids(replace(table, columns={name: Column.of(ids)}), name)
 
 
+def _with_subjects(
+    table: Table, schema: Schema, inputs: Inputs | None = None
+) -> tuple[Schema, np.ndarray | None]:
+    """The schema with the unit that a repeated id or DICOM's patient gives, and its values."""
+    roles = schema.roles
+    if roles.random_split:
+        return schema, None
+    taken = {*roles.label, *roles.keep, *schema.input_columns, roles.split, roles.time}
+    name = subject_column(table, [n for n in table.columns if n not in {*taken, roles.pair_id}])
+    if name is not None:
+        return replace(schema, roles=replace(roles, unit=name)), read_ids(table, name)
+    if inputs is not None and inputs.kind == "image" and any(map(holds_dicom, inputs.values)):
+        ids = hashed_ids(inputs.values, PATIENT_TAG)
+        if len({*ids} - {None}) >= FEWEST_SUBJECTS:  # anonymising may give every file one id
+            return replace(schema, roles=replace(roles, unit=PATIENT_TAG)), object_array(ids)
+    return schema, None
+
+
 def refuse_bad_images(
     source: str, faults: dict[int, str], places: np.ndarray, skip_bad: bool
 ) -> list[str]:
@@ -181,6 +206,9 @@ def read_outcomes(source: Any, given: Roles) -> Dataset:
     schema, y = read_labels(table, Schema("array", roles), None, True)
     split, keep = read_split(table, roles.split, schema.task.labelled(y), True)
     columns = {name: column.natural() for name, column in table.columns.items()}
+    unit = read_ids(table, roles.unit)
+    if infers := unit is None:
+        schema, unit = _with_subjects(table, schema)
     return Dataset(
         schema,
         Inputs("array", np.empty((len(table), 0)), np.arange(len(table), dtype=np.uint64)),
@@ -188,9 +216,10 @@ def read_outcomes(source: Any, given: Roles) -> Dataset:
         y,
         read_attributes(table, roles.attribute),
         split,
-        read_ids(table, roles.unit),
+        unit,
         other_columns=pd.DataFrame(columns, pd.RangeIndex(len(table))),
         notes=tuple(table.notes),
+        unit_is_inferred=infers and unit is not None,
     ).take(keep)
 
 

@@ -6,7 +6,8 @@ from unshortcut._errors import UnshortcutError, check_choice, listing, warn
 from unshortcut.data.dataset import Schema
 from unshortcut.data.dicom import names_tag
 from unshortcut.data.labels import UNRECOGNISED
-from unshortcut.data.splits import split_indices
+from unshortcut.data.plain_columns import plain_blocks
+from unshortcut.data.splits import holds_splits, split_indices
 from unshortcut.data.table import Table, name_key
 from unshortcut.specs import Roles
 from unshortcut.tasks import TASKS
@@ -49,8 +50,11 @@ def resolve_roles(
         attribute=columns("attribute"),
         split=column("split"),
         unit=column("unit"),
+        time=None if given.random_split else column("time"),
+        random_split=given.random_split or (remembered.random_split and not given.time),
         pair_id=column("pair_id"),
         drop=columns("drop"),
+        keep=columns("keep"),
         task=remembered.task if like else given.task,
         no_header=table.by_position,
         skip_bad=given.skip_bad,
@@ -63,7 +67,9 @@ def resolve_roles(
     if not roles.label:
         roles = replace(roles, label=_plain_label(table, free, remembered, need_labels))
     if not roles.split:
-        roles = replace(roles, split=_plain_split(table, free, aloud=need_labels))
+        free = [name for name in free if name not in (*roles.label, *roles.keep)]
+        split = _plain_split(table, free, aloud=need_labels)
+        roles = replace(roles, split=split or _split_by_values(table, free, aloud=need_labels))
     _check_roles(table, roles, like, need_labels)
     return roles
 
@@ -115,8 +121,31 @@ def _plain_split(table: Table, free: list[str], *, aloud: bool) -> str | None:
     return name
 
 
+def _split_by_values(table: Table, free: list[str], *, aloud: bool) -> str | None:
+    """The column of any name that says train in some rows, and val or test in the others."""
+    numeric = {name for block in plain_blocks(table, free) for name in block.names}
+    found = [name for name in free if name not in numeric and holds_splits(table.columns[name])]
+    if len(found) > 1 and aloud:
+        raise table.error(
+            f"has several columns that may be the split: {listing(found)}.",
+            "Name one with --split and leave out the others with --drop.",
+        )
+    if len(found) != 1:
+        return None
+    table.notes.append(f"Took {found[0]!r} as the split; --keep makes it an input instead.")
+    return found[0]
+
+
 def _check_roles(table: Table, roles: Roles, like: Schema | None, need_labels: bool) -> None:
-    for flag, names in (("--attribute", roles.attribute), ("--split", (roles.split,))):
+    if not like and (both := set(roles.keep).intersection(role_columns(roles))):
+        raise UnshortcutError(
+            f"{listing(both)} is named by --keep, and has another role. Give it just one."
+        )
+    for flag, names in (
+        ("--attribute", roles.attribute),
+        ("--split", (roles.split,)),
+        ("--time", (roles.time,)),
+    ):
         if both := set(roles.label).intersection(names):
             raise UnshortcutError(
                 f"{listing(both)} is both the label and {flag}. Give each role its own column."

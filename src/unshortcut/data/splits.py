@@ -15,6 +15,7 @@ SPLIT_WORDS = {
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev", "valset", "crossval"), VAL),
     **dict.fromkeys(("test", "testing", "tst", "testset", "holdout", "eval", "evaluation"), TEST),
 }
+_MOST_SPELLINGS, _MOST_MISSPELT = 20, 0.05
 # What WILDS, MultiNLI and others add to a split's name, as in id_test and dev_matched.
 _KIND = r"(i?id|ood|(mis)?matched|(un)?seen|public|private|internal|external|\d)"
 _AROUND_SPLIT = re.compile(rf"^{_KIND}[ _-]|(?<=[a-z])[ _-]?{_KIND}$")
@@ -53,6 +54,16 @@ def split_indices(column: Column) -> np.ndarray:
     keys = [_AROUND_SPLIT.sub("", key) for key in keys]
     splits = [UNLABELLED if is_missing(key) else known.get(key, UNRECOGNISED) for key in keys]
     return np.array(splits)[codes]
+
+
+def holds_splits(column: Column) -> bool:
+    """Whether its words mark training rows and others. `read_split` refuses a few misspelt ones."""
+    if column.images is not None or len(column.distinct[1]) > _MOST_SPELLINGS:
+        return False
+    splits = split_indices(column)[column.numbers[1]]
+    if not ((splits == TRAIN).any() and np.isin(splits, (VAL, TEST)).any()):
+        return False
+    return bool((splits == UNRECOGNISED).mean() <= _MOST_MISSPELT)
 
 
 def _warn_of_pooling(column: Column, name: str, split: np.ndarray) -> None:

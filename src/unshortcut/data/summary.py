@@ -11,8 +11,8 @@ from unshortcut.data import Dataset
 from unshortcut.data.dataset import SPLIT_NAMES
 
 
-def describe(dataset: Dataset) -> list[str]:
-    """Rows, classes, groups, inputs, and what was skipped."""
+def describe(dataset: Dataset, *, no_excerpts: bool = False) -> list[str]:
+    """Rows, classes, groups, inputs, and what was skipped, unless that may not be quoted."""
     schema, roles = dataset.schema, dataset.schema.roles
     rows = f"Rows: {len(dataset):,}"
     if dataset.split is not None and dataset.split.any():
@@ -46,7 +46,7 @@ def describe(dataset: Dataset) -> list[str]:
     for name, values in dataset.attributes.items():
         names = np.array(["unknown" if value is None else value for value in values])
         lines.append(f"Groups by {name}: {_counts(*np.unique(names, return_counts=True), 12)}")
-    return [*lines, *dataset.notes, *dataset.caveats]
+    return [*lines, *(() if no_excerpts else dataset.notes), *dataset.caveats]
 
 
 def _counts(names: Iterable[Any], sizes: np.ndarray, most: int) -> str:

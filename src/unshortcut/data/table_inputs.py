@@ -1,13 +1,15 @@
 """A table's input cells as arrays: a call to pandas takes longer than the work on one row."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from unshortcut._errors import UnshortcutError, listing
 from unshortcut._hashing import hash_bytes, hash_rows, mix
-from unshortcut.data.dataset import Inputs, Schema
+from unshortcut.data.dataset import Dataset, Inputs, Schema
 
 
 class TableInputs(Inputs):
@@ -69,6 +71,26 @@ class TableInputs(Inputs):
 def table_inputs(frame: pd.DataFrame, schema: Schema) -> Inputs:
     """From a frame with the schema's input columns."""
     return _from_frame(frame, schema.numeric, schema.categorical)
+
+
+def without_inputs(dataset: Dataset, names: Collection[str]) -> Dataset:
+    """The table with these inputs among its other columns."""
+    schema, frame = dataset.schema, dataset.inputs.values
+    numeric, categorical = (
+        tuple(name for name in kind if name not in names)
+        for kind in (schema.numeric, schema.categorical)
+    )
+    if not (numeric or categorical):
+        raise UnshortcutError(
+            f"Without {listing(names)}, no input column is left. Add columns to learn from, or "
+            "name one with --keep."
+        )
+    schema = replace(schema, numeric=numeric, categorical=categorical)
+    others = (
+        pd.DataFrame(index=frame.index) if dataset.other_columns is None else dataset.other_columns
+    )
+    others = others.assign(**{name: frame[name].to_numpy() for name in names})
+    return replace(dataset, schema=schema, inputs=table_inputs(frame, schema), other_columns=others)
 
 
 def _from_frame(

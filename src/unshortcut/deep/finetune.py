@@ -22,17 +22,23 @@ DEFAULT_ENCODER = "timm/resnet18.a1_in1k"  # for images
 Fitted = tuple[Encoder, FitResult]
 
 
+def starting_encoder(dataset: Dataset, features: EncoderSpec, hardware: Hardware) -> Encoder:
+    _check_task(dataset, features.encoder)
+    require("torch", "vision")
+    if dataset.schema.kind == "image":
+        features = replace(features, encoder=features.encoder or DEFAULT_ENCODER)
+    return make_encoder(dataset.inputs, dataset.schema, features, hardware)
+
+
 def finetune_network(
     dataset: Dataset,
     plan: PairPlan,
     chosen: ConfiguredMethod,
-    features: EncoderSpec,
+    start: Encoder,
     hardware: Hardware,
     seed: int,
 ) -> tuple[Fitted, Fitted]:
     """The model and its plain model, from a dataset without test rows."""
-    _check_task(dataset, features.encoder)
-    require("torch", "vision")
     from unshortcut.deep import recipes
     from unshortcut.deep.run import Run
 
@@ -50,9 +56,6 @@ def finetune_network(
         )
     if use_of_pairs == "ignored":
         warnings.append(f"The method {method} does not use pairs, so they are ignored.")
-    if is_image:
-        features = replace(features, encoder=features.encoder or DEFAULT_ENCODER)
-    start = make_encoder(rows.inputs, rows.schema, features, hardware)
 
     run = Run(dataset, start, hardware, seed, plan if use_of_pairs == "penalty" else None)
     recipe = run.recipe(method, settings)

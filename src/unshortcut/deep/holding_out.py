@@ -3,8 +3,8 @@
 import numpy as np
 
 from unshortcut.deep.recipes import attribute_varies
+from unshortcut.folds import N_FOLDS, Folds
 from unshortcut.problem import Problem
-from unshortcut.selection.folds import N_FOLDS, unit_order
 from unshortcut.selection.groups import group_indices
 from unshortcut.units import UNKNOWN
 
@@ -20,9 +20,9 @@ def rows_set_aside(problem: Problem) -> np.ndarray:
     needs_groups = attribute_varies(problem.attributes[trains])
     if (~trains).sum() >= _ENOUGH_VALIDATION_ROWS and (show_groups or not needs_groups):
         return aside
-    place = unit_order(problem.units[trains], group_indices(problem)[trains], problem.seed)
     every = max(N_FOLDS, trains.sum() // _MOST_ROWS_SET_ASIDE)
-    aside[trains] = place % every == every - 1
+    dealt = problem.folds.take(trains).deal(every, group_indices(problem)[trains], problem.seed)
+    aside[trains] = dealt == every - 1
     aside &= np.isin(problem.y, problem.y[trains & ~aside])  # every class must train
     return aside & ((aside | ~trains).sum() >= FEWEST_HELD_ROWS)
 
@@ -32,6 +32,6 @@ def pairs_set_aside(keys: np.ndarray, rows: np.ndarray, aside: np.ndarray, seed:
 
     If rows are set aside, their pairs go with them. Of the other pairs, a fifth is set aside.
     """
-    by_key = unit_order(keys, np.zeros(len(keys), int), seed) % N_FOLDS == N_FOLDS - 1
+    by_key = Folds(keys).deal(N_FOLDS, seed=seed) == N_FOLDS - 1
     known = rows != UNKNOWN
     return np.where(known.any(axis=0) & aside.any(), (known & aside[rows]).any(axis=0), by_key)

@@ -38,7 +38,7 @@ class TrainableImages(Trainable):
     encoder: ImageEncoder
 
     def __init__(self, encoder: ImageEncoder) -> None:
-        self.encoder, self.pretrained = encoder, encoder.checkpoint.name != "resnet9"
+        self.encoder, self.pretrained = encoder, encoder.is_pretrained
 
     def arrays(self, items: Sequence[Any]) -> np.ndarray:
         return decode(items, self.encoder.size)

@@ -66,7 +66,7 @@ class Run:
     def examples(self) -> Examples:
         rows, problem, is_labelled = self.rows, self.problem, self.rows.labelled
         trains, units = ~rows.within(VAL), rows.inputs.hashes.copy()
-        trains[is_labelled], units[is_labelled] = problem.trains & ~self.aside, problem.units
+        trains[is_labelled], units[is_labelled] = problem.trains & ~self.aside, problem.folds.draws
         attributes = attribute_codes(rows.attributes).get("attributes", np.empty((len(rows), 0)))
         items, pairs = list(rows.inputs.values), {}
         if self.plan:

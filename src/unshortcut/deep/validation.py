@@ -6,11 +6,8 @@ from unshortcut.deep.examples import Examples
 from unshortcut.deep.network import Network
 from unshortcut.deep.rescaling import scale_and_shift
 from unshortcut.methods.grit.shift import survival
-from unshortcut.selection.folds import unit_order
 from unshortcut.selection.groups import group_indices
 from unshortcut.selection.scorer import BrierScorer
-
-_CLEAR_GAIN = 1.64  # standard errors
 
 
 class NetworkScorer(BrierScorer):
@@ -25,7 +22,7 @@ class NetworkScorer(BrierScorer):
         if not by_group:
             self.shares, self.groups = problem.weight / problem.weight.sum(), 0 * self.groups
         self.y = problem.y
-        self._second_half = unit_order(problem.units, group_indices(problem), 0) % 2 == 1
+        self._second_half = problem.folds.deal(2, group_indices(problem)) == 1
 
     def judge(self, network: Network, *, refit: bool = True) -> np.ndarray:
         """A score for each row. With `refit`, each half has the logits' refit of the other half."""
@@ -46,5 +43,4 @@ class NetworkScorer(BrierScorer):
         return float(self.score(self.judge(network)))
 
     def clearly_beats(self, row_scores: np.ndarray, others: np.ndarray) -> bool:
-        gain = row_scores - others
-        return bool(self.score(gain) > _CLEAR_GAIN * self.standard_error(gain) + 1e-6)
+        return self.estimate(row_scores - others).is_clearly_above(1e-6)

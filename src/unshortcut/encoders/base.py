@@ -63,6 +63,11 @@ class Encoder(ABC):
         return None
 
     @property
+    def is_pretrained(self) -> bool:
+        """False for a network whose weights are still random, and whose features mean nothing."""
+        return True
+
+    @property
     def learnt_from_rows(self) -> bool:
         """Whether the training rows shaped it: a table's scaling, or a fine-tuned network."""
         return False

@@ -3,11 +3,11 @@
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -29,6 +29,12 @@ _OVERFLOW_ADVICE = (
 
 
 _FORESEEING = ContextVar("foreseeing", default=False)
+
+
+class Cache(Protocol):
+    def read(self, keys: Iterable[int]) -> Iterator[tuple[int, bytes]]: ...
+
+    def write(self, entries: Mapping[int, bytes]) -> None: ...
 
 
 class _Foreseen(BaseException):
@@ -81,7 +87,7 @@ def foresee(encode: Callable[[], object]) -> tuple[int, float]:
     return 0, 0.0
 
 
-def run_cached(job: Job, cache: Store | None, hardware: Hardware) -> np.ndarray:
+def run_cached(job: Job, cache: Cache | None, hardware: Hardware) -> np.ndarray:
     """A float32 row for each key. Every finished batch is kept, so a rerun resumes."""
     keys, first, inverse = np.unique(job.keys, return_index=True, return_inverse=True)
     result = np.empty((0, 0), np.float32)
@@ -95,7 +101,7 @@ def run_cached(job: Job, cache: Store | None, hardware: Hardware) -> np.ndarray:
         missing[positions] = False
 
     position = {key: index for index, key in enumerate(keys.tolist())}
-    for key, content in cache.read(position) if cache else ():
+    for key, content in cache.read(position) if cache is not None else ():
         fill(position[key], np.frombuffer(content, "<f4"))
     waiting = np.sort(first[missing])
     if job.lengths is not None:
@@ -116,22 +122,22 @@ def stacked_images(batch: list[Any], size: int) -> np.ndarray:
 
 
 def _rows_left_and_pace(
-    job: Job, rows: np.ndarray, cache: Store | None, hardware: Hardware
+    job: Job, rows: np.ndarray, cache: Cache | None, hardware: Hardware
 ) -> tuple[int, float]:
     """The second of two batches of middling length is timed, as the first loads the network."""
     trial = rows[len(rows) // 2 - job.batch_size :][: 2 * job.batch_size]
     batches = _compute(job, trial, cache, replace(hardware, ray=None))
     start, end = (time.perf_counter() for _ in batches)
-    return len(rows) - (len(trial) if cache else 0), (end - start) / job.batch_size
+    return len(rows) - (len(trial) if cache is not None else 0), (end - start) / job.batch_size
 
 
-def _keep(keys: np.ndarray, output: np.ndarray, columns: slice, cache: Store) -> None:
+def _keep(keys: np.ndarray, output: np.ndarray, columns: slice, cache: Cache) -> None:
     contents = map(bytes, output[:, columns].astype("<f4"))
     cache.write(dict(zip(keys.tolist(), contents, strict=True)))
 
 
 def _compute(
-    job: Job, rows: np.ndarray, cache: Store | None, hardware: Hardware
+    job: Job, rows: np.ndarray, cache: Cache | None, hardware: Hardware
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     batches = _in_pieces(rows, job.batch_size)
     runner = job.make_runner()
@@ -148,7 +154,7 @@ def _compute(
                 )
             if job.by_product:
                 _keep(job.keys[batch], features, *job.by_product)
-            if cache:
+            if cache is not None:
                 _keep(job.keys[batch], features, job.columns, cache)
             yield batch, features[:, job.columns]
             advance(len(batch))

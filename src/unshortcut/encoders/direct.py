@@ -1,6 +1,9 @@
 """Encoders with no network of ours: arrays as they are, and a user's function."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,7 +17,7 @@ from unshortcut._onnx import Graph
 from unshortcut.data.dataset import Inputs, Schema
 from unshortcut.data.images import open_image
 from unshortcut.encoders.base import Encoder, EncoderState, GraphFeatures
-from unshortcut.encoders.batches import Job, check_repeatable, feature_cache, run_cached
+from unshortcut.encoders.batches import Cache, Job, check_repeatable, feature_cache, run_cached
 from unshortcut.specs import Hardware
 
 _BATCH_SIZE = 32
@@ -48,6 +51,27 @@ class ArrayEncoder(Encoder):
     def to_onnx(self, graph: Graph, schema: Schema) -> GraphFeatures:
         trial = np.random.default_rng(0).standard_normal((3, self.width), np.float32)
         return GraphFeatures(graph.input("X", "f4", ["rows", self.width]), trial, trial)
+
+
+class _Memory(dict[int, bytes]):
+    def read(self, keys: Iterable[int]) -> Iterator[tuple[int, bytes]]:
+        return ((key, self[key]) for key in keys if key in self)
+
+    def write(self, entries: Mapping[int, bytes]) -> None:
+        self.update(entries)
+
+
+_MEMORIES: ContextVar[dict[object, _Memory] | None] = ContextVar("memories", default=None)
+
+
+@contextmanager
+def remembering_features() -> Iterator[None]:
+    """Within one command a function cannot change, so it is asked about each input once."""
+    token = _MEMORIES.set(defaultdict(_Memory))
+    try:
+        yield
+    finally:
+        _MEMORIES.reset(token)
 
 
 @dataclass
@@ -104,10 +128,13 @@ class FunctionEncoder(Encoder):
     def _run(self, description: str, keys: np.ndarray, load: Callable[[int], Any]) -> np.ndarray:
         if not len(keys):
             return np.empty((0, self.width or 0), np.float32)
-        if (cache_key := getattr(self.function, "cache_key", None)) is None:
-            cache, keys = None, np.arange(len(keys), dtype=np.uint64)
-        else:
+        cache: Cache | None = None
+        if (cache_key := getattr(self.function, "cache_key", None)) is not None:
             cache = feature_cache(self.type_name, self.name, str(cache_key), self.size)
+        elif (memories := _MEMORIES.get()) is not None:
+            cache = memories[id(self.function), self.size]
+        else:
+            keys = np.arange(len(keys), dtype=np.uint64)
         advice = f"Make {self.name} return finite numbers."
         job = Job(description, keys, load, lambda: self._checked_call, _BATCH_SIZE, advice=advice)
         features = run_cached(job, cache, Hardware())

@@ -63,6 +63,10 @@ class ImageEncoder(NetworkEncoder):
         return self.size
 
     @property
+    def is_pretrained(self) -> bool:
+        return self.checkpoint != _UNTRAINED
+
+    @property
     def learnt_from_rows(self) -> bool:
         return bool(self.weights)
 

@@ -2,6 +2,8 @@
 
 import os
 
+import numpy as np
+
 from unshortcut._errors import UnshortcutError
 from unshortcut.data.dataset import Inputs, Schema
 from unshortcut.encoders.base import Encoder, EncoderState
@@ -37,8 +39,12 @@ def make_encoder(
     schema: Schema,
     spec: EncoderSpec = EncoderSpec(),
     hardware: Hardware = Hardware(),
+    units: np.ndarray | None = None,
 ) -> Encoder:
-    """The encoder for this kind of input. Only those of tables and spectra learn from `inputs`."""
+    """The encoder for this kind of input. Only those of tables and spectra learn from `inputs`.
+
+    `units` name the rows' subjects, of whom a table's encoder keeps nothing.
+    """
     encoder, image_size = spec.encoder, spec.image_size
     if image_size is not None and inputs.kind != "image":
         raise UnshortcutError(
@@ -51,11 +57,11 @@ def make_encoder(
             "Leave it out, or name a column of image paths or of text with --input."
         )
     if asks_for_spectra(spec):
-        return SpectrumEncoder.fit(inputs, schema, spec)
+        return SpectrumEncoder.fit(inputs, schema, spec, units)
     if inputs.kind == "array":
         return ArrayEncoder(inputs.values.shape[1])
     if inputs.kind == "table":
-        return TableEncoder.fit(inputs, schema, scale=spec.scale)
+        return TableEncoder.fit(inputs, schema, scale=spec.scale, units=units)
     made: Encoder
     if callable(encoder):
         check_size(image_size)

@@ -34,13 +34,15 @@ class SpectrumEncoder(Encoder):
     type_name = "spectrum"
 
     @classmethod
-    def fit(cls, inputs: Inputs, schema: Schema, spec: EncoderSpec) -> "SpectrumEncoder":
+    def fit(
+        cls, inputs: Inputs, schema: Schema, spec: EncoderSpec, units: np.ndarray | None = None
+    ) -> "SpectrumEncoder":
         """Learn from these rows, which must all be training rows."""
         axis = spectrum_axis(schema)
         kept = within_range(axis, spec.range)
         raw: Encoder = ArrayEncoder(schema.width)
         if schema.kind == "table":
-            raw = TableEncoder.fit(inputs, schema, scale="global")
+            raw = TableEncoder.fit(inputs, schema, scale="global", units=units)
         features, spans = raw.encode(inputs), raw.column_spans
         place = {key: spans[key].start if spans else key for key in axis}
         points = np.array([place[key] for key in kept])

@@ -6,18 +6,21 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from unshortcut._errors import listing
 from unshortcut._hashing import hash_bytes
 from unshortcut._memory import check_fits
 from unshortcut._onnx import Graph
 from unshortcut.data.dataset import Inputs, Schema
+from unshortcut.data.ids import FEWEST_SUBJECTS
 from unshortcut.data.table_inputs import TableInputs
 from unshortcut.encoders.base import Encoder, EncoderState, GraphFeatures
 from unshortcut.encoders.table_onnx import table_to_onnx
 from unshortcut.heads.head import row_blocks
 
 MOST_CATEGORIES = 100
+_FEWEST_ROWS = 5  # of a category that is stored, unless that is a tenth of them all
 _FEWEST_COLUMNS_OF_A_SIGNAL = 16
 _SURELY_FITS = 10_000  # features; asking the system takes longer than encoding them
 
@@ -42,8 +45,10 @@ class TableEncoder(Encoder):
     type_name = "table"
 
     @classmethod
-    def fit(cls, inputs: Inputs, schema: Schema, *, scale: str = "auto") -> "TableEncoder":
-        """Learn from these rows, which must all be training rows."""
+    def fit(
+        cls, inputs: Inputs, schema: Schema, *, scale: str = "auto", units: np.ndarray | None = None
+    ) -> "TableEncoder":
+        """Learn from these rows, which must all be training rows. `units` name their subjects."""
         table, numeric = TableInputs.of(inputs), sorted(schema.numeric)
         numbers, summaries = table.columns(numeric), np.empty((4, len(numeric)))
         for some in row_blocks(len(numeric), len(table)):
@@ -53,7 +58,12 @@ class TableEncoder(Encoder):
             scale == "auto" and (bool(schema.categorical) or not _share_a_unit(span))
         )
         counts = {n: Counter(_filled(table.categories[n])) for n in sorted(schema.categorical)}
-        categories = {name: _common_categories(count) for name, count in counts.items()}
+        categories = {}
+        for name, count in counts.items():
+            private = (
+                set() if name in schema.roles.keep else _private(table.categories[name], units)
+            )
+            categories[name] = _common_categories(count, private)
         rare = [_key(n, value) for n in counts for value in counts[n].keys() - categories[n]]
         return cls(
             numeric,
@@ -203,11 +213,20 @@ def _share_a_unit(spans: np.ndarray) -> bool:
     return bool(least >= 0.01 and low >= 0.1 and most <= 10)
 
 
-def _common_categories(counts: Counter[str]) -> list[str]:
-    ranked = sorted(counts, key=lambda value: (-counts[value], value))
+def _private(cells: np.ndarray, units: np.ndarray | None) -> set[str]:
+    """The values that name a few rows or one subject, whose label a weight would give away."""
+    holders = pd.Series(np.arange(len(cells)) if units is None else units).groupby(cells)
+    is_rare = holders.size() < min(_FEWEST_ROWS, len(cells) / 10)
+    has_subjects = units is not None and pd.Series(units).nunique() >= FEWEST_SUBJECTS
+    is_personal = (holders.nunique(dropna=False) == 1) & (holders.count() > 0) & has_subjects
+    return set(is_rare.index[is_rare | is_personal])
+
+
+def _common_categories(counts: Counter[str], private: set[str]) -> list[str]:
+    ranked = sorted(counts.keys() - private, key=lambda value: (-counts[value], value))
     if len(ranked) > MOST_CATEGORIES:
         ranked = [value for value in ranked[:MOST_CATEGORIES] if counts[value] > 1] or ranked[:1]
-    return sorted(ranked)
+    return sorted(ranked) or [""]  # a column keeps one feature
 
 
 def _key(column: str, value: str) -> int:

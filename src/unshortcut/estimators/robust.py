@@ -17,7 +17,7 @@ from unshortcut.selection.overlap import overlap_weights
 class RobustClassifier(HeadClassifier):
     """A classifier that avoids the shortcut which pairs or an attribute point to.
 
-    Pairs give GRIT. An attribute gives group balancing, with matched pairs if they clearly do
+    Pairs give GRIT. An attribute gives group balancing, with matched pairs if they do
     better. Both combine. With neither, this is the plain model.
 
     Parameters

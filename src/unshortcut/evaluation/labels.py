@@ -3,14 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import scipy  # which loads each of its parts on first use
 
 from unshortcut._errors import listing, warn
+from unshortcut.estimate import critical_value
 from unshortcut.evaluation.report import more_rows_hint
 from unshortcut.metrics import SMALLEST_JUDGED_GROUP
 from unshortcut.tasks.scoring import Figures
-
-_TAIL = 0.025
 
 
 def over_labels(by_label: Mapping[str, Figures]) -> Figures:
@@ -50,7 +48,7 @@ def overall_verdict(by_label: Mapping[str, Figures]) -> str:
     Among many labels one will look changed by chance, so each interval is first widened to share
     the error rate among them (Bonferroni's rule).
     """
-    widening = scipy.stats.norm.isf(_TAIL / len(by_label)) / scipy.stats.norm.isf(_TAIL)
+    widening = critical_value(tries=len(by_label)) / critical_value()
     verdicts, clear = set(), set()
     for one in by_label.values():
         middle, verdict = one["comparison"]["difference"], one["verdict"]

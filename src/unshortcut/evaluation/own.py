@@ -8,7 +8,7 @@ import pandas as pd
 from unshortcut._errors import UnshortcutError, suggestion
 from unshortcut.data import Dataset, match_labels
 from unshortcut.data.dataset import UNLABELLED
-from unshortcut.evaluation.thresholds import assume_positive
+from unshortcut.evaluation.thresholds import implied_positive
 from unshortcut.tasks.scoring import Answers
 
 
@@ -62,13 +62,14 @@ def own_answers(
     if threshold is None:
         threshold = 0.5 if column.between(0, 1).all() else 0.0
     if positive is None:
-        positive = assume_positive(classes, "The predictions are read as scores for")
+        positive = implied_positive(classes, "The predictions are read as scores for")
     note = (
         f"The predictions are read as scores for class {classes[positive]}, which they answer "
         f"from {threshold:g} up (--positive and --threshold change that)."
     )
     scores = column.to_numpy(float)
-    return Answers(np.where(scores >= threshold, positive, 1 - positive), scores), [note]
+    by_class = scores[:, None] * (np.arange(2) == positive)
+    return Answers(np.where(scores >= threshold, positive, 1 - positive), scores, by_class), [note]
 
 
 def _refuse_missing(missing: np.ndarray, rows: Dataset) -> None:

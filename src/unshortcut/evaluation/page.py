@@ -9,7 +9,13 @@ import numpy as np
 from unshortcut.data import Dataset
 from unshortcut.evaluation import plots
 from unshortcut.evaluation.reliance import describe_reliance
-from unshortcut.evaluation.report import caveat_on_groups, label_verdicts, small_group_lines
+from unshortcut.evaluation.report import (
+    MOVED_THRESHOLD,
+    as_given_lines,
+    caveat_on_groups,
+    label_verdicts,
+    small_group_lines,
+)
 from unshortcut.evaluation.scoring import OWN, Evaluator
 from unshortcut.model.model import Model, ModelContents
 from unshortcut.pages.previews import preview
@@ -67,16 +73,18 @@ def scored_models(
     return models
 
 
-def model_card(model: ModelContents) -> dict[str, list[str]]:
+def model_card(model: ModelContents, *, no_excerpts: bool) -> dict[str, list[str]]:
     """What a reviewer should know of the fit: lines of text under each heading."""
     card, rows = model.card, model.card["rows"]
     method, *notes = str(Model(model)).splitlines()
+    leaning = describe_reliance(card["diagnostics"].get("leans_more_on", ()), "the plain model")
+    hidden = [leaning] * no_excerpts  # it quotes a cell
     return {
         "Method": [method.removeprefix("Method: ")],
         "Features": [model.robust.encoder.describe()],
         "Trained on": [f"{rows['trained_on']:,} rows"],
-        "Notes of the fit": notes,
-        "Warnings of the fit": card["warnings"],
+        "Notes of the fit": [note for note in notes if note not in hidden],
+        "Warnings of the fit": [note for note in card["warnings"] if note not in hidden],
         "Saved by": [card["written_by"]] if "written_by" in card else [],
     }
 
@@ -93,7 +101,8 @@ def render_page(
         return _labels_page(models, evaluator, about, no_excerpts)
     result, task, rows = models[0].figures, evaluator.task, evaluator.dataset
     groups = _worst_groups(models, task.measure, task.higher_is_better)
-    pictured = [models[0], *models[1:][-1:]]  # the user's own model is the truer "before"
+    # The user's own model is the truer "before".
+    pictured = [models[0], *sorted(models[1:], key=lambda model: model.name != "your model")[:1]]
     return render(
         __package__,
         "evaluation.html",
@@ -101,7 +110,8 @@ def render_page(
         models=models,
         measure=task.measure,
         kind=rows.schema.kind,
-        small_groups=small_group_lines(result),
+        small_groups=[*as_given_lines(result), *small_group_lines(result)],
+        moved_threshold=MOVED_THRESHOLD,
         caveat=caveat_on_groups(result),
         majority=np.bincount(rows.y).max() / len(rows) if task.classes else None,
         groups=groups,
@@ -134,7 +144,12 @@ def _labels_page(
         title="Evaluation",
         mood=result["verdict"] if result.get("passed", True) else "worse",
         headline=headline,
-        lines=[*gates, *lines, *dict.fromkeys([*result["doubts"], *result["notes"]])],
+        lines=[
+            *gates,
+            *lines,
+            *as_given_lines(result),
+            *dict.fromkeys([*result["doubts"], *result["notes"]]),
+        ],
         command=None,
         tables=label_tables({model.name.removeprefix("the "): model.figures for model in models}),
         sections=sections,

@@ -12,13 +12,13 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
-from scipy.special import ndtri
 
 from unshortcut._errors import listing
 from unshortcut.data import Dataset
+from unshortcut.estimate import Estimate
+from unshortcut.pages.previews import quoted
 from unshortcut.tasks.scoring import Figures
 
-_FALSE_ALARMS = 0.01  # for a whole report
 _LEAST_RISE = 0.05
 _MOST_VALUES = 30
 _MOST_COLUMNS = 200
@@ -59,13 +59,14 @@ def deeper_reliance(
         pulls = _Pulls(codes, strata, units, len(classes))
         # Of two values or two classes, one mirrors the other.
         n_tests = len(coded) * np.prod([1 if n == 2 else n for n in (len(values), len(classes))])
-        if rise := pulls.clearest_rise(ours, theirs, -ndtri(_FALSE_ALARMS / n_tests / 2)):
+        if rise := pulls.clearest_rise(ours, theirs, int(n_tests)):
             value, answer, pull, other_pull = rise
+            text = _as_text(values[value])
             found.append(
                 {
                     "name": name,
                     "is_input": name in rows.schema.input_columns and name not in rows.attributes,
-                    "value": _as_text(values[value]),
+                    "value": text if name in rows.attributes else quoted(text),
                     "answer": classes[answer],
                     "pull": pull,
                     "other_pull": other_pull,
@@ -106,9 +107,9 @@ class _Pulls:
     n_classes: int
 
     def clearest_rise(
-        self, ours: np.ndarray, theirs: np.ndarray, bar: float
+        self, ours: np.ndarray, theirs: np.ndarray, tries: int
     ) -> tuple[int, int, float, float] | None:
-        """A value, a class, and both pulls, if ours passes the size of theirs by `bar` errors."""
+        """A value, a class, and both pulls, if ours clearly passes the size of theirs."""
         counts = _table(self.strata, self.codes, self.codes.max() + 1)
         shares = counts.multiply(1 / counts.sum(axis=1)[:, None])
         spread = (counts - counts.multiply(shares)).sum(axis=0)[:, None].clip(1e-9)
@@ -122,7 +123,8 @@ class _Pulls:
         clearness = (rise >= _LEAST_RISE) * rise * np.sqrt(spread)
         value, answer = map(int, np.unravel_index(clearness.round(9).argmax(), rise.shape))
         sides = ((ours == answer) + sign * (theirs == answer) for sign in (-1.0, 1.0))
-        if not clearness.any() or min(self._z(self.codes == value, side) for side in sides) < bar:
+        slopes = (self._slope(self.codes == value, side) for side in sides)
+        if not (clearness.any() and all(slope.is_clearly_above(0, tries) for slope in slopes)):
             return None
         return value, answer, float(pull[value, answer]), float(other_pull[value, answer])
 
@@ -130,14 +132,13 @@ class _Pulls:
         # A user's own model may leave a row unanswered, as -1.
         return _table(index, answers + 1, self.n_classes + 1)[:, 1:]
 
-    def _z(self, has_value: np.ndarray, outcome: np.ndarray) -> float:
-        """The slope in standard errors, with units as the draws. Few units cannot make it large."""
+    def _slope(self, has_value: np.ndarray, outcome: np.ndarray) -> Estimate:
+        """Up to a factor. Its terms are not centred, so few units cannot make it clear."""
         sizes = np.bincount(self.strata)
         x, y = (
             v - (np.bincount(self.strata, v) / sizes)[self.strata] for v in (has_value, outcome)
         )
-        terms = np.bincount(self.units, x * y)
-        return float(terms.sum() / max(np.linalg.norm(terms), 1e-12))
+        return Estimate.of_terms(x @ y, x * y, self.units)
 
 
 def _strata(labels: np.ndarray, attributes: Sequence[np.ndarray]) -> np.ndarray:

@@ -1,12 +1,16 @@
 """An evaluation as text."""
 
 from unshortcut._errors import listing
-from unshortcut._text import percent
+from unshortcut._text import number, percent
 from unshortcut.evaluation.reliance import describe_reliance
 from unshortcut.metrics import SMALLEST_JUDGED_GROUP
 from unshortcut.tasks import make_task
 from unshortcut.tasks.scoring import Figures
 
+MOVED_THRESHOLD = (
+    "The gain is not clear once both give each answer equally often, so a moved threshold may "
+    "explain it."
+)
 _OWN = "your predictions"
 _NO_VERDICT = "This is the plain model, so there is no verdict against it."
 
@@ -18,6 +22,7 @@ def render_evaluation(result: Figures) -> str:
     if "predictions" in result:
         models[_OWN] = result["predictions"]
     parts = make_task(result["task"]).tables(models)
+    parts[0] = "\n".join([parts[0], *as_given_lines(result)])
     if "labels" in result:
         parts.append("\n".join(label_verdicts(result)))
         if len(models) > 1:
@@ -37,6 +42,16 @@ def render_evaluation(result: Figures) -> str:
     attributes = {repr(group["attribute"]) for group in result["groups"] if group["attribute"]}
     parts += [note for note in result["notes"] if any(name in note for name in attributes)]
     return "\n\n".join([*parts, *_gates(result)])
+
+
+def as_given_lines(result: Figures) -> list[str]:
+    if not (given := result.get("as_given")):
+        return []
+    name, show = ("accuracy", percent) if "accuracy" in given else ("rmse", number)
+    return [
+        f"As given, with the {given['n'] - result['n']:,} rows that copy a training row or share "
+        f"its subject, {'RMSE' if name == 'rmse' else name} is {show(given[name])}."
+    ]
 
 
 def _gates(result: Figures) -> list[str]:

@@ -1,88 +1,93 @@
-"""Which rows a model is evaluated on, and what it remembers in order to tell."""
+"""Which rows a model is evaluated on: none that it trained on, and none of their relatives."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from unshortcut._errors import UnshortcutError, check_choice, warn
-from unshortcut._hashing import mix
-from unshortcut.copies import beyond_chance
 from unshortcut.data import Dataset
-from unshortcut.data.checks import chances_of_equal_row
 from unshortcut.data.dataset import SPLIT_NAMES, TEST, TRAIN, VAL
-from unshortcut.identity import row_keys
-from unshortcut.model.model import ModelContents
+from unshortcut.metrics import SMALLEST_JUDGED_GROUP
 from unshortcut.prepared import take
-from unshortcut.units import find_keys, unit_keys
+from unshortcut.seen_rows import Encode, RowRecord, Seen, sketch_of
+from unshortcut.tasks.scoring import Answers
 
-_LEAST_EXPONENT = -120
-
-
-def record_rows(dataset: Dataset, trained: np.ndarray) -> dict[str, np.ndarray]:
-    """What finds the same rows again, given the rows of a fit and a mask of those trained on."""
-    fingerprint, order = _fingerprint(dataset)
-    rows = take(dataset, trained)
-    first = np.unique(rows.inputs.hashes, return_index=True)[1]
-    chances = np.maximum(chances_of_equal_row(rows)[first], 2.0**_LEAST_EXPONENT)
-    return {
-        "fingerprint": fingerprint,
-        "trained": np.packbits(trained[order]),
-        "tested": np.packbits(dataset.within(TEST)[order]),
-        "log2_chance": np.ceil(np.log2(chances)).astype(np.int8),
-    }
+_REMNANT = 0.2  # a handful of clean rows under this share are only the least obvious copies
 
 
-def _fingerprint(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """A hash of the labelled rows, and their indices in an order that their content decides."""
-    rows = np.flatnonzero(dataset.labelled)
-    keys = row_keys(take(dataset, dataset.labelled))
-    return mix(keys).sum(keepdims=True), rows[np.argsort(keys)]
+@dataclass(frozen=True)
+class FairRows:
+    clean: np.ndarray  # a mask of those that the figures use
+    given: np.ndarray  # the same, with the relatives of training rows
+    notes: tuple[str, ...] = ()
 
+    @classmethod
+    def all(cls, tested: np.ndarray, *notes: str) -> "FairRows":
+        """For rows that were set aside with their relatives."""
+        return cls(tested, tested, notes)
 
-def _recall(dataset: Dataset, record: Mapping[str, np.ndarray]) -> list[np.ndarray] | None:
-    """Masks of the rows that `fit` trained on and set aside, if this is the data that it had."""
-    fingerprint, order = _fingerprint(dataset)
-    if not np.array_equal(fingerprint, record.get("fingerprint", ())):
-        return None
-    masks = np.zeros((2, len(dataset)), bool)
-    masks[:, order] = [
-        np.unpackbits(record[name], count=len(order)) for name in ("trained", "tested")
-    ]
-    return list(masks)
+    def of_clean(self, answers: Answers) -> Answers:
+        """From the answers on the given rows."""
+        return answers.take(self.clean[self.given])
 
 
 def choose_rows(
-    dataset: Dataset, model: ModelContents | None, which: str | None, keep_seen: bool
-) -> tuple[np.ndarray, list[str]]:
-    """A mask of the labelled rows of the asked split that the model did not train on; notes."""
-    recalled = model and _recall(dataset, model.row_record)
+    dataset: Dataset,
+    records: Sequence[RowRecord],
+    which: str | None = None,
+    *,
+    keep_seen: bool = False,
+    encode: Encode | None = None,
+    card: dict[str, Any] | None = None,
+) -> FairRows:
+    """The labelled rows of the asked split that are a fair test.
+
+    `card` is that of a model of ours. Any other is taken to have trained on the rows marked train.
+    """
+    seen = _seen(dataset, records)
     has_own_split = dataset.within(VAL, TEST).any()
-    if recalled and recalled[1].any() and not dataset.within(TEST).any():
+    if seen.set_aside.any() and not dataset.within(TEST).any():
         split = TRAIN if dataset.split is None else dataset.split
-        dataset = replace(dataset, split=np.where(recalled[1], TEST, split))
+        dataset = replace(dataset, split=np.where(seen.set_aside, TEST, split))
         which = which or (None if has_own_split else "all")
     which, wanted = _rows_of_split(dataset, which)
+    is_listed = which in ("test", "val")
+    # Where the user's split lists a row for testing, it is a copy and not the training row itself.
+    trained = wanted & seen.trained & (seen.is_exact or not is_listed)
     notes: list[str] = []
-    if model:
-        equal = wanted & np.isin(dataset.inputs.hashes, model.trained_rows)
-        copies = _copies_of_training_rows(dataset, model, wanted, equal)
-        seen = wanted & recalled[0] if recalled else copies
-        # The user's own split says which rows to test, whatever they resemble.
-        if not recalled and which in ("test", "val") and (wanted & ~seen).any():
-            seen = np.zeros(len(dataset), bool)
-        notes += _equal_row_notes(wanted, equal & ~seen, copies & ~seen, is_known=bool(recalled))
-        wanted = _without_seen(wanted, seen, keep_seen, model, notes)
-        if not keep_seen:
-            _warn_of_trained_units(dataset, model, wanted)
-    if model and which == "val":
+    wanted = _without_trained(wanted, trained, keep_seen, card or {}, notes)
+    if card is None and is_listed and (trains := dataset.labelled & dataset.within(TRAIN)).any():
+        records = [*records, RowRecord.of(dataset, trains)]
+    # A holdout has no relatives, unless it was drawn before a sample of the rows was encoded.
+    is_checked = card and card.get("holdout") and "passed_over" not in card["rows"]
+    doubted = wanted & ~trained & ~(seen.set_aside & bool(is_checked))
+    clean = _without_relatives(dataset, wanted, doubted, records, encode, keep_seen, notes)
+    if records and not seen.is_exact and not seen.trained.any():
+        notes += _equal_row_notes(dataset.inputs.hashes[clean], records)
+    if card and which == "val":
         notes.append(
             "Validation rows may have chosen the model's settings, so the figures may be a little "
             "high."
         )
     named = "" if which == "all" else f" {which}"
-    return wanted, [f"Evaluating on {wanted.sum():,}{named} rows.", *notes]
+    return FairRows(clean, wanted, (f"Evaluating on {clean.sum():,}{named} rows.", *notes))
+
+
+def clean_test_rows(dataset: Dataset, encode: Encode | None) -> FairRows:
+    """For what is fitted and tested in one run: its test rows, less the relatives of the others."""
+    tested, trains = (dataset.labelled & dataset.within(*s) for s in ([TEST], [TRAIN, VAL]))
+    rows, notes = take(dataset, trains), list[str]()
+    records = [RowRecord.of(dataset, trains, encode and sketch_of(rows, encode(rows.inputs)))]
+    clean = _without_relatives(dataset, tested, tested, records, encode, None, notes)
+    return FairRows(clean, tested, tuple(notes))
+
+
+def _seen(dataset: Dataset, records: Sequence[RowRecord]) -> Seen:
+    none = np.zeros(len(dataset), bool)
+    *earlier, last = [Seen(none, none, False), *(record.find(dataset) for record in records)]
+    return last._replace(trained=np.any([each.trained for each in (*earlier, last)], axis=0))
 
 
 def _rows_of_split(dataset: Dataset, which: str | None) -> tuple[str, np.ndarray]:
@@ -99,72 +104,76 @@ def _rows_of_split(dataset: Dataset, which: str | None) -> tuple[str, np.ndarray
     return which, wanted
 
 
-def _copies_of_training_rows(
-    dataset: Dataset, model: ModelContents, wanted: np.ndarray, equal: np.ndarray
+def _without_trained(
+    wanted: np.ndarray, trained: np.ndarray, keep_seen: bool, card: dict[str, Any], notes: list[str]
 ) -> np.ndarray:
-    hashes = dataset.inputs.hashes
-    n_trained = max(model.card["rows"]["trained_on"], len(model.trained_rows))  # for --max-rows
-    if not equal.any():
-        return equal
-    if "log2_chance" in model.row_record:
-        chances = 2.0 ** model.row_record["log2_chance"][find_keys(hashes, model.trained_rows)]
-    elif equal.sum() == n_trained and np.isin(model.trained_rows, hashes[equal]).all():
-        return equal  # format 1 kept no record, but this is its own file
-    else:
-        chances = chances_of_equal_row(dataset)
-    copies = np.zeros(len(dataset), bool)
-    copies[wanted] = beyond_chance(hashes[wanted], equal[wanted], n_trained * chances[wanted])
-    return copies
-
-
-def _equal_row_notes(
-    wanted: np.ndarray, equal: np.ndarray, copies: np.ndarray, *, is_known: bool
-) -> list[str]:
-    """Tell of the rows that are kept although they equal a training row."""
-    if copies.any():
-        note = (
-            f"{copies.sum():,} of these rows are copies of training rows. They are kept, as the "
-            "split says, so the figures may be too good. Remove the copies from one side."
-        )
-        warn(note)
-        return [note]
-    if is_known or not equal.any():
-        return []
-    note = (
-        f"{equal.sum():,} rows have the same inputs as a training row. Chance explains that with "
-        "these columns, so they are kept. If they are training rows, the figures are too good."
-    )
-    if equal.sum() == wanted.sum():
-        warn(note)
-    return [note]
-
-
-def _without_seen(
-    wanted: np.ndarray, seen: np.ndarray, keep_seen: bool, model: ModelContents, notes: list[str]
-) -> np.ndarray:
-    if not seen.any():
+    if not trained.any():
         return wanted
     if keep_seen:
-        notes.append(f"{seen.sum():,} of these rows were trained on, so the figures are too good.")
+        notes.append(
+            f"{trained.sum():,} of these rows were trained on, so the figures are too good."
+        )
         return wanted
-    if seen.sum() == wanted.sum():
+    if trained.sum() == wanted.sum():
         fix = "Give new data, or fit with --holdout 0.2, --cross-validate 5 or a --split column."
-        if model.card.get("holdout", {}).get("folds"):
+        if not card:
+            fix = "Give new data. The repair printed its own figures on held-out rows."
+        elif card.get("holdout", {}).get("folds"):
             fix = "Give new data. Its cross-validated figures are in its card, under holdout."
         raise UnshortcutError(
             f"The model trained on all {wanted.sum():,} of these rows, so none is left to "
             f"evaluate on. {fix} --keep-seen scores them anyway."
         )
-    notes.append(f"{seen.sum():,} rows that the model trained on are left out.")
-    return wanted & ~seen
+    notes.append(f"{trained.sum():,} rows that the model trained on are left out.")
+    return wanted & ~trained
 
 
-def _warn_of_trained_units(dataset: Dataset, model: ModelContents, wanted: np.ndarray) -> None:
-    if dataset.unit is None:
-        return
-    units = dataset.unit[wanted & pd.notna(dataset.unit)]
-    if (known := np.isin(unit_keys(units), model.trained_units)).any():
-        warn(
-            f"{known.sum():,} of these rows are from units that the model trained on, such as "
-            f"{units[known][0]}, so the figures may be too good."
+def _without_relatives(
+    dataset: Dataset,
+    wanted: np.ndarray,
+    doubted: np.ndarray,
+    records: Sequence[RowRecord],
+    encode: Encode | None,
+    keep_seen: bool | None,  # None where the command has no such flag
+    notes: list[str],
+) -> np.ndarray:
+    masks = {kind: np.zeros(len(dataset), bool) for kind in ("units", "copies")}
+    for record in records if doubted.any() else ():
+        for kind, mask in record.relatives_among(take(dataset, doubted), encode).items():
+            masks[kind][doubted] |= mask
+    related = masks["units"] | masks["copies"]
+    if not related.any():
+        return wanted
+    causes = {
+        f"share their {dataset.schema.roles.unit} with training rows": masks["units"].sum(),
+        "are copies or near copies of training rows": (related & ~masks["units"]).sum(),
+    }
+    cause = " and ".join(f"{count:,} {text}" for text, count in causes.items() if count)
+    cause, left = f"Of {wanted.sum():,} rows, {cause}", (wanted & ~related).sum()
+    if keep_seen:
+        notes.append(f"{cause}, so the figures are too good.")
+        return wanted
+    if left < min(SMALLEST_JUDGED_GROUP, _REMNANT * wanted.sum()):
+        raise UnshortcutError(
+            f"{cause}, so {'too few are' if left else 'none is'} left for a fair test. Give new "
+            "rows, or put all rows together and fit with --cross-validate 5. If you will predict "
+            "on known subjects, pass --random-split."
+            + " --keep-seen scores them anyway."
+            * (keep_seen is not None)
         )
+    notes.append(f"{cause}. They are left out.")
+    return wanted & ~related
+
+
+def _equal_row_notes(hashes: np.ndarray, records: Sequence[RowRecord]) -> list[str]:
+    """Tell of the rows that are kept although they equal a training row."""
+    equal = np.isin(hashes, np.concatenate([record.hashes for record in records]))
+    if not equal.any():
+        return []
+    note = (
+        f"{equal.sum():,} rows have the same inputs as a training row. Chance explains that with "
+        "these columns, so they are kept. If they are training rows, the figures are too good."
+    )
+    if equal.all():
+        warn(note)
+    return [note]

@@ -8,15 +8,18 @@ import pandas as pd
 
 from unshortcut import metrics
 from unshortcut._errors import UnshortcutWarning, listing, warn
-from unshortcut._result import Result
+from unshortcut._json import to_json
+from unshortcut._result import Result, silently
 from unshortcut.data import Dataset
 from unshortcut.data.multilabel import one_label
 from unshortcut.evaluation.labels import doubts, over_labels, overall_verdict, with_fair_verdict
 from unshortcut.evaluation.reliance import deeper_reliance
-from unshortcut.evaluation.report import more_rows_hint, render_evaluation
-from unshortcut.identity import unit_of_rows
+from unshortcut.evaluation.report import MOVED_THRESHOLD, more_rows_hint, render_evaluation
+from unshortcut.evaluation.rows import FairRows
+from unshortcut.identity import folds_of
 from unshortcut.model.model import ModelContents, Predictor
 from unshortcut.prepared import take
+from unshortcut.tasks.rates import answers_as_often
 from unshortcut.tasks.scoring import Answers, Figures, Group, ScoredRows
 
 OWN = "predictions"
@@ -47,7 +50,7 @@ class Evaluator:
         present = {group.name for group in groups}
         self.rows = ScoredRows(
             rows.y,
-            unit_of_rows(rows),
+            folds_of(rows).draws,
             self.positive,
             groups,
             _groups(rows, ()) if rows.attributes else [],
@@ -64,14 +67,17 @@ class Evaluator:
 
     def answers(self, predictor: Predictor, scores: np.ndarray) -> Answers:
         ranking = self.task.ranking(scores, self.positive)
-        return Answers(predictor.decide(scores, self.task), ranking)
+        return Answers(
+            predictor.decide(scores, self.task), ranking, scores if self.classes else None
+        )
 
     def label_answers(self, label: str, answers: Answers) -> Answers:
         """The part of the answers that `by_label[label]` scores."""
         assert answers.positive_scores is not None
         index = self.task.labels.index(label)
         known = self.rows.y[:, index] >= 0
-        return Answers(answers.decided[known, index], answers.positive_scores[known, index])
+        odds = answers.positive_scores[known, index]
+        return Answers(answers.decided[known, index], odds, np.c_[0 * odds, odds])
 
     def score(self, answers: Answers) -> Figures:
         return self.task.figures(answers, self.rows)
@@ -93,8 +99,13 @@ class Evaluator:
         ):
             summary += " The groups too small to judge point the other way, so there is no verdict."
             verdict = "not shown"
+        is_threshold = verdict == "better" and not self._is_better_at_equal_rates(ours, theirs)
+        if is_threshold:
+            summary += f" {MOVED_THRESHOLD}"
+            verdict = "not shown"
         result = vars(worst) | {
             "verdict": verdict,
+            "threshold_explains": is_threshold,
             "beats_chance": beats_chance,
             "figures": {difference.key: difference.as_json() for difference in trade},
             "trade": summary,
@@ -107,6 +118,18 @@ class Evaluator:
                 ours, theirs.positive_scores
             )
         return result
+
+    def _is_better_at_equal_rates(self, ours: Answers, theirs: Answers) -> bool:
+        """Whether the gain remains once both models give each answer equally often."""
+        first, second = ours.decided, theirs.decided
+        if theirs.scores is not None:
+            second = answers_as_often(theirs.scores, first)
+        elif ours.scores is not None:
+            first = answers_as_often(ours.scores, second)
+        merits = [self.task.merit(decided, self.rows.y) for decided in (first, second)]
+        groups = [group.rows for group in self.rows.judged]
+        worst = metrics.compare_worst_groups(merits[0], merits[1], groups, self.rows.units)
+        return worst.verdict == "better"
 
     def _small_groups_disagree(self, winner: np.ndarray, loser: np.ndarray) -> bool:
         """Whether, on the groups that were left out, the winner is the worse, and worst of all."""
@@ -205,6 +228,18 @@ class Evaluator:
             "doubts": [*cautions, *self.dataset.caveats],
             "notes": [*notes, *self.dataset.caveats],
         } | ({"folds": self.folds} if self.folds else {})
+
+
+def as_given(dataset: Dataset, rows: FairRows, positive: int | None, answers: Answers) -> Figures:
+    """The headline figures with the relatives of training rows left in, if there are any."""
+    if np.array_equal(rows.clean, rows.given):
+        return {}
+    with silently():
+        figures = Evaluator(dataset, positive, rows.given).score(answers)
+    kept = figures.keys() & {*dataset.schema.task.summary_keys, "interval", "auroc", "r2"}
+    return {
+        "as_given": to_json({"n": rows.given.sum()} | {key: figures[key] for key in sorted(kept)})
+    }
 
 
 def _label_evaluators(

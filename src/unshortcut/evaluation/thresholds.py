@@ -46,13 +46,13 @@ def positive_index(positive: Any, classes: Sequence[Any]) -> int | None:
     return index
 
 
-def assume_positive(classes: Sequence[Any], use: str) -> int:
-    """The second of two classes, with a warning unless its name says that it is the positive."""
+def implied_positive(classes: Sequence[Any], use: str) -> int:
+    """The second of two classes, if its name says that it is the one looked for."""
     names = [str(name).casefold().removesuffix(".0") for name in classes]
     if names and (names[1] not in _POSITIVE_NAMES or names[0] in _POSITIVE_NAMES):
-        warn(
-            f"{use} the class {classes[1]}, only because it sorts after {classes[0]}. Name the "
-            f"class that you are looking for with --positive, such as --positive {classes[0]}."
+        raise UnshortcutError(
+            f"{use} the class that you are looking for, and the names do not say which that is. "
+            f"Pass --positive {classes[0]} or --positive {classes[1]}."
         )
     return 1
 
@@ -67,7 +67,7 @@ def positive_and_goal(
     classes = ONE_LABEL.classes if schema.label_names else schema.classes
     goal = _parse_goal(threshold, classes, index)
     if index is None:
-        assume_positive(schema.classes, f"--threshold {threshold} is set for")
+        implied_positive(schema.classes, f"--threshold {threshold} is set for")
     return index, goal
 
 

@@ -154,7 +154,8 @@ def bind(
 
 
 def as_answers(scores: np.ndarray, positive: int | None) -> Answers:
-    return Answers(scores.argmax(axis=1), None if positive is None else log_odds(scores, positive))
+    ranking = None if positive is None else log_odds(scores, positive)
+    return Answers(scores.argmax(axis=1), ranking, scores)
 
 
 def sample_rows(dataset: Dataset, size: int) -> np.ndarray:

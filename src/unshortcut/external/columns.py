@@ -96,7 +96,11 @@ def likely_columns(dataset: Dataset) -> list[list[str]]:
     schema, roles = dataset.schema, dataset.schema.roles
     inputs, rest = {*schema.input_columns}, {*schema.columns} - {*roles.label}
     named = ((), roles.attribute, roles.drop, (*roles.attribute, *roles.drop))
-    sets = [*(inputs | {*more} for more in named), rest - {roles.split}, rest]
+    others = pd.DataFrame() if dataset.other_columns is None else dataset.other_columns
+    left_out = rest - inputs - {roles.split, *roles.attribute, *roles.drop}
+    ids = {name for name in left_out if name in others and others[name].dtype.kind in "fiu"}
+    sets = [inputs | {*more} | extra for more in named for extra in (set(), ids)]
+    sets += [rest - {roles.split}, rest]
     ordered = (tuple(name for name in schema.columns if name in some) for some in sets)
     return [list(names) for names in dict.fromkeys(ordered)]
 

@@ -1,5 +1,6 @@
 """The account of a fit that its model keeps."""
 
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from unshortcut.data import Dataset
 from unshortcut.data.dataset import TEST, VAL
 from unshortcut.evaluation.thresholds import Goal
 from unshortcut.fitting.sampling import is_drawn
+from unshortcut.identity import folds_of
 from unshortcut.problem import FitResult
 
 
@@ -21,7 +23,8 @@ def make_card(
     positive: int | None,
     seed: int,
 ) -> dict[str, Any]:
-    classes, notes = dataset.schema.classes, [*fit.notes, *dataset.caveats]
+    rule = folds_of(dataset).rule
+    classes, notes = dataset.schema.classes, [str(rule), *fit.notes, *dataset.caveats]
     drawn, shares = is_drawn(dataset), {}
     validation_rows = int((dataset.labelled & drawn & dataset.within(VAL)).sum())
     passed_over = (dataset.labelled & ~drawn & ~dataset.within(TEST)).sum()
@@ -32,11 +35,13 @@ def make_card(
     if labels:
         y, balance = dataset.y[trained], "half of the rows have each label"
         shares = dict(zip(labels, (y == 1).sum(axis=0) / (y >= 0).sum(axis=0).clip(1), strict=True))
-    if fit.balanced and shares:
-        notes.append(
-            f"Probabilities assume that {balance}. Their real shares in training are "
-            f"{listing(f'{name}: {share:.1%}' for name, share in shares.items())}."
-        )
+    rates = listing(f"{name}: {share:.1%}" for name, share in shares.items())
+    is_at_real_rates = fit.offsets is not None or not fit.balanced
+    if not is_at_real_rates:
+        notes.append(f"Probabilities assume that {balance}. In training, they are {rates}.")
+    elif fit.balanced:
+        answers = f" The answers are as if {balance}." * (goal is None)
+        notes.append(f"Probabilities are at the rates of training ({rates}).{answers}")
     trained_on_validation = (
         bool(validation_rows) and not (dataset.labelled & ~trained & ~dataset.within(TEST)).any()
     )
@@ -57,7 +62,9 @@ def make_card(
         "classes": classes,
         **({"labels": labels} if labels else {}),
         "class_shares": shares,
-        "balanced": fit.balanced,
+        "balanced": not is_at_real_rates,
+        "balanced_answers": fit.balanced,
+        "split": asdict(rule) | {"summary": str(rule)},
         "positive": positive_class,
         "positive_was_named": positive is not None,
         "threshold": goal and str(goal),

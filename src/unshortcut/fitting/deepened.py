@@ -6,9 +6,10 @@ import numpy as np
 
 from unshortcut.data import Dataset
 from unshortcut.evaluation.reliance import deeper_reliance, describe_reliance
-from unshortcut.identity import unit_of_rows
+from unshortcut.identity import folds_of
 from unshortcut.prepared import take
 from unshortcut.problem import FitResult
+from unshortcut.tasks.scoring import Decision
 
 
 def with_deeper_reliance(rows: Dataset, fit: FitResult, plain: FitResult) -> FitResult:
@@ -16,9 +17,12 @@ def with_deeper_reliance(rows: Dataset, fit: FitResult, plain: FitResult) -> Fit
     if fit.held_out is None or plain.held_out is None or not rows.schema.classes:
         return fit
     scored = ~np.isnan(fit.held_out[:, 0] + plain.held_out[:, 0])
-    ours, theirs = (each[scored].argmax(axis=1) for each in (fit.held_out, plain.held_out))
+    ours, theirs = (
+        rows.schema.task.decide(scores[scored], Decision(offsets))
+        for scores, offsets in ((fit.held_out, fit.offsets), (plain.held_out, plain.offsets))
+    )
     rows = take(rows, scored)
-    if not (found := deeper_reliance(rows, unit_of_rows(rows), ours, theirs)):
+    if not (found := deeper_reliance(rows, folds_of(rows).draws, ours, theirs)):
         return fit
     note = describe_reliance(found, "the plain model")
     return replace(

@@ -1,20 +1,20 @@
 """From a user's files to a `Problem`: the steps that fit, compare and audit share."""
 
 import os
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from unshortcut._errors import UnshortcutError, warn
+from unshortcut._errors import UnshortcutError, listing, warn
 from unshortcut._files import check_outputs
 from unshortcut.attributes import Resources, add_attributes, make_rule
 from unshortcut.attributes.shows import Shows
-from unshortcut.data import Dataset, Schema, read_dataset
+from unshortcut.data import Dataset, Schema, find_leaks, read_dataset
 from unshortcut.data.bit_depth import source_of
 from unshortcut.data.dataset import TEST, TRAIN
+from unshortcut.data.table_inputs import without_inputs
 from unshortcut.encoders import make_encoder
 from unshortcut.encoders.base import Encoder
 from unshortcut.encoders.spectra import keep_range
@@ -47,24 +47,45 @@ def read_training_data(
     roles: Roles,
     pairing: PairSpec,
     features: EncoderSpec = EncoderSpec(),
-    hardware: Hardware = Hardware(),
     *,
     like: Schema | None = None,
-    set_aside: Callable[[Dataset], Dataset] | None = None,
-    sampler: Sampler | None = None,
-    costly_rules: bool = True,
 ) -> Dataset:
-    """The data with its attributes, and a split for every row: training, unless the file says.
+    """The data with a split for every row: training, unless the file says.
 
-    `set_aside` marks test rows before any rule is fitted, so that no rule learns from them.
+    Attributes that are rules wait for `with_attributes`, so that none learns from a holdout.
     """
     dataset = _with_split(_read(data, roles, pairing, like))
-    dataset = set_aside(dataset) if set_aside else dataset
-    dataset = keep_range(dataset, features) if like is None else dataset
-    resources = Resources(features, hardware, roles.encoding)
+    for name in set(dataset.schema.roles.attribute) - set(dataset.attributes):
+        make_rule(name)  # a misspelt one is refused before the long work
+    return keep_range(dataset, features) if like is None else dataset
+
+
+def without_leaks(dataset: Dataset) -> Dataset:
+    """Without the input columns that are the label again, in the rows that may train."""
+    found = find_leaks(take(dataset, ~dataset.within(TEST)))
+    if not (leaks := [name for name in found if name not in dataset.schema.roles.keep]):
+        return dataset
+    warn(
+        f"Left out {listing(map(repr, leaks))}: it equals the label, or renames it. Pass --drop to "
+        "confirm that, or --keep if it is known whenever the model is used."
+    )
+    return without_inputs(dataset, leaks)
+
+
+def without_subject(dataset: Dataset) -> Dataset:
+    """A column that was found to name the subject is no input."""
+    unit, schema = dataset.schema.roles.unit, dataset.schema
+    is_input = schema.kind == "table" and unit in schema.input_columns
+    return without_inputs(dataset, [str(unit)]) if is_input else dataset
+
+
+def with_attributes(
+    dataset: Dataset, resources: Resources, sampler: Sampler | None, *, scores_test_rows: bool
+) -> Dataset:
+    """With its rules computed, and as a sample if there is a sampler."""
     if sampler is None:
-        return add_attributes(dataset, resources, costly=costly_rules)
-    return _sampled(dataset, sampler, resources, scores_test_rows=set_aside is not None)
+        return add_attributes(dataset, resources)
+    return _sampled(dataset, sampler, resources, scores_test_rows=scores_test_rows)
 
 
 def _sampled(
@@ -111,7 +132,6 @@ def _with_split(dataset: Dataset) -> Dataset:
             "The split leaves no labelled training rows. Mark some rows as train (or 0), or leave "
             "the split out."
         )
-    _warn_of_split_units(dataset)
     return dataset
 
 
@@ -127,17 +147,6 @@ def check_two_classes(dataset: Dataset) -> None:
     trains = dataset.labelled & dataset.within(TRAIN)
     if dataset.schema.classes and len(np.unique(dataset.y[trains])) < 2:
         check_labels(as_problem(dataset.take(trains), np.empty((trains.sum(), 0))))
-
-
-def _warn_of_split_units(dataset: Dataset) -> None:
-    if dataset.unit is None:
-        return
-    tested = dataset.within(TEST)
-    if straddling := set(dataset.unit[tested]) & set(dataset.unit[~tested]) - {None}:
-        warn(
-            f"{len(straddling):,} units, such as {min(straddling)}, have rows both inside and "
-            "outside the test split, so test figures may be too good. Split by unit."
-        )
 
 
 def head_scale(dataset: Dataset, features: EncoderSpec) -> str:
@@ -160,9 +169,8 @@ def prepare(
     """
     rows = take(dataset, dataset.labelled & ~dataset.within(TEST))
     unencoded = as_problem(rows, np.empty((len(rows), 0)), seed=seed)  # its errors come first
-    encoder = encoder or make_encoder(
-        take(rows, rows.within(TRAIN)).inputs, rows.schema, features, hardware
-    )
+    trains = take(rows, rows.within(TRAIN))
+    encoder = encoder or make_encoder(trains.inputs, rows.schema, features, hardware, trains.unit)
     problem = with_features(unencoded, rows, encoder)
     prepared = Prepared(rows, encoder, problem, head_scale(rows, features))
     return replace(prepared, problem=with_weak_view(prepared, hardware)) if weak_view else prepared

@@ -14,9 +14,9 @@ from unshortcut._errors import UnshortcutError, listing, warn
 from unshortcut._hashing import mix
 from unshortcut.data import Dataset
 from unshortcut.data.dataset import TEST, TRAIN, VAL
+from unshortcut.folds import N_FOLDS
 from unshortcut.identity import unit_of_rows
 from unshortcut.prepared import take
-from unshortcut.selection.folds import N_FOLDS
 from unshortcut.units import UNKNOWN, find_keys
 
 _VALIDATION_SHARE = 0.2
@@ -38,10 +38,14 @@ class Sampler:
                 f"--max-rows is a whole number of rows, {2 * N_FOLDS} or more, not {self.max_rows}."
             )
 
+    def thins(self, dataset: Dataset) -> bool:
+        labelled = dataset.labelled[~dataset.within(TEST)]
+        return bool(max(labelled.sum(), (~labelled).sum()) > self.max_rows)
+
     def __call__(self, dataset: Dataset) -> Dataset:
-        labelled, offered = dataset.labelled, ~dataset.within(TEST)
-        if max((offered & labelled).sum(), (offered & ~labelled).sum()) <= self.max_rows:
+        if not self.thins(dataset):
             return dataset
+        labelled, offered = dataset.labelled, ~dataset.within(TEST)
         keys = mix(mix(unit_of_rows(dataset), self.seed))
         validates = labelled & dataset.within(VAL) & (not self.train_on_val)
         trains = labelled & offered & ~validates
@@ -116,19 +120,19 @@ def without_passed_over(dataset: Dataset) -> Dataset:
     return take(dataset, is_drawn(dataset) | ~dataset.within(TRAIN))
 
 
-def evenly_drawn(held_out: np.ndarray, rows: Dataset) -> np.ndarray:
-    """Held-out scores of labelled rows, with NaN for those that a uniform sample would lack.
+def evenly_drawn(rows: Dataset) -> np.ndarray:
+    """A mask (rows, labels or 1) of the labelled rows that a uniform sample would have too.
 
     Thresholds and intervals are quantiles, which must not lean towards the small groups. A
     threshold looks at one class at a time, so rare classes lose nothing.
     """
     if rows.weight is None:
-        return held_out
+        return np.ones((len(rows), 1), bool)
     chance = mix(unit_of_rows(rows), len(rows)) / 2.0**64
     y = rows.y.reshape(len(rows), -1)
     classes = y.T if y.dtype.kind != "f" else np.zeros((1, len(rows)))
     heaviest = [pd.Series(rows.weight).groupby(each).transform("max") for each in classes]
-    return np.where((chance * heaviest <= rows.weight).T, held_out, np.nan)
+    return np.asarray(chance * heaviest <= rows.weight).T
 
 
 def describe_sample(dataset: Dataset) -> list[str]:

@@ -12,9 +12,11 @@ from unshortcut.data import Dataset
 from unshortcut.data.dataset import TRAIN
 from unshortcut.encoders.spectra import SpectrumEncoder, spectrum_axis, within_range
 from unshortcut.encoders.spectra_steps import SavitzkyGolay, step_names
+from unshortcut.estimate import Estimate
 from unshortcut.fitting.prepare import prepare
 from unshortcut.methods.registry import fit_method
 from unshortcut.pairs import PairPlan, add_pairs
+from unshortcut.problem import PAIR_GAP
 from unshortcut.selection.folds import sample_rows
 from unshortcut.specs import EncoderSpec, Hardware
 from unshortcut.tasks import Regression
@@ -79,8 +81,10 @@ def _try(dataset: Dataset, plan: PairPlan | None, features: EncoderSpec, seed: i
     assert fit.held_out is not None
     variance = np.where(y.var(axis=0) > 0, y.var(axis=0), 1)
     errors = (np.square(fit.held_out - y) / variance).mean(axis=1, where=known)
-    gap = float(np.mean(np.square(fit.diagnostics.get("held_out_pair_gap", 0.0)) / variance))
-    return _Trial(features, np.nanmean(errors) + gap, np.nanstd(errors) / np.sqrt(len(y)), gap)
+    gap = float(np.mean(np.square(fit.diagnostics.get(PAIR_GAP, 0.0)) / variance))
+    scored = ~np.isnan(errors)
+    mean = Estimate.of_mean(np.nan_to_num(errors), problem.folds.draws, scored / scored.sum())
+    return _Trial(features, mean.value + gap, mean.error, gap)
 
 
 def _quiet_range(dataset: Dataset) -> list[str]:

@@ -39,6 +39,10 @@ class Head(ABC):
     def with_classes(self, learnt: np.ndarray) -> Self:
         """With an output for each entry of this mask. A class outside it is never predicted."""
 
+    def shifted(self, shift: np.ndarray) -> Self:
+        """With this added to the scores of every row."""
+        return replace(self, bias=vars(self)["bias"] + shift)  # type: ignore[type-var]
+
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """The JSON values and the arrays from which `restore_head` rebuilds it."""
         arrays = {name: part for name, part in vars(self).items() if isinstance(part, np.ndarray)}

@@ -34,6 +34,10 @@ class LabelsHead(Head):
         assert learnt.all(), "a label that was not learnt has a constant head"
         return self
 
+    def shifted(self, shift: np.ndarray) -> Self:
+        moved = zip(self.heads, shift, strict=True)
+        return type(self)(tuple(head.shifted(np.array([0, by])) for head, by in moved))
+
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         configs, parts = zip(*(head.state() for head in self.heads), strict=True)
         arrays = {f"{at}.{name}": part[name] for at, part in enumerate(parts) for name in part}

@@ -82,6 +82,7 @@ def _joined(fits: Mapping[str, FitResult], problem: Problem) -> FitResult:
     }
     if any(fit.settings.get("trains_on_validation") for fit in learnt.values()):
         settings["trains_on_validation"] = True
+    offsets = [0.0 if fit.offsets is None else np.diff(fit.offsets)[0] for fit in fits.values()]
     return FitResult(
         LabelsHead(tuple(fit.head for fit in fits.values())),
         next((fit.method for fit in learnt.values() if fit.method != "plain"), "plain"),
@@ -91,4 +92,5 @@ def _joined(fits: Mapping[str, FitResult], problem: Problem) -> FitResult:
         notes=tuple(named_once({label: fit.notes for label, fit in learnt.items()})),
         warnings=tuple(named_once({label: fit.warnings for label, fit in fits.items()})),
         held_out=held_out,
+        offsets=np.array(offsets) if any(offsets) else None,
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unshortcut._errors import UnshortcutError
+from unshortcut.estimate import Estimate
 from unshortcut.heads.learner import Learner, ScaledRows
 from unshortcut.heads.trees.learner import TreeLearner, load_lightgbm, rounds_of, row_losses
 from unshortcut.methods.grit.shift import PairFolds
@@ -15,7 +16,6 @@ from unshortcut.selection.search import GridSearch
 _FEWEST_ROWS = 1000  # with fewer, a win is rarely clear
 _MOST_COLUMNS = 100  # more are usually one signal or an embedding, and make trees slow
 _SAMPLED_ROWS, _FOLDS = 5000, 3
-_CLEAR_LEAD = 2.0  # standard errors of the paired difference
 
 
 @dataclass(frozen=True)
@@ -61,13 +61,12 @@ def _contest(problem: Problem, scale: str) -> HeadChoice:
     )
     # Each target counts by its own error, so that their units do not matter.
     gains = ((linear - trees) / np.maximum(shares @ linear, 1e-300)).mean(axis=1)
-    gain, units = shares @ gains, np.unique(search.sample.units, return_inverse=True)[1]
-    error = np.linalg.norm(np.bincount(units, shares * (gains - gain)))
+    gain = Estimate.of_mean(gains, search.sample.folds.draws, shares)
     loss = "log loss" if problem.task.classes else "squared error"
-    if gain > _CLEAR_LEAD * error:
+    if gain.is_clearly_above():
         return HeadChoice(
             "trees",
-            f"on held-out rows, their {loss} is {gain:.0%} below a linear head's "
+            f"on held-out rows, their {loss} is {gain.value:.0%} below a linear head's "
             "(--head linear overrides this)",
         )
     return HeadChoice("linear", f"on held-out rows, trees did not have a clearly lower {loss}")

@@ -56,14 +56,14 @@ def compared_with_plain(problem: Problem, fit: FitResult, plain: FitResult) -> F
     if fit.held_out is None or plain.held_out is None:
         return fit
     task = problem.task
-    rows, weight = _ordinary_rows(problem, ~np.isnan(fit.held_out[:, 0] + plain.held_out[:, 0]))
+    rows, weight = ordinary_rows(problem, ~np.isnan(fit.held_out[:, 0] + plain.held_out[:, 0]))
     ours, theirs = (
         task.score(scores[rows], problem.y[rows], weight)
         for scores in (fit.held_out, plain.held_out)
     )
     figures = {f"held_out_{task.measure}": ours, f"plain_held_out_{task.measure}": theirs}
     fit = replace(fit, diagnostics={**fit.diagnostics, **figures})
-    if fit.method == "plain":
+    if fit.held_out is plain.held_out:
         shown = f"accuracy is {ours:.1%}" if task.classes else f"RMSE is {ours:.3g}"
         return replace(fit, notes=(*fit.notes, f"Cross-validated {shown}."))
     if setback := setback_warning(problem, fit, plain):
@@ -74,7 +74,7 @@ def compared_with_plain(problem: Problem, fit: FitResult, plain: FitResult) -> F
     return replace(fit, notes=(*fit.notes, note))
 
 
-def _ordinary_rows(problem: Problem, scored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def ordinary_rows(problem: Problem, scored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A mask of the scored rows that stand for the training mix, and their weights."""
     # Validation rows may have been sampled another way.
     rows = scored & problem.trains if (scored & problem.trains).any() else scored

@@ -18,7 +18,7 @@ from unshortcut.methods.grit.matched import GRIT_NEAREST, GRIT_RANDOM
 from unshortcut.methods.grit.method import GRIT, SOFT_GRIT
 from unshortcut.methods.head_choice import HeadChoice, choose_head
 from unshortcut.methods.notes import check_labels, compared_with_plain, one_answer_warnings
-from unshortcut.methods.settings import Settings
+from unshortcut.methods.settings import LearnerSettings, Settings
 from unshortcut.methods.weighted import BALANCED, PLAIN
 from unshortcut.problem import FitResult, Problem
 from unshortcut.specs import MethodSpec
@@ -49,7 +49,7 @@ FINETUNED = [name for name, method in METHODS.items() if method.finetuning]
 class ConfiguredMethod:
     method: Method
     settings: Any  # of the method's own type
-    plain_settings: Any  # those of the plain model that it is compared with
+    plain_settings: LearnerSettings  # those of the plain model that it is compared with
     head: HeadChoice | Literal["auto"] | None = None  # None leaves it to the settings
 
     @one_blas_thread()
@@ -58,9 +58,17 @@ class ConfiguredMethod:
 
     @one_blas_thread()
     def fit_beside_plain(self, problem: Problem) -> tuple[FitResult, FitResult]:
-        """Its fit, with a note on what that costs in ordinary accuracy, and the plain model's."""
+        """Its fit, with a note on what that costs in ordinary accuracy, and the plain model's.
+
+        That is told nothing, but counts classes as the fit does: a moved threshold earns nothing.
+        """
         fit, plain = self._fits(problem, with_plain=True)
         return compared_with_plain(problem, fit, plain), plain
+
+    def without_hint(self, fit: FitResult) -> "ConfiguredMethod":
+        """What makes the plain model for this fit, from `Problem.without_hint()`."""
+        method = BALANCED if fit.balanced else PLAIN
+        return replace(self, method=method, settings=self.plain_settings)
 
     def _fits(self, given: Problem, *, with_plain: bool) -> tuple[FitResult, FitResult]:
         """Its fit, and the plain model's with the same kind of head; or else its own again."""
@@ -73,13 +81,18 @@ class ConfiguredMethod:
             choose_head(problem, self.plain_settings.scale) if self.head == "auto" else self.head
         )
 
-        def run(method: Method, settings: Any) -> FitResult:
+        def run(configured: ConfiguredMethod, problem: Problem) -> FitResult:
+            settings = configured.settings
             if choice and choice.head == "trees":
                 settings = replace(settings, head=TreeLearner(problem.categories))
-            return method.fitters[problem.task.name](problem, settings)
+            return configured.method.fitters[problem.task.name](problem, settings)
 
-        fit = run(self.method, self.settings)
-        plain = run(PLAIN, self.plain_settings) if with_plain and fit.method != "plain" else None
+        fit, plain = run(self, problem), None
+        is_told_nothing = fit.method == "plain" or (
+            self.method is BALANCED and not problem.has_attribute
+        )
+        if with_plain and not is_told_nothing:
+            plain = run(self.without_hint(fit), problem.without_hint())
         fit = choice.described(fit) if choice else fit
         fit = replace(fit, warnings=(*warnings, *fit.warnings, *one_answer_warnings(problem, fit)))
         return fit, plain or fit
@@ -162,8 +175,10 @@ def _configured(
         if name not in (*kind.names(), "head"):
             warn(f"The method {method.name} has no setting {name}, so it is ignored.")
     own = {name: value for name, value in values.items() if name in kind.names()}
-    shared = {name: values[name] for name in ("scale", "head") if name in values}
-    return ConfiguredMethod(method, kind(**own), PLAIN.settings(**shared), head)
+    shared: dict[str, Any] = {name: values[name] for name in ("scale", "head") if name in values}
+    if issubclass(kind, LearnerSettings) and given.get("alpha") is not None:
+        shared["alpha"] = given["alpha"]
+    return ConfiguredMethod(method, kind(**own), LearnerSettings(**shared), head)
 
 
 def _allowed_head(

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from unshortcut.estimate import Estimate
 from unshortcut.problem import FitResult, Problem
 from unshortcut.selection.groups import balanced_weights, class_indices
 from unshortcut.units import UNKNOWN
 
 _SMALLEST_GROUP = 10
-_CLEAR = 1.64  # standard errors
 _LEAST_ACCURACY, _LEAST_RELATIVE_ERROR = 0.01, 0.05  # smaller losses are not worth an alarm
 
 
@@ -32,11 +32,12 @@ class _Groups:
         share = self.weight / np.bincount(self.index, self.weight)[self.index]
         return share * (merit - self.means(merit)[self.index])
 
-    def loss_error(self, ours: np.ndarray, plain: np.ndarray) -> float:
-        """The standard error of a difference between two mixtures of the groups' means."""
-        rows = ours[self.index] * self.deviations(self.ours)
-        rows -= plain[self.index] * self.deviations(self.plain)
-        return float(np.linalg.norm(np.bincount(self.units, rows)))
+    def loss(self, ours: np.ndarray, plain: np.ndarray) -> Estimate:
+        """The plain model's mixture of the groups' means, less ours."""
+        terms = plain[self.index] * self.deviations(self.plain)
+        terms -= ours[self.index] * self.deviations(self.ours)
+        loss = plain @ self.means(self.plain) - ours @ self.means(self.ours)
+        return Estimate.of_terms(loss, terms, self.units)
 
 
 def setback_warning(problem: Problem, fit: FitResult, plain: FitResult) -> str | None:
@@ -51,7 +52,7 @@ def setback_warning(problem: Problem, fit: FitResult, plain: FitResult) -> str |
         rows[rows] = np.bincount(keys[rows])[keys[rows]] >= _SMALLEST_GROUP
         if not rows.any():
             continue
-        index, units = (np.unique(v[rows], return_inverse=True)[1] for v in (keys, problem.units))
+        index, units = np.unique(keys[rows], return_inverse=True)[1], problem.folds.draws[rows]
         groups = _Groups(index, weight[rows], units, merits[0][rows], merits[1][rows])
         if found := _clear_loss(problem, groups):
             return (
@@ -72,8 +73,6 @@ def _groupings(problem: Problem, fit: FitResult) -> Iterator[tuple[str, np.ndarr
         return
     if fit.method == "fsr" and fit.margins is not None:
         yield "the rows that FSR weights up", np.where(fit.margins < 0, strata, UNKNOWN)
-    elif fit.method == "balanced":
-        yield "the classes that it balances", strata
 
 
 def _clear_loss(problem: Problem, groups: _Groups) -> str | None:
@@ -88,7 +87,7 @@ def _clear_loss(problem: Problem, groups: _Groups) -> str | None:
     ):
         after, before = our_mix @ ours, plain_mix @ plain
         least = _LEAST_ACCURACY if task.higher_is_better else -before * _LEAST_RELATIVE_ERROR
-        if before - after > max(least, _CLEAR * groups.loss_error(our_mix, plain_mix)):
+        if before - after > least and groups.loss(our_mix, plain_mix).is_clearly_above():
             form, measure = (".1%", task.measure) if task.higher_is_better else (".3g", "RMSE")
             figures = f"{task.figure(after):{form}} against {task.figure(before):{form}}"
             return f"{what} {measure} is {figures}"

@@ -15,7 +15,7 @@ from unshortcut._errors import UnshortcutError
 from unshortcut._files import PathLike, atomic_write
 from unshortcut._json import to_json
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _CARD_KEY = "unshortcut"
 _BLANK = "0" * 64  # stands in the checksum's place while the file is hashed
 

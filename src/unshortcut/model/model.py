@@ -1,7 +1,7 @@
 """A fitted model that reads the same kinds of data as it was fitted on."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from unshortcut.attributes import Resources, add_attributes
 from unshortcut.data import Dataset, Inputs, Schema, read_dataset, schema_from_json, schema_to_json
 from unshortcut.encoders import Encoder, EncoderState, restore_encoder
 from unshortcut.heads import Head, restore_head
-from unshortcut.model.checks import Extent
+from unshortcut.model.checks import Extent, Margins
 from unshortcut.model.file import (
     Arrays,
     Card,
@@ -24,9 +24,10 @@ from unshortcut.model.file import (
     under,
     write_model_file,
 )
+from unshortcut.seen_rows import RowRecord
 from unshortcut.specs import Hardware, Roles
 from unshortcut.tasks import Task
-from unshortcut.tasks.scoring import Threshold
+from unshortcut.tasks.scoring import Decision, Threshold
 
 _CARD_KEYS = ("method", "task", "classes", "balanced", "settings", "rows", "notes", "warnings")
 
@@ -37,25 +38,27 @@ class Predictor:
 
     encoder: Encoder
     head: Head
-    threshold: Threshold | None = None
+    decision: Decision = Decision()
 
     def scores(self, inputs: Inputs) -> np.ndarray:
         """Logits, or for regression the predictions."""
         return self.head.scores(self.encoder.encode(inputs))
 
     def decide(self, scores: np.ndarray, task: Task) -> np.ndarray:
-        """Scores as answers in the form of `y`: the task's own rule, or else the threshold's."""
-        return task.decide(scores, self.threshold)
+        """Scores as answers in the form of `y`."""
+        return task.decide(scores, self.decision)
 
     def head_state(self) -> tuple[Card, Arrays]:
-        """The head and its threshold, as a model file keeps them."""
-        config, arrays = self.head.state()
-        return config | {"threshold": self.threshold and asdict(self.threshold)}, arrays
+        """The head and its decision, as a model file keeps them."""
+        (config, arrays), threshold = self.head.state(), self.decision.threshold
+        decided = {"threshold": threshold and asdict(threshold)} | self.decision.metadata()
+        return config | decided, arrays
 
     @classmethod
     def from_head_state(cls, encoder: Encoder, config: Card, arrays: Arrays) -> "Predictor":
-        threshold = config.pop("threshold")
-        return cls(encoder, restore_head(config, arrays), threshold and Threshold(**threshold))
+        threshold, offsets = config.pop("threshold"), config.pop("offsets", None)
+        decision = Decision(offsets and np.array(offsets), threshold and Threshold(**threshold))
+        return cls(encoder, restore_head(config, arrays), decision)
 
 
 @dataclass(frozen=True)
@@ -65,13 +68,10 @@ class ModelContents:
     schema: Schema
     robust: Predictor
     plain: Predictor
-    trained_rows: np.ndarray  # sorted content hashes
-    trained_units: np.ndarray  # sorted hashes of their names
+    record: RowRecord
     card: dict[str, Any]  # JSON: the account of the fit
-    # What `evaluate` needs to recognise the rows that `fit` set aside.
-    row_record: Mapping[str, np.ndarray] = field(default_factory=dict)
     extent: Extent | None = None  # of the training rows, in the model's own features
-    margins: np.ndarray | None = None  # for regression: half of each target's prediction interval
+    margins: Margins | None = None  # for regression
 
     def checked_scores(self, dataset: Dataset) -> tuple[np.ndarray, np.ndarray | None]:
         """The model's scores, and a mask of the rows far outside its extent, of which it warns."""
@@ -114,10 +114,10 @@ class ModelContents:
 
     def save(self, path: PathLike) -> None:
         card = {**self.card, "schema": schema_to_json(self.schema)}
-        arrays = {"trained_rows": self.trained_rows, "trained_units": self.trained_units}
-        arrays |= prefixed("rows", dict(self.row_record))
+        arrays = self.record.arrays()
         arrays |= {} if self.extent is None else prefixed("extent", asdict(self.extent))
-        arrays |= {} if self.margins is None else {"margins": self.margins}
+        if self.margins is not None:
+            arrays["margins"], card["value_margins"] = self.margins.widest, self.margins.by_value
         states = {
             "encoder": self.robust.encoder.state(),
             "head": self.robust.head_state(),
@@ -154,16 +154,29 @@ class ModelContents:
             schema_from_json(card.pop("schema")),
             Predictor.from_head_state(encoder, *take("head")),
             Predictor.from_head_state(plain_encoder, *take("plain_head")),
-            arrays["trained_rows"],
-            arrays["trained_units"],
+            RowRecord.from_arrays(arrays, card["rows"]["trained_on"]),
             card,
-            under("rows", arrays),
             Extent(**extent) if (extent := under("extent", arrays)) else None,
-            arrays.get("margins"),
+            Margins(arrays["margins"], card.pop("value_margins", {}))
+            if "margins" in arrays
+            else None,
         )
         if card["format_version"] == 1:
             _check_format_1(contents)
+        return _with_fair_baseline(contents) if card["format_version"] < 3 else contents
+
+
+def _with_fair_baseline(contents: ModelContents) -> ModelContents:
+    """Before format 3, the plain model kept the real class rates beside a balanced model."""
+    card, plain = contents.card, contents.plain
+    has_own_goal = (card.get("threshold") or "").startswith(("sensitivity", "specificity"))
+    if not card["balanced"] or not card.get("class_shares") or has_own_goal:
         return contents
+    names = contents.schema.label_names or map(str, contents.schema.classes)
+    shares = np.array([card["class_shares"][name] for name in names])
+    shares = np.where((shares > 0) & (shares < 1), shares, 0.5)  # these were never learnt
+    odds = shares / (1 - shares) if contents.schema.label_names else shares
+    return replace(contents, plain=replace(plain, head=plain.head.shifted(-np.log(odds))))
 
 
 def _check_format_1(contents: ModelContents) -> None:
@@ -205,7 +218,11 @@ class Model:
         return task.values(self._contents.robust.decide(self._scores(data), task))
 
     def predict_proba(self, data: Any) -> np.ndarray:
-        """A probability for each row and class. `card["balanced"]` says what they assume."""
+        """A probability for each row and class, at the class rates of the training rows.
+
+        After a hint, `predict` counts classes equally, and so may give a less likely class. An
+        older model whose `card["balanced"]` is true assumes equal rates here too.
+        """
         return self._contents.schema.task.probabilities(self._scores(data))
 
     def save(self, path: PathLike) -> None:

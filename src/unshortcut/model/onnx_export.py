@@ -31,10 +31,10 @@ def to_onnx(contents: ModelContents) -> Exported:
     features = contents.robust.encoder.to_onnx(graph, contents.schema)
     # The head works in float64, because it takes features unscaled and sums cancel.
     scores = contents.robust.head.to_onnx(graph, graph.cast(features.name, "f8"))
-    task, threshold = contents.schema.task, contents.robust.threshold
-    task.to_onnx(graph, scores, contents.robust.head.n_outputs, threshold)
+    task, decision = contents.schema.task, contents.robust.decision
+    task.to_onnx(graph, scores, contents.robust.head.n_outputs, decision)
 
-    described = task.metadata(threshold, contents.card["balanced"])
+    described = task.metadata(decision, contents.card["balanced"])
     metadata = {"method": contents.card["method"]} | described | features.metadata
     content = graph.serialised({key: json.dumps(value) for key, value in metadata.items()})
     try:

@@ -1,6 +1,8 @@
 """What a page shows of a row: a picture, an excerpt, or some cells by name."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from PIL import Image
@@ -10,6 +12,23 @@ from unshortcut.data import Inputs, open_image
 THUMBNAIL = 256  # the longer side; a click enlarges it
 _EXCERPT = 280
 _CELLS = 6
+_HIDDEN: ContextVar[dict[str, int] | None] = ContextVar("hidden", default=None)
+
+
+@contextmanager
+def hiding_excerpts(hides: bool) -> Iterator[None]:
+    """For --no-excerpts: within it, `quoted` gives no cell or phrase away."""
+    token = _HIDDEN.set({} if hides else None)
+    try:
+        yield
+    finally:
+        _HIDDEN.reset(token)
+
+
+def quoted(text: str) -> str:
+    """A cell or a phrase of the data, as a report may show it. Equal ones get the same stand-in."""
+    hidden = _HIDDEN.get()
+    return text if hidden is None else f"hidden {hidden.setdefault(text, len(hidden) + 1)}"
 
 
 def preview(inputs: Inputs, row: int, columns: Sequence[str] = ()) -> Any:

@@ -4,8 +4,11 @@ import base64
 import io
 import itertools
 import math
+import os
+import re
 from datetime import date
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -16,6 +19,8 @@ from unshortcut._errors import printable
 from unshortcut._text import number, percent
 
 _LONGEST_TEXT = 600
+_PATH_START = re.compile(r"(?<![\w.~/\\+-])(/|[A-Za-z]:[/\\])(?=[^/\s])")
+_PATH_STEP = re.compile(r"[/\\](?=[^\s'\"])")
 _BYTES_PER_PICTURE = 12_000  # a page of 300 pictures stays under 5 MB, and so can be mailed
 
 
@@ -34,6 +39,7 @@ def _environment(package: str) -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        finalize=lambda value: _without_folders(value) if type(value) is str else value,
     )
     environment.filters |= {
         "percent": percent,
@@ -58,5 +64,28 @@ def _short(value: Any, most: int = _LONGEST_TEXT) -> str:
     """Any cell as text of a bounded length, so that the page stays small."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "–"
-    text = f"{value:.5g}" if isinstance(value, float) else str(value)
+    text = f"{value:.5g}" if isinstance(value, float) else _without_folders(str(value))
     return printable(text if len(text) <= most else f"{text[: most - 1]}…")
+
+
+def _without_folders(text: str) -> str:
+    """With each absolute path cut down to its name, or to its way from the working folder.
+
+    A page is passed around, and a folder's name may be a person's or a secret project's.
+    """
+    for start in reversed([found.start() for found in _PATH_START.finditer(text)]):
+        end = start
+        for step in _PATH_STEP.finditer(text, start):
+            if not os.path.isdir(text[start : step.end()]):  # noqa: PTH112  (it takes any text)
+                break
+            end = step.end()
+        folder, here = Path(text[start:end]), Path.cwd()
+        if len(folder.parts) > 1:
+            is_below = here.parent != here and folder.is_relative_to(here)
+            way = (
+                "".join(part + os.sep for part in folder.relative_to(here).parts)
+                if is_below
+                else ""
+            )
+            text = text[:start] + way + text[end:]
+    return text

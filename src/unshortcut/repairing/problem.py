@@ -31,12 +31,10 @@ class Material:
     warnings: list[str]
 
 
-def read_rows(
-    data: Any, roles: Roles, pairing: PairSpec, hardware: Hardware, **how: Any
-) -> Dataset:
+def read_rows(data: Any, roles: Roles, pairing: PairSpec) -> Dataset:
     """The data as `fit` reads it. Beside pairs, it may lack labels."""
     try:
-        return read_training_data(data, roles, pairing, hardware=hardware, **how)
+        return read_training_data(data, roles, pairing)
     except UnshortcutError:
         sources = pairing.pairs, pairing.pair_id, pairing.ignore, pairing.swap, pairing.mask
         if roles.label or roles.attribute or all(each is None for each in sources):

@@ -1,13 +1,13 @@
 """From rows and pairs to a new last layer: once for the model, and again without each fold."""
 
-import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import softmax
 
-from unshortcut._errors import UnshortcutError, UnshortcutWarning
-from unshortcut._hashing import mix
+from unshortcut._errors import UnshortcutError
 from unshortcut._progress import progress
+from unshortcut._result import silently
 from unshortcut.evaluation.thresholds import Goal, set_threshold
 from unshortcut.external.base import Layer
 from unshortcut.heads import LinearHead
@@ -15,7 +15,7 @@ from unshortcut.methods.registry import ConfiguredMethod
 from unshortcut.problem import FitResult, PairSet, Problem
 from unshortcut.repairing.layer import LayerPart, as_head
 from unshortcut.repairing.shrink import shrink
-from unshortcut.selection.folds import unit_order
+from unshortcut.tasks.rates import shift_to_rates
 from unshortcut.units import UNKNOWN
 
 
@@ -35,6 +35,11 @@ class LayerRefit:
     method: ConfiguredMethod
     goal: Goal | None
     positive: int | None
+    shrinks: bool  # towards their layer. A method that is named runs as it was published
+    keeps_rates: bool  # a table's model is served with a threshold of its own
+
+    def without_hint(self, fit: FitResult) -> "LayerRefit":
+        return replace(self, method=self.method.without_hint(fit))
 
     def fit(self, problem: Problem) -> tuple[Layer, FitResult]:
         fit = self.method.fit(problem)
@@ -43,8 +48,10 @@ class LayerRefit:
                 f"The method {fit.method} does not give a linear layer, so it cannot go into your "
                 "model. Choose another, or make a new model with `unshortcut fit`."
             )
-        if self.method.method.name == "auto":  # a method that is named runs as it was published
+        if self.shrinks:
             fit = shrink(problem, fit, self.part.head())
+        if self.keeps_rates:
+            fit = _at_rates_of(self.part.head(), problem, fit)
         head = fit.head
         assert isinstance(head, LinearHead)
         if self.goal:
@@ -55,16 +62,19 @@ class LayerRefit:
 
     def hold_out(self, problem: Problem, judged: np.ndarray, n_folds: int, used: int) -> HeldOut:
         """Repeat the repair without each of the first `used` folds of the judged rows."""
-        folds = _folds(problem, judged, n_folds)
+        folds = np.full(len(problem), UNKNOWN)
+        folds[judged] = problem.folds.take(judged).deal(
+            n_folds, problem.y[judged], problem.seed + 1
+        )
         before, pairs = as_head(self.part.layer), problem.pairs
         logits, flips, keys = np.zeros((len(problem), before.n_outputs)), [], []
-        pair_folds = _pair_folds(problem, folds, n_folds)
+        pair_folds = pairs.deal(folds, n_folds, problem.seed) if pairs else np.empty(0, int)
         with progress("Cross-validating", used) as advance:
             for fold in range(used):
                 is_held = pair_folds == fold
                 is_held &= not is_held.all()  # the method needs some
                 rest = replace(problem, pairs=pairs and pairs.take(~is_held))
-                after = as_head(self._fit_quietly(rest.take(np.flatnonzero(folds != fold)), fold))
+                after = as_head(self._fit_without(rest.take(np.flatnonzero(folds != fold)), fold))
                 logits[folds == fold] = after.scores(problem.X[folds == fold])
                 if pairs is not None:
                     held = pairs.take(is_held)
@@ -75,27 +85,24 @@ class LayerRefit:
         flips, keys = [np.empty((0, 2), bool), *flips], [np.empty(0, np.uint64), *keys]
         return HeldOut(rows, logits[rows], np.concatenate(flips), np.concatenate(keys))
 
-    def _fit_quietly(self, problem: Problem, fold: int) -> Layer:
-        with warnings.catch_warnings(action="ignore", category=UnshortcutWarning):
+    def _fit_without(self, problem: Problem, fold: int) -> Layer:
+        with silently():
             try:
                 return self.fit(problem)[0]
             except UnshortcutError as error:
                 raise UnshortcutError(f"Without fold {fold + 1}: {error}") from error
 
 
-def _folds(problem: Problem, judged: np.ndarray, n_folds: int) -> np.ndarray:
-    """Each judged row's fold, by whole units; UNKNOWN for the rest."""
-    folds = np.full(len(problem), UNKNOWN)
-    folds[judged] = unit_order(problem.units[judged], problem.y[judged], problem.seed + 1) % n_folds
-    return folds
-
-
-def _pair_folds(problem: Problem, folds: np.ndarray, n_folds: int) -> np.ndarray:
-    """A pair goes with the row that it was made from, if that is in a fold."""
-    if (pairs := problem.pairs) is None:
-        return np.empty(0, int)
-    own = np.append(folds, UNKNOWN)[pairs.source]
-    return np.where(own == UNKNOWN, (mix(pairs.keys, problem.seed) % n_folds).astype(int), own)
+def _at_rates_of(theirs: LinearHead, problem: Problem, fit: FitResult) -> FitResult:
+    """The fit, with the mean probabilities that their layer gives these rows."""
+    shares = problem.weight / problem.weight.sum()
+    rates = shares @ softmax(theirs.scores(problem.X), axis=1)
+    shift = shift_to_rates(fit.head.scores(problem.X), shares, rates)
+    return replace(
+        fit,
+        head=fit.head.shifted(shift),
+        held_out=None if fit.held_out is None else fit.held_out + shift,
+    )
 
 
 def _flips(head: LinearHead, pairs: PairSet) -> np.ndarray:

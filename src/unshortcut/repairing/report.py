@@ -4,19 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from unshortcut import metrics
 from unshortcut._text import percent
 from unshortcut.evaluation.page import Scored
 from unshortcut.evaluation.reliance import describe_reliance
-from unshortcut.evaluation.report import caveat_on_groups, small_group_lines
+from unshortcut.evaluation.report import as_given_lines, caveat_on_groups, small_group_lines
 from unshortcut.evaluation.scoring import Evaluator
-from unshortcut.external.bound import as_answers
 from unshortcut.pages.result import PageResult
 from unshortcut.repairing.procedure import HeldOut
 from unshortcut.tasks import make_task
 from unshortcut.tasks.scoring import Answers, Figures
+
+_PLAIN = "a refit without the hint"
 
 
 class Repaired(PageResult):
@@ -30,24 +29,31 @@ class Comparison:
     evaluator: Evaluator
     after: Answers
     before: Answers
-
-    @classmethod
-    def of(cls, evaluator: Evaluator, after: np.ndarray, before: np.ndarray) -> "Comparison":
-        """From both models' scores on the evaluator's rows."""
-        return cls(
-            evaluator, *(as_answers(scores, evaluator.positive) for scores in (after, before))
-        )
+    plain: Answers | None = None  # of the same repair, without the hint
 
     def figures(self, method: str, notes: Sequence[str]) -> Figures:
-        result = dict(self.evaluator.report({"method": method}, [self.after, self.before], notes))
+        """Better means better than their model, and than a refit that was told nothing."""
+        evaluator = self.evaluator
+        result = dict(evaluator.report({"method": method}, [self.after, self.before], notes))
         result["original"] = result.pop("plain")
+        if self.plain is not None:
+            compared = evaluator.compare(self.after, self.plain)
+            result["plain"] = evaluator.score(self.plain) | {"comparison": compared}
+            if result["verdict"] == "better" != compared["verdict"]:
+                result["verdict"] = "not shown"
         return result
 
     def models(self, result: Figures) -> list[Scored]:
+        models = [Scored("the repaired model", result, self.after)]
+        if self.plain is not None:
+            plain = result["plain"]
+            models.append(Scored(_PLAIN, plain, self.plain, plain["comparison"]))
         before = Scored(
             "your model", result["original"], self.before, result["comparison"], pair_lines(result)
         )
-        return [Scored("the repaired model", result, self.after), before]
+        # The page leads with the comparison that decided the verdict.
+        models.insert(1 if result["verdict"] == result["comparison"]["verdict"] else 2, before)
+        return models
 
 
 def flip_figures(held: HeldOut | None) -> Figures | None:
@@ -75,15 +81,14 @@ def render_repair(result: Figures) -> str:
     card = result["card"]
     parts = [_alarm(result), "\n".join([f"Method: {card['method']}", *card["notes"]])]
     if "verdict" in result:
-        tables = make_task(result["task"]).tables(
-            {"repaired": result, "your model": result["original"]}
-        )
-        verdict = f"Verdict on the worst group, against your model: {result['verdict']}."
+        models = {"repaired": result, "your model": result["original"]}
+        models |= {"no hint": result["plain"]} if "plain" in result else {}
+        tables = make_task(result["task"]).tables(models)
         parts += [
             "\n".join(result["notes"]),
-            "\n".join([tables[0], *small_group_lines(result)]),
+            "\n".join([tables[0], *as_given_lines(result), *small_group_lines(result)]),
             *tables[1:],
-            "\n".join([verdict, result["trade"], *pair_lines(result)]),
+            "\n".join([_verdict(result), result["trade"], *pair_lines(result)]),
             describe_reliance(result["comparison"]["leans_more_on"], "your model"),
             caveat_on_groups(result).replace("the plain model", "your model"),
         ]
@@ -94,6 +99,15 @@ def render_repair(result: Figures) -> str:
             "\n".join([f"{kept} Without labels, accuracy is unknown.", *pair_lines(result)])
         )
     return "\n\n".join(filter(None, [*parts, result["check"]]))
+
+
+def _verdict(result: Figures) -> str:
+    if result["verdict"] == result["comparison"]["verdict"]:
+        return f"Verdict on the worst group, against your model: {result['verdict']}."
+    return (
+        f"Verdict on the worst group: {result['verdict']}. It beats your model, but not clearly "
+        f"{_PLAIN}, so these rows may bring the gain by themselves."
+    )
 
 
 def _alarm(result: Figures) -> str:
@@ -113,7 +127,7 @@ def _alarm(result: Figures) -> str:
 
 
 def _clear_loss(result: Figures) -> str:
-    verdict = result.get("verdict", "better")
+    verdict = result["comparison"]["verdict"] if "verdict" in result else "better"
     if verdict == "better":
         return ""
     name = "worst_group_accuracy" if verdict == "worse" else "mean_group_accuracy"

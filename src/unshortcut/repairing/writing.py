@@ -14,6 +14,7 @@ from unshortcut.external.base import ExternalModel, Layer
 from unshortcut.external.bound import ROUNDING, BoundModel, sample_rows
 from unshortcut.external.encoder import ExternalEncoder
 from unshortcut.external.registry import WEIGHTS
+from unshortcut.external.repair_rows import attach
 
 _CHECKED_ROWS = 16
 
@@ -42,13 +43,17 @@ def check_output(output: PathLike, model: ExternalModel, source: Any, inputs: li
         _refuse_other_files(path, [])
 
 
-def write_checked(bound: BoundModel, layer: Layer, output: PathLike | None) -> str:
-    """Write the model, unless `output` is None. Returns a sentence on the check that it passed."""
+def write_checked(bound: BoundModel, layer: Layer, rows: str, output: PathLike | None) -> str:
+    """Write the model, unless `output` is None. Returns a sentence on the check that it passed.
+
+    `rows` is the record of the rows that repaired it.
+    """
     if output is None:
         return _check(bound, layer, None)
     is_folder = bound.model.saves_as == "folder"
     with (_atomic_folder if is_folder else atomic_write)(output) as partial:
         bound.model.write(layer, partial)
+        attach(partial, rows)
         return _check(bound, layer, partial)
 
 

@@ -1,4 +1,4 @@
-"""Cross-validation. Folds follow the rows' content, not their order, and keep each unit whole."""
+"""Cross-fitting: a model for each of a problem's folds, by which settings are chosen."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,11 +9,11 @@ import numpy as np
 
 from unshortcut._errors import UnshortcutError
 from unshortcut._hashing import mix
+from unshortcut.folds import N_FOLDS, Folds
 from unshortcut.problem import Problem
 from unshortcut.selection.groups import class_indices, group_indices
 from unshortcut.units import UNKNOWN
 
-N_FOLDS = 5
 Model = TypeVar("Model")
 
 
@@ -56,24 +56,6 @@ def cross_fit(folds: Sequence[Fold], fit: Callable[[Fold], Model]) -> CrossFit[M
     return CrossFit(folds, [fit(fold) for fold in folds])
 
 
-def unit_order(units: np.ndarray, strata: np.ndarray, seed: int) -> np.ndarray:
-    """For each row, its unit's place in a random order that keeps each stratum's units together.
-
-    Taking places modulo k therefore spreads every stratum evenly over k folds.
-    """
-    keys = mix(units, seed)
-    unique, unit_of = np.unique(keys, return_inverse=True)
-    # Strata are told apart by a key of their own rows, since their numbering follows label names.
-    stratum_key = np.zeros(strata.max() + 1, np.uint64)
-    members = np.unique(strata * len(unique) + unit_of)
-    np.add.at(stratum_key, members // len(unique), unique[members % len(unique)])
-    size = np.bincount(members // len(unique))
-    stratum_place = np.argsort(np.lexsort((stratum_key, size)))
-    rarest = np.full(len(unique), len(size))
-    np.minimum.at(rarest, unit_of, stratum_place[strata])
-    return np.argsort(np.argsort(rarest, kind="stable"))[unit_of]
-
-
 def make_folds(problem: Problem) -> list[Fold]:
     """Validation rows are shared out among the held-out parts, and are never trained on."""
     cv: Any = N_FOLDS if problem.cv is None else problem.cv
@@ -82,8 +64,9 @@ def make_folds(problem: Problem) -> list[Fold]:
     if isinstance(cv, Integral):
         if int(cv) < 2:
             raise UnshortcutError(f"cv must be a splitter, or at least 2 folds, not {cv}.")
-        place = unit_order(problem.units, 2 * group_indices(problem) + problem.trains, problem.seed)
-        helds = [place % int(cv) == fold for fold in range(int(cv))]
+        strata = 2 * group_indices(problem) + problem.trains
+        dealt = problem.folds.deal(int(cv), strata, problem.seed)
+        helds = [dealt == fold for fold in range(int(cv))]
         folds = [Fold(problem.trains & ~held, held) for held in helds]
     else:
         rows = np.arange(len(problem))
@@ -103,8 +86,8 @@ def held_pairs(problem: Problem, folds: list[Fold]) -> list[np.ndarray]:
     """For each fold, a mask of the pairs that it holds out. A pair follows its source row."""
     assert problem.pairs is not None
     source = problem.pairs.source
-    place = unit_order(problem.pairs.keys, np.zeros(len(source), int), problem.seed)
-    by_key = [place % max(len(folds), N_FOLDS) == index for index in range(len(folds))]
+    dealt = Folds(problem.pairs.keys).deal(max(len(folds), N_FOLDS), seed=problem.seed)
+    by_key = [dealt == index for index in range(len(folds))]
     if len(folds) == 1:
         return by_key
     return [

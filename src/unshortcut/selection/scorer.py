@@ -13,11 +13,13 @@ the row scores into one figure:
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import log_softmax
 
 from unshortcut._errors import UnshortcutError
+from unshortcut.estimate import Estimate
 from unshortcut.problem import Problem
 from unshortcut.selection.groups import RAKING_ROUNDS, class_indices, equalise, group_indices
 from unshortcut.selection.overlap import overlap_shares
@@ -53,7 +55,8 @@ class Scorer:
     """One rule, applied to the masked rows. `shares` is how much each row counts."""
 
     def __init__(self, problem: Problem, rule: str, held: np.ndarray) -> None:
-        self.rule, self.units = rule, np.unique(problem.units, return_inverse=True)[1]
+        self.rule, self.units = rule, np.unique(problem.folds.draws, return_inverse=True)[1]
+        self.n_units = len(np.unique(problem.units))
         validation = held & ~problem.trains
         if rule == "oracle" and not validation.any():
             raise UnshortcutError("The oracle rule needs rows to look at: give validation rows.")
@@ -73,7 +76,7 @@ class Scorer:
 
     def log_probabilities(self, held_out: np.ndarray, y: np.ndarray) -> np.ndarray:
         """For each row and class, once the scores are calibrated."""
-        factor = calibrating_factor(held_out, y, self.shares, self.units.max() + 1)
+        factor = calibrating_factor(held_out, y, self.shares, self.n_units)
         return log_softmax(factor * held_out, axis=1)
 
     def score(self, row_scores: np.ndarray) -> np.ndarray:
@@ -85,18 +88,16 @@ class Scorer:
         members = (self.groups[:, None] == judged) * self.shares[:, None]
         return (row_scores @ (members / members.sum(axis=0))).min(axis=-1)
 
-    def standard_error(self, row_scores: np.ndarray) -> float:
-        """The standard error of one score, or of a difference, with units as the draws."""
-        totals = np.bincount(self.groups, self.shares)
-        means = np.bincount(self.groups, self.shares * row_scores) / np.where(totals > 0, totals, 1)
-        by_unit = np.bincount(self.units, self.shares * (row_scores - means[self.groups]))
-        return float(np.linalg.norm(by_unit))
+    def estimate(self, row_scores: np.ndarray) -> Estimate:
+        """One score, or a difference of two, with its error."""
+        mean = Estimate.of_mean(row_scores, self.units, self.shares, self.groups)
+        return replace(mean, value=float(self.score(row_scores)))
 
     def near_best(self, row_scores: np.ndarray) -> np.ndarray:
         """Which of (strengths, rows) score within one standard error of the best."""
         scores = self.score(row_scores)
         best = np.argmax(scores.round(9))
-        return scores >= scores[best] - self.standard_error(row_scores[best]) - 1e-4
+        return scores >= scores[best] - self.estimate(row_scores[best]).error - 1e-4
 
     def choose(self, row_scores: np.ndarray) -> tuple[int, int]:
         """The best of (candidates, strengths, rows), which list the simplest first."""
@@ -126,7 +127,7 @@ class BrierScorer(Scorer):
     def near_best(self, row_scores: np.ndarray) -> np.ndarray:
         """Those that trail the best by at most a standard error of that very gap."""
         gaps = row_scores[np.argmax(self.score(row_scores))] - row_scores
-        errors = np.array([self.standard_error(gap) for gap in gaps])
+        errors = np.array([self.estimate(gap).error for gap in gaps])
         return self.score(gaps) <= self.allowance * errors + 1e-6
 
 

@@ -189,8 +189,8 @@ class GridSearch:
         model = self.learner.fit(rows, weight, choice.alpha, restriction, choice.models.models)
         factor = 1.0
         if choice.alpha_was_chosen:
-            n_units = scorer.units.max() + 1
-            factor = calibrating_factor(choice.held_out, self.sample.y, scorer.shares, n_units)
+            y = self.sample.y
+            factor = calibrating_factor(choice.held_out, y, scorer.shares, scorer.n_units)
         return model.head(self.scaler, factor), self.to_all_rows(factor * choice.held_out)
 
     def to_all_rows(self, sampled: np.ndarray) -> np.ndarray:

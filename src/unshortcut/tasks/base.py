@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from unshortcut._onnx import Graph
-from unshortcut.tasks.scoring import Answers, Difference, Figures, ScoredRows, Threshold
+from unshortcut.tasks.scoring import Answers, Decision, Difference, Figures, ScoredRows
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Task(ABC):
         """An index for each row: what groups are formed within, and folds spread evenly."""
 
     @abstractmethod
-    def decide(self, scores: np.ndarray, threshold: Threshold | None = None) -> np.ndarray:
+    def decide(self, scores: np.ndarray, decision: Decision = Decision()) -> np.ndarray:
         """A head's scores (rows, outputs) as answers, in the form of `y`."""
 
     @abstractmethod
@@ -62,11 +62,11 @@ class Task(ABC):
         """The columns that `predict` writes."""
 
     @abstractmethod
-    def to_onnx(self, graph: Graph, scores: str, n_outputs: int, cut: Threshold | None) -> None:
+    def to_onnx(self, graph: Graph, scores: str, n_outputs: int, decision: Decision) -> None:
         """Add the graph's outputs, of which the last is the scores."""
 
     @abstractmethod
-    def metadata(self, threshold: Threshold | None, balanced: bool) -> dict[str, Any]:
+    def metadata(self, decision: Decision, balanced: bool) -> dict[str, Any]:
         """What an exported file says of those outputs."""
 
     @abstractmethod

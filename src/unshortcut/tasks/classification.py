@@ -11,10 +11,10 @@ from unshortcut._text import number, percent, table
 from unshortcut.tasks.base import Task
 from unshortcut.tasks.scoring import (
     Answers,
+    Decision,
     Difference,
     Figures,
     ScoredRows,
-    Threshold,
     log_odds,
     marked_name,
 )
@@ -30,13 +30,14 @@ class Classification(Task):
     def strata(self, y: np.ndarray) -> np.ndarray:
         return y
 
-    def decide(self, scores: np.ndarray, threshold: Threshold | None = None) -> np.ndarray:
-        """Below a threshold, the answer is the likeliest of the other classes."""
+    def decide(self, scores: np.ndarray, decision: Decision = Decision()) -> np.ndarray:
+        """Below a threshold, the answer is the best of the other classes."""
+        moved, threshold = decision.moved(scores), decision.threshold
         if threshold is None:
-            return scores.argmax(axis=1)
+            return moved.argmax(axis=1)
         rest = np.delete(np.arange(scores.shape[1]), threshold.positive)
         is_found = log_odds(scores, threshold.positive) >= threshold.log_odds
-        return np.where(is_found, threshold.positive, rest[scores[:, rest].argmax(axis=1)])
+        return np.where(is_found, threshold.positive, rest[moved[:, rest].argmax(axis=1)])
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         return softmax(scores, axis=1)
@@ -57,16 +58,19 @@ class Classification(Task):
         by_class = zip(self.classes, self.probabilities(scores).T, strict=True)
         return {"prediction": self.values(answers)} | {f"p_{name}": p for name, p in by_class}
 
-    def to_onnx(self, graph: Graph, scores: str, n_outputs: int, cut: Threshold | None) -> None:
+    def to_onnx(self, graph: Graph, scores: str, n_outputs: int, decision: Decision) -> None:
+        offsets, cut = decision.offsets, decision.threshold
+        moved = scores if offsets is None else graph.op("Add", scores, offsets)
         if cut is None:
-            index = graph.op("ArgMax", scores, axis=1, keepdims=0)
+            index = graph.op("ArgMax", moved, axis=1, keepdims=0)
         else:
             positive, rest = np.int64(cut.positive), np.delete(np.arange(n_outputs), cut.positive)
             ours, others = (graph.op("Gather", scores, side, axis=1) for side in (positive, rest))
             together = graph.op("ReduceLogSumExp", others, np.array([1]), keepdims=0)
             lead = graph.op("Sub", ours, together)
             is_found = graph.op("GreaterOrEqual", lead, np.asarray(cut.log_odds, float))
-            next_best = graph.op("Gather", rest, graph.op("ArgMax", others, axis=1, keepdims=0))
+            best = graph.op("ArgMax", graph.op("Gather", moved, rest, axis=1), axis=1, keepdims=0)
+            next_best = graph.op("Gather", rest, best)
             index = graph.op("Where", is_found, positive, next_best)
         classes = np.array(self.classes)
         classes = classes.astype(object) if classes.dtype.kind == "U" else classes
@@ -75,12 +79,12 @@ class Classification(Task):
         graph.output("probabilities", graph.op("Softmax", scores, axis=1), "f8", shape)
         graph.output("scores", scores, "f8", shape)
 
-    def metadata(self, threshold: Threshold | None, balanced: bool) -> dict[str, Any]:
+    def metadata(self, decision: Decision, balanced: bool) -> dict[str, Any]:
         metadata: dict[str, Any] = {"classes": list(self.classes), "balanced": balanced}
-        if threshold is not None:
+        if (threshold := decision.threshold) is not None:
             positive = self.classes[threshold.positive]
             metadata["threshold"] = {"positive": positive, "log_odds": threshold.log_odds}
-        return metadata
+        return metadata | decision.metadata()
 
     def figures(self, answers: Answers, rows: ScoredRows) -> Figures:
         right, everything = answers.decided == rows.y, np.arange(len(rows.y))

@@ -16,7 +16,7 @@ from unshortcut._onnx import Graph
 from unshortcut._text import number, percent, table
 from unshortcut.tasks.base import Task
 from unshortcut.tasks.classification import Classification
-from unshortcut.tasks.scoring import Answers, Difference, Figures, ScoredRows, Threshold
+from unshortcut.tasks.scoring import Answers, Decision, Difference, Figures, ScoredRows
 
 ONE_LABEL = Classification(("no", "yes"))
 
@@ -38,8 +38,8 @@ class Multilabel(Task):
         rarest = np.where(has, has.sum(axis=0), len(y) + 1).argmin(axis=1)
         return np.unique(np.where(has.any(axis=1), rarest, -1), return_inverse=True)[1]
 
-    def decide(self, scores: np.ndarray, threshold: Threshold | None = None) -> np.ndarray:
-        return (scores >= _cuts(threshold)).astype(int)
+    def decide(self, scores: np.ndarray, decision: Decision = Decision()) -> np.ndarray:
+        return (scores >= _cuts(decision)).astype(int)
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         return expit(scores)
@@ -63,16 +63,17 @@ class Multilabel(Task):
         by_label = zip(names, self.probabilities(scores).T, strict=True)
         return {"prediction": found} | {f"p_{name}": p for name, p in by_label}
 
-    def to_onnx(self, graph: Graph, scores: str, n_outputs: int, cut: Threshold | None) -> None:
+    def to_onnx(self, graph: Graph, scores: str, n_outputs: int, decision: Decision) -> None:
         shape: list[int | str] = ["rows", n_outputs]
-        found = graph.op("GreaterOrEqual", scores, _cuts(cut))
+        found = graph.op("GreaterOrEqual", scores, _cuts(decision))
         graph.output("label", graph.cast(found, "i8"), "i8", shape)
         graph.output("probabilities", graph.op("Sigmoid", scores), "f8", shape)
         graph.output("scores", scores, "f8", shape)
 
-    def metadata(self, threshold: Threshold | None, balanced: bool) -> dict[str, Any]:
+    def metadata(self, decision: Decision, balanced: bool) -> dict[str, Any]:
+        threshold = decision.threshold
         cuts = {"threshold": {"log_odds": threshold.log_odds}} if threshold else {}
-        return {"labels": list(self.labels), "balanced": balanced} | cuts
+        return {"labels": list(self.labels), "balanced": balanced} | cuts | decision.metadata()
 
     def figures(self, answers: Answers, rows: ScoredRows) -> Figures:
         """Those of whole rows. Unknown cells count for nothing."""
@@ -171,5 +172,7 @@ def named_once(remarks: Mapping[str, Sequence[str]]) -> list[str]:
     ]
 
 
-def _cuts(threshold: Threshold | None) -> np.ndarray:
-    return np.asarray(0.0 if threshold is None else threshold.log_odds, float)
+def _cuts(decision: Decision) -> np.ndarray:
+    if decision.threshold is not None:
+        return np.asarray(decision.threshold.log_odds, float)
+    return np.asarray(-decision.moved(np.zeros(())), float)

@@ -11,10 +11,10 @@ from unshortcut._text import number, table
 from unshortcut.tasks.base import Task
 from unshortcut.tasks.scoring import (
     Answers,
+    Decision,
     Difference,
     Figures,
     ScoredRows,
-    Threshold,
     marked_name,
 )
 
@@ -29,7 +29,7 @@ class Regression(Task):
     def strata(self, y: np.ndarray) -> np.ndarray:
         return np.zeros(len(y), int)
 
-    def decide(self, scores: np.ndarray, threshold: Threshold | None = None) -> np.ndarray:
+    def decide(self, scores: np.ndarray, decision: Decision = Decision()) -> np.ndarray:
         return scores
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
@@ -53,10 +53,10 @@ class Regression(Task):
         names = self.labels if len(self.labels) == answers.shape[1] else range(answers.shape[1])
         return {f"prediction_{name}": column for name, column in zip(names, answers.T, strict=True)}
 
-    def to_onnx(self, graph: Graph, scores: str, n_outputs: int, cut: Threshold | None) -> None:
+    def to_onnx(self, graph: Graph, scores: str, n_outputs: int, decision: Decision) -> None:
         graph.output("prediction", scores, "f8", ["rows", n_outputs])
 
-    def metadata(self, threshold: Threshold | None, balanced: bool) -> dict[str, Any]:
+    def metadata(self, decision: Decision, balanced: bool) -> dict[str, Any]:
         return {"targets": list(self.labels)}
 
     def figures(self, answers: Answers, rows: ScoredRows) -> Figures:

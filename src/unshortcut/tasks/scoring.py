@@ -20,6 +20,20 @@ class Threshold:
     log_odds: float | list[float]  # with several labels, one for each
 
 
+@dataclass(frozen=True)
+class Decision:
+    """How scores become answers. By default, the highest wins."""
+
+    offsets: np.ndarray | None = None  # added to the scores first, so that classes count equally
+    threshold: Threshold | None = None  # which looks at the scores without them
+
+    def moved(self, scores: np.ndarray) -> np.ndarray:
+        return scores if self.offsets is None else scores + self.offsets
+
+    def metadata(self) -> dict[str, Any]:
+        return {} if self.offsets is None else {"offsets": self.offsets.tolist()}
+
+
 def log_odds(scores: np.ndarray, positive: int) -> np.ndarray:
     """Of one class against all the others, from a logit for each class."""
     rest = np.delete(scores, positive, axis=1)
@@ -30,6 +44,11 @@ def log_odds(scores: np.ndarray, positive: int) -> np.ndarray:
 class Answers:
     decided: np.ndarray  # in the form of `y`
     positive_scores: np.ndarray | None = None  # higher means likelier to be what is looked for
+    scores: np.ndarray | None = None  # for each class, so that a threshold can be moved
+
+    def take(self, rows: np.ndarray) -> "Answers":
+        parts = (self.positive_scores, self.scores)
+        return Answers(self.decided[rows], *(None if p is None else p[rows] for p in parts))
 
 
 @dataclass(frozen=True, eq=False)

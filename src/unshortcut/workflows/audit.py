@@ -31,6 +31,7 @@ from unshortcut.data.files import read_lines
 from unshortcut.data.summary import describe
 from unshortcut.encoders import make_encoder
 from unshortcut.encoders.base import Encoder
+from unshortcut.encoders.direct import remembering_features
 from unshortcut.external.registry import refuse_flags
 from unshortcut.external.spec import ExternalSpec
 from unshortcut.fitting.prepare import (
@@ -38,14 +39,18 @@ from unshortcut.fitting.prepare import (
     hide_attributes,
     protect_inputs,
     read_training_data,
+    without_subject,
 )
 from unshortcut.fitting.spectra import choose_steps
+from unshortcut.pages.previews import hiding_excerpts
 from unshortcut.pages.result import check_page_path
 from unshortcut.pairs import plan_pairs
 from unshortcut.specs import EncoderSpec, Hardware, PairSpec, Roles, changed_flags, with_flags
+from unshortcut.splitting import choose_folds
 
 
 @with_flags(without=("like",))
+@remembering_features()
 def audit(
     data: Any,
     *,
@@ -85,18 +90,21 @@ def audit(
         check_table_path(scores)
     saved = open_saved_model(model, features.encoder, hardware)
     like = saved.schema if saved else None
-    dataset = read_training_data(
-        data, roles, pairing, features, hardware, like=like, costly_rules=False
-    )
+    resources = Resources(features, hardware, roles.encoding)
+    dataset = read_training_data(data, roles, pairing, features, like=like)
+    dataset = add_attributes(dataset, resources, costly=False)
     at_least = len(dataset) if scores is not None else min_rows  # then all are encoded anyway
     if first_size(dataset, at_least) == len(dataset):
-        dataset = add_attributes(dataset, Resources(features, hardware, roles.encoding))
+        dataset = add_attributes(dataset, resources)
     _check_task(dataset, model, new)
     subject = None
     if model is None:
         refuse_flags(theirs)
     else:
         subject, dataset = bring_model(saved or model, data, dataset, roles, theirs, hardware)
+    if dataset.schema.kind not in ("image", "text"):  # those wait for a sample's features
+        dataset = choose_folds(dataset)
+        dataset = without_subject(dataset) if model is None else dataset
     dataset = hide_attributes(dataset) if no_attribute else dataset
     say(*describe(dataset))
     check_two_classes(dataset)
@@ -133,13 +141,14 @@ def audit(
     keywords = _role_keywords(dataset, roles, remembered=saved is not None)
     keywords |= {"no_attribute": no_attribute, **_fit_keywords(request)}
     command, inputs = FitCommand(data, keywords, _model_name(model)), (data, model, new, words)
-    if dataset.schema.label_names:
-        result = audit_labels(request, command, inputs)
-    else:
-        context, index = plain_context(request), None
-        if isinstance(data, pd.DataFrame) and len(data) == len(dataset):
-            index = data.index[dataset.labelled & dataset.within(TRAIN)]
-        result = Audit(run_checks(context, command), row_scores(context, index), inputs)
+    with hiding_excerpts(no_excerpts):
+        if dataset.schema.label_names:
+            result = audit_labels(request, command, inputs)
+        else:
+            context, index = plain_context(request), None
+            if isinstance(data, pd.DataFrame) and len(data) == len(dataset):
+                index = data.index[dataset.labelled & dataset.within(TRAIN)]
+            result = Audit(run_checks(context, command), row_scores(context, index), inputs)
     if output is not None:
         result.save(output)
     if scores is not None:

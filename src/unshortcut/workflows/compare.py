@@ -6,7 +6,8 @@ from typing import Any
 
 from unshortcut._errors import UnshortcutError, check_choice, warn
 from unshortcut._files import PathLike
-from unshortcut._result import Result, say
+from unshortcut._result import Result, say, silently
+from unshortcut.attributes import Resources, add_attributes
 from unshortcut.comparison.protocol import divide, encode_split
 from unshortcut.comparison.ranking import rank_methods
 from unshortcut.comparison.table import check_format, render_comparison, write_comparison
@@ -15,19 +16,26 @@ from unshortcut.data import Dataset
 from unshortcut.data.dataset import TEST
 from unshortcut.data.spectra import wavelengths
 from unshortcut.data.summary import describe
+from unshortcut.encoders import make_encoder
+from unshortcut.encoders.direct import remembering_features
 from unshortcut.fitting.prepare import (
     check_two_classes,
     head_scale,
     protect_inputs,
     read_training_data,
+    without_leaks,
+    without_subject,
 )
+from unshortcut.identity import folds_of
 from unshortcut.methods.registry import FROZEN, METHODS, find_method
 from unshortcut.methods.settings import Settings
 from unshortcut.pairs import plan_pairs
 from unshortcut.specs import EncoderSpec, Hardware, PairSpec, Roles, with_flags
+from unshortcut.splitting import choose_folds
 
 
 @with_flags()
+@remembering_features()
 def compare(
     data: Any,
     *,
@@ -77,11 +85,26 @@ def compare(
         leave_one_out = str(leave_one_out)
         if leave_one_out.casefold() not in map(str.casefold, roles.attribute):
             roles = replace(roles, attribute=(*roles.attribute, leave_one_out))
-    dataset = read_training_data(data, roles, pairing, features, hardware)
+    dataset = without_leaks(read_training_data(data, roles, pairing, features))
+    dataset = add_attributes(dataset, Resources(features, hardware, roles.encoding))
     protect_inputs(outputs, dataset)
     say(*describe(dataset))
     check_two_classes(dataset)
-    divisions, tested_on = divide(dataset, range(seed, seed + seeds), leave_one_out, holdout)
+    encoder, has_attribute = None, bool(dataset.attributes) and not no_attribute
+    if dataset.schema.kind in ("image", "text"):
+        with silently():  # whatever can be refused is, before the encoding
+            divide(dataset, range(1), leave_one_out, holdout)
+            _runnable(names, dataset, bool(plan_pairs(dataset, pairing, roles)), has_attribute)
+        encoder = make_encoder(dataset.inputs, dataset.schema, features, hardware)
+    encode = encoder.encode if encoder else None
+    dataset = without_subject(choose_folds(dataset, encode))
+    divisions, tested_on = divide(
+        dataset, range(seed, seed + seeds), leave_one_out, holdout, encode
+    )
+    notes = [
+        str(folds_of(dataset).rule),
+        *dict.fromkeys(n for d in divisions for n in d.rows.notes),
+    ]
     plans = [plan_pairs(division.dataset, pairing, roles) for division in divisions]
     say(*plans[0].notes)
     if plans[0] and leave_one_out is None and not dataset.within(TEST).any():
@@ -90,7 +113,7 @@ def compare(
             "show, and favour methods that ignore it. Mark rows from after the shift as test rows "
             "in a --split column."
         )
-    names = _runnable(names, dataset, bool(plans[0]), bool(dataset.attributes) and not no_attribute)
+    names = _runnable(names, dataset, bool(plans[0]), has_attribute)
 
     told = {
         "hide_attributes": no_attribute,
@@ -98,7 +121,7 @@ def compare(
         "weak_view": any("weak view" in METHODS[name].compared_with for name in names),
     }
     encoded = [
-        encode_split(division, plan, features, hardware, **told)
+        encode_split(division, plan, features, hardware, encoder, **told)
         for division, plan in zip(divisions, plans, strict=True)
     ]
     say(f"Features: {encoded[0][1]}")
@@ -106,7 +129,9 @@ def compare(
     outcomes = trial_outcomes(splits, names, selection=selection, scale=scale, ray=hardware.ray)
     protocol = {"task": roles.task, "tested_on": tested_on, "seeds": seeds, "selection": selection}
     ranked = rank_methods(outcomes, divisions)
-    result = Result(protocol | {"budget": BUDGET, "methods": ranked}, render_comparison)
+    result = Result(
+        protocol | {"budget": BUDGET, "notes": notes, "methods": ranked}, render_comparison
+    )
     for path in outputs:
         write_comparison(result, path)
     return result

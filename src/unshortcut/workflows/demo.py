@@ -1,7 +1,6 @@
 """`demo`: a tint planted in scikit-learn's digits, and each way of removing it."""
 
 import tempfile
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,8 @@ import pandas as pd
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from unshortcut._errors import UnshortcutWarning
 from unshortcut._files import PathLike, check_outputs
-from unshortcut._result import Result, quietly
+from unshortcut._result import Result, silently
 from unshortcut.datasets import Planted
 from unshortcut.workflows.audit import audit
 from unshortcut.workflows.demo_text import render_demo
@@ -65,7 +63,7 @@ def demo(*, output: PathLike | None = None, seed: int = 0) -> Result:
     }
     results = {}
     # The table shows what each one costs, so their warnings are left out.
-    with quietly(), warnings.catch_warnings(action="ignore", category=UnshortcutWarning):
+    with silently():
         for name, (data, keywords) in told.items():
             results[name] = evaluate(fit(data, seed=seed, **keywords), test)
         if output is not None:

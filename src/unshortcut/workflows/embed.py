@@ -20,7 +20,7 @@ from unshortcut.prepared import take
 from unshortcut.specs import EncoderSpec, Hardware, Roles, with_flags
 
 
-@with_flags()
+@with_flags(without=("time",))
 def embed(
     data: Any,
     *,

@@ -9,10 +9,10 @@ import pandas as pd
 from unshortcut._errors import UnshortcutError, warn
 from unshortcut._files import PathLike
 from unshortcut._result import say
-from unshortcut.data import check_table_path, write_table
+from unshortcut.data import Dataset, check_table_path, write_table
 from unshortcut.data.summary import describe
 from unshortcut.fitting.prepare import protect_inputs
-from unshortcut.model.checks import LEVEL
+from unshortcut.model.checks import LEVEL, Margins
 from unshortcut.model.model import Model
 from unshortcut.model.storage import open_contents
 from unshortcut.specs import LABEL_FLAGS, EncoderSpec, Hardware, Roles, with_flags
@@ -55,12 +55,14 @@ def predict(
     scores, outside = contents.checked_scores(dataset)
     if not isinstance(task, Regression) and contents.card["balanced"]:
         say("The probabilities assume that classes are balanced.")
+    if contents.robust.decision.offsets is not None and not contents.card["threshold"]:
+        say("The answers count classes equally, so a rare class wins at a lower probability.")
     columns = task.columns(scores, contents.robust.decide(scores, task))
     answers = pd.DataFrame({"row": dataset.names} | columns)
     if check:
         answers["outside"] = outside
     if check and isinstance(task, Regression):
-        answers = answers.assign(**_intervals(columns, contents.margins))
+        answers = answers.assign(**_intervals(columns, contents.margins, dataset))
     if dataset.unit is not None:
         answers.insert(1, "unit", dataset.unit)
     if isinstance(data, pd.DataFrame) and len(data) == len(answers):
@@ -71,14 +73,17 @@ def predict(
 
 
 def _intervals(
-    predictions: dict[str, np.ndarray], margins: np.ndarray | None
+    predictions: dict[str, np.ndarray], margins: Margins | None, dataset: Dataset
 ) -> dict[str, np.ndarray]:
     if margins is None:
         warn(f"There is no {LEVEL:.0%} interval: too few rows were held out. Fit on more rows.")
         return {}
-    say(f"The intervals hold {LEVEL:.0%} of true values, for rows like the training rows.")
+    each = f", in each group of {' and of '.join(margins.by_value)}" * bool(margins.by_value)
+    say(f"The intervals hold {LEVEL:.0%} of true values{each}, for rows like those of the fit.")
     return {
         name.replace("prediction", end, 1): values + sign * margin
-        for (name, values), margin in zip(predictions.items(), margins, strict=True)
+        for (name, values), margin in zip(
+            predictions.items(), margins.of_rows(dataset).T, strict=True
+        )
         for end, sign in (("lower", -1), ("upper", 1))
     }

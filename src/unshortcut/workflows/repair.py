@@ -1,25 +1,29 @@
 """`repair`: a new last layer for the user's own model, written in that model's format."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from unshortcut._errors import UnshortcutError, warn
 from unshortcut._files import PathLike
-from unshortcut._result import say
+from unshortcut._result import say, silently
+from unshortcut.attributes import Resources, add_attributes
 from unshortcut.data import Dataset
+from unshortcut.data.dataset import TEST
 from unshortcut.data.summary import describe
 from unshortcut.evaluation.thresholds import positive_and_goal
-from unshortcut.external.base import Layer
+from unshortcut.external.base import NUMBERS, Layer
 from unshortcut.external.bound import BoundModel
+from unshortcut.external.encoder import ExternalEncoder
 from unshortcut.external.opening import bind_and_check
 from unshortcut.external.registry import is_external, open_external
+from unshortcut.external.repair_rows import attach, with_record
 from unshortcut.external.spec import NOT_FOR_REPAIR, ExternalSpec
 from unshortcut.fitting.card import make_card
 from unshortcut.fitting.prepare import hide_attributes, protect_inputs
 from unshortcut.fitting.steps import as_told, trained_rows
 from unshortcut.methods.registry import ConfiguredMethod, configure
 from unshortcut.model.storage import open_contents
+from unshortcut.pages.previews import hiding_excerpts
 from unshortcut.pages.result import check_page_path
 from unshortcut.pairs import PairPlan, plan_pairs
 from unshortcut.repairing.layer import LayerPart
@@ -28,9 +32,11 @@ from unshortcut.repairing.procedure import LayerRefit
 from unshortcut.repairing.report import Repaired
 from unshortcut.repairing.testing import Trial
 from unshortcut.repairing.writing import check_output, write_checked
+from unshortcut.seen_rows import RowRecord
 from unshortcut.specs import Hardware, MethodSpec, PairSpec, Roles, SplitSpec, with_flags
-from unshortcut.splitting import hold_out
+from unshortcut.splitting import choose_folds, hold_out
 
+_SAME_RATES = "Its mean probabilities are those of your model, so your own threshold still applies."
 _NO_HINT = (
     "With no pairs, nothing to ignore and no attribute, nothing was removed. To see what your "
     "model leans on, run `unshortcut audit DATA --model MODEL`."
@@ -77,47 +83,76 @@ def repair(
     opened = open_external(model, theirs, hardware)
     if output is not None:
         check_output(output, opened, model, [data, pairing.pairs, pairing.swap, report])
-    share = testing.holdout
-    set_aside = None if share is None else partial(hold_out, share=share, seed=seed)
-    read = read_rows(data, roles, pairing, hardware, set_aside=set_aside)
+    read = read_rows(data, roles, pairing)
     say(*describe(hide_attributes(read) if no_attribute else read))
     bound = bind_and_check(opened, data, read, roles, theirs)
-    layer = _layer_to_repair(bound)
-    protect_inputs([report, contact_sheet], read)
-
-    given, has_labels = bound.with_every_class(), bool(read.labelled.any())
-    trial = Trial.plan(given, testing, has_labels=has_labels, wants_page=report is not None)
-    # Their model has not trained on the validation rows, so `auto` learns from those too.
-    train_on_val = testing.train_on_val or chosen.method == "auto"
-    dataset = as_told(given, train_on_val=train_on_val, hide_attributes=no_attribute)
-    plan = plan_pairs(dataset, pairing, roles)
-    if chosen.method in ("auto", "grit", "grit-soft"):
-        plan = with_column_pairs(plan, dataset, seed)
-    say(*plan.notes)
-    method = _method(chosen, plan, dataset, has_labels=has_labels)
-    if threshold is not None and len(dataset.schema.classes) != 2:
+    layer, has_labels = _layer_to_repair(bound), bool(read.labelled.any())
+    Trial.check(read, testing, wants_page=report is not None)
+    classes = bound.order.classes
+    if threshold is not None and len(classes) != 2:
         raise UnshortcutError("Only a model of two classes can hold a --threshold in its bias.")
-    positive, goal = positive_and_goal(positive, threshold, dataset.schema)
-    dataset = dataset if has_labels else with_own_answers(dataset, bound)
+    positive, goal = positive_and_goal(positive, threshold, bound.with_every_class().schema)
+
+    def set_up(given: Dataset) -> tuple[Dataset, PairPlan, ConfiguredMethod]:
+        # Their model has not trained on the validation rows, so `auto` learns from those too.
+        train_on_val = testing.train_on_val or chosen.method == "auto"
+        dataset = as_told(given, train_on_val=train_on_val, hide_attributes=no_attribute)
+        plan = plan_pairs(dataset, pairing, roles)
+        if chosen.method in ("auto", "grit", "grit-soft"):
+            plan = with_column_pairs(plan, dataset, seed)
+        has_attribute = bool(given.schema.roles.attribute) and not no_attribute
+        # Without labels, balancing classes would move the very answers that are to be kept.
+        context = {} if has_labels else {"balance": False}
+        known = {"has_pairs": bool(plan), "has_attribute": has_attribute}
+        return dataset, plan, configure(chosen, "classification", **known, **context)
+
+    is_table = bound.dataset.schema.kind in NUMBERS
+    if not is_table:
+        with silently():  # whatever can be refused is, before the network has run
+            set_up(bound.with_every_class())
+    encode = ExternalEncoder(bound.scorer.asker).encode
+    divided = choose_folds(bound.dataset, encode)
+    if testing.holdout is not None:
+        divided = hold_out(divided, testing.holdout, seed)
+    resources = Resources(hardware=hardware, encoding=roles.encoding)
+    bound = replace(bound, dataset=add_attributes(divided, resources))
+    protect_inputs([report, contact_sheet], bound.dataset)
+    given = bound.with_every_class()
+    trial, (dataset, plan, method) = Trial.plan(given, testing, encode), set_up(given)
+    say(*plan.notes)
+    if not has_labels:
+        dataset = choose_folds(with_own_answers(dataset, bound), encode)
     material = gather(dataset, bound, plan, method, hardware, seed, contact_sheet)
 
-    refit = LayerRefit(
-        LayerPart(layer, bound.order.outputs[material.learnt]), method, goal, positive
-    )
+    part = LayerPart(layer, bound.order.outputs[material.learnt])
+    refit = LayerRefit(part, method, goal, positive, chosen.method == "auto", is_table)
     repaired, fit = refit.fit(material.problem)
     notes = [_NO_HINT] * (chosen.method == "auto" and fit.method == "plain")
+    notes += [_SAME_RATES] * (is_table and goal is None)
     if n_others := (~material.learnt).sum():
         notes.append(f"The {n_others:,} classes without training rows keep their own weights.")
-    fit = replace(fit, notes=(*fit.notes, *notes), warnings=(*fit.warnings, *material.warnings))
-    for message in fit.warnings:
+    told = replace(
+        fit,
+        balanced=fit.balanced and not is_table,
+        notes=(*fit.notes, *notes),
+        warnings=(*fit.warnings, *material.warnings),
+    )
+    for message in told.warnings:
         warn(message)
-    trained = material.rows & trained_rows(dataset, fit)
-    card = make_card(replace(given, y=dataset.y), fit, trained, goal, positive, seed)
+    trained, used = (
+        material.rows & trained_rows(dataset, fit),
+        replace(given, y=dataset.y, folds=dataset.folds),
+    )
+    card = make_card(used, told, trained, goal, positive, seed)
     card["notes"] = [note.replace(", as does the plain model", "") for note in card["notes"]]
-    tested = trial.run(bound, refit, material, repaired, card)
-    check = write_checked(bound, repaired, output)
+    with hiding_excerpts(no_excerpts):
+        tested = trial.run(bound, refit, material, (repaired, fit), card)
+    holdout = None if testing.holdout is None else given.within(TEST)
+    rows = with_record(model, RowRecord.of(used, trained, holdout=holdout))
+    check = write_checked(bound, repaired, rows, output)
     result = tested.result(check, (model, data, output), no_excerpts=no_excerpts)
     result.model = bound.model.with_layer(repaired)
+    attach(result.model, rows)
     if report is not None:
         result.save(report)
     return result
@@ -139,12 +174,3 @@ def _layer_to_repair(bound: BoundModel) -> Layer:
             "weights from `unshortcut audit --scores` or inside unshortcut.RobustClassifier."
         )
     return layer
-
-
-def _method(
-    chosen: MethodSpec, plan: PairPlan, dataset: Dataset, *, has_labels: bool
-) -> ConfiguredMethod:
-    known = {"has_pairs": bool(plan), "has_attribute": bool(dataset.attributes)}
-    # Balancing classes would move the very answers that are to be kept.
-    context = {} if has_labels else {"balance": False}
-    return configure(chosen, "classification", **known, **context)

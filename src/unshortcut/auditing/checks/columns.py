@@ -17,6 +17,7 @@ from unshortcut.auditing.checks.attributes import site_columns
 from unshortcut.auditing.checks.data_faults import DataFaultCheck
 from unshortcut.auditing.finding import IF_MEASURED, Finding, Lead, Rate, as_json, drop_flags
 from unshortcut.auditing.judged import Judged
+from unshortcut.pages.previews import quoted
 
 _SHUFFLED = 12
 _SHOWN = 8
@@ -189,9 +190,9 @@ def _typical_values(context: Context, values: pd.Series) -> list[TypicalValues]:
         if not len(present):
             return None
         if pd.api.types.is_numeric_dtype(present):
-            return f"{present.median():.4g}"
+            return quoted(f"{present.median():.4g}")
         counts = present.value_counts().sort_index()
-        return f"{counts.idxmax()} ({counts.max() / len(present):.0%})"
+        return f"{quoted(str(counts.idxmax()))} ({counts.max() / len(present):.0%})"
 
     plain, y = context.plain, context.y
     leans = plain.strongest_margins[plain.index] >= 0 if context.is_plain else context.right

@@ -83,7 +83,11 @@ class ModelCheck(Check[ModelReport]):
             doubt=model.doubt,
             edit_tests=_edit_tests(own, plain),
             settings=model.card.get("settings", {}),
-            diagnostics=model.card.get("diagnostics", {}),
+            diagnostics={
+                key: value
+                for key, value in model.card.get("diagnostics", {}).items()
+                if not (request.no_excerpts and key == "leans_more_on")  # it quotes cells
+            },
             context=own,
             scored=scored,
         )
@@ -106,7 +110,7 @@ def _score(own: Context, plain: Context) -> Figures:
 
 def _figures(own: Context, plain: Context, mask: np.ndarray) -> Figures:
     evaluator = Evaluator(take(own.rows, mask))
-    theirs, ours = Answers(own.answers[mask]), Answers(plain.answers[mask])
+    theirs, ours = (Answers(each.answers, None, each.scores).take(mask) for each in (own, plain))
     beside = {"plain": evaluator.score(ours), "comparison": evaluator.compare(theirs, ours)}
     return {**evaluator.score(theirs), **beside}
 

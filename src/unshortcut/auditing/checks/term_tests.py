@@ -13,7 +13,7 @@ from unshortcut.auditing.finding import NOT_IN_JSON, Rate
 from unshortcut.auditing.subject import Predictions
 from unshortcut.data import text_inputs
 from unshortcut.data.dataset import PAIR_SEPARATOR
-from unshortcut.pages.previews import excerpt
+from unshortcut.pages.previews import excerpt, quoted
 
 _EDITED = 75  # texts on each side: of the terms' class, and of the others
 _RIVALS = 0.9  # the share of texts that hold exactly one of two rival sets
@@ -81,7 +81,7 @@ class TermTrial:
         others = (np.flatnonzero(~members & side) for side in (self.holds, ~self.holds))
         with_them, without = (self._rate(answers[some] == self.label, some) for some in others)
         return TermTest(
-            self.terms.terms,
+            tuple(map(quoted, self.terms.terms)),
             self.label,
             self.judged.share(self.holds, members),
             self.judged.share(self.holds, ~members),

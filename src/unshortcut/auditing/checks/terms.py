@@ -23,6 +23,7 @@ from unshortcut.auditing.finding import IF_MEASURED, NOT_IN_JSON, Finding, Lead,
 from unshortcut.auditing.survey import Survey
 from unshortcut.data import Dataset, text_inputs
 from unshortcut.encoders.text_pairs import TextPairEncoder, split_pair
+from unshortcut.pages.previews import quoted
 from unshortcut.pairs.edits.terms import NOTHING, TermSwap, swap_file
 
 _MOST_TEXTS = 30_000
@@ -195,7 +196,7 @@ def _class_terms(
     z, terms = vocabulary.z_scores(members), []
     for at in np.argsort(-z, kind="stable")[:_TERMS]:
         if z[at] > TELLING:
-            word, holds = vocabulary.tokens[at], vocabulary.holders([at])
+            word, holds = quoted(vocabulary.tokens[at]), vocabulary.holders([at])
             flips = next((t.flips_when_deleted for t in tests if t.terms == (word,)), None)
             terms.append(Term(word, holds[members].mean(), holds[~members].mean(), flips))
     own = context.y[judged.y == label]

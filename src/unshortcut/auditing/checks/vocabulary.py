@@ -18,6 +18,7 @@ from unshortcut.attributes import term_pattern
 from unshortcut.data import text_inputs
 from unshortcut.data.dataset import PAIR_SEPARATOR
 from unshortcut.encoders.base import Encoder
+from unshortcut.pages.previews import quoted
 
 TELLING = 4.0  # standard errors between a term's share of a class and of the others
 _TOKEN = r"\w+|[^\w\s]"
@@ -71,11 +72,11 @@ class TermSet:
 
     @property
     def _named(self) -> str:
-        quoted = [f"“{term}”" for term in self.terms]
-        if len(quoted) == 1:
-            return f"the {'fixed text' if self.origin == 'artefact' else 'term'} {quoted[0]}"
-        more = f" and {len(quoted) - 6} more" if len(quoted) > 6 else ""
-        return f"the terms {', '.join(quoted[:6])}{more}"
+        shown = [f"“{quoted(term)}”" for term in self.terms]
+        if len(shown) == 1:
+            return f"the {'fixed text' if self.origin == 'artefact' else 'term'} {shown[0]}"
+        more = f" and {len(shown) - 6} more" if len(shown) > 6 else ""
+        return f"the terms {', '.join(shown[:6])}{more}"
 
     def held_by(self, texts: Sequence[str] | np.ndarray) -> np.ndarray:
         return np.array([self.pattern.search(text) is not None for text in texts], bool)

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from unshortcut._hashing import mix
+from unshortcut.folds import Folds
 from unshortcut.heads.linear.scaling import Scaler
 from unshortcut.methods.baselines.stacked import Layers, forward, normalised
 from unshortcut.methods.baselines.trainer import Trainer
@@ -17,7 +18,6 @@ from unshortcut.methods.baselines.tuning import (
 )
 from unshortcut.methods.settings import AlphaSettings
 from unshortcut.problem import FitResult, Problem
-from unshortcut.selection.folds import unit_order
 from unshortcut.selection.groups import plain_weights
 from unshortcut.selection.search import GridSearch, Weighting
 
@@ -45,7 +45,7 @@ def fit_weighted_erm(
 def random_half(problem: Problem, rows: np.ndarray) -> np.ndarray:
     """Weights that keep half of each class's units."""
     weight = problem.weight * rows
-    weight[rows] *= unit_order(problem.units[rows], problem.y[rows], problem.seed + 3) % 2 == 0
+    weight[rows] *= Folds(problem.units[rows]).deal(2, problem.y[rows], problem.seed + 3) == 0
     lost = np.bincount(problem.y, weight)[problem.y] == 0  # a class of one unit
     return np.where(lost, problem.weight * rows, weight)
 
@@ -122,7 +122,7 @@ class SWAD(Trainer):
 
     def prepare(self) -> None:
         every = max(5, len(self.problem) // _MOST_WATCHED)
-        watched = unit_order(self.problem.units, self.problem.y, self.problem.seed + 3) % every == 4
+        watched = self.problem.folds.deal(every, self.problem.y, self.problem.seed + 3) == 4
         watched &= (self.masks & ~watched).any(axis=1).all()
         self.watched = np.flatnonzero(watched)
         self.watch_weights = normalised(self.row_weights()[:, watched])

@@ -16,7 +16,7 @@ from unshortcut.methods.base import Fitter, Method
 from unshortcut.methods.grit.method import GRIT
 from unshortcut.methods.grit.settings import GritSettings
 from unshortcut.methods.settings import Settings, number
-from unshortcut.problem import FitResult, Problem
+from unshortcut.problem import PAIR_GAP, FitResult, Problem
 
 
 def with_projection(method: Method) -> Method:
@@ -55,6 +55,8 @@ def _fit(method: Method, fit: Fitter, problem: Problem, settings: Any) -> FitRes
         result,
         head=_on_raw_features(result.head, scaler, removal),
         settings={**result.settings, "rank": len(grit.removed)},
+        diagnostics={key: grit.diagnostics[key] for key in grit.diagnostics.keys() & {PAIR_GAP}}
+        | result.diagnostics,
         notes=(grit.notes[0], *result.notes),
         warnings=tuple(dict.fromkeys((*grit.warnings, *result.warnings))),
         removed=grit.removed,

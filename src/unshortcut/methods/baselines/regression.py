@@ -7,7 +7,7 @@ import numpy as np
 from unshortcut.heads import LinearHead
 from unshortcut.methods.regression import fit_plain_regression
 from unshortcut.methods.settings import LearnerSettings, Settings, number
-from unshortcut.problem import FitResult, Problem
+from unshortcut.problem import PAIR_GAP, FitResult, Problem
 from unshortcut.selection.folds import Fold, cross_fit
 from unshortcut.selection.search import GridSearch
 
@@ -108,9 +108,14 @@ def fit_slope_bias(problem: Problem, settings: LearnerSettings) -> FitResult:
     sloped = (spread > 1e-12 * np.square(got).sum(axis=0)) & (len(got) >= _FEWEST_FOR_A_SLOPE)
     slope = np.divide((centred * wanted).sum(axis=0), spread, np.ones_like(spread), where=sloped)
     bias = (wanted - slope * got).mean(axis=0)
+    # The line took two numbers from the pairs, so new ones lie that much further from it.
+    gap = (
+        np.square(wanted - slope * got - bias).mean(axis=0) * (len(got) + 2) / max(len(got) - 2, 1)
+    )
     assert fit.held_out is not None
     return replace(
         fit,
+        diagnostics={PAIR_GAP: np.sqrt(gap).tolist()},
         head=LinearHead(fit.head.weights * slope, fit.head.bias * slope + bias),
         method="slope-bias",
         settings={**fit.settings, "slope": slope.tolist(), "bias": bias.tolist()},

@@ -12,7 +12,7 @@ from unshortcut.methods.baselines.regression import for_new_side_note, pair_side
 from unshortcut.methods.grit.shift import split_pairs
 from unshortcut.methods.regression import fit_plain_regression
 from unshortcut.methods.settings import AlphaSettings, LearnerSettings, as_list, number
-from unshortcut.problem import FitResult, Problem
+from unshortcut.problem import PAIR_GAP, FitResult, Problem
 from unshortcut.selection.folds import make_folds
 
 _HALF_WINDOWS = (2, 5, 12, 25)
@@ -80,18 +80,20 @@ def fit_pds(problem: Problem, settings: PDSSettings) -> FitResult:
         path = local_pls_path(new[pairs][:, points], old[pairs][:, points], half, max(counts))
         return [_behind(head, path[n - 1], points, new[pairs], old[pairs]) for n in counts]
 
-    gaps = np.zeros((len(halves), len(counts)))
+    gaps, n_held = np.zeros((len(halves), len(counts), problem.y.shape[1])), 0
     for fold in split_pairs(problem, make_folds(problem)):
-        wanted = head.scores(old[fold.held])
+        wanted, n_held = head.scores(old[fold.held]), n_held + fold.held.sum()
         for at, half in enumerate(halves):
             got = np.array([each.scores(new[fold.held]) for each in heads(fold.train, half)])
-            gaps[at] += (np.square(got - wanted) / problem.y.var(axis=0).clip(1e-300)).sum((1, 2))
-    at, count = map(int, np.unravel_index(gaps.argmin(), gaps.shape))
+            gaps[at] += np.square(got - wanted).sum(axis=1)
+    losses = (gaps / problem.y.var(axis=0).clip(1e-300)).sum(axis=2)
+    at, count = map(int, np.unravel_index(losses.argmin(), losses.shape))
     return replace(
         fit,
         head=heads(np.ones(len(old), bool), halves[at])[count],
         method="pds",
         settings={**fit.settings, "half_window": halves[at], "n_components": counts[count]},
+        diagnostics={PAIR_GAP: np.sqrt(gaps[at, count] / n_held).tolist()},
         notes=(for_new_side_note(new_side),),
     )
 

@@ -110,9 +110,7 @@ def fit_trainer(
         rows = _rows(problem, search.scaler, variances, axes)
     whole = Fold(problem.trains, np.zeros(len(problem), bool))
     layers = kind(rows, [candidates[best]], [whole], balance=settings.balance).train()
-    factor = calibrating_factor(
-        scores[best], search.sample.y, scorer.shares, scorer.units.max() + 1
-    )
+    factor = calibrating_factor(scores[best], search.sample.y, scorer.shares, scorer.n_units)
     return FitResult(
         _head(layers, axes, search.scaler, factor),
         kind.NAME,

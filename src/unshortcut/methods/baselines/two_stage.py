@@ -21,7 +21,7 @@ from unshortcut.methods.baselines.tuning import (
 )
 from unshortcut.methods.settings import as_list, number
 from unshortcut.problem import FitResult, Problem
-from unshortcut.selection.folds import sample_rows, unit_order
+from unshortcut.selection.folds import sample_rows
 from unshortcut.selection.groups import balanced_weights, equalise
 from unshortcut.selection.search import SELECTION_ROWS, GridSearch
 
@@ -100,7 +100,7 @@ class AFR(Trainer):
 
     def prepare(self) -> None:
         problem, Z = self.problem, self.rows.Z
-        fifth = unit_order(problem.units, problem.y, problem.seed + 3) % 5 == 0
+        fifth = problem.folds.deal(5, problem.y, problem.seed + 3) == 0
         masks, mask_of = np.unique(self.masks, axis=0, return_inverse=True)
         firsts, seconds = [], []
         for mask in masks:
@@ -156,7 +156,7 @@ def train_twins(problem: Problem, Z: np.ndarray, rate: float) -> tuple[np.ndarra
     twin's answer, with a chance that grows with that twin's confidence.
     """
     classes, each = problem.n_classes, np.arange(len(Z))
-    holder = unit_order(problem.units, problem.y, problem.seed + 3) % 2
+    holder = problem.folds.deal(2, problem.y, problem.seed + 3)
     own = (problem.weight * (holder == np.arange(2)[:, None])).astype(np.float32)
     twins, labels = np.zeros((2, classes, Z.shape[1]), np.float32), problem.y
     velocity = np.zeros_like(twins)

@@ -32,7 +32,7 @@ def harm(
     chance, bar = 1 / problem.n_classes, near_chance(problem.n_classes)
     # Trading a perfect shortcut for a signal of accuracy r gains r and loses 1 − r.
     is_worth_it = loss <= _HARMLESS or gain >= bar * (gain + loss)
-    is_learnt = few.score(ours) - few.standard_error(ours) > chance
+    is_learnt = few.score(ours) - few.estimate(ours).error > chance
     if is_worth_it and is_learnt and every.score(ours) >= bar:
         return None
     return (

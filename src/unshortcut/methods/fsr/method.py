@@ -108,7 +108,7 @@ def _unless_harmful(problem: Problem, fit: FitResult, rival: FitResult) -> FitRe
 class _InferredGroupsScorer(Scorer):
     """The groups rule for groups that were inferred, and so also hold rows that are merely hard.
 
-    Those rows favour a weak penalty, so a stronger one may fall two standard errors short. But a
+    Those rows favour a weak penalty, so a stronger one is taken unless it is clearly worse. But a
     strong penalty is also where weakening a real signal does most harm, and that shows in the
     agreeing rows: they may not lose more than a few points to it.
     """
@@ -122,7 +122,7 @@ class _InferredGroupsScorer(Scorer):
         (row_scores,) = row_scores
         scores, agreeing = self.score(row_scores), row_scores @ self.agreeing
         best = int(np.argmax(scores.round(9)))
-        near = scores >= scores[best] - 2 * self.standard_error(row_scores[best]) - 1e-4
+        near = scores >= self.estimate(row_scores[best]).interval()[0] - 1e-4
         safe = near & (agreeing >= agreeing.max() - _MOST_LOST_BY_AGREEING)
         return 0, int(np.argmax(safe)) if safe.any() else best
 

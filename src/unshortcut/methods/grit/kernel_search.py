@@ -123,7 +123,7 @@ class KernelSearch:
         firm = trial(gamma, cost, penalty)
         loose = trial(gamma, cost, max(penalties, key=lambda penalty: score(gamma, cost, penalty)))
         gain = loose.row_scores - firm.row_scores
-        return loose if self.scorer.score(gain) > 2 * self.scorer.standard_error(gain) else firm
+        return loose if self.scorer.estimate(gain).is_clearly_above() else firm
 
     def _parameters(self, gamma: float, C: float = 1.0, pair_penalty: float = 0.0) -> SVMParameters:
         return SVMParameters(self.settings.kernel, gamma, self.settings.degree, C, pair_penalty)

@@ -20,7 +20,6 @@ from unshortcut.selection.search import Choice, GridSearch
 
 _RANKS = (1, 2, 4, 8, 16, 32)
 _AUTO_RANKS = (1, 2, 4, 8, 16)
-_CLEAR_LEAD = 1.0  # standard errors of the paired difference
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +50,7 @@ def fit_matched(problem: Problem, settings: MatchedSettings, *, kind: str) -> Fi
 
 
 def fit_attribute(problem: Problem, settings: BalanceSettings) -> FitResult:
-    """Balance the groups, and add matched pairs if they clearly do better out of fold."""
+    """Balance the groups, and add matched pairs if they gain a standard error out of fold."""
     search = GridSearch(problem, settings.scale, settings.head)
     balance = settings.balancing(search)
     balancing = choose_alpha(search, balance.weighting, settings, "groups", balance.offsets)
@@ -69,9 +68,9 @@ def fit_attribute(problem: Problem, settings: BalanceSettings) -> FitResult:
         for each in (matched, balancing)
     )
     figures = f"({ours:.1%} against {theirs:.1%} mean group accuracy, held out)"
-    gain = matched.row_scores - balancing.row_scores
-    if ours <= theirs or scorer.score(gain) <= _CLEAR_LEAD * scorer.standard_error(gain) + 1e-4:
-        note = f"Pairs matched across the attribute did not clearly beat balancing {figures}."
+    gain = scorer.estimate(matched.row_scores - balancing.row_scores)
+    if ours <= theirs or gain.value <= gain.error + 1e-4:  # the one-standard-error rule
+        note = f"Pairs matched across the attribute gained too little over balancing {figures}."
         return finish_balanced(search, balancing, balance, note)
     reason = f" They beat balancing alone {figures}."
     matched = replace(matched, alpha_was_chosen=balancing.alpha_was_chosen)

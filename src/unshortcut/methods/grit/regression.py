@@ -9,7 +9,7 @@ from unshortcut.methods.grit.settings import PairSettings
 from unshortcut.methods.grit.shift import PairFolds
 from unshortcut.methods.grit.subspace import unscaled_directions
 from unshortcut.methods.regression import RegressionGrid
-from unshortcut.problem import FitResult, Problem
+from unshortcut.problem import PAIR_GAP, FitResult, Problem
 from unshortcut.selection.search import GridSearch
 
 _NEAR_CHANCE_R2 = 0.1
@@ -44,7 +44,7 @@ def fit_grit_regression(problem: Problem, settings: PairSettings) -> FitResult:
         fit,
         method=removal.method,
         settings={**removal.as_json(), **fit.settings, "selection": rule},
-        diagnostics={**pair_figures(pairs, removal), "held_out_pair_gap": np.sqrt(gap).tolist()},
+        diagnostics={**pair_figures(pairs, removal), PAIR_GAP: np.sqrt(gap).tolist()},
         notes=(
             choice_note(removal, pairs.n_pairs, rule, len(removals) > 1),
             f"The two sides of a held-out pair still differ by {shown} (root mean square).",

@@ -18,7 +18,6 @@ from unshortcut.selection.groups import equalise
 from unshortcut.selection.scorer import Scorer
 from unshortcut.selection.search import Choice, GridSearch
 
-_CLEAR_GAIN = 1.64  # standard errors
 _RANKS = (1, 2, 4, 8, 16, 32)
 _ENOUGH_OF_BEST = 0.9
 _PREDICTIVE = 0.5  # of the way from chance to perfect
@@ -53,9 +52,7 @@ def rebalance(
         Scorer(sample.without_attributes(), "groups", search.held & kind)
         for kind in (sampled, ~sampled)
     )
-    if many.score(before) - few.score(before) < 2 * np.hypot(
-        many.standard_error(before), few.standard_error(before)
-    ):
+    if not (many.estimate(before) - few.estimate(before)).is_clearly_above():
         return None
 
     def weighting(_: Problem, rows: np.ndarray) -> np.ndarray:
@@ -65,11 +62,8 @@ def rebalance(
         weighting, alphas, first.scorer, [pairs.restrictions(removal)], pairs.survival
     )
     gain = (sample.task.decide(second.held_out) == sample.y) - before
-    net, net_error = (
-        few.score(gain) + many.score(gain),
-        np.hypot(few.standard_error(gain), many.standard_error(gain)),
-    )
-    if few.score(gain) <= _CLEAR_GAIN * few.standard_error(gain) or net < -net_error:
+    net = few.estimate(gain) + many.estimate(gain)
+    if not few.estimate(gain).is_clearly_above() or net.value < -net.error:
         return None
     note = (
         "Some of the shortcut outlived the projection, so the "

@@ -1,11 +1,12 @@
 """Setting rows aside for testing: once, or each in turn.
 
-The draw depends on the rows' content, their labels and the seed alone. So fits of one file that
-are told different things about its shortcut are tested on the same rows, and can be compared.
+The draw depends on the rows' content, their labels, any order and the seed. So fits of one file
+that are told different things about its shortcut are tested on the same rows, and can be compared.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +14,18 @@ from unshortcut._errors import UnshortcutError, warn
 from unshortcut.copies import separate_keys
 from unshortcut.data import Dataset
 from unshortcut.data.dataset import TEST, TRAIN
-from unshortcut.identity import cell_keys, row_keys, unit_of_rows
+from unshortcut.folds import Folds
+from unshortcut.identity import cell_keys, folds_of, row_keys, unit_of_rows
 from unshortcut.prepared import take
-from unshortcut.selection.folds import unit_order
 
 _MOST_DRAWS = 200
 _NEAR_ENOUGH = 0.01  # of the share that was asked for
+Dealer = Callable[[Folds, np.ndarray, int], np.ndarray]  # with strata and a seed, to parts
+
+
+class Turn(NamedTuple):
+    dataset: Dataset  # whatever this turn may not learn from is a test row
+    tested: np.ndarray  # a mask of the labelled ones that it is scored on
 
 
 def hold_out(dataset: Dataset, share: float, seed: int) -> Dataset:
@@ -26,26 +33,29 @@ def hold_out(dataset: Dataset, share: float, seed: int) -> Dataset:
     if not 0 < share < 1:
         raise UnshortcutError(f"--holdout is a share between 0 and 1, such as 0.2, not {share}.")
 
-    def part_of(place: np.ndarray) -> np.ndarray:
-        return (np.floor((place + 1) * share) > np.floor(place * share)).astype(int)
+    def part_of(folds: Folds, strata: np.ndarray, seed: int) -> np.ndarray:
+        return folds.set_aside(share, strata, seed).astype(int)
 
     parts = _draw(dataset, "--holdout", part_of, np.array([1 - share, share]), seed)
     chosen = parts[dataset.labelled & dataset.within(TRAIN)] == 1
     if chosen.all() or not chosen.any():
         raise UnshortcutError(
-            f"--holdout {share} leaves one side empty, as there are too few rows or units. Change "
-            "the share, or use --cross-validate."
+            f"--holdout {share} leaves one side empty, as there are too few rows, units or times. "
+            "Change the share, or use --cross-validate."
         )
     if abs(chosen.mean() - share) > share / 4 + 1 / len(chosen):
         warn(
-            f"--holdout {share} set aside {chosen.mean():.0%} of the rows, since units stay whole. "
-            "If the unit is a site, make it the --attribute instead."
+            f"--holdout {share} set aside {chosen.mean():.0%} of the rows, since units and times "
+            "stay whole. If the unit is a site, make it the --attribute instead."
         )
     return _with_test_rows(dataset, parts == 1)
 
 
-def folds_in_turn(dataset: Dataset, n_folds: int, seed: int) -> list[Dataset]:
-    """The data once for each fold, with that fold of its training rows as test rows."""
+def folds_in_turn(dataset: Dataset, n_folds: int, seed: int) -> list[Turn]:
+    """The data once for each fold, with that fold of its training rows as test rows.
+
+    In time, a fold is tested by what came before it, so one more stretch is never tested.
+    """
     if not isinstance(n_folds, int | np.integer) or n_folds < 2:
         raise UnshortcutError(f"--cross-validate is a number of folds, 2 or more, not {n_folds}.")
     n_units = len(np.unique(unit_of_rows(take(dataset, dataset.labelled & dataset.within(TRAIN)))))
@@ -54,9 +64,23 @@ def folds_in_turn(dataset: Dataset, n_folds: int, seed: int) -> list[Dataset]:
             f"--cross-validate {n_folds} needs a row or unit for each fold, and there are only "
             f"{n_units:,}. Use fewer folds."
         )
-    shares = np.full(n_folds, 1 / n_folds)
-    parts = _draw(dataset, "--cross-validate", lambda place: place % n_folds, shares, seed)
-    return [_with_test_rows(dataset, parts == fold) for fold in np.unique(parts[parts >= 0])]
+    is_timed = folds_of(dataset).rule.time is not None
+    count = n_folds + is_timed
+
+    def part_of(folds: Folds, strata: np.ndarray, seed: int) -> np.ndarray:
+        return folds.deal(count, strata, seed)
+
+    parts, turns = _draw(dataset, "--cross-validate", part_of, np.full(count, 1 / count), seed), []
+    for fold in np.unique(parts[parts >= 0])[int(is_timed) :]:
+        unseen = parts >= fold if is_timed else parts == fold
+        learnt = dataset.y[dataset.labelled & (parts >= 0) & ~unseen]
+        if not is_timed or len(np.unique(learnt)) > 1:  # the earliest rows may have one class
+            turns.append(Turn(_with_test_rows(dataset, unseen), dataset.labelled & (parts == fold)))
+    if not turns:
+        raise UnshortcutError(
+            "No later rows can be tested: the earlier ones all have one label. Check the dates."
+        )
+    return turns
 
 
 def _with_test_rows(dataset: Dataset, tested: np.ndarray) -> Dataset:
@@ -67,11 +91,11 @@ def _with_test_rows(dataset: Dataset, tested: np.ndarray) -> Dataset:
 def _draw(
     dataset: Dataset,
     flag: str,
-    part_of: Callable[[np.ndarray], np.ndarray],
+    part_of: Dealer,
     shares: np.ndarray,
     seed: int,
 ) -> np.ndarray:
-    """Each training row's part, from its unit's place in a shuffled order; -1 for other rows.
+    """Each training row's part, and -1 for other rows.
 
     Units of uneven size miss the shares by luck, so the nearest of several shuffles is kept.
     """
@@ -82,8 +106,9 @@ def _draw(
     units, labelled = _role_free_units(rows), rows.labelled
     strata = rows.schema.task.strata(rows.y[labelled])
     best, least = np.empty(0, int), np.inf
-    for attempt in range(_MOST_DRAWS):
-        drawn = part_of(unit_order(units[labelled], strata, (seed + 1) * _MOST_DRAWS + attempt))
+    folds = replace(folds_of(rows), units=units).take(labelled)
+    for attempt in range(_MOST_DRAWS if folds.order is None else 1):
+        drawn = part_of(folds, strata, (seed + 1) * _MOST_DRAWS + attempt)
         wanted = shares * len(drawn)
         miss = np.abs(np.bincount(drawn, minlength=len(shares)) - wanted).max()
         if miss < least:

@@ -1,0 +1,73 @@
+"""A figure with its standard error, and the one meaning of "clearly".
+
+A figure is clearly above a bar if its whole 95% interval is. Rows of one unit are not independent,
+so every error is summed over units. Where the best of several figures is picked, `tries` shares
+the 5% among them (Bonferroni's rule).
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import stdtrit
+
+Interval = tuple[float, float]
+_TAIL = 0.025
+
+
+def critical_value(freedom: Any = np.inf, tries: float = 1) -> Any:
+    """How many standard errors a 95% interval reaches each way (Student's t)."""
+    return -stdtrit(np.clip(freedom, 1, 1e9), _TAIL / tries)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    error: float
+    freedom: float = np.inf  # the units that the error rests on, less one
+
+    @classmethod
+    def of_terms(
+        cls, value: float, terms: np.ndarray, units: np.ndarray, freedom: float | None = None
+    ) -> Self:
+        """From what each row adds to the error of `value`."""
+        by_unit = np.bincount(np.unique(units, return_inverse=True)[1], terms)
+        freedom = len(by_unit) - 1 if freedom is None else freedom
+        return cls(float(value), float(np.linalg.norm(by_unit)), freedom)
+
+    @classmethod
+    def of_mean(
+        cls,
+        values: np.ndarray,
+        units: np.ndarray,
+        shares: np.ndarray,
+        groups: np.ndarray | None = None,
+    ) -> Self:
+        """The mean in which rows have these shares. For a paired difference, pass the differences.
+
+        `groups` have fixed shares, so what differs between them adds no error.
+        """
+        groups = np.zeros(len(values), int) if groups is None else groups
+        totals = np.bincount(groups, shares)
+        means = np.bincount(groups, shares * values) / np.where(totals > 0, totals, 1)
+        counted = shares > 0
+        terms = shares * (values - means[groups])
+        return cls.of_terms(shares @ values, terms[counted], units[counted])
+
+    def __add__(self, other: "Estimate") -> "Estimate":
+        """For figures from different rows."""
+        error = float(np.hypot(self.error, other.error))
+        return Estimate(self.value + other.value, error, min(self.freedom, other.freedom))
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return self + Estimate(-other.value, other.error, other.freedom)
+
+    def interval(self, tries: float = 1) -> Interval:
+        half = critical_value(self.freedom, tries) * self.error if self.freedom > 0 else np.inf
+        return float(self.value - half), float(self.value + half)
+
+    def is_clearly_above(self, bar: float = 0.0, tries: float = 1) -> bool:
+        return self.interval(tries)[0] > bar
+
+    def is_clearly_below(self, bar: float = 0.0, tries: float = 1) -> bool:
+        return self.interval(tries)[1] < bar

@@ -1,0 +1,129 @@
+"""The split of a data set: as the user said, and else as hard as its rows call for.
+
+It is chosen once, with no regard to the hint or the seed, and a model's card keeps its rule.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from unshortcut.data import Dataset, Inputs
+from unshortcut.data.cells import Column
+from unshortcut.data.dataset import TEST
+from unshortcut.data.ids import PATIENT_TAG
+from unshortcut.folds import Folds, SplitRule
+from unshortcut.identity import folds_of, unit_of_rows
+from unshortcut.near_copies import near_copy_groups
+from unshortcut.prepared import take
+from unshortcut.splitting.order import Order, find_order
+from unshortcut.splitting.probe import FEWEST_ROWS, Probe
+from unshortcut.splitting.subjects import find_subject
+from unshortcut.units import join_units
+
+_LONG_LIVED = 0.5  # of the rows lie between a subject's first and last
+
+
+def choose_folds(
+    dataset: Dataset, encode: Callable[[Inputs], np.ndarray] | None = None, *, search: bool = True
+) -> Dataset:
+    """The data with its `folds`, and with any subject that was found as its unit.
+
+    Without `search`, or for images and texts without `encode`, only flags and ids count. Test rows
+    play no part.
+    """
+    dataset, roles = replace(dataset, folds=None), dataset.schema.roles
+    order, reasons = None, []
+    if roles.time is not None:
+        order, reasons = Order(roles.time), [f"the latest rows by {roles.time!r} are tested"]
+        dataset = _without_lifelong_subjects(dataset, order.of(dataset))
+    if roles.random_split:
+        reasons.append("rows are drawn at random, as --random-split says")
+    if dataset.unit is not None:
+        name = "DICOM patient" if roles.unit == PATIENT_TAG else repr(roles.unit)
+        why = ", since that names a subject" * dataset.unit_is_inferred
+        reasons.append(f"the rows of each {name} stay together{why}")
+    used, X = dataset.labelled & ~dataset.within(TEST), None
+    folds, is_found = Folds(unit_of_rows(dataset)), dataset.unit_is_inferred
+    search &= not roles.random_split and bool(used.any())
+    if search and dataset.inputs.kind != "table":
+        encode = (lambda inputs: inputs.values) if dataset.inputs.kind == "array" else encode
+        X = encode and encode(take(dataset, used).inputs)
+        folds = folds if X is None else _linked(dataset, folds, used, X)
+    search &= X is not None or dataset.inputs.kind == "table"
+    if search and order is None and used.sum() >= FEWEST_ROWS:
+        probe = Probe(take(dataset, used), folds.units[used], X)
+        if dataset.unit is None and (subject := find_subject(probe)):
+            dataset, folds = _with_subject(dataset, folds, subject[0])
+            reasons.append(
+                f"the rows of each {subject[0]!r} stay together, since they are near neighbours "
+                f"and {probe.in_words(subject[1])}"
+            )
+            probe.units, is_found = folds.units[used], True
+        if found := find_order(probe):
+            order, is_found = found[0], True
+            what = f"later rows by {order.time!r}" if order.time else "whole stretches of the file"
+            reasons.insert(0, f"{what} are tested, since {probe.in_words(found[1])}")
+    if not (reasons or folds.rule.near_copies):
+        found_none = "subject, near copy or order was found" if search else "column names a subject"
+        reasons.append(f"rows are taken as independent, since no {found_none}")
+    rule = replace(folds.rule, unit=dataset.schema.roles.unit, reasons=tuple(reasons))
+    if order is not None:
+        by = "later rows" if order.time else "stretches"
+        rule = replace(rule, by=by, time=order.time, sites=order.sites)
+    rule = replace(rule, inferred=is_found or rule.inferred)
+    return replace(dataset, folds=Folds(folds.units, order.of(dataset) if order else None, rule))
+
+
+def stored_folds(dataset: Dataset, rule: SplitRule) -> Dataset:
+    """New rows divided by a model's rule, as far as they have its columns."""
+    roles, others = dataset.schema.roles, dataset.other_columns
+    time, order = roles.time or rule.time, None
+    has_time = time in (*dataset.schema.input_columns, *(() if others is None else others))
+    if not roles.random_split and (has_time or rule.by == "stretches"):
+        order = Order(time if has_time else None, rule.sites).of(dataset)
+    return replace(dataset, folds=Folds(unit_of_rows(dataset), order, rule))
+
+
+def with_near_copies(
+    dataset: Dataset, rows: np.ndarray, encode: Callable[[Inputs], np.ndarray]
+) -> Dataset:
+    """With the near copies among the masked images or texts as one unit."""
+    if dataset.schema.roles.random_split or dataset.inputs.kind not in ("image", "text"):
+        return dataset
+    X = encode(take(dataset, rows).inputs)
+    return replace(dataset, folds=_linked(dataset, folds_of(dataset), rows, X))
+
+
+def _linked(dataset: Dataset, folds: Folds, used: np.ndarray, X: np.ndarray) -> Folds:
+    if dataset.inputs.kind == "array":
+        return folds
+    rows, hashes = np.flatnonzero(used), dataset.inputs.hashes[used]
+    groups = near_copy_groups(X, hashes, dataset.schema.task.strata(dataset.y[used]))
+    count = int(np.isin(groups, groups[hashes != hashes[groups]]).sum())
+    rule = replace(folds.rule, near_copies=count, inferred=folds.rule.inferred or bool(count))
+    return replace(folds, units=join_units(folds.units, rows, rows[groups]), rule=rule)
+
+
+def _with_subject(dataset: Dataset, folds: Folds, name: str) -> tuple[Dataset, Folds]:
+    is_input = name in dataset.schema.input_columns
+    frame = dataset.inputs.values if is_input else dataset.other_columns
+    assert frame is not None
+    schema = replace(dataset.schema, roles=replace(dataset.schema.roles, unit=name))
+    unit = Column.of(frame[name].to_numpy()).categories()
+    dataset = replace(dataset, schema=schema, unit=unit, unit_is_inferred=True)
+    _, first, same = np.unique(folds.units, return_index=True, return_inverse=True)
+    units = join_units(unit_of_rows(dataset), np.arange(len(dataset)), first[same])
+    return dataset, replace(folds, units=units)
+
+
+def _without_lifelong_subjects(dataset: Dataset, times: np.ndarray) -> Dataset:
+    """Where the same subjects are followed throughout, --time can only mean their later rows."""
+    if not dataset.unit_is_inferred:
+        return dataset
+    ranks = pd.Series(times).rank(pct=True).groupby(dataset.unit)
+    if (ranks.transform("max") - ranks.transform("min")).median() <= _LONG_LIVED:
+        return dataset
+    schema = replace(dataset.schema, roles=replace(dataset.schema.roles, unit=None))
+    return replace(dataset, schema=schema, unit=None, unit_is_inferred=False)

@@ -1,0 +1,82 @@
+"""Finding the column that names a subject, where its name does not say so."""
+
+import numpy as np
+import pandas as pd
+
+from unshortcut._hashing import mix
+from unshortcut.data.ids import names_category
+from unshortcut.estimate import Estimate
+from unshortcut.folds import N_FOLDS, Folds
+from unshortcut.heads.head import row_blocks
+from unshortcut.splitting.order import date_columns
+from unshortcut.splitting.probe import NEGLIGIBLE, Probe
+
+_FEWEST_VALUES = 20  # with fewer, a column is a site or a batch, which an attribute deals with
+_LEAST_AGREEMENT = 1 / 3  # of the rows, beyond chance, share the value with their nearest row
+_QUERIES, _TRIED = 400, 3
+
+
+def find_subject(probe: Probe) -> tuple[str, Estimate] | None:
+    """A repeated column whose rows are near neighbours, and how much random rows would flatter.
+
+    A proxy, such as the age, does as much harm as the id, so the finest column is taken.
+    """
+    codes = _repeated_columns(probe)
+    if not codes:
+        return None
+    queries = np.argsort(mix(probe.units), kind="stable")[:_QUERIES]
+    nearest = _nearest(probe.features, queries, probe.units)
+    likely = [n for n in codes if _agreement(codes[n], queries, nearest) >= _LEAST_AGREEMENT]
+    tried = sorted(likely, key=lambda name: -codes[name].max())[:_TRIED]
+    for name in tried:
+        others = probe.features_without([name])
+        if not others.size:
+            continue
+        nearest = _nearest(others, queries, probe.units)
+        if _agreement(codes[name], queries, nearest) >= _LEAST_AGREEMENT:
+            flattery = _flattery(probe, codes[name])
+            if flattery.value > NEGLIGIBLE and flattery.is_clearly_above(0, len(tried)):
+                return name, flattery
+    return None
+
+
+def _repeated_columns(probe: Probe) -> dict[str, np.ndarray]:
+    """The codes of each column of words or whole numbers that has many values, mostly repeated."""
+    roles, found = probe.rows.schema.roles, {}
+    for name, values in probe.columns.items():
+        is_measured = values.dtype.kind == "f" and (values % 1 > 0).any()
+        if is_measured or name in (*roles.keep, roles.pair_id, roles.time) or names_category(name):
+            continue
+        codes = pd.factorize(values)[0]
+        sizes = np.bincount(codes[codes >= 0], minlength=1)
+        is_repeated = sizes[sizes > 1].sum() > len(codes) / 2
+        if len(sizes) >= _FEWEST_VALUES and is_repeated and sizes.max() < len(codes) / N_FOLDS:
+            found[name] = codes
+    dates = date_columns(probe.rows, {name: probe.columns[name] for name in found})
+    return {name: codes for name, codes in found.items() if name not in dates}
+
+
+def _nearest(X: np.ndarray, queries: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """Each query's nearest row that is no copy of it. Content breaks ties, and not position."""
+    order = np.argsort(mix(units, 1), kind="stable")
+    points, nearest = X[order], []
+    lengths = np.square(points).sum(axis=1)
+    for block in row_blocks(len(queries), len(X)):
+        distances = lengths - 2 * X[queries[block]] @ points.T
+        distances[units[queries[block], None] == units[order]] = np.inf
+        nearest.append(order[distances.argmin(axis=1)])
+    return np.concatenate(nearest)
+
+
+def _agreement(codes: np.ndarray, queries: np.ndarray, nearest: np.ndarray) -> float:
+    chance = np.square(np.bincount(codes[codes >= 0]) / len(codes)).sum()
+    agrees = (codes[queries] == codes[nearest]) & (codes[queries] >= 0)
+    return float((agrees.mean() - chance) / (1 - chance))
+
+
+def _flattery(probe: Probe, codes: np.ndarray) -> Estimate:
+    smallest = pd.Series(probe.units).groupby(codes).transform("min").to_numpy()
+    subjects = np.where(codes >= 0, smallest, probe.units)
+    rows = probe.sample(subjects)
+    apart = Folds(subjects[rows]).deal(N_FOLDS, probe.strata[rows])
+    return probe.mean(rows, probe.random_scores(rows) - probe.scores(rows, apart), subjects[rows])
