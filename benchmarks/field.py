@@ -1,5 +1,7 @@
 """The defaults beside the plain model and the best of a few baselines, on test rows.
 
+The plain model counts classes as the default does. The unweighted one does not.
+
 python -m benchmarks.field --data FOLDER [--only NAME ...] [--seeds 3]
 """
 
@@ -19,7 +21,6 @@ FILLER = ("Monday", "Friday")
 ROLES = {"label": "y", "attribute": "attribute", "split": "split"}
 BLIND = {"no_attribute": True}
 FSR = {"method": "fsr", **BLIND}
-CLASSES = {"method": "balanced", **BLIND}
 
 
 def over_groups(results):
@@ -53,7 +54,7 @@ class Run:
         for rows, flags, test in self.folds(data, seed):
             flags = {**flags, **self.told, **({"method": baseline} if baseline else {})}
             if baseline not in (None, "pds"):  # the other baselines take no pairs
-                flags = {name: flags[name] for name in flags.keys() - {"pairs", "ignore"}}
+                flags = {name: flags[name] for name in flags.keys() - {"pairs", "ignore", "swap"}}
             results.append(unshortcut.evaluate(unshortcut.fit(rows, seed=seed, **flags), test))
         return [self.figures([result["plain"] for result in results]), self.figures(results)]
 
@@ -147,12 +148,10 @@ RUNS = {
     "bar": Run(images("bar", label="action"), accuracy, {"ignore": "background"}, ("afr",)),
     "tablets": Run(instruments("tablets"), rmse, STEPS, ("pls", "pds")),
     "corn": Run(instruments("corn"), rmse, baselines=("pls", "pds")),
-    "birds-classes": Run(BIRDS, told=CLASSES),
     "birds-attribute": Run(BIRDS, baselines=ON_VALIDATION),
     "birds-background": Run(BIRDS, told={"ignore": "background", **BLIND}),
     "birds-fsr": Run(BIRDS, told=FSR),
     "dinov2-pairs": Run(stored("dinov2", pairs=True)),
-    "resnet18-classes": Run(stored("resnet18"), told=CLASSES),
     "resnet18-attribute": Run(stored("resnet18"), baselines=ON_VALIDATION),
     "resnet18-pairs": Run(stored("resnet18", pairs=True)),
     "resnet18-fsr": Run(stored("resnet18"), told=FSR),
@@ -186,7 +185,8 @@ def table_row(name, data, seeds, with_baselines):
             f"{figure:{'#.3g' if run.figures is rmse else '.1f'}}" for figure in figures
         )
 
-    cells = [name, *map(shown, mean())]
+    has_groups = run.figures is over_groups and with_baselines and not name.endswith("-fsr")
+    cells = [name, shown(mean("plain")[1]) if has_groups else "", *map(shown, mean())]
     rivals = {baseline: mean(baseline)[1] for baseline in run.baselines if with_baselines}
     if not rivals:
         return [*cells, ""]
@@ -202,7 +202,7 @@ def main():
     args = parser.parse_args()
     warnings.simplefilter("ignore", unshortcut.UnshortcutWarning)
     rows = (table_row(name, args.data, args.seeds, not args.no_baselines) for name in args.only)
-    measure.print_table(["run", "plain", "default", "best baseline"], rows)
+    measure.print_table(["run", "unweighted", "plain", "default", "best baseline"], rows)
 
 
 if __name__ == "__main__":

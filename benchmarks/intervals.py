@@ -27,6 +27,11 @@ def copied(kind, width, rng, scale=1):
     return rows.loc[rows.index.repeat(rng.integers(1, 5, len(rows)))], {}
 
 
+def copied_and_shuffled(kind, width, rng, scale=1):
+    rows, roles = copied(kind, width, rng, scale)
+    return rows.sample(frac=1, random_state=rng), roles
+
+
 def uneven_units(kind, width, rng, scale=1):
     """Patients with lognormal numbers of rows, of whom some are mislabelled more often."""
     sizes = np.ceil(rng.lognormal(1, 1, N_UNITS * scale)).astype(int)
@@ -57,9 +62,8 @@ def trial(source, kind, width, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=20)
-    cases = product(
-        (independent, copied, uneven_units), KINDS, WIDTHS, range(parser.parse_args().seeds)
-    )
+    sources = independent, copied, copied_and_shuffled, uneven_units
+    cases = product(sources, KINDS, WIDTHS, range(parser.parse_args().seeds))
     warnings.simplefilter("ignore", unshortcut.UnshortcutWarning)
     trials = pd.DataFrame(trial(*case) for case in cases).groupby(["rows", "equal by chance"])
     columns = {"runs": ("share", "size"), "least": ("share", "min"), "most": ("share", "max")}

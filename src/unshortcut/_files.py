@@ -10,22 +10,22 @@ from pathlib import Path
 from unshortcut._errors import UnshortcutError
 
 PathLike = str | os.PathLike[str]
+_PRIVATE = 0o700
 
 
 def cache_folder(part: str) -> Path:
-    """The folder for one kind of cached work: under $UNSHORTCUT_CACHE or the user's cache.
-
-    Features tell much of their inputs, so no other account may enter it.
-    """
+    """The folder for one kind of cached work: under $UNSHORTCUT_CACHE or the user's cache."""
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    root = Path(os.environ.get("UNSHORTCUT_CACHE") or user_cache / "unshortcut")
-    with suppress(OSError):  # whoever writes there says why that fails
-        for folder in (root, root / part):
-            folder.mkdir(0o700, parents=True, exist_ok=True)
-        # A root that the user named may hold other things, but its parts are ours.
-        for folder in (root / part, *[root] * (root.parent == user_cache)):
-            folder.chmod(0o700)
-    return root / part
+    folder = Path(os.environ.get("UNSHORTCUT_CACHE") or user_cache / "unshortcut") / part
+    with suppress(OSError):  # an earlier release left it open
+        folder.chmod(_PRIVATE)
+    return folder
+
+
+def make_cache_folder(folder: Path) -> None:
+    """Features tell much of their inputs, so no other account may enter one."""
+    for each in (folder.parent, folder):
+        each.mkdir(_PRIVATE, parents=True, exist_ok=True)
 
 
 def check_outputs(outputs: object, inputs: object = ()) -> None:

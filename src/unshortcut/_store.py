@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 
 from unshortcut._errors import warn
-from unshortcut._files import cache_folder
+from unshortcut._files import cache_folder, make_cache_folder
 from unshortcut._hashing import hash_bytes
 
 _KEYS_PER_QUERY = 900
@@ -87,7 +87,7 @@ class Store:
 
     @contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
-        self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        make_cache_folder(self.path.parent)
         if not self.path.exists():
             self.path.touch(0o600)
         try:

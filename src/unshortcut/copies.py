@@ -152,7 +152,10 @@ def _rows_a_case(counts: np.ndarray) -> float:
     times = np.arange(_LAG + 2)
     number = np.bincount(counts, minlength=len(times))[: len(times)]
     reach = critical_value() / 2  # the root of a count has an error of a half
-    least, most = np.square((np.sqrt(number) - reach).clip(0)), np.square(np.sqrt(number) + reach)
+    least, most = (
+        np.square((np.sqrt(number) - reach).clip(0)),
+        np.square(np.sqrt(number + 1) + reach),
+    )
     k = times[2:-1]
     if not len(bulges := k[k * least[k] ** 2 > (k + 1) * most[k - 1] * most[k + 1]]):
         return 1

@@ -6,7 +6,7 @@ distance, which is measured on the row's farther neighbours and on pairs within 
 """
 
 from dataclasses import astuple, dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -17,16 +17,23 @@ from unshortcut.heads.head import row_blocks
 
 _NEIGHBOURS = 32
 _LINKS = 8  # for each row: enough to hold any set of copies together
-_FALSE_DISCOVERY_RATE = 0.1  # a false link only keeps two look-alikes together
-_OF_FARTHEST_NEIGHBOUR = 0.4  # a copy is nearer than this share of that distance
 _CLOSE_PAIRS = 0.2  # of a class's pairs
-_OF_CLOSE_PAIRS = 0.35  # a copy is also nearer than this share of their distance
 _LARGEST_GROUP = 0.1  # of the rows. Links chain, and a larger group would fill half a fold
 _SAMPLED_PAIRS = 20_000
 _ALL_PAIRS_UP_TO = 4000  # rows
 _CELLS_SEARCHED = 8
 _BITS = 512
 _TINY = 1e-6
+
+
+class _Limits(NamedTuple):
+    of_farthest: float  # a copy is nearer than this share of the farthest neighbour's distance
+    of_close: float  # and than this share of the distance of its class's close pairs
+    false_discovery_rate: float  # a false link only keeps two look-alikes together
+
+
+# Where most rows have a copy, as after augmentation, a doubtful link is likely to be one too.
+_WHERE_COMMON, _WHERE_RARE = _Limits(0.6, 0.5, 0.25), _Limits(0.4, 0.35, 0.1)
 
 
 @dataclass(frozen=True)
@@ -54,18 +61,22 @@ class _Spacing:
 
     def are_copies(self, distances: np.ndarray) -> np.ndarray:
         """A mask over the distances (rows, neighbours), each row's nearest first."""
+        found = self._within(distances, _WHERE_COMMON)
+        return found if found[:, 0].mean() > 0.5 else self._within(distances, _WHERE_RARE)
+
+    def _within(self, distances: np.ndarray, limits: _Limits) -> np.ndarray:
         distances, count = distances.clip(_TINY).astype(float), distances.shape[1]
         farthest, nearest = distances[:, -1:], distances[:, :_LINKS]
         power = _power(np.median(farthest[:, 0] / distances[:, (count - 1) // 2]), 2)
         locally = count * (nearest / farthest) ** power
-        locally[nearest > _OF_FARTHEST_NEIGHBOUR * farthest] = np.inf
+        locally[nearest > limits.of_farthest * farthest] = np.inf
         # Where all the neighbours are copies too, only the class as a whole can show it.
         overall = self.count * np.minimum(nearest / max(self.close, _TINY), 1) ** self.power
         expected = np.minimum(locally, overall)
-        expected[nearest > _OF_CLOSE_PAIRS * self.close] = np.inf
+        expected[nearest > limits.of_close * self.close] = np.inf
         rows, least = np.arange(len(expected)), expected[:, 0]
-        found = beyond_chance(rows, least < np.inf, least, _FALSE_DISCOVERY_RATE)
-        return expected <= (_FALSE_DISCOVERY_RATE * found.mean() if found.any() else -1)
+        found = beyond_chance(rows, least < np.inf, least, limits.false_discovery_rate)
+        return expected <= (limits.false_discovery_rate * found.mean() if found.any() else -1)
 
 
 def near_copy_groups(X: np.ndarray, keys: np.ndarray, strata: np.ndarray) -> np.ndarray:

@@ -194,8 +194,10 @@ def _share_held(ours: np.ndarray, theirs: np.ndarray, *, counted: bool = True) -
     coincide, lacking = (single & (other == 1)).sum(), (single & (other == 0)).sum()
     chance = 1.5 * np.sqrt((our_pairs + 1) * (their_pairs + 1))  # the pairs are few, and vary
     is_shared = coincide and pdtrc(coincide - 1, chance) < _BY_CHANCE
-    # With many rows added, few stay single. But a new sample would lack as many of ours as we do.
-    would_lack = min(((other == 1) & (own == 0)).sum() / ratio, single.sum())
+    # With rows added, fewer stay single. But a new sample would lack many of ours: as many as we
+    # lack of it, or as our own pairs foretell.
+    foretold = counted * single.sum() * np.exp(-ratio * our_pairs / max(single.sum(), 1))
+    would_lack = max(min(((other == 1) & (own == 0)).sum() / ratio, single.sum()), foretold)
     if not (is_shared or lacking + 2 <= (1 - _NEARLY_ALL) * would_lack):
         return 0.0
     missed_by_chance = np.exp(-their_pairs / max((other == 1).sum(), 1))

@@ -59,7 +59,7 @@ def test_test_rows_do_not_move_the_edges():
 
 def test_a_holdout_keeps_its_rows_under_a_rule():
     plain, ruled = (
-        unshortcut.fit(patients(), holdout=0.3, attribute=rule).card["holdout"]
+        unshortcut.fit(patients(), holdout=0.3, attribute=rule, method="balanced").card["holdout"]
         for rule in (None, "bins:dose")
     )
     assert ruled["plain"]["auroc"] == pytest.approx(plain["plain"]["auroc"], abs=0.002)

@@ -92,7 +92,7 @@ def test_an_id_on_several_rows_is_the_unit_and_names_the_image(tmp_path):
     save_images(tmp_path, *(f"scans/p{i}.png" for i in range(30)))
     rows = "".join(f"p{i % 30},{i}.5,{i % 2}\n" for i in range(40))
     table = write(tmp_path, "patient,width,label\n" + rows)
-    with pytest.warns(UnshortcutWarning, match=r"30 categories.*--root .*scans"):
+    with pytest.warns(UnshortcutWarning, match=r"like an id.*--root .*scans"):
         read_dataset(table)
     dataset = read_dataset(table, Roles(root=tmp_path / "scans", unit="patient"))
     assert files(dataset, tmp_path) == [f"scans/{unit}.png" for unit in dataset.unit]

@@ -159,7 +159,7 @@ def test_regression_has_a_column_for_each_target():
 @pytest.mark.parametrize(
     ("cells", "doubt", "is_input"),
     [
-        (np.arange(30) + 100, "looks like an id", True),
+        (np.arange(30) + 100, "looks like an id", False),
         ([f"P-{i * 7}" for i in range(30)], "like an id", False),
         (FRAME.label, "equals the label", True),
         ((FRAME.label == "sick") * 3, "equals the label", True),

@@ -137,6 +137,7 @@ def test_a_launchers_variable_without_a_launcher_changes_nothing(
 def test_without_a_gain_the_model_is_the_frozen_one_and_needs_no_files(table, tiny, tmp_path):
     folder, paths = shutil.copytree(tiny["encoder"], tmp_path / "network"), list(table.path[-8:])
     told = {"attribute": "tint", "encoder": str(folder), "threshold": "sensitivity=0.8"}
+    told |= {"positive": "down"}
     model = fit(table, tiny, learning_rate=1e-9, output=tmp_path / "kept.model", **told)
     assert model.card["settings"]["blend"] == 0 and "no clear gain" in str(model.card["notes"])
     frozen = unshortcut.fit(table, label="stripes", split="split", image_size=16, **told)

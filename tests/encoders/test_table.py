@@ -60,7 +60,7 @@ def test_constant_columns_do_not_explode():
 
 
 def test_categories_are_bounded_and_the_common_ones_kept():
-    dataset, encoder = fitted({"code": [f"c{i // 2}" for i in range(600)] + ["z"] * 9})
+    dataset, encoder = fitted({"code": [f"c{i // 5}" for i in range(600)] + ["z"] * 9})
     assert encoder.encode(dataset.inputs).shape == (609, MOST_CATEGORIES)
     assert "code=z" in encoder.feature_names
 

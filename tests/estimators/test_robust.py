@@ -121,7 +121,7 @@ def test_the_groups_rule_takes_the_strongest_setting_within_one_standard_error()
     problem = make_problem(np.arange(400.0)[:, None], np.arange(400) % 2)
     row_scores = np.array([[np.arange(400) < right for right in (280, 316, 320, 300)]], float)
     held = np.ones(400, bool)
-    assert Scorer(problem, "groups", held).standard_error(row_scores[0, 2]) == pytest.approx(
+    assert Scorer(problem, "groups", held).estimate(row_scores[0, 2]).error == pytest.approx(
         np.sqrt(0.8 * 0.2 / 400)
     )
     assert Scorer(problem, "groups", held).choose(row_scores) == (0, 1)

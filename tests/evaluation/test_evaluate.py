@@ -42,8 +42,9 @@ def test_figures_equal_those_computed_from_predictions(model):
     assert json.loads(json.dumps(result, allow_nan=False)) == result
 
 
-def test_the_stored_plain_model_is_what_a_plain_fit_gives(model):
-    alone = unshortcut.evaluate(unshortcut.fit(TABLE, attribute="site", no_attribute=True), TABLE)
+def test_the_stored_plain_model_is_the_fit_without_the_hint_at_the_same_balance(model):
+    untold = unshortcut.fit(TABLE, attribute="site", no_attribute=True, method="balanced")
+    alone = unshortcut.evaluate(untold, TABLE)
     assert unshortcut.evaluate(model, TABLE)["plain"]["groups"] == alone["groups"]
 
 
@@ -69,8 +70,8 @@ def test_units_widen_the_intervals(model):
     repeated = TEST.assign(patient=np.arange(len(TEST))).loc[TEST.index.repeat(6)]
     repeated["x0"] += np.linspace(0, 1e-2, len(repeated))  # several visits, not copies
     rows, units = (
-        np.diff(unshortcut.evaluate(model, repeated, unit=unit)["interval"])[0]
-        for unit in (None, "patient")
+        np.diff(unshortcut.evaluate(model, repeated, random_split=flag)["interval"])[0]
+        for flag in (True, False)
     )
     assert units == pytest.approx(rows * np.sqrt(6), rel=0.1)
 
@@ -90,11 +91,13 @@ def test_equal_rows_of_a_table_with_few_distinct_rows_are_no_copies():
     assert fitted.card["diagnostics"]["held_out_accuracy"] == pytest.approx(agreement)
 
 
-def test_other_rows_of_a_training_unit_are_warned_of():
+def test_other_rows_of_a_training_unit_are_left_out():
     table = TABLE.assign(patient=TABLE.index // 3)
     fitted = unshortcut.fit(table, attribute="site", unit="patient")
-    with pytest.warns(UnshortcutWarning, match="600 of these rows are from units that the model"):
-        unshortcut.evaluate(fitted, table.drop(columns="split").round(1))
+    visits = table.drop(columns="split").round(1)
+    result = unshortcut.evaluate(fitted, visits)
+    assert (result["n"], result["as_given"]["n"]) == (len(TEST), len(TABLE))
+    assert unshortcut.evaluate(fitted, visits, random_split=True)["n"] == len(TABLE)
 
 
 def test_an_unknown_label_is_named(model):

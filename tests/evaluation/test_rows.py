@@ -75,14 +75,11 @@ def test_a_holdout_beside_validation_rows_is_what_evaluate_scores():
 
 
 @pytest.mark.parametrize(("kind", "are_copies"), [("measured", True), ("yes/no", False)])
-def test_a_split_column_is_obeyed_and_only_real_copies_are_warned_of(kind, are_copies):
+def test_a_split_column_is_obeyed_and_only_real_copies_are_left_out(kind, are_copies):
     rows = table(kind, 300, 6)
     rows = pd.concat([rows, rows[:20]]).assign(split=["train"] * 200 + ["test"] * 120)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        result = unshortcut.evaluate(unshortcut.fit(rows, **QUICK), rows)
-    assert result["n"] == 120
-    assert any("copies of training rows" in str(each.message) for each in caught) == are_copies
+    result = unshortcut.evaluate(unshortcut.fit(rows, **QUICK), rows)
+    assert result["n"] == 120 - 20 * are_copies and ("as_given" in result) == are_copies
     trouble = unshortcut.audit(rows)["trouble"]
     assert trouble["duplicates_across_splits"]["n"] == 20 * are_copies
     assert trouble["two_labels"]["n"] == 0
@@ -105,7 +102,7 @@ def test_what_the_fit_is_told_does_not_change_the_test_rows(test_rows):
     def plain_figures(**told):
         return unshortcut.fit(rows, **told, **test_rows).card["holdout"]["plain"]["auroc"]
 
-    assert plain_figures(attribute="site") == plain_figures(drop="site")
+    assert plain_figures(attribute="site") == plain_figures(drop="site", method="balanced")
     assert plain_figures(drop="site") != plain_figures(drop="site", seed=1)
 
 

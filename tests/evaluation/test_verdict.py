@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import unshortcut
@@ -23,7 +24,8 @@ def model():
 
 
 def test_the_trade_pairs_each_figure_with_the_plain_models(model):
-    result, plain = unshortcut.evaluate(model, TABLE), unshortcut.fit(TABLE, drop="site")
+    result = unshortcut.evaluate(model, TABLE)
+    plain = unshortcut.fit(TABLE, drop="site", method="balanced")
     figures = result["comparison"]["figures"]
     assert list(figures) == ["worst_group_accuracy", "mean_group_accuracy", "accuracy", "auroc"]
     for key, both in figures.items():
@@ -78,7 +80,9 @@ def test_cross_validation_keeps_units_together():
     rng, patient = np.random.default_rng(0), np.arange(40).repeat(5)
     X = rng.normal(size=(40, 60))[patient] + 0.1 * rng.normal(size=(200, 60))
     leaky, honest = (
-        unshortcut.fit({"X": X, "y": patient % 2} | unit, cross_validate=4).card["holdout"]
+        unshortcut.fit({"X": X, "y": patient % 2} | unit, cross_validate=4, random_split=True).card[
+            "holdout"
+        ]
         for unit in ({}, {"unit": patient})
     )
     assert leaky["accuracy"] > 0.95 and honest["accuracy"] < 0.7
@@ -159,15 +163,22 @@ def test_a_bad_limit_is_explained(model, limit, message):
         unshortcut.evaluate(model, TABLE, fail_under=limit)
 
 
-def test_a_guessed_positive_class_is_warned_of_wherever_it_matters():
+def test_the_positive_class_is_never_guessed_where_it_matters():
     named = TABLE.replace({"label": {"yes": "covid", "no": "other"}})
-    guess = "other, only because.*--positive covid"
-    with pytest.warns(UnshortcutWarning, match=guess):
-        guessed = unshortcut.fit(named, drop="site", threshold="sensitivity=0.9")
-    with pytest.warns(UnshortcutWarning, match=guess):
-        unshortcut.evaluate(guessed, named, fail_under="sensitivity=0.5")
-    with pytest.warns(UnshortcutWarning, match=guess):
-        unshortcut.evaluate(named, predictions="x0")
+    fitted, theirs = unshortcut.fit(named, drop="site"), lambda rows: rows["x0"].to_numpy()
+    for guess in (
+        lambda: unshortcut.fit(named, drop="site", threshold="sensitivity=0.9"),
+        lambda: unshortcut.fit(named, drop="site", threshold=0.3),
+        lambda: unshortcut.repair(
+            LogisticRegression().fit(named[["x0"]], named.label), named, threshold=0.3
+        ),
+        lambda: unshortcut.evaluate(fitted, named, fail_under="sensitivity=0.5"),
+        lambda: unshortcut.evaluate(fitted, named, fail_over="false_positive_rate=0.5"),
+        lambda: unshortcut.evaluate(named, predictions="x0"),
+        lambda: unshortcut.evaluate(theirs, named, threshold=0.3, classes=["covid", "other"]),
+    ):
+        with pytest.raises(UnshortcutError, match="--positive covid or --positive other"):
+            guess()
     with warnings.catch_warnings():
         warnings.simplefilter("error", UnshortcutWarning)
         unshortcut.fit(TABLE, drop="site", threshold="sensitivity=0.9")

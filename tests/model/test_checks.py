@@ -109,3 +109,37 @@ def test_a_wide_table_does_not_warn_of_its_own_rows_or_of_others_like_them():
     model.predict(X)
     assert sum(flags(model, X)) <= 3
     assert all(flags(model, 3 * X[60:]))
+
+
+def sites(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame(
+        {"x": rng.normal(size=n_rows), "site": rng.choice(["calm", "noisy"], n_rows, p=[0.9, 0.1])}
+    )
+    return rows.assign(
+        y=rows["x"] + rng.normal(size=n_rows) * np.where(rows["site"] == "calm", 1, 4)
+    )
+
+
+def test_intervals_hold_for_each_value_of_the_attribute(tmp_path):
+    unshortcut.fit(sites(4000, 0), task="regression", attribute="site", output=tmp_path / "m")
+    new = sites(10_000, 1)
+
+    def covered(rows):
+        answers = unshortcut.predict(tmp_path / "m", rows, check=True)
+        return new["y"].between(answers["lower"], answers["upper"]).groupby(new["site"]).mean()
+
+    assert covered(new).tolist() == pytest.approx([0.95, 0.95], abs=0.025)
+    assert covered(new.drop(columns="site")).min() > 0.925
+    assert covered(new.assign(site="another")).min() > 0.925
+
+
+def test_intervals_hold_on_the_other_side_of_the_pairs():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 3))
+    y, noisier = X.sum(axis=1) + 0.1 * rng.normal(size=3000), X + 0.2 * rng.normal(size=X.shape)
+    model = unshortcut.fit(
+        {"X": X[:500], "y": y[:500]}, task="regression", pairs=(X[:60], noisier[:60])
+    )
+    answers = unshortcut.predict(model, noisier[500:], check=True)
+    assert 0.92 < np.mean((answers["lower"] <= y[500:]) & (y[500:] <= answers["upper"])) < 0.99

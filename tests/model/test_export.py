@@ -20,9 +20,11 @@ from unshortcut.encoders import image_encoder, make_encoder
 from unshortcut.encoders.direct import ArrayEncoder
 from unshortcut.encoders.image_onnx import resized
 from unshortcut.heads import KernelHead, LinearHead, MLPHead
-from unshortcut.model.model import Model, ModelContents, Predictor, Threshold
+from unshortcut.model.model import Model, ModelContents, Predictor
 from unshortcut.pairs.edits.pixels import noise
+from unshortcut.seen_rows import RowRecord
 from unshortcut.specs import EncoderSpec, Hardware, Roles
+from unshortcut.tasks.scoring import Decision, Threshold
 
 onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 RNG = np.random.default_rng(0)
@@ -35,10 +37,11 @@ def normal(*shape):
 
 def model_of(head, classes, threshold=None, encoder=None, kind="array"):
     roles = Roles(task="classification" if classes else "regression")
-    predictor = Predictor(encoder or ArrayEncoder(4), head, threshold)
+    predictor = Predictor(encoder or ArrayEncoder(4), head, Decision(None, threshold))
     schema = Schema(kind, roles, classes, width=4 * (kind == "array"))
     card = {"method": "plain", "balanced": False}
-    return Model(ModelContents(schema, predictor, predictor, *np.empty((2, 0), np.uint64), card))
+    record = RowRecord(*np.empty((2, 0), np.uint64), 0)
+    return Model(ModelContents(schema, predictor, predictor, record, card))
 
 
 def exported(model, tmp_path):

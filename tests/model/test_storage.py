@@ -59,7 +59,7 @@ def test_saving_and_loading_changes_no_prediction(tmp_path_factory, method, seed
         (lambda content: safetensors.numpy.save({"w": np.ones(3)}), "not an unshortcut model"),
         (lambda content: content[:-1] + bytes([content[-1] ^ 1]), "damaged.*checksum"),
         (
-            lambda content: content.replace(b'version\\": 2', b'version\\": 9'),
+            lambda content: content.replace(b'version\\": 3', b'version\\": 9'),
             "newer format version 9",
         ),
     ],
@@ -85,9 +85,9 @@ def test_any_changed_byte_is_refused_as_damage(saved):
             unshortcut.load(saved)
 
 
-@pytest.mark.parametrize("digit", "013456789")
+@pytest.mark.parametrize("digit", "012456789")
 def test_a_changed_version_does_not_escape_the_checksum(saved, digit):
-    saved.write_bytes(saved.read_bytes().replace(b'n\\": 2', b'n\\": ' + digit.encode(), 1))
+    saved.write_bytes(saved.read_bytes().replace(b'n\\": 3', b'n\\": ' + digit.encode(), 1))
     with pytest.raises(UnshortcutError, match=" is damaged"):
         unshortcut.load(saved)
 

@@ -59,7 +59,8 @@ def test_with_no_hint_it_is_the_plain_model_and_points_to_audit():
 
 def test_balancing_is_declared_with_the_real_shares():
     model = unshortcut.fit(TABLE, attribute="site")
-    assert model.card["balanced"] and "assume that classes are balanced" in str(model)
+    assert model.card["balanced_answers"] and not model.card["balanced"]
+    assert "as if classes are balanced" in str(model)
     assert model.card["class_shares"]["yes"] == pytest.approx(
         (TABLE["label"][~IS_TEST] == "yes").mean()
     )
@@ -91,7 +92,7 @@ def test_units_keep_cross_validation_honest():
         "y": patient % 2,
     }
     leaky, honest = (
-        unshortcut.fit(data).card["diagnostics"]["held_out_accuracy"]
+        unshortcut.fit(data, random_split=True).card["diagnostics"]["held_out_accuracy"]
         for data in (arrays, arrays | {"unit": patient})
     )
     assert leaky > 0.95 and honest < 0.7

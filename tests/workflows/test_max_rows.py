@@ -80,6 +80,7 @@ def test_units_and_pairs_stay_whole_and_rare_pairs_all_stay():
     _, seen = encoded(table, attribute="site", unit="patient", max_rows=800)
     assert 750 < seen.sum() <= 800 and (table[seen].groupby("patient").size() == 4).all()
     assert seen[table.label != table.site].all()
+    table = table.drop(columns="patient")
     table["pair"] = np.where(table.index < 40, table.index // 2, np.nan)
     table.loc[1:20:2, "label"] = None
     assert encoded(table, pair_id="pair", method="grit", rank=1, max_rows=200)[1][:40].all()

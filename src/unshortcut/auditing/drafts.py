@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from unshortcut._files import PathLike, atomic_write, cache_folder
+from unshortcut._files import PathLike, atomic_write, cache_folder, make_cache_folder
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,8 @@ class Drafts:
         Beside `audit.html`, the name `terms.txt` gives `audit-terms.txt`, then `audit-terms-2.txt`.
         """
         page = Path(self.page or cache_folder("drafts") / "audit")
-        page.parent.mkdir(parents=True, exist_ok=True)
+        if not self.page:
+            make_cache_folder(page.parent)
         content, first = text.encode(), page.with_name(f"{page.stem}-{name}")
         paths = (first.with_stem(f"{first.stem}-{n}") if n > 1 else first for n in count(1))
         path = next(path for path in paths if _is_free_for(path, content))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from unshortcut._errors import warn
+from unshortcut._errors import listing, warn
 from unshortcut.copies import find_copies, match_chances
 from unshortcut.data.dataset import SPLIT_NAMES, TEST, Dataset
 from unshortcut.data.table_inputs import TableInputs
@@ -71,7 +71,13 @@ def find_leaks(dataset: Dataset) -> list[str]:
     return leaks
 
 
-def warn_of_trouble(dataset: Dataset, names: np.ndarray) -> None:
+def unwanted_leaks(dataset: Dataset) -> list[str]:
+    """Those that the rows outside the test split show, but for any that the user keeps."""
+    rows = dataset.take(~dataset.within(TEST)) if dataset.within(TEST).any() else dataset
+    return [name for name in find_leaks(rows) if name not in dataset.schema.roles.keep]
+
+
+def warn_of_trouble(dataset: Dataset, names: np.ndarray, *, leaks: bool) -> None:
     duplicates, classes, split = find_duplicates(dataset), dataset.schema.classes, dataset.split
 
     def examples(sets: list[np.ndarray], tags: np.ndarray, texts: tuple[object, ...]) -> str:
@@ -90,6 +96,12 @@ def warn_of_trouble(dataset: Dataset, names: np.ndarray) -> None:
         warn(
             f"The same input is in more than one split: {examples(sets, split, SPLIT_NAMES)}. "
             "Such test rows are left out of the figures."
+        )
+    if leaks and (columns := unwanted_leaks(dataset)):
+        warn(
+            f"An input column equals the label, or renames it: {listing(map(repr, columns))}. A "
+            "fit leaves it out. Pass --drop to confirm that, or --keep if it is known whenever "
+            "the model is used."
         )
 
 

@@ -97,14 +97,17 @@ def _without_ids(
             or (name in others and is_id_like(name, columns[name]))
         )
     ]
+    if must_keep_one and len(rest := {*names} - {*empty, *index}) == 1:
+        (only,) = rest  # a counter with nothing beside it is what the user means to learn from
+        ids = ids if may_name_ids(only) or not holds_numbers(columns[only]) else []
     for why, left_out in (("empty columns", empty), ("an unnamed index", index)):
         if left_out:
             table.notes.append(f"Left out {why}: {listing(left_out)}.")
     hint = "".join(root_hint(table, name) for name in ids)
     if ids:
         warn(
-            f"Left out {listing(map(repr, ids))}: like an id, it only tells rows apart. Pass "
-            f"--drop to confirm that, --keep to use it, or --input if it is the text.{hint}"
+            f"Left out {listing(map(repr, ids))}: it looks like an id. Pass --drop to confirm "
+            f"that, --keep to use it, or --input if it is the text to classify.{hint}"
         )
     kept = [name for name in names if name not in {*empty, *index, *ids}]
     if must_keep_one and not kept:

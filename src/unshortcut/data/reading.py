@@ -72,7 +72,7 @@ def read_dataset(
     skipped = refuse_bad_images(rows.source, rows.faults, rows.places, roles.skip_bad)
     dataset = rows.dataset if rows.keep.all() else rows.dataset.take(rows.keep)
     if need_labels:
-        warn_of_trouble(dataset, rows.places[rows.keep])
+        warn_of_trouble(dataset, rows.places[rows.keep], leaks=like is None)
     return replace(dataset, notes=(*dataset.notes, *skipped))
 
 

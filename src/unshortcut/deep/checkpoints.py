@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from unshortcut._errors import warn
-from unshortcut._files import atomic_write
+from unshortcut._files import atomic_write, make_cache_folder
 from unshortcut._hashing import hash_bytes
 
 
@@ -66,7 +66,7 @@ class RunState:
 
 def write_checkpoint(path: Path, content: bytes) -> None:
     with atomic_write(path) as partial:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_cache_folder(path.parent)
         partial.write_bytes(content)
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from unshortcut._errors import UnshortcutError
-from unshortcut._files import cache_folder
+from unshortcut._files import cache_folder, make_cache_folder
 from unshortcut._progress import progress
 from unshortcut.data.images import open_image
 from unshortcut.deep.network import PixelBody
@@ -64,7 +64,7 @@ def _allocate(shape: tuple[int, ...]) -> np.ndarray:
     if needed <= _BYTES_IN_MEMORY:
         return np.empty(shape, np.uint8)
     folder = cache_folder("training")
-    folder.mkdir(parents=True, exist_ok=True)
+    make_cache_folder(folder)
     if needed > (free := shutil.disk_usage(folder).free):
         raise UnshortcutError(
             f"The decoded images take {needed / 1e9:,.1f} GB, and {folder} has {free / 1e9:,.1f} "

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from unshortcut._errors import UnshortcutError, listing, require
-from unshortcut._files import atomic_write, cache_folder
+from unshortcut._files import atomic_write, cache_folder, make_cache_folder
 from unshortcut.encoders.files import (
     check_declared_files,
     check_download,
@@ -120,7 +120,7 @@ def find_checkpoint(name: str, extra: str) -> tuple[Checkpoint, Path]:
     check_declared_files(name, folder, extra)
     check_download(name, folder, extra)
     with suppress(OSError, UnshortcutError):
-        record.parent.mkdir(parents=True, exist_ok=True)
+        make_cache_folder(record.parent)
         with atomic_write(record) as partial:
             partial.write_text(json.dumps(asdict(checkpoint)))
     return checkpoint, folder

@@ -58,6 +58,7 @@ class ExternalModel(ABC):
     fingerprint: str | None = None  # of all that decides its outputs; without one, none is cached
     saves_as: str | None = None  # "folder", or a file's suffix, if `write` can write it
     is_network = False  # whether its outputs are worth caching, and are always numbers
+    serves_top_class = False  # on a table too. Other tables' models are served with a threshold
     as_function: Callable | None = None  # to try on the inputs as they are, if all else fails
 
     @abstractmethod

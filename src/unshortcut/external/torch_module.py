@@ -21,6 +21,7 @@ class TorchModel(ExternalModel):
     """It runs a copy of the module, so the user's own keeps its mode, device and weights."""
 
     reads, saves_as, is_network = ("image", *NUMBERS), ".pt", True
+    serves_top_class = True
 
     def __init__(self, module: nn.Module, spec: ExternalSpec, hardware: Hardware) -> None:
         self.original, self.name = module, type(module).__name__

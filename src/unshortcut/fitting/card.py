@@ -24,7 +24,7 @@ def make_card(
     seed: int,
 ) -> dict[str, Any]:
     rule = folds_of(dataset).rule
-    classes, notes = dataset.schema.classes, [str(rule), *fit.notes, *dataset.caveats]
+    classes, notes = dataset.schema.classes, [*fit.notes, str(rule), *dataset.caveats]
     drawn, shares = is_drawn(dataset), {}
     validation_rows = int((dataset.labelled & drawn & dataset.within(VAL)).sum())
     passed_over = (dataset.labelled & ~drawn & ~dataset.within(TEST)).sum()

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from unshortcut._errors import UnshortcutError, listing, warn
+from unshortcut._errors import UnshortcutError
 from unshortcut._files import check_outputs
 from unshortcut.attributes import Resources, add_attributes, make_rule
 from unshortcut.attributes.shows import Shows
-from unshortcut.data import Dataset, Schema, find_leaks, read_dataset
+from unshortcut.data import Dataset, Schema, read_dataset
 from unshortcut.data.bit_depth import source_of
+from unshortcut.data.checks import unwanted_leaks
 from unshortcut.data.dataset import TEST, TRAIN
 from unshortcut.data.table_inputs import without_inputs
 from unshortcut.encoders import make_encoder
@@ -61,15 +62,8 @@ def read_training_data(
 
 
 def without_leaks(dataset: Dataset) -> Dataset:
-    """Without the input columns that are the label again, in the rows that may train."""
-    found = find_leaks(take(dataset, ~dataset.within(TEST)))
-    if not (leaks := [name for name in found if name not in dataset.schema.roles.keep]):
-        return dataset
-    warn(
-        f"Left out {listing(map(repr, leaks))}: it equals the label, or renames it. Pass --drop to "
-        "confirm that, or --keep if it is known whenever the model is used."
-    )
-    return without_inputs(dataset, leaks)
+    """Without the input columns that are the label again, of which the reader has warned."""
+    return without_inputs(dataset, leaks) if (leaks := unwanted_leaks(dataset)) else dataset
 
 
 def without_subject(dataset: Dataset) -> Dataset:

@@ -46,6 +46,7 @@ def _environment(package: str) -> jinja2.Environment:
         "number": number,
         "picture": _picture,
         "short": _short,
+        "without_folders": _without_folders,
         "count": "{:,}".format,
     }
     environment.tests["picture"] = lambda value: isinstance(value, Image.Image)

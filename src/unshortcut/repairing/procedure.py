@@ -11,6 +11,7 @@ from unshortcut._result import silently
 from unshortcut.evaluation.thresholds import Goal, set_threshold
 from unshortcut.external.base import Layer
 from unshortcut.heads import LinearHead
+from unshortcut.methods.notes import ordinary_rows
 from unshortcut.methods.registry import ConfiguredMethod
 from unshortcut.problem import FitResult, PairSet, Problem
 from unshortcut.repairing.layer import LayerPart, as_head
@@ -94,15 +95,14 @@ class LayerRefit:
 
 
 def _at_rates_of(theirs: LinearHead, problem: Problem, fit: FitResult) -> FitResult:
-    """The fit, with the mean probabilities that their layer gives these rows."""
-    shares = problem.weight / problem.weight.sum()
-    rates = shares @ softmax(theirs.scores(problem.X), axis=1)
-    shift = shift_to_rates(fit.head.scores(problem.X), shares, rates)
-    return replace(
-        fit,
-        head=fit.head.shifted(shift),
-        held_out=None if fit.held_out is None else fit.held_out + shift,
-    )
+    """The fit, with the mean probabilities that their layer gives the same held-out rows."""
+    scores = fit.head.scores(problem.X) if fit.held_out is None else fit.held_out
+    rows, weight = ordinary_rows(problem, ~np.isnan(scores[:, 0]))
+    shares = weight / weight.sum()
+    rates = shares @ softmax(theirs.scores(problem.X[rows]), axis=1)
+    shift = shift_to_rates(scores[rows], shares, rates)
+    held_out = None if fit.held_out is None else fit.held_out + shift
+    return replace(fit, head=fit.head.shifted(shift), held_out=held_out)
 
 
 def _flips(head: LinearHead, pairs: PairSet) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 from unshortcut import metrics
 from unshortcut._text import percent
 from unshortcut.evaluation.page import Scored
-from unshortcut.evaluation.reliance import describe_reliance
+from unshortcut.evaluation.reliance import deeper_reliance, describe_reliance
 from unshortcut.evaluation.report import as_given_lines, caveat_on_groups, small_group_lines
 from unshortcut.evaluation.scoring import Evaluator
 from unshortcut.pages.result import PageResult
@@ -31,16 +31,25 @@ class Comparison:
     before: Answers
     plain: Answers | None = None  # of the same repair, without the hint
 
-    def figures(self, method: str, notes: Sequence[str]) -> Figures:
-        """Better means better than their model, and than a refit that was told nothing."""
+    def figures(self, method: str, notes: Sequence[str], flips: Figures | None) -> Figures:
+        """A gain on their model counts if the hint brought it, and not a refit alone.
+
+        It did if a refit without the hint does worse, or if their model clearly leaned more on
+        what the hint names.
+        """
         evaluator = self.evaluator
         result = dict(evaluator.report({"method": method}, [self.after, self.before], notes))
         result["original"] = result.pop("plain")
-        if self.plain is not None:
-            compared = evaluator.compare(self.after, self.plain)
-            result["plain"] = evaluator.score(self.plain) | {"comparison": compared}
-            if result["verdict"] == "better" != compared["verdict"]:
-                result["verdict"] = "not shown"
+        if self.plain is None:
+            return result
+        compared, rows = evaluator.compare(self.after, self.plain), evaluator.dataset
+        result["plain"] = evaluator.score(self.plain) | {"comparison": compared}
+        if result["verdict"] == "better" != compared["verdict"] and not _is_steadier(flips):
+            answers = self.before.decided, self.after.decided
+            leaned_on = {
+                one["name"] for one in deeper_reliance(rows, evaluator.rows.units, *answers)
+            }
+            result["verdict"] = "better" if leaned_on & rows.attributes.keys() else "not shown"
         return result
 
     def models(self, result: Figures) -> list[Scored]:
@@ -102,20 +111,23 @@ def render_repair(result: Figures) -> str:
 
 
 def _verdict(result: Figures) -> str:
-    if result["verdict"] == result["comparison"]["verdict"]:
-        return f"Verdict on the worst group, against your model: {result['verdict']}."
-    return (
-        f"Verdict on the worst group: {result['verdict']}. It beats your model, but not clearly "
-        f"{_PLAIN}, so these rows may bring the gain by themselves."
-    )
+    line = f"Verdict on the worst group, against your model: {result['verdict']}."
+    if result["verdict"] != result["comparison"]["verdict"]:
+        return f"{line} It gains, but not clearly more than {_PLAIN} does."
+    if "plain" in result:
+        line += f" Against {_PLAIN}: {result['plain']['comparison']['verdict']}."
+    return line
+
+
+def _is_steadier(flips: Figures | None) -> bool:
+    return flips is not None and bool(flips["after_interval"][1] < flips["before_interval"][0])
 
 
 def _alarm(result: Figures) -> str:
     flips = result["flips"]
     if loss := _clear_loss(result):
         alarm = f"The repair is WORSE than your model on these rows: {loss}."
-        is_steadier = flips and flips["after_interval"][1] < flips["before_interval"][0]
-        if is_steadier and caveat_on_groups(result):
+        if _is_steadier(flips) and caveat_on_groups(result):
             alarm += (
                 f" But its answer flips in {percent(flips['after'])} of held-out pairs, down from "
                 f"{percent(flips['before'])}, so these rows may reward the shortcut."

@@ -111,7 +111,8 @@ class Trial:
             scores[:, bound.order.outputs]
             for scores in (as_head(refit.part.layer).scores(X), *logits)
         )
-        figures = {"flips": flip_figures(held or None), "card": card, "assumed": bound.describe()}
+        flips = flip_figures(held or None)
+        figures = {"flips": flips, "card": card, "assumed": bound.describe()}
         if not self.has_labels:
             agreement = np.mean(after.argmax(axis=1) == before.argmax(axis=1))
             return Tested({"n": len(X), "agreement": agreement, **figures}, None, {}, bound.dataset)
@@ -128,7 +129,7 @@ class Trial:
         }
         figures |= as_given(dataset, rows, refit.positive, answers[0])
         return Tested(
-            compared.figures(card["method"], notes) | figures, compared, about, bound.dataset
+            compared.figures(card["method"], notes, flips) | figures, compared, about, bound.dataset
         )
 
     def _judged(self, material: Material) -> np.ndarray:

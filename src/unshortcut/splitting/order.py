@@ -83,6 +83,8 @@ def find_order(probe: Probe) -> tuple[Order, Estimate] | None:
         if len(np.unique(values)) < N_FOLDS or _looks_shuffled(probe, values):
             continue
         order = Order(time, () if time else tuple(_site_columns(probe)))
+        if time is None:
+            values = next(_sorting_inputs(probe, order), values)
         if flattery := _flattery(probe, values, order.sites, len(times)):
             return order, flattery
     return None
@@ -144,6 +146,16 @@ def _site_columns(probe: Probe) -> Iterator[str]:
             is_arranged = np.count_nonzero(np.diff(cells)) + 1 <= _RUNS * (cells.max() + 1)
             if is_arranged and not date_columns(probe.rows, {name: values}):
                 yield name
+
+
+def _sorting_inputs(probe: Probe, order: Order) -> Iterator[np.ndarray]:
+    """The inputs by which each class and site is sorted. Order then means no more than they do."""
+    cells = _cells(len(probe.rows), [probe.strata, *(probe.columns[name] for name in order.sites)])
+    rows = np.argsort(cells, kind="stable")
+    for values in probe.features.T:
+        steps = np.diff(values[rows])[np.diff(cells[rows]) == 0]
+        if np.count_nonzero(steps) >= _STRETCHES and ((steps >= 0).all() or (steps <= 0).all()):
+            yield values
 
 
 def _cells(n_rows: int, columns: Sequence[np.ndarray]) -> np.ndarray:

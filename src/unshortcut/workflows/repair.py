@@ -124,16 +124,17 @@ def repair(
         dataset = choose_folds(with_own_answers(dataset, bound), encode)
     material = gather(dataset, bound, plan, method, hardware, seed, contact_sheet)
 
+    keeps_rates = is_table and not opened.serves_top_class
     part = LayerPart(layer, bound.order.outputs[material.learnt])
-    refit = LayerRefit(part, method, goal, positive, chosen.method == "auto", is_table)
+    refit = LayerRefit(part, method, goal, positive, chosen.method == "auto", keeps_rates)
     repaired, fit = refit.fit(material.problem)
     notes = [_NO_HINT] * (chosen.method == "auto" and fit.method == "plain")
-    notes += [_SAME_RATES] * (is_table and goal is None)
+    notes += [_SAME_RATES] * (keeps_rates and goal is None)
     if n_others := (~material.learnt).sum():
         notes.append(f"The {n_others:,} classes without training rows keep their own weights.")
     told = replace(
         fit,
-        balanced=fit.balanced and not is_table,
+        balanced=fit.balanced and not keeps_rates,
         notes=(*fit.notes, *notes),
         warnings=(*fit.warnings, *material.warnings),
     )

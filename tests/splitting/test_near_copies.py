@@ -1,0 +1,107 @@
+"""Near copies of an image or a text stay together, and are no test of a model that saw one."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.neighbors import NearestNeighbors
+
+import unshortcut
+from tests.problems import mean_pixels
+from unshortcut import UnshortcutError
+from unshortcut.near_copies import near_copy_groups, nearest_rows
+
+pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
+QUICK = {"encoder": mean_pixels, "alpha": 0.001}
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    """Sixty pictures with a coin for a label, each saved at three qualities."""
+    folder, rng, rows = tmp_path_factory.mktemp("photos"), np.random.default_rng(0), []
+    for number in range(60):
+        image = Image.fromarray(rng.integers(255, size=(8, 8, 3), dtype="u1")).resize((32, 32))
+        for quality in (95, 70, 40):
+            image.save(path := folder / f"{number}-{quality}.jpg", quality=quality)
+            rows.append({"path": str(path), "label": number % 2})
+    return pd.DataFrame(rows)
+
+
+@pytest.mark.parametrize("told", [{"cross_validate": 3}, {"holdout": 0.4}])
+def test_copies_stay_on_one_side(photos, told):
+    rows = photos.sample(frac=1, random_state=0)
+    easy, hard = (
+        unshortcut.fit(rows, random_split=flag, **told, **QUICK) for flag in (True, False)
+    )
+    assert hard.card["split"]["near_copies"] == len(rows)
+    assert hard.card["holdout"]["accuracy"] < 0.7 < 0.8 < easy.card["holdout"]["accuracy"]
+    assert hard.card["diagnostics"]["held_out_accuracy"] < 0.7
+
+
+def test_other_commands_keep_them_together_too(photos):
+    rows = photos.sample(frac=1, random_state=0)
+    compared = unshortcut.compare(rows, methods="plain", holdout=0.4, encoder=mean_pixels)
+    audited = unshortcut.audit(rows, encoder=mean_pixels, ignore="noise", no_words=True)
+    assert compared.methods[0]["accuracy"] < 0.7 and audited["plain_accuracy"]["rate"] < 0.7
+
+
+def test_a_holdout_beside_a_sample_leaves_out_the_copies_of_what_was_drawn(photos):
+    tested = unshortcut.fit(photos, holdout=0.4, max_rows=50, **QUICK).card["holdout"]
+    assert tested["as_given"]["n"] == 72 > tested["n"] and tested["accuracy"] < 0.75
+
+
+def test_a_saved_model_knows_near_copies_in_another_file(photos, tmp_path):
+    is_first = photos.index % 3 == 0
+    unshortcut.fit(photos[is_first][:40], output=tmp_path / "m", **QUICK)
+    result = unshortcut.evaluate(tmp_path / "m", photos[~is_first], encoder=mean_pixels)
+    assert (result["n"], result["as_given"]["n"]) == (40, 120)
+    assert result["as_given"]["accuracy"] > result["accuracy"] + 0.15
+    assert "As given" in str(result) and "As given" in result.html
+    with pytest.raises(UnshortcutError, match="80 are copies or near copies"):
+        unshortcut.evaluate(tmp_path / "m", photos[~is_first][:80], encoder=mean_pixels)
+
+
+def test_texts_that_differ_by_a_word_stay_together():
+    rng, words = np.random.default_rng(0), [f"w{number}" for number in range(3000)]
+    texts = [" ".join(rng.choice(words, 20)) for _ in range(80)]
+    rows = pd.DataFrame(
+        [(f"{text} {end}", at % 2) for at, text in enumerate(texts) for end in ("thanks", "bye")],
+        columns=["text", "label"],
+    ).sample(frac=1, random_state=0)
+    encoder = HashingVectorizer(n_features=512).transform
+    card = unshortcut.fit(rows, encoder=encoder, cross_validate=3, alpha=0.001).card
+    assert card["split"]["near_copies"] == 160 and card["holdout"]["accuracy"] < 0.7
+
+
+@pytest.mark.parametrize("width", [3, 16, 200])
+@pytest.mark.parametrize("n_classes", [2, 50])
+def test_look_alikes_are_no_copies(width, n_classes):
+    rng, y = np.random.default_rng(0), np.arange(400) % n_classes
+    X = 5 * rng.normal(size=(n_classes, width))[y] + rng.normal(size=(400, width))
+    assert len(set(near_copy_groups(X, np.arange(400), y))) >= 392
+
+
+def test_a_chain_of_links_is_cut():
+    X = np.random.default_rng(0).normal(size=(1000, 100))
+    X[:150] = X[0] + 0.01 * np.random.default_rng(1).normal(size=(150, 100))
+    sizes = np.bincount(near_copy_groups(X, np.arange(1000), np.zeros(1000, int)))
+    assert 50 < sizes.max() <= 100
+
+
+def test_the_search_by_cells_finds_what_a_search_of_all_pairs_does():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(3000, 64)).repeat(2, axis=0) + 0.3 * rng.normal(size=(6000, 64))
+    points = (points / np.linalg.norm(points, axis=1, keepdims=True)).astype("f4")
+    expected = NearestNeighbors(n_neighbors=2).fit(points).kneighbors(points)[1]
+    assert (nearest_rows(points, points, 2)[1] == expected).all(axis=1).mean() > 0.97
+
+
+def test_augmented_scans_are_tested_as_new_scans(shared, tmp_path):
+    pytest.importorskip("torch")
+    for split in ("train", "test"):
+        shutil.copytree(shared / "cases" / "copies" / split, tmp_path, dirs_exist_ok=True)
+    card = unshortcut.fit(tmp_path, cross_validate=5, image_size=112).card
+    assert card["split"]["near_copies"] > 180 and card["holdout"]["accuracy"] < 0.92
