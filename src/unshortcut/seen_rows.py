@@ -198,7 +198,7 @@ def _share_held(ours: np.ndarray, theirs: np.ndarray, *, counted: bool = True) -
     # lack of it, or as our own pairs foretell.
     foretold = counted * single.sum() * np.exp(-ratio * our_pairs / max(single.sum(), 1))
     would_lack = max(min(((other == 1) & (own == 0)).sum() / ratio, single.sum()), foretold)
-    if not (is_shared or lacking + 2 <= (1 - _NEARLY_ALL) * would_lack):
+    if not (is_shared or lacking + 1 <= (1 - _NEARLY_ALL) * would_lack):
         return 0.0
     missed_by_chance = np.exp(-their_pairs / max((other == 1).sum(), 1))
     return float(np.clip(1 - lacking / single.sum() / missed_by_chance, 1 / len(ours), 1))
