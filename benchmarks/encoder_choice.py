@@ -38,19 +38,17 @@ def sample(data, scale):
 
 
 def scores(training, test, options):
-    """The worst group and the mean over groups, of the model and of the plain one beside it."""
+    """The worst group and the mean over groups."""
     model = unshortcut.fit(training, label="y", input="img_filename", **options)
     result = unshortcut.evaluate(model, test, attribute="place")
-    return {
-        name: f"{100 * each['worst_group_accuracy']:.1f} / {100 * each['mean_group_accuracy']:.1f}"
-        for name, each in (("model", result), ("plain", result["plain"]))
-    }
+    return " / ".join(f"{100 * result[f'{of}_group_accuracy']:.1f}" for of in ("worst", "mean"))
 
 
 def accuracy_table(flags):
     natural, enriched, test = sample(flags.data, flags.scale)
     n_pairs = min(round(_PAIRS * flags.scale), PairSpec.n_pairs)
     hints = {
+        "unweighted": (natural.drop(columns="place"), {}),
         "background": (natural.drop(columns="place"), {"ignore": "background", "n_pairs": n_pairs}),
         "attribute": (enriched, {"attribute": "place"}),
         "words": (
@@ -65,10 +63,10 @@ def accuracy_table(flags):
             kept(f"{network}: {hint}", flags.scale, scores, rows, test, network | options)
             for hint, (rows, options) in hints.items()
         ]
-        return [name, found[0]["plain"], *(each["model"] for each in found)]
+        return [name, *found]
 
     print(f"{len(natural)} or {len(enriched)} training rows, and {len(test)} test rows\n")
-    print_table(["encoder", "plain", *hints], map(line, flags.encoders))
+    print_table(["encoder", *hints], map(line, flags.encoders))
 
 
 def print_rate(name, size):

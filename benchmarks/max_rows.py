@@ -20,8 +20,8 @@ def accuracy(data, limits, seeds):
         found = []
         for seed in range(seeds):
             result = unshortcut.evaluate(unshortcut.fit(arrays, max_rows=limit, seed=seed), arrays)
-            found.append([each["worst_group_accuracy"] for each in (result, result["plain"])])
-        yield [limit or "all", *(summary(100 * column) for column in np.transpose(found))]
+            found.append(result["worst_group_accuracy"])
+        yield [limit or "all", summary(100 * np.array(found))]
 
 
 def cold_fit(data, flags):
@@ -50,7 +50,7 @@ def main():
     given = arguments.parse_args()
     warnings.simplefilter("ignore", unshortcut.UnshortcutWarning)
     if given.only != "time":
-        header = ["`--max-rows`", "Worst group", "Plain model's"]
+        header = ["`--max-rows`", "Worst group"]
         print_table(header, accuracy(given.data, given.max_rows, given.seeds))
     if given.only != "accuracy":
         header = ["`--max-rows`", "Images encoded", "CPU seconds", "Share", "Peak, MB"]

@@ -19,10 +19,9 @@ ATTRIBUTES = [
 def figures(birds, attribute):
     model = unshortcut.fit(birds, label="y", attribute=attribute)
     result = unshortcut.evaluate(model, birds, attribute="place")
-    worst = [each["worst_group_accuracy"] for each in (result, result["plain"])]
-    return [attribute.replace("|", "\\|"), *(100.0 * share for share in worst)]
+    return [(attribute or "none").replace("|", "\\|"), 100.0 * result["worst_group_accuracy"]]
 
 
 if __name__ == "__main__":
     birds = parser(__doc__).parse_args().data / "waterbirds" / "metadata.csv"
-    print_table(["attribute", "worst group", "plain"], (figures(birds, a) for a in ATTRIBUTES))
+    print_table(["attribute", "worst group"], (figures(birds, a) for a in ((), *ATTRIBUTES)))

@@ -52,7 +52,7 @@ def audit(
         bool, option("--no-words", None, "Do not describe images in words, which is slow.")
     ] = False,
     no_excerpts: Annotated[
-        bool, option("--no-excerpts", None, "Quote none of the texts on the page.")
+        bool, option("--no-excerpts", None, "Quote none of the data's texts and cells.")
     ] = False,
     min_rows: Annotated[
         int,

@@ -35,7 +35,7 @@ Positive = Annotated[
     option(
         "--positive",
         "CLASS",
-        "The class that is looked for, against the rest (default: the second of two).",
+        "The class that is looked for, against the rest (default: 1, true or yes).",
     ),
 ]
 ContactSheet = Annotated[
