@@ -24,6 +24,7 @@ class SplitRule:
     unit: str | None = None  # the column whose rows stay together
     time: str | None = None
     sites: tuple[str, ...] = ()  # the columns within whose values the stretches are cut
+    by_class: bool = False  # whether they are cut within each class too
     near_copies: int = 0  # rows that have one
     reasons: tuple[str, ...] = ()  # clauses, for all but the near copies
     inferred: bool = False  # whether --random-split would change it

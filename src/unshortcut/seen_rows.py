@@ -20,6 +20,7 @@ from unshortcut.data import Dataset, Inputs
 from unshortcut.data.checks import chances_of_equal_row
 from unshortcut.data.dataset import TEST, TRAIN
 from unshortcut.data.table_inputs import TableInputs
+from unshortcut.heads.head import row_blocks
 from unshortcut.identity import label_hashes, row_keys
 from unshortcut.near_copies import Sketch
 from unshortcut.prepared import take
@@ -27,6 +28,7 @@ from unshortcut.units import find_keys, unit_keys
 
 _LEAST_EXPONENT = -120
 _PARTS = 4  # of a table's columns: a row is still known when those of one part were edited
+_BITS = 6  # of a number, which stay the same when it is saved with fewer digits
 _UNIQUE = 0.01  # equal rows by chance, below which a row's inputs may tell who it is
 _BY_CHANCE = 1e-3
 _NEARLY_ALL = 0.9
@@ -200,8 +202,8 @@ def _share_held(ours: np.ndarray, theirs: np.ndarray, *, counted: bool = True) -
     would_lack = max(min(((other == 1) & (own == 0)).sum() / ratio, single.sum()), foretold)
     if not (is_shared or lacking + 1 <= (1 - _NEARLY_ALL) * would_lack):
         return 0.0
-    missed_by_chance = np.exp(-their_pairs / max((other == 1).sum(), 1))
-    return float(np.clip(1 - lacking / single.sum() / missed_by_chance, 1 / len(ours), 1))
+    would_miss = single.sum() * np.exp(-their_pairs / max((other == 1).sum(), 1))
+    return float(np.clip(1 - lacking / max(would_miss, 1e-9), 1 / len(ours), 1))
 
 
 def _is_nearly_same(ours: np.ndarray, theirs: np.ndarray) -> bool:
@@ -224,17 +226,22 @@ def _label_tags(rows: Dataset) -> np.ndarray:
 
 
 def _part_keys(inputs: Inputs) -> np.ndarray:
-    """(parts, rows): a table's hashes without each part of its columns in turn."""
-    table = TableInputs.of(inputs) if inputs.kind == "table" else None
-    names = sorted([*table.numeric, *table.categories]) if table else []
-    if table is None or len(names) < _PARTS:
+    """(views, rows): a table's hashes without each part of its columns in turn, and rounded."""
+    if inputs.kind != "table":
         return np.empty((0, len(inputs)), np.uint32)
-    parts = []
-    for some in (set(names[start::_PARTS]) for start in range(_PARTS)):
+    table = TableInputs.of(inputs)
+    names, parts = sorted([*table.numeric, *table.categories]), []
+    for some in (set(names[start::_PARTS]) for start in range(_PARTS * (len(names) >= _PARTS))):
         numeric = [name for name in table.numeric if name in some]
         categories = {name: table.categories[name] for name in some.difference(numeric)}
         parts.append(TableInputs(numeric, table.columns(numeric), categories).hashes)
-    return (np.sum(parts, axis=0) - np.array(parts)).astype(np.uint32)
+    rounded = np.empty(len(inputs), np.uint64)
+    for block in row_blocks(len(inputs), len(names)):
+        fractions, exponents = np.frexp(table.numbers[block])
+        numbers = np.ldexp(np.rint(np.ldexp(fractions, _BITS)), exponents - _BITS)
+        categories = {name: cells[block] for name, cells in table.categories.items()}
+        rounded[block] = TableInputs(table.numeric, numbers, categories).hashes
+    return np.array([*(np.sum(parts, axis=0) - part for part in parts), rounded]).astype(np.uint32)
 
 
 def _fingerprint(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:

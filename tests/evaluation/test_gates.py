@@ -149,6 +149,14 @@ def test_training_rows_are_known_after_a_column_was_edited(edit):
     assert unshortcut.evaluate(model, rows.assign(c03=edit(rows["c03"])))["n"] == 300
 
 
+@pytest.mark.parametrize("digits", [6, 4])
+def test_training_rows_are_known_when_saved_with_fewer_digits(digits):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 5))).add_prefix("x")
+    rows["label"] = np.arange(500) % 2
+    model = unshortcut.fit(rows, holdout=0.2, **QUICK)
+    assert 100 <= unshortcut.evaluate(model, rows.round(digits))["n"] <= 100 + 10 * (6 - digits)
+
+
 def test_copies_among_few_possible_rows_widen_the_interval():
     rows = table(("yes/no", 6), 600)
     model, copied = (

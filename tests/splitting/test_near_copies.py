@@ -48,6 +48,11 @@ def test_other_commands_keep_them_together_too(photos):
     assert compared.methods[0]["accuracy"] < 0.7 and audited["plain_accuracy"]["rate"] < 0.7
 
 
+def test_embedded_copies_stay_together(photos):
+    arrays = unshortcut.embed(photos.sample(frac=1, random_state=0), encoder=mean_pixels)
+    assert unshortcut.fit(arrays, cross_validate=3, alpha=0.001).card["holdout"]["accuracy"] < 0.7
+
+
 def test_a_holdout_beside_a_sample_leaves_out_the_copies_of_what_was_drawn(photos):
     tested = unshortcut.fit(photos, holdout=0.4, max_rows=50, **QUICK).card["holdout"]
     assert tested["as_given"]["n"] == 72 > tested["n"] and tested["accuracy"] < 0.75

@@ -65,6 +65,37 @@ def test_the_latest_rows_are_held_out_wherever_they_stand(name, values, told):
     assert unshortcut.evaluate(model, rows)["interval"] == model.card["holdout"]["interval"]
 
 
+def long_regimes(count, seed):
+    rng, regime = np.random.default_rng(seed), np.arange(N) * count // N
+    X = rng.normal(size=(count, 6))[regime] + 0.2 * rng.normal(size=(N, 6))
+    return pd.DataFrame(X).add_prefix("s").assign(label=rng.permutation(count)[regime] % 2)
+
+
+@pytest.mark.parametrize("count", [8, 12])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_long_regimes_are_an_order(count, seed):
+    assert split_of(long_regimes(count, seed).assign(date=DAYS))["by"] == "later rows"
+
+
+@pytest.mark.parametrize("form", ["%Y-%m", "%G-W%V"])
+def test_time_may_be_months_or_weeks(form):
+    rows = independent().assign(period=DAYS.strftime(form)).sample(frac=1, random_state=0)
+    model = unshortcut.fit(rows, time="period", drop="period", holdout=0.25)
+    assert held_out(model, rows)[0] in (29, 30) and held_out(model, rows)[-1] == 39
+
+
+def test_a_split_column_that_mixes_the_rows_is_obeyed_and_named():
+    mixed = split_of(drifting().assign(split=np.where(np.arange(N) % 4, "train", "test")))
+    assert mixed["by"] == "random rows" and "points higher than whole stretches" in mixed["summary"]
+    apart = split_of(drifting().assign(split=np.where(np.arange(N) < 600, "train", "test")))
+    assert apart["by"] == "stretches"
+
+
+def test_embedded_rows_keep_their_time():
+    rows = drifting().assign(date=DAYS).sample(frac=1, random_state=0)
+    assert split_of(unshortcut.embed(rows))["by"] == "later rows"
+
+
 def test_cross_validation_in_time_never_learns_from_later_rows():
     rows = independent().assign(date=DAYS)
     rows.loc[N // 3 :, "label"] = 1 - rows["label"]  # only a model that saw the future gets these
@@ -100,6 +131,11 @@ def test_sorting_independent_rows_changes_nothing(by, task):
 
 def test_a_recording_that_is_sorted_by_an_input_still_counts():
     assert split_of(drifting().assign(elapsed=np.arange(N) / 7))["by"] == "stretches"
+
+
+def test_a_day_of_the_month_is_no_time():
+    rows = drifting().assign(date_day=1 + np.arange(N) // 26).sample(frac=1, random_state=0)
+    assert split_of(rows)["time"] is None
 
 
 def test_a_date_of_birth_is_no_order():

@@ -40,6 +40,8 @@ def reads(model, rows, name):
         ("MRN", pd.Categorical(PATIENT)),
         ("patient", IDS),
         ("contact", [f"{name}@example.org" for name in IDS]),
+        ("USUBJID", IDS),
+        ("full_name", [f"Name {name}" for name in IDS]),
         ("code", IDS),  # only its rows' likeness shows these two
         ("k", PATIENT * 37 % 61),
     ],
@@ -51,6 +53,56 @@ def test_a_subject_is_the_unit_and_no_input(name, values):
     assert model.card["holdout"]["accuracy"] < 0.65
     with pytest.raises(UnshortcutError, match=f"share their {name}"):
         unshortcut.evaluate(model, rows.round(1))
+
+
+@pytest.mark.parametrize(
+    ("name", "others"),
+    [
+        ("MRN", {"visit_id": np.arange(300) % 5}),
+        ("ID", {"trial_id": np.arange(300) % 97}),
+        ("patient_id", {"user_id": np.arange(300) % 7}),
+        ("study_id", {"series_id": np.arange(300) // 5 * 2 + np.arange(300) % 2}),
+        ("mouse", {"session_id": np.arange(300) % 5}),
+        ("mouse", {"session_id": np.arange(300) // 5 * 2 + np.arange(300) % 2}),
+    ],
+)
+def test_of_two_ids_the_subject_is_taken(name, others):
+    card = unshortcut.fit(visits(**{name: IDS}, **others), cross_validate=3, **QUICK).card
+    assert card["split"]["unit"] == name and card["holdout"]["accuracy"] < 0.65
+
+
+def test_what_describes_a_city_is_no_subject():
+    rng, city = np.random.default_rng(0), np.arange(900) % 30
+    rows = pd.DataFrame(rng.normal(size=(30, 2))[city], columns=["lat", "lon"])
+    rows["city"], rows["population"] = city.astype(str) + "ton", rng.integers(10**6, size=30)[city]
+    rows["label"], rows["age"] = rng.integers(2, size=30)[city], rng.normal(size=900)
+    model = unshortcut.fit(rows.sample(frac=1, random_state=0), holdout=0.3, **QUICK)
+    assert model.card["split"]["unit"] is None and model.card["holdout"]["accuracy"] > 0.9
+
+
+def test_a_row_number_that_was_entered_twice_is_still_one():
+    rows = pd.DataFrame({"record": np.r_[1000, 1000:1299], "label": np.arange(300) // 150})
+    rows["x"] = np.random.default_rng(0).normal(size=300)
+    assert not reads(unshortcut.fit(rows, **QUICK), rows, "record")
+
+
+@pytest.mark.parametrize(("name", "flags"), [("is_test", (0, 1)), ("in_train", (True, False))])
+def test_a_yes_or_no_column_may_be_the_split(name, flags):
+    rows = visits().assign(**{name: np.repeat(flags, (200, 100))})
+    assert unshortcut.fit(rows, **QUICK).card["rows"]["test"] == 100
+
+
+def test_a_copy_of_one_of_several_labels_is_no_input():
+    rows = visits().assign(other=np.arange(300) % 2, said=["no", "yes"] * 150)
+    model = unshortcut.fit(rows, label=["label", "other"], task="multilabel", **QUICK)
+    assert not reads(model, rows, "said")
+
+
+def test_embedding_hides_no_subject_and_no_leak():
+    rows = visits(mouse=IDS)
+    arrays = unshortcut.embed(rows.assign(outcome=rows["label"] * 7))
+    assert arrays["X"].shape == (300, 50)
+    assert unshortcut.fit(arrays, cross_validate=3, **QUICK).card["holdout"]["accuracy"] < 0.65
 
 
 def test_the_flags_undo_it():

@@ -18,7 +18,7 @@ from unshortcut.specs import (
 )
 
 
-@flags_of(Roles, EncoderSpec, Hardware, without=("time",))
+@flags_of(Roles, EncoderSpec, Hardware)
 def embed(
     data: Data,
     output: Annotated[str, option("--output", "NPZ", "The .npz file to write.", "-o")],

@@ -59,7 +59,7 @@ def find_leaks(dataset: Dataset) -> list[str]:
     known = np.flatnonzero(dataset.labelled)
     if dataset.inputs.kind != "table" or len(known) < 6:
         return []
-    same = _is_rescaled if dataset.y.ndim == 2 else _is_renamed
+    same = _is_rescaled if dataset.y.dtype.kind == "f" else _is_renamed
     table, leaks = TableInputs.of(dataset.inputs), []
     suspects = np.flatnonzero(_may_be_label(table.numbers, known, dataset.y[known]))
     columns = {table.numeric[at]: table.numbers[:, at] for at in suspects} | dict(table.categories)
@@ -97,7 +97,12 @@ def warn_of_trouble(dataset: Dataset, names: np.ndarray, *, leaks: bool) -> None
             f"The same input is in more than one split: {examples(sets, split, SPLIT_NAMES)}. "
             "Such test rows are left out of the figures."
         )
-    if leaks and (columns := unwanted_leaks(dataset)):
+    if leaks:
+        warn_of_leaks(dataset)
+
+
+def warn_of_leaks(dataset: Dataset) -> None:
+    if columns := unwanted_leaks(dataset):
         warn(
             f"An input column equals the label, or renames it: {listing(map(repr, columns))}. A "
             "fit leaves it out. Pass --drop to confirm that, or --keep if it is known whenever "
@@ -128,6 +133,8 @@ def _may_be_label(numbers: np.ndarray, rows: np.ndarray, y: np.ndarray) -> np.nd
 
 
 def _is_renamed(values: np.ndarray, y: np.ndarray) -> bool:
+    if y.ndim == 2:  # several labels, of which any may be unknown
+        return any(_is_renamed(values[c >= 0], c[c >= 0]) for c in y.T if (c >= 0).mean() > 0.5)
     example = np.empty(y.max() + 1, values.dtype)
     example[y] = values
     if (example[y] != values).any():

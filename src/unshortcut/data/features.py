@@ -58,8 +58,8 @@ def _measurements(table: Table, names: list[str]) -> dict[str, ColumnFormat]:
         spans, formats = np.fmax.reduce(known, 1) - np.fmin.reduce(known, 1), plain_formats(block)
         may_count = np.zeros(len(spans), bool)
         if not all(form.fractions for form in formats):
-            is_distinct = ~(np.diff(np.sort(known)) == 0).any(axis=1)
-            may_count = is_distinct & too_dense_to_measure(len(table), spans)
+            repeats = (np.diff(np.sort(known)) == 0).sum(axis=1)
+            may_count = too_dense_to_measure(len(table), spans, repeats)
             may_count |= block.match(_LEADING_ZERO)
         for name, form, span, counts in zip(block.names, formats, spans, may_count, strict=True):
             if form.fractions or (span >= 0 and not counts and not _may_name_ids(name)):

@@ -14,13 +14,18 @@ PATIENT_TAG = "dicom:PatientID"
 FEWEST_SUBJECTS = 5  # one for each fold. With fewer values, a column is a category
 _MOST_CATEGORIES = 30  # that are written as words, such as the subjects of a school
 _COLLISIONS = 10  # that measurements would have by chance, where an id has none
+_MOST_REPEATS = 0.02  # of a row id's values, as when a few rows were entered twice
 
 _PERSON = (
     r"(patient|subject|subj|participant|person|user|customer|client|speaker|student|employee|"
     r"member|donor|author|writer|animal|volunteer|respondent|account|case)"
 )
-_NAMES_PERSON = re.compile(rf"(^| ){_PERSON} ?(id|#|no|nr|nbr|num|number|code|key|name)$")
-_NAMES_ID = re.compile(r"(^| )(id|pid|uid|uuid|guid|mrn|ssn|identifier|accession( \w+)?)$|^id ")
+_NAMES_PERSON = re.compile(
+    rf"(^| )({_PERSON} ?(id|#|no|nr|nbr|num|number|code|key|name)|(p|pt|pat|usubj)id|mrn|ssn)$"
+)
+_NAMES_ID = re.compile(r"(^| )(id|uid|uuid|guid|identifier|accession( \w+)?)$|^id ")
+_NAMES_CONTACT = re.compile(r"^(full |last |sur)?name$|(^| )(tele)?phone( number| no)?$")
+_NAMES_OCCASION = re.compile(r"visit|trial|session|wave|round|encounter|question|item")
 _MAY_NAME_ID = re.compile(r"(^| )(idx|index|key|no|nr|number|row|#)$")  # if no value repeats
 _NAMES_CATEGORY = re.compile(
     r"(^| )(site|hospital|clinic|cent(er|re)|scanner|domain|source|category|type|class|status|"
@@ -37,7 +42,7 @@ def words_of(name: str) -> str:
 
 def may_name_ids(name: str) -> bool:
     words = words_of(name)
-    patterns = (_NAMES_PERSON, _NAMES_ID, _MAY_NAME_ID)
+    patterns = (_NAMES_PERSON, _NAMES_ID, _NAMES_CONTACT, _MAY_NAME_ID)
     return any(each.search(words) for each in patterns) or bool(re.fullmatch(_PERSON, words))
 
 
@@ -55,13 +60,20 @@ def is_id_like(name: str, column: Column) -> bool:
     values = values[np.isfinite(values)]
     if len(values) < max(5, (1 - MOST_STRAY_CELLS) * rows) or (values % 1).any():
         return False
-    is_marked = may_name_ids(name) or too_dense_to_measure(len(values), np.ptp(values))
-    return bool(is_marked) and len(np.unique(values)) == len(values)
+    repeats = len(values) - len(np.unique(values))
+    is_named = may_name_ids(name) and repeats <= _MOST_REPEATS * len(values)
+    return is_named or bool(too_dense_to_measure(len(values), np.ptp(values), repeats))
 
 
-def too_dense_to_measure(count: int, span: np.ndarray) -> np.ndarray:
-    """Whether this many different whole numbers within this span must have been counted out."""
-    return (count >= 10) & (span <= max(count - 1, count**2 / 2 / _COLLISIONS))
+def too_dense_to_measure(count: int, span: np.ndarray, repeats: np.ndarray | int) -> np.ndarray:
+    """Whether so many whole numbers in this span, with so few repeats, must be counted out."""
+    widest = np.maximum(count - 1, count**2 / 2 / _COLLISIONS / (1 + repeats))
+    return (count >= 10) & (repeats <= _MOST_REPEATS * count) & (span <= widest)
+
+
+def is_nested(inner: np.ndarray, outer: np.ndarray) -> bool:
+    """Whether each of the first values always comes with the same one of the second."""
+    return bool(pd.Series(outer).groupby(inner).nunique().max() <= 1)
 
 
 def names_subjects(name: str, column: Column) -> bool:
@@ -74,6 +86,8 @@ def names_subjects(name: str, column: Column) -> bool:
         return False
     if _NAMES_PERSON.search(words):
         return True
+    if _NAMES_CONTACT.search(words):
+        return len(texts) > _MOST_CATEGORIES
     if re.fullmatch(_PERSON, words):
         are_codes = 2 * sum(bool(re.search(r"\d", text)) for text in texts) > len(texts)
         return are_codes or len(texts) > _MOST_CATEGORIES
@@ -81,11 +95,19 @@ def names_subjects(name: str, column: Column) -> bool:
 
 
 def subject_column(table: Table, names: Iterable[str]) -> str | None:
-    """Of the repeated ids among these columns: a person's, or else the one of fewest values."""
-    found = []
-    for name in names:
-        if names_subjects(name, table.columns[name]):
-            ids = pd.Series(table.columns[name].categories()).dropna()
-            if FEWEST_SUBJECTS <= ids.nunique() < len(ids):
-                found.append((not re.search(_PERSON, words_of(name)), ids.nunique(), name))
-    return min(found)[-1] if found else None
+    """Of the repeated ids among these columns: a person's rather than a visit's.
+
+    Then one that holds the others, as a study holds its series; then the one of most values.
+    """
+    ids = {n: table.columns[n].categories() for n in names if names_subjects(n, table.columns[n])}
+    counts = {name: pd.Series(values).nunique() for name, values in ids.items()}
+    ids = {n: v for n, v in ids.items() if FEWEST_SUBJECTS <= counts[n] < pd.notna(v).sum()}
+
+    def rank(name: str) -> tuple[bool, bool, int, int]:
+        words = words_of(name)
+        is_person = any(re.search(each, words) for each in (_NAMES_PERSON, _PERSON, _NAMES_CONTACT))
+        is_person |= not may_name_ids(name)  # mail addresses
+        holders = sum(is_nested(ids[name], other) for other in ids.values())
+        return bool(_NAMES_OCCASION.search(words)), not is_person, holders, -counts[name]
+
+    return min(sorted(ids), key=rank, default=None)

@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from unshortcut._errors import UnshortcutError, check_choice, listing, warn
 from unshortcut.data.dataset import Schema
 from unshortcut.data.dicom import names_tag
 from unshortcut.data.labels import UNRECOGNISED
 from unshortcut.data.plain_columns import plain_blocks
-from unshortcut.data.splits import holds_splits, split_indices
+from unshortcut.data.splits import flagged_split, holds_splits, split_indices
 from unshortcut.data.table import Table, name_key
 from unshortcut.specs import Roles
 from unshortcut.tasks import TASKS
@@ -125,6 +127,8 @@ def _split_by_values(table: Table, free: list[str], *, aloud: bool) -> str | Non
     """The column of any name that says train in some rows, and val or test in the others."""
     numeric = {name for block in plain_blocks(table, free) for name in block.names}
     found = [name for name in free if name not in numeric and holds_splits(table.columns[name])]
+    flags = {name: flagged_split(name, table.columns[name]) for name in free if name not in found}
+    found += [name for name, split in flags.items() if split is not None and np.ptp(split)]
     if len(found) > 1 and aloud:
         raise table.error(
             f"has several columns that may be the split: {listing(found)}.",

@@ -166,7 +166,7 @@ def _open_arrays(
     inputs = array_inputs(features, f"{source}: {key}")
     named = [*role_columns(roles), *remembered.label]
     table = array_table(arrays, source, len(inputs), named, skip=key)
-    supplied = Roles(("y",), ("attribute",), "split", "unit", input=key)
+    supplied = Roles(("y",), ("attribute",), "split", "unit", "split_time", input=key)
     return Source(table, inputs, feature_names=names if are_names else (), supplied=supplied)
 
 

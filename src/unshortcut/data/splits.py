@@ -15,10 +15,12 @@ SPLIT_WORDS = {
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev", "valset", "crossval"), VAL),
     **dict.fromkeys(("test", "testing", "tst", "testset", "holdout", "eval", "evaluation"), TEST),
 }
+_ANSWERS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _MOST_SPELLINGS, _MOST_MISSPELT = 20, 0.05
 # What WILDS, MultiNLI and others add to a split's name, as in id_test and dev_matched.
 _KIND = r"(i?id|ood|(mis)?matched|(un)?seen|public|private|internal|external|\d)"
-_AROUND_SPLIT = re.compile(rf"^{_KIND}[ _-]|(?<=[a-z])[ _-]?{_KIND}$")
+_FLAG_NAME = re.compile(r"(?i)(?:is|in)[ _.-]?(train|test|holdout)(ing)?([ _.-]?set)?")
+_AROUND_SPLIT = re.compile(rf"^{_KIND}([ _-]|(?=test|val))|(?<=[a-z])[ _-]?{_KIND}$")
 
 
 def read_split(
@@ -28,7 +30,8 @@ def read_split(
     keep = np.ones(len(table), bool)
     if name is None:
         return None, keep
-    split = split_indices(table.columns[name])
+    flagged = flagged_split(name, table.columns[name])
+    split = split_indices(table.columns[name]) if flagged is None else flagged
     if not needed:
         return (None if (split < 0).any() else split), keep
     if (split == UNRECOGNISED).any() or (split < 0).all():
@@ -37,7 +40,7 @@ def read_split(
             f"{table.point_at(split == split.min(), name)}. Use train, val and test, or 0, 1 and "
             f"2; or pass --drop {name} in place of --split."
         )
-    if set(split) == {0, 1} and not table.columns[name].numbers[1].any():
+    if flagged is None and set(split) == {0, 1} and not table.columns[name].numbers[1].any():
         table.notes.append(f"Read 1 in {name!r} as validation; test rows are marked 2.")
     _warn_of_pooling(table.columns[name], name, split)
     keep = (split >= 0) | ~labelled
@@ -54,6 +57,17 @@ def split_indices(column: Column) -> np.ndarray:
     keys = [_AROUND_SPLIT.sub("", key) for key in keys]
     splits = [UNLABELLED if is_missing(key) else known.get(key, UNRECOGNISED) for key in keys]
     return np.array(splits)[codes]
+
+
+def flagged_split(name: str, column: Column) -> np.ndarray | None:
+    """The splits that a yes/no column such as is_test gives."""
+    if not (named := _FLAG_NAME.fullmatch(name)):
+        return None
+    codes, texts = column.distinct
+    answers = [_ANSWERS.get(label_key(text)) for text in texts]
+    if None in answers:
+        return None
+    return np.where(np.array(answers)[codes] == (named[1].lower() == "train"), TRAIN, TEST)
 
 
 def holds_splits(column: Column) -> bool:

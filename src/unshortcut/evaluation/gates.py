@@ -61,6 +61,8 @@ class Gate:
             causes.append(f"these rows lack the attribute {listing(absent.attributes)}")
         if "worst_group_" in self.key:
             unjudged = [group for group in beside.get("groups", ()) if not group["judged"]]
+            empty = (group for group in beside.get("small_groups", ()) if not group["n"])
+            unjudged += [group | {"interval": None} for group in empty]
         if failing := [group for group in unjudged if self._is_clearly_missed(group)]:
             causes.append(f"it leaves out {_named(failing)}, where the limit is clearly missed")
         passed = value is not None and self._is_met(value) and not causes

@@ -23,6 +23,7 @@ from unshortcut.splitting.subjects import find_subject
 from unshortcut.units import join_units
 
 _LONG_LIVED = 0.5  # of the rows lie between a subject's first and last
+_SCATTERED = 0.75  # of the stretches with training rows hold test rows too
 
 
 def choose_folds(
@@ -31,48 +32,42 @@ def choose_folds(
     """The data with its `folds`, and with any subject that was found as its unit.
 
     Without `search`, or for images and texts without `encode`, only flags and ids count. Test rows
-    play no part.
+    play no part but by their places.
     """
-    dataset, roles = replace(dataset, folds=None), dataset.schema.roles
-    order, reasons = None, []
+    dataset, roles, order = replace(dataset, folds=None), dataset.schema.roles, None
+    of_order = ["rows are drawn at random, as --random-split says"] * roles.random_split
     if roles.time is not None:
-        order, reasons = Order(roles.time), [f"the latest rows by {roles.time!r} are tested"]
+        order, of_order = Order(roles.time), [f"the latest rows by {roles.time!r} are tested"]
         dataset = _without_lifelong_subjects(dataset, order.of(dataset))
-    if roles.random_split:
-        reasons.append("rows are drawn at random, as --random-split says")
-    if dataset.unit is not None:
-        name = "DICOM patient" if roles.unit == PATIENT_TAG else repr(roles.unit)
-        why = ", since that names a subject" * dataset.unit_is_inferred
-        reasons.append(f"the rows of each {name} stay together{why}")
-    used, X = dataset.labelled & ~dataset.within(TEST), None
-    folds, is_found = Folds(unit_of_rows(dataset)), dataset.unit_is_inferred
+    used, kind, X = dataset.labelled & ~dataset.within(TEST), dataset.inputs.kind, None
     search &= not roles.random_split and bool(used.any())
-    if search and dataset.inputs.kind != "table":
-        encode = (lambda inputs: inputs.values) if dataset.inputs.kind == "array" else encode
+    if search and kind != "table":
+        encode = (lambda inputs: inputs.values) if kind == "array" else encode
         X = encode and encode(take(dataset, used).inputs)
-        folds = folds if X is None else _linked(dataset, folds, used, X)
-    search &= X is not None or dataset.inputs.kind == "table"
+        search = X is not None
+    folds = _linked(dataset, Folds(unit_of_rows(dataset)), used, X)
+    why = ", since that names a subject" * dataset.unit_is_inferred
     if search and order is None and used.sum() >= FEWEST_ROWS:
         probe = Probe(take(dataset, used), folds.units[used], X)
-        if dataset.unit is None and (subject := find_subject(probe)):
-            dataset, folds = _with_subject(dataset, folds, subject[0])
-            reasons.append(
-                f"the rows of each {subject[0]!r} stay together, since they are near neighbours "
-                f"and {probe.in_words(subject[1])}"
-            )
-            probe.units, is_found = folds.units[used], True
+        # A named id may be only a visit's, within the subject.
+        if (dataset.unit is None or dataset.unit_is_inferred) and (subject := find_subject(probe)):
+            dataset = _with_subject(dataset, subject[0])
+            folds = _linked(dataset, Folds(unit_of_rows(dataset)), used, X)
+            why = f", since they are near neighbours and {probe.in_words(subject[1])}"
+            probe.units = folds.units[used]
         if found := find_order(probe):
-            order, is_found = found[0], True
-            what = f"later rows by {order.time!r}" if order.time else "whole stretches of the file"
-            reasons.insert(0, f"{what} are tested, since {probe.in_words(found[1])}")
+            order, of_order = _found_order(dataset, found[0], probe.in_words(found[1]))
+    unit, reasons = dataset.schema.roles.unit, of_order
+    if dataset.unit is not None:
+        name = "DICOM patient" if unit == PATIENT_TAG else repr(unit)
+        reasons = [*reasons, f"the rows of each {name} stay together{why}"]
     if not (reasons or folds.rule.near_copies):
-        found_none = "subject, near copy or order was found" if search else "column names a subject"
-        reasons.append(f"rows are taken as independent, since no {found_none}")
-    rule = replace(folds.rule, unit=dataset.schema.roles.unit, reasons=tuple(reasons))
+        reasons = [f"rows are taken as independent, since {_nothing_found(dataset, search)}"]
+    inferred = folds.rule.inferred or dataset.unit_is_inferred or bool(order and not roles.time)
+    rule = replace(folds.rule, unit=unit, reasons=tuple(reasons), inferred=inferred)
     if order is not None:
         by = "later rows" if order.time else "stretches"
-        rule = replace(rule, by=by, time=order.time, sites=order.sites)
-    rule = replace(rule, inferred=is_found or rule.inferred)
+        rule = replace(rule, by=by, time=order.time, sites=order.sites, by_class=order.by_class)
     return replace(dataset, folds=Folds(folds.units, order.of(dataset) if order else None, rule))
 
 
@@ -82,7 +77,7 @@ def stored_folds(dataset: Dataset, rule: SplitRule) -> Dataset:
     time, order = roles.time or rule.time, None
     has_time = time in (*dataset.schema.input_columns, *(() if others is None else others))
     if not roles.random_split and (has_time or rule.by == "stretches"):
-        order = Order(time if has_time else None, rule.sites).of(dataset)
+        order = Order(time if has_time else None, rule.sites, rule.by_class).of(dataset)
     return replace(dataset, folds=Folds(unit_of_rows(dataset), order, rule))
 
 
@@ -96,8 +91,8 @@ def with_near_copies(
     return replace(dataset, folds=_linked(dataset, folds_of(dataset), rows, X))
 
 
-def _linked(dataset: Dataset, folds: Folds, used: np.ndarray, X: np.ndarray) -> Folds:
-    if dataset.inputs.kind == "array":
+def _linked(dataset: Dataset, folds: Folds, used: np.ndarray, X: np.ndarray | None) -> Folds:
+    if X is None or dataset.inputs.kind == "array":
         return folds
     rows, hashes = np.flatnonzero(used), dataset.inputs.hashes[used]
     groups = near_copy_groups(X, hashes, dataset.schema.task.strata(dataset.y[used]))
@@ -106,16 +101,31 @@ def _linked(dataset: Dataset, folds: Folds, used: np.ndarray, X: np.ndarray) -> 
     return replace(folds, units=join_units(folds.units, rows, rows[groups]), rule=rule)
 
 
-def _with_subject(dataset: Dataset, folds: Folds, name: str) -> tuple[Dataset, Folds]:
+def _with_subject(dataset: Dataset, name: str) -> Dataset:
     is_input = name in dataset.schema.input_columns
     frame = dataset.inputs.values if is_input else dataset.other_columns
     assert frame is not None
     schema = replace(dataset.schema, roles=replace(dataset.schema.roles, unit=name))
     unit = Column.of(frame[name].to_numpy()).categories()
-    dataset = replace(dataset, schema=schema, unit=unit, unit_is_inferred=True)
-    _, first, same = np.unique(folds.units, return_index=True, return_inverse=True)
-    units = join_units(unit_of_rows(dataset), np.arange(len(dataset)), first[same])
-    return dataset, replace(folds, units=units)
+    return replace(dataset, schema=schema, unit=unit, unit_is_inferred=True)
+
+
+def _found_order(dataset: Dataset, order: Order, flattery: str) -> tuple[Order | None, list[str]]:
+    """The order and its reason, unless a split column scatters its test rows through it."""
+    what = f"later rows by {order.time!r}" if order.time else "whole stretches of the file"
+    stretches = Folds(np.arange(len(dataset)), order.of(dataset)).draws
+    tested = dataset.within(TEST)
+    if np.isin(np.unique(stretches[~tested]), stretches[tested]).mean() > _SCATTERED:
+        return None, [
+            f"the split column puts test rows among the training rows, and {flattery} than {what}"
+        ]
+    return order, [f"{what} are tested, since {flattery}"]
+
+
+def _nothing_found(dataset: Dataset, searched: bool) -> str:
+    copies = ", near copy" * (dataset.inputs.kind in ("image", "text"))
+    nothing = f"no subject{copies} or order was found" if searched else "no column names a subject"
+    return nothing + ", leaving aside what --keep names" * bool(dataset.schema.roles.keep)
 
 
 def _without_lifelong_subjects(dataset: Dataset, times: np.ndarray) -> Dataset:

@@ -1,8 +1,8 @@
 """Whether the rows have an order, by a date or in the file, that makes random rows too easy."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -17,30 +17,41 @@ from unshortcut.estimate import Estimate
 from unshortcut.folds import N_FOLDS, Folds
 from unshortcut.splitting.probe import NEGLIGIBLE, Probe, columns_of
 
-_NAMES_TIME = re.compile(r"(^| )(date|datetime|timestamp|time stamp)( |$)|^(time|day|week|year)$")
+_NAMES_TIME = re.compile(
+    r"(^| )(date|datetime|timestamp|time stamp|\w+ed (at|on))( |$)|^(time|day|week|year)$"
+)
+_NAMES_BIRTH = re.compile(r"birth|(^| )(dob|born)( |$)")  # an age, and no time of recording
+_PERIOD = r"^(\d{4})[-/ ]?[MQW]?(\d\d?)$"  # 2021-08, 2021-W32 or 2021Q3
+_WEEKS = 53  # numbers up to this may start again, as a day of the month does
 _MOST_DATES = 3
 _MOST_SITES = 30
 _RUNS = 1.25  # for each value of a site column, within a class
 _STRETCHES = 2 * N_FOLDS  # so many that a trend is mostly interpolated, which costs little
 _NEIGHBOURS = 50  # rows that a sample takes together
+_GROSS = 0.05  # a loss that counts even if only a few stretches show it
 _SHUFFLED = 0.01  # the p-value above which rows look shuffled, and no forest need be grown
+Loss = tuple[Estimate, float]  # beside random rows, and the bar that it must clear
+Test = Callable[[Probe, np.ndarray, np.ndarray], Loss]
 
 
 @dataclass(frozen=True)
 class Order:
     time: str | None  # None for the file's own order
     sites: tuple[str, ...] = ()
+    by_class: bool = False
 
     def of(self, dataset: Dataset) -> np.ndarray:
         """A number for each row. One without a time counts as the earliest, and so trains.
 
-        The file's order counts within each class and site, so that sorting by those does no harm.
+        The file's order counts within each site, and perhaps each class: it may be sorted so.
         """
         if self.time is not None:
             return np.nan_to_num(times_of(dataset, self.time), nan=-np.inf)
         columns, strata = columns_of(dataset), dataset.schema.task.strata(dataset.y)
         sites = [columns[name] for name in self.sites if name in columns]
-        return _ranks(np.arange(len(dataset)), _cells(len(dataset), [strata, *sites]))
+        return _ranks(
+            np.arange(len(dataset)), _cells(len(dataset), [strata] * self.by_class + sites)
+        )
 
 
 def times_of(dataset: Dataset, name: str) -> np.ndarray:
@@ -49,6 +60,9 @@ def times_of(dataset: Dataset, name: str) -> np.ndarray:
     if cells is None and name in dataset.schema.input_columns and dataset.inputs.kind == "table":
         cells = dataset.inputs.values[name]
     times = None if cells is None else read_times(Column.of(cells.to_numpy()))
+    if times is None and cells is not None:
+        periods = cells.dropna().astype(str).str.extract(_PERIOD).astype(float) @ [100, 1]
+        times = periods.reindex(cells.index).to_numpy() if periods.notna().all() else None
     if times is None:
         raise UnshortcutError(
             f"--time {name} holds neither dates nor numbers. Write dates as 2024-01-31."
@@ -63,9 +77,9 @@ def date_columns(dataset: Dataset, columns: Mapping[str, np.ndarray]) -> list[st
         if values.dtype.kind not in "fiu":
             return name not in dataset.schema.categorical and holds_dates(Column.of(values))
         form = dataset.schema.formats.get(name)
-        return bool(
-            (form and form.dates not in (None, "clock")) or _NAMES_TIME.search(words_of(name))
-        )
+        if form and form.dates not in (None, "clock"):
+            return True
+        return bool(_NAMES_TIME.search(words_of(name)) and (values > _WEEKS).any())
 
     return [name for name, values in columns.items() if is_date(name, values)]
 
@@ -75,6 +89,7 @@ def find_order(probe: Probe) -> tuple[Order, Estimate] | None:
     gaps = {
         name: pd.isna(probe.columns[name]).mean()
         for name in date_columns(probe.rows, probe.columns)
+        if not _NAMES_BIRTH.search(words_of(name))
     }
     dates = sorted((name for name in gaps if gaps[name] <= MOST_STRAY_CELLS), key=gaps.__getitem__)
     times = [*dates[:_MOST_DATES], None]
@@ -85,33 +100,49 @@ def find_order(probe: Probe) -> tuple[Order, Estimate] | None:
         order = Order(time, () if time else tuple(_site_columns(probe)))
         if time is None:
             values = next(_sorting_inputs(probe, order), values)
-        if flattery := _flattery(probe, values, order.sites, len(times)):
-            return order, flattery
+        for test in (_loss_on_stretches, _loss_on_later_rows)[: 2 if time else 1]:
+            if losses := _flattery(probe, values, order.sites, test, len(times)):
+                # Where class rates drift, stretches of each class fall apart, and are too hard.
+                by_class = time is None and losses[0].value <= losses[-1].value
+                return replace(order, by_class=by_class), losses[0 if by_class else -1]
     return None
 
 
 def _flattery(
-    probe: Probe, values: np.ndarray, sites: Sequence[str], tries: int
-) -> Estimate | None:
-    """Stretches must score clearly lower both when cut within each class and when cut across them.
+    probe: Probe, values: np.ndarray, sites: Sequence[str], test: Test, tries: int
+) -> list[Estimate]:
+    """What the order costs when cut within each class and across them, if both are clear.
 
     The first alone would blame a file that is sorted by a telling input, and the second one that
     is sorted by class.
     """
     places = [probe.columns[name] for name in sites]
     divisions = [[probe.strata, *places], places] if probe.strata.any() else [places]
-    rows = probe.sample(Folds(probe.units, values).deal(1 + len(values) // _NEIGHBOURS))
-    at_random, found = probe.random_scores(rows), []
+    rows, losses = probe.sample(Folds(probe.units, values).deal(1 + len(values) // _NEIGHBOURS)), []
     for division in divisions:
         ranks = _ranks(values, _cells(len(values), division))
         stretches = Folds(probe.units, ranks).deal(_STRETCHES)[rows]
-        if len(np.unique(stretches % N_FOLDS)) < 2:
-            return None
-        lost = at_random - probe.scores(rows, stretches % N_FOLDS)
-        found.append(probe.mean(rows, lost, stretches))
-        if found[-1].value <= NEGLIGIBLE or not found[-1].is_clearly_above(0, tries):
-            return None
-    return found[0]
+        if len(np.unique(stretches)) <= _STRETCHES // 3:
+            return []
+        loss, bar = test(probe, rows, stretches)
+        if loss.value <= NEGLIGIBLE or not loss.is_clearly_above(bar, tries):
+            return []
+        losses.append(loss)
+    return losses
+
+
+def _loss_on_stretches(probe: Probe, rows: np.ndarray, stretches: np.ndarray) -> Loss:
+    lost = probe.random_scores(rows) - probe.scores(rows, stretches % N_FOLDS)
+    return probe.mean(rows, lost, stretches), 0
+
+
+def _loss_on_later_rows(probe: Probe, rows: np.ndarray, stretches: np.ndarray) -> Loss:
+    """Beside as many rows from all times. It finds regimes that outlast a stretch."""
+    shuffled = Folds(probe.units[rows]).deal(N_FOLDS, probe.strata[rows])
+    dealings = shuffled, stretches * N_FOLDS // _STRETCHES
+    lost = np.subtract(*(probe.scores(rows, folds, in_turn=True) for folds in dealings))
+    tested = ~np.isnan(lost)
+    return probe.mean(rows[tested], lost[tested], probe.units[rows[tested]]), _GROSS
 
 
 def _looks_shuffled(probe: Probe, values: np.ndarray) -> bool:

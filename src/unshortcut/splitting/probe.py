@@ -81,8 +81,11 @@ class Probe:
     def random_scores(self, rows: np.ndarray) -> np.ndarray:
         return self.scores(rows, Folds(self.units[rows]).deal(N_FOLDS, self.strata[rows]))
 
-    def scores(self, rows: np.ndarray, folds: np.ndarray) -> np.ndarray:
-        """For each of these rows, held out with its fold: 1 if right, or its part of R²."""
+    def scores(self, rows: np.ndarray, folds: np.ndarray, *, in_turn: bool = False) -> np.ndarray:
+        """For each of these rows, held out with its fold: 1 if right, or its part of R².
+
+        `in_turn`, a fold is predicted from the earlier ones alone, and the first gets NaN.
+        """
         from sklearn.ensemble import ExtraTreesRegressor
 
         X, y, is_class = self.features[rows], self.rows.y[rows], bool(self.rows.schema.classes)
@@ -91,16 +94,16 @@ class Probe:
         targets = np.eye(y.max() + 1)[y] if is_class else (y - y.mean(0)) / y.std(0).clip(1e-300)
         answers = np.zeros(targets.shape)
         share = max(X.shape[1] ** -0.5, 0 if is_class else min(1 / 3, 10 / X.shape[1]))
-        for held in (folds == fold for fold in np.unique(folds)):
+        for fold in np.unique(folds)[int(in_turn) :]:
+            held, learnt = folds == fold, folds < fold if in_turn else folds != fold
             forest = ExtraTreesRegressor(_TREES, max_features=share, random_state=0)
-            known = targets[~held]
-            forest.fit(X[~held], known if known.shape[1] > 1 else known[:, 0])
+            known = targets[learnt]
+            forest.fit(X[learnt], known if known.shape[1] > 1 else known[:, 0])
             answers[held] = forest.predict(X[held]).reshape(held.sum(), -1)
             if is_class:  # or a rare class would never be the answer
                 answers[held] /= known.mean(axis=0).clip(1e-9)
-        if is_class:
-            return 1.0 * (answers.argmax(axis=1) == y)
-        return np.asarray(1 - np.square(answers - targets).mean(axis=1))
+        scores = answers.argmax(1) == y if is_class else 1 - np.square(answers - targets).mean(1)
+        return np.where(in_turn & (folds == folds.min()), np.nan, scores)
 
     def mean(self, rows: np.ndarray, values: np.ndarray, draws: np.ndarray) -> Estimate:
         """With classes counted equally."""

@@ -1,10 +1,12 @@
 """Finding the column that names a subject, where its name does not say so."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
 from unshortcut._hashing import mix
-from unshortcut.data.ids import names_category
+from unshortcut.data.ids import FEWEST_SUBJECTS, is_nested, may_name_ids, names_category, words_of
 from unshortcut.estimate import Estimate
 from unshortcut.folds import N_FOLDS, Folds
 from unshortcut.heads.head import row_blocks
@@ -12,6 +14,10 @@ from unshortcut.splitting.order import date_columns
 from unshortcut.splitting.probe import NEGLIGIBLE, Probe
 
 _FEWEST_VALUES = 20  # with fewer, a column is a site or a batch, which an attribute deals with
+_FEWEST_CODES = 10  # such as R1 to R10
+_NAMES_KIND = re.compile(
+    r"(^| )(product|brand|store|shop|department|genre|species|occupation)( |$)"
+)
 _LEAST_AGREEMENT = 1 / 3  # of the rows, beyond chance, share the value with their nearest row
 _QUERIES, _TRIED = 400, 3
 
@@ -42,18 +48,32 @@ def find_subject(probe: Probe) -> tuple[str, Estimate] | None:
 
 def _repeated_columns(probe: Probe) -> dict[str, np.ndarray]:
     """The codes of each column of words or whole numbers that has many values, mostly repeated."""
-    roles, found = probe.rows.schema.roles, {}
+    roles, found, categories = probe.rows.schema.roles, {}, []
     for name, values in probe.columns.items():
         is_measured = values.dtype.kind == "f" and (values % 1 > 0).any()
-        if is_measured or name in (*roles.keep, roles.pair_id, roles.time) or names_category(name):
+        if is_measured or name in (roles.unit, roles.pair_id, roles.time):
             continue
-        codes = pd.factorize(values)[0]
+        codes, distinct = pd.factorize(values)
+        if len(distinct) > 0.75 * len(codes):  # too few repeat
+            continue
+        texts = distinct.astype(str)
+        codes = np.append(texts.argsort().argsort(), -1)[codes]  # whatever the rows' order
+        if name in roles.keep or names_category(name) or _NAMES_KIND.search(words_of(name)):
+            categories.append(codes)
+            continue
+        are_codes = values.dtype.kind == "O" and all(re.search(r"\d", text) for text in texts)
+        fewest = _FEWEST_CODES if are_codes else _FEWEST_VALUES
         sizes = np.bincount(codes[codes >= 0], minlength=1)
-        is_repeated = sizes[sizes > 1].sum() > len(codes) / 2
-        if len(sizes) >= _FEWEST_VALUES and is_repeated and sizes.max() < len(codes) / N_FOLDS:
+        is_repeated = sizes[sizes > 1].sum() > len(codes) / 2 and sizes.max() < len(codes) / N_FOLDS
+        if is_repeated and len(sizes) >= (FEWEST_SUBJECTS if may_name_ids(name) else fewest):
             found[name] = codes
     dates = date_columns(probe.rows, {name: probe.columns[name] for name in found})
-    return {name: codes for name, codes in found.items() if name not in dates}
+    return {
+        name: codes
+        for name, codes in found.items()
+        # What only describes a category, such as a city's population, is no subject either.
+        if name not in dates and not any(is_nested(kind, codes) for kind in categories)
+    }
 
 
 def _nearest(X: np.ndarray, queries: np.ndarray, units: np.ndarray) -> np.ndarray:
@@ -75,8 +95,7 @@ def _agreement(codes: np.ndarray, queries: np.ndarray, nearest: np.ndarray) -> f
 
 
 def _flattery(probe: Probe, codes: np.ndarray) -> Estimate:
-    smallest = pd.Series(probe.units).groupby(codes).transform("min").to_numpy()
-    subjects = np.where(codes >= 0, smallest, probe.units)
+    subjects = np.where(codes >= 0, mix(codes), probe.units)
     rows = probe.sample(subjects)
     apart = Folds(subjects[rows]).deal(N_FOLDS, probe.strata[rows])
     return probe.mean(rows, probe.random_scores(rows) - probe.scores(rows, apart), subjects[rows])
