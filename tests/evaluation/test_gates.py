@@ -191,6 +191,8 @@ def test_a_repaired_model_is_not_tested_on_the_rows_that_repaired_it(tmp_path, m
             planted.image_table(tmp_path / "images", 60, 0.8),
         )
         told, own = {"architecture": "timm/test_resnet", "input_size": 16}, tmp_path / "a.pt"
+        told["normalize"] = "imagenet"
+        torch.manual_seed(0)
         torch.save(
             pytest.importorskip("timm").create_model("test_resnet", num_classes=2).state_dict(), own
         )
