@@ -185,8 +185,8 @@ def table_row(name, data, seeds, with_baselines):
             f"{figure:{'#.3g' if run.figures is rmse else '.1f'}}" for figure in figures
         )
 
-    has_groups = run.figures is over_groups and with_baselines and not name.endswith("-fsr")
-    cells = [name, shown(mean("plain")[1]) if has_groups else "", *map(shown, mean())]
+    is_weighted = run.figures is not rmse and with_baselines and not name.endswith("-fsr")
+    cells = [name, shown(mean("plain")[1]) if is_weighted else "", *map(shown, mean())]
     rivals = {baseline: mean(baseline)[1] for baseline in run.baselines if with_baselines}
     if not rivals:
         return [*cells, ""]
