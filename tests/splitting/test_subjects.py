@@ -71,6 +71,21 @@ def test_of_two_ids_the_subject_is_taken(name, others):
     assert card["split"]["unit"] == name and card["holdout"]["accuracy"] < 0.65
 
 
+@pytest.mark.parametrize(("name", "is_subject"), [("rat", True), ("batch", False)])
+def test_a_dozen_codes_are_subjects_unless_they_name_batches(name, is_subject):
+    rng, code = np.random.default_rng(0), np.arange(360) % 12
+    rows = pd.DataFrame(rng.normal(size=(12, 20))[code] + 0.1 * rng.normal(size=(360, 20)))
+    rows = rows.add_prefix("x").assign(label=code % 2, **{name: [f"R{each}" for each in code]})
+    assert (unshortcut.fit(rows, **QUICK).card["split"]["unit"] == name) == is_subject
+
+
+def test_a_device_does_not_take_the_place_of_a_patient():
+    rng, device = np.random.default_rng(0), np.arange(600) % 25
+    rows = pd.DataFrame(rng.normal(size=(25, 20))[device] + 0.1 * rng.normal(size=(600, 20)))
+    rows = rows.add_prefix("x").assign(label=device % 2, k=device, patient_id=np.arange(600) // 4)
+    assert unshortcut.fit(rows, **QUICK).card["split"]["unit"] == "patient_id"
+
+
 def test_what_describes_a_city_is_no_subject():
     rng, city = np.random.default_rng(0), np.arange(900) % 30
     rows = pd.DataFrame(rng.normal(size=(30, 2))[city], columns=["lat", "lon"])

@@ -46,6 +46,12 @@ def may_name_ids(name: str) -> bool:
     return any(each.search(words) for each in patterns) or bool(re.fullmatch(_PERSON, words))
 
 
+def names_person(name: str) -> bool:
+    """For a column of ids. Under a name that marks none, they are mail addresses."""
+    words, patterns = words_of(name), (_NAMES_PERSON, _PERSON, _NAMES_CONTACT)
+    return any(re.search(each, words) for each in patterns) or not may_name_ids(name)
+
+
 def names_category(name: str) -> bool:
     return bool(_NAMES_CATEGORY.search(words_of(name)))
 
@@ -104,10 +110,8 @@ def subject_column(table: Table, names: Iterable[str]) -> str | None:
     ids = {n: v for n, v in ids.items() if FEWEST_SUBJECTS <= counts[n] < pd.notna(v).sum()}
 
     def rank(name: str) -> tuple[bool, bool, int, int]:
-        words = words_of(name)
-        is_person = any(re.search(each, words) for each in (_NAMES_PERSON, _PERSON, _NAMES_CONTACT))
-        is_person |= not may_name_ids(name)  # mail addresses
+        is_occasion = bool(_NAMES_OCCASION.search(words_of(name)))
         holders = sum(is_nested(ids[name], other) for other in ids.values())
-        return bool(_NAMES_OCCASION.search(words)), not is_person, holders, -counts[name]
+        return is_occasion, not names_person(name), holders, -counts[name]
 
     return min(sorted(ids), key=rank, default=None)

@@ -12,7 +12,7 @@ import pandas as pd
 from unshortcut.data import Dataset, Inputs
 from unshortcut.data.cells import Column
 from unshortcut.data.dataset import TEST
-from unshortcut.data.ids import PATIENT_TAG
+from unshortcut.data.ids import PATIENT_TAG, names_person
 from unshortcut.folds import Folds, SplitRule
 from unshortcut.identity import folds_of, unit_of_rows
 from unshortcut.near_copies import near_copy_groups
@@ -49,8 +49,8 @@ def choose_folds(
     why = ", since that names a subject" * dataset.unit_is_inferred
     if search and order is None and used.sum() >= FEWEST_ROWS:
         probe = Probe(take(dataset, used), folds.units[used], X)
-        # A named id may be only a visit's, within the subject.
-        if (dataset.unit is None or dataset.unit_is_inferred) and (subject := find_subject(probe)):
+        may_be_visit = dataset.unit_is_inferred and not names_person(str(roles.unit))
+        if (dataset.unit is None or may_be_visit) and (subject := find_subject(probe)):
             dataset = _with_subject(dataset, subject[0])
             folds = _linked(dataset, Folds(unit_of_rows(dataset)), used, X)
             why = f", since they are near neighbours and {probe.in_words(subject[1])}"

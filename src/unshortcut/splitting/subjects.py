@@ -15,6 +15,7 @@ from unshortcut.splitting.probe import NEGLIGIBLE, Probe
 
 _FEWEST_VALUES = 20  # with fewer, a column is a site or a batch, which an attribute deals with
 _FEWEST_CODES = 10  # such as R1 to R10
+_NAMES_BATCH = re.compile(r"batch|plate|instrument|device|machine|(^| )(lab|lot|run|group)( |$)")
 _NAMES_KIND = re.compile(
     r"(^| )(product|brand|store|shop|department|genre|species|occupation)( |$)"
 )
@@ -58,11 +59,12 @@ def _repeated_columns(probe: Probe) -> dict[str, np.ndarray]:
             continue
         texts = distinct.astype(str)
         codes = np.append(texts.argsort().argsort(), -1)[codes]  # whatever the rows' order
-        if name in roles.keep or names_category(name) or _NAMES_KIND.search(words_of(name)):
+        words = words_of(name)
+        if name in roles.keep or names_category(name) or _NAMES_KIND.search(words):
             categories.append(codes)
             continue
         are_codes = values.dtype.kind == "O" and all(re.search(r"\d", text) for text in texts)
-        fewest = _FEWEST_CODES if are_codes else _FEWEST_VALUES
+        fewest = _FEWEST_CODES if are_codes and not _NAMES_BATCH.search(words) else _FEWEST_VALUES
         sizes = np.bincount(codes[codes >= 0], minlength=1)
         is_repeated = sizes[sizes > 1].sum() > len(codes) / 2 and sizes.max() < len(codes) / N_FOLDS
         if is_repeated and len(sizes) >= (FEWEST_SUBJECTS if may_name_ids(name) else fewest):
