@@ -102,6 +102,13 @@ def repeated(keys: np.ndarray) -> np.ndarray:
     return repeats[content] > 1
 
 
+def turns(keys: np.ndarray) -> np.ndarray:
+    """For each key, how often it came before."""
+    if not repeated(keys).any():
+        return np.zeros(len(keys), int)
+    return pd.Series(keys).groupby(keys).cumcount().to_numpy()
+
+
 def separate_keys(keys: np.ndarray, are_copies: np.ndarray, *ties: np.ndarray) -> np.ndarray:
     """Keys that only copies share. Other equal rows are numbered, in the order of `ties`."""
     rows = np.flatnonzero(repeated(keys) & ~are_copies)
@@ -137,8 +144,8 @@ def shown_cases(keys: np.ndarray) -> np.ndarray | None:
     if (size := _rows_a_case(counts)) == 1:
         return None
     # Which of many equal rows are one case cannot matter, so they are dealt out.
-    turn = pd.Series(content).groupby(content).cumcount().to_numpy()
-    return content + len(counts) * (turn % np.rint(counts / size).clip(1).astype(int)[content])
+    cases = np.rint(counts / size).clip(1).astype(int)[content]
+    return content + len(counts) * (turns(content) % cases)
 
 
 def _rows_a_case(counts: np.ndarray) -> float:

@@ -210,3 +210,8 @@ class FitResult:
     # Once the head's probabilities are at the real rates: added to its scores in order to answer.
     offsets: np.ndarray | None = None
     margins: np.ndarray | None = None  # FSR: held out, under the strongest feature alone
+
+    def shifted(self, shift: np.ndarray) -> "FitResult":
+        """With this added to its head's scores, and to its held-out ones."""
+        held_out = None if self.held_out is None else self.held_out + shift
+        return replace(self, head=self.head.shifted(shift), held_out=held_out)

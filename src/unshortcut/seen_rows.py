@@ -15,7 +15,7 @@ import pandas as pd
 from scipy.special import pdtrc
 
 from unshortcut._hashing import mix
-from unshortcut.copies import beyond_chance, repeated
+from unshortcut.copies import beyond_chance, turns
 from unshortcut.data import Dataset, Inputs
 from unshortcut.data.checks import chances_of_equal_row
 from unshortcut.data.dataset import TEST, TRAIN
@@ -160,11 +160,11 @@ class RowRecord:
             own, other = own.astype(np.uint64), other[order].astype(np.uint64)
             tagged = own + mix(tags[0]), other + mix(tags[1])
             sizes = pd.Series(own).groupby(tagged[0]).transform("size").to_numpy()
-            may_be_held = _turns(tagged[0]) < share * sizes
+            may_be_held = turns(tagged[0]) < share * sizes
             for keys in (tagged, (own, other)):
                 sides = np.flatnonzero(is_free & may_be_held), np.flatnonzero(~found)
                 first, second = (
-                    k[side] + mix(_turns(k[side])) for k, side in zip(keys, sides, strict=True)
+                    k[side] + mix(turns(k[side])) for k, side in zip(keys, sides, strict=True)
                 )
                 is_free[sides[0][np.isin(first, second)]] = False
                 found[sides[1][np.isin(second, first)]] = True
@@ -211,13 +211,6 @@ def _is_nearly_same(ours: np.ndarray, theirs: np.ndarray) -> bool:
     own, other = _counts(ours, theirs)
     is_close = np.abs(own - other).sum() <= (1 - _NEARLY_ALL) * np.sqrt(own).sum()
     return bool(is_close and np.count_nonzero(own) >= _FEWEST_KEYS)
-
-
-def _turns(keys: np.ndarray) -> np.ndarray:
-    """For each key, how often it came before."""
-    if not repeated(keys).any():
-        return np.zeros(len(keys), int)
-    return pd.Series(keys).groupby(keys).cumcount().to_numpy()
 
 
 def _label_tags(rows: Dataset) -> np.ndarray:

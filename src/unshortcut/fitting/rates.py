@@ -27,8 +27,7 @@ def at_real_rates(problem: Problem, fit: FitResult) -> FitResult:
         if len(np.unique(y)) == len(rates):
             shares = equalise(y, None, weight) * rates[y] * len(rates)
             shift = shift_to_rates(held_out[rows], shares, rates)
-    held_out = None if held_out is None else held_out + shift
-    return replace(fit, head=fit.head.shifted(shift), held_out=held_out, offsets=-shift)
+    return replace(fit.shifted(shift), offsets=-shift)
 
 
 def answering_evenly(problem: Problem, fit: FitResult) -> FitResult:

@@ -100,9 +100,7 @@ def _at_rates_of(theirs: LinearHead, problem: Problem, fit: FitResult) -> FitRes
     rows, weight = ordinary_rows(problem, ~np.isnan(scores[:, 0]))
     shares = weight / weight.sum()
     rates = shares @ softmax(theirs.scores(problem.X[rows]), axis=1)
-    shift = shift_to_rates(scores[rows], shares, rates)
-    held_out = None if fit.held_out is None else fit.held_out + shift
-    return replace(fit, head=fit.head.shifted(shift), held_out=held_out)
+    return fit.shifted(shift_to_rates(scores[rows], shares, rates))
 
 
 def _flips(head: LinearHead, pairs: PairSet) -> np.ndarray:

@@ -35,9 +35,9 @@ def choose_folds(
     play no part but by their places.
     """
     dataset, roles, order = replace(dataset, folds=None), dataset.schema.roles, None
-    of_order = ["rows are drawn at random, as --random-split says"] * roles.random_split
+    reasons = ["rows are drawn at random, as --random-split says"] * roles.random_split
     if roles.time is not None:
-        order, of_order = Order(roles.time), [f"the latest rows by {roles.time!r} are tested"]
+        order, reasons = Order(roles.time), [f"the latest rows by {roles.time!r} are tested"]
         dataset = _without_lifelong_subjects(dataset, order.of(dataset))
     used, kind, X = dataset.labelled & ~dataset.within(TEST), dataset.inputs.kind, None
     search &= not roles.random_split and bool(used.any())
@@ -56,11 +56,11 @@ def choose_folds(
             why = f", since they are near neighbours and {probe.in_words(subject[1])}"
             probe.units = folds.units[used]
         if found := find_order(probe):
-            order, of_order = _found_order(dataset, found[0], probe.in_words(found[1]))
-    unit, reasons = dataset.schema.roles.unit, of_order
+            order, reasons = _found_order(dataset, found[0], probe.in_words(found[1]))
+    unit = dataset.schema.roles.unit
     if dataset.unit is not None:
         name = "DICOM patient" if unit == PATIENT_TAG else repr(unit)
-        reasons = [*reasons, f"the rows of each {name} stay together{why}"]
+        reasons.append(f"the rows of each {name} stay together{why}")
     if not (reasons or folds.rule.near_copies):
         reasons = [f"rows are taken as independent, since {_nothing_found(dataset, search)}"]
     inferred = folds.rule.inferred or dataset.unit_is_inferred or bool(order and not roles.time)

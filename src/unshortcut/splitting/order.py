@@ -1,7 +1,7 @@
 """Whether the rows have an order, by a date or in the file, that makes random rows too easy."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +15,7 @@ from unshortcut.data.column_formats import MOST_STRAY_CELLS, holds_dates, read_t
 from unshortcut.data.ids import words_of
 from unshortcut.estimate import Estimate
 from unshortcut.folds import N_FOLDS, Folds
-from unshortcut.splitting.probe import NEGLIGIBLE, Probe, columns_of
+from unshortcut.splitting.probe import NEGLIGIBLE, Probe, columns_of, is_measured
 
 _NAMES_TIME = re.compile(
     r"(^| )(date|datetime|timestamp|time stamp|\w+ed (at|on))( |$)|^(time|day|week|year)$"
@@ -30,8 +30,6 @@ _STRETCHES = 2 * N_FOLDS  # so many that a trend is mostly interpolated, which c
 _NEIGHBOURS = 50  # rows that a sample takes together
 _GROSS = 0.05  # a loss that counts even if only a few stretches show it
 _SHUFFLED = 0.01  # the p-value above which rows look shuffled, and no forest need be grown
-Loss = tuple[Estimate, float]  # beside random rows, and the bar that it must clear
-Test = Callable[[Probe, np.ndarray, np.ndarray], Loss]
 
 
 @dataclass(frozen=True)
@@ -100,8 +98,8 @@ def find_order(probe: Probe) -> tuple[Order, Estimate] | None:
         order = Order(time, () if time else tuple(_site_columns(probe)))
         if time is None:
             values = next(_sorting_inputs(probe, order), values)
-        for test in (_loss_on_stretches, _loss_on_later_rows)[: 2 if time else 1]:
-            if losses := _flattery(probe, values, order.sites, test, len(times)):
+        for in_turn in (False, True) if time else (False,):
+            if losses := _flattery(probe, values, order.sites, len(times), in_turn=in_turn):
                 # Where class rates drift, stretches of each class fall apart, and are too hard.
                 by_class = time is None and losses[0].value <= losses[-1].value
                 return replace(order, by_class=by_class), losses[0 if by_class else -1]
@@ -109,40 +107,34 @@ def find_order(probe: Probe) -> tuple[Order, Estimate] | None:
 
 
 def _flattery(
-    probe: Probe, values: np.ndarray, sites: Sequence[str], test: Test, tries: int
+    probe: Probe, values: np.ndarray, sites: Sequence[str], tries: int, *, in_turn: bool
 ) -> list[Estimate]:
     """What the order costs when cut within each class and across them, if both are clear.
 
     The first alone would blame a file that is sorted by a telling input, and the second one that
-    is sorted by class.
+    is sorted by class. `in_turn`, rows are predicted from earlier ones alone, which also finds
+    regimes that outlast a stretch.
     """
     places = [probe.columns[name] for name in sites]
     divisions = [[probe.strata, *places], places] if probe.strata.any() else [places]
     rows, losses = probe.sample(Folds(probe.units, values).deal(1 + len(values) // _NEIGHBOURS)), []
+    at_random = probe.random_scores(rows, in_turn=in_turn)
     for division in divisions:
         ranks = _ranks(values, _cells(len(values), division))
         stretches = Folds(probe.units, ranks).deal(_STRETCHES)[rows]
         if len(np.unique(stretches)) <= _STRETCHES // 3:
             return []
-        loss, bar = test(probe, rows, stretches)
+        if in_turn:
+            folds, draws, bar = stretches * N_FOLDS // _STRETCHES, probe.units[rows], _GROSS
+        else:
+            folds, draws, bar = stretches % N_FOLDS, stretches, 0
+        lost = at_random - probe.scores(rows, folds, in_turn=in_turn)
+        tested = ~np.isnan(lost)
+        loss = probe.mean(rows[tested], lost[tested], draws[tested])
         if loss.value <= NEGLIGIBLE or not loss.is_clearly_above(bar, tries):
             return []
         losses.append(loss)
     return losses
-
-
-def _loss_on_stretches(probe: Probe, rows: np.ndarray, stretches: np.ndarray) -> Loss:
-    lost = probe.random_scores(rows) - probe.scores(rows, stretches % N_FOLDS)
-    return probe.mean(rows, lost, stretches), 0
-
-
-def _loss_on_later_rows(probe: Probe, rows: np.ndarray, stretches: np.ndarray) -> Loss:
-    """Beside as many rows from all times. It finds regimes that outlast a stretch."""
-    shuffled = Folds(probe.units[rows]).deal(N_FOLDS, probe.strata[rows])
-    dealings = shuffled, stretches * N_FOLDS // _STRETCHES
-    lost = np.subtract(*(probe.scores(rows, folds, in_turn=True) for folds in dealings))
-    tested = ~np.isnan(lost)
-    return probe.mean(rows[tested], lost[tested], probe.units[rows[tested]]), _GROSS
 
 
 def _looks_shuffled(probe: Probe, values: np.ndarray) -> bool:
@@ -171,8 +163,7 @@ def _site_columns(probe: Probe) -> Iterator[str]:
     by_class = np.argsort(probe.strata, kind="stable")
     for name, values in probe.columns.items():
         codes = pd.factorize(values, use_na_sentinel=False)[0]
-        is_measured = values.dtype.kind == "f" and (values % 1 > 0).any()
-        if 0 < codes.max() < _MOST_SITES and not is_measured:
+        if 0 < codes.max() < _MOST_SITES and not is_measured(values):
             cells = _cells(len(codes), [probe.strata, codes])[by_class]
             is_arranged = np.count_nonzero(np.diff(cells)) + 1 <= _RUNS * (cells.max() + 1)
             if is_arranged and not date_columns(probe.rows, {name: values}):

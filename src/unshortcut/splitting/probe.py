@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from unshortcut._hashing import mix
+from unshortcut.copies import turns
 from unshortcut.data import Dataset
 from unshortcut.data.table_inputs import TableInputs
 from unshortcut.estimate import Estimate
@@ -29,6 +30,11 @@ def columns_of(dataset: Dataset) -> dict[str, np.ndarray]:
         columns |= {table.numeric[at]: table.numbers[:, at] for at in _some(len(table.numeric))}
         columns |= table.categories
     return {name: columns[name] for name in sorted(columns.keys() - {*dataset.schema.roles.label})}
+
+
+def is_measured(values: np.ndarray) -> bool:
+    """Whether a column holds fractions, which name no subject and no site."""
+    return values.dtype.kind == "f" and bool((values % 1 > 0).any())
 
 
 def _some(width: int) -> range:
@@ -74,12 +80,12 @@ class Probe:
         """Some rows, by whole groups, so that a row keeps the neighbours which could flatter it."""
         keys = mix(self.units)
         order = np.lexsort((keys, mix(groups)))
-        turn = pd.Series(order).groupby(groups[order]).cumcount().to_numpy()
         most = _MOST_ROWS if len(order) <= _MOST_ROWS else _MOST_ROWS // (4 * N_FOLDS)
-        return order[turn < most][:_MOST_ROWS]
+        return order[turns(groups[order]) < most][:_MOST_ROWS]
 
-    def random_scores(self, rows: np.ndarray) -> np.ndarray:
-        return self.scores(rows, Folds(self.units[rows]).deal(N_FOLDS, self.strata[rows]))
+    def random_scores(self, rows: np.ndarray, *, in_turn: bool = False) -> np.ndarray:
+        folds = Folds(self.units[rows]).deal(N_FOLDS, self.strata[rows])
+        return self.scores(rows, folds, in_turn=in_turn)
 
     def scores(self, rows: np.ndarray, folds: np.ndarray, *, in_turn: bool = False) -> np.ndarray:
         """For each of these rows, held out with its fold: 1 if right, or its part of R².

@@ -11,7 +11,7 @@ from unshortcut.estimate import Estimate
 from unshortcut.folds import N_FOLDS, Folds
 from unshortcut.heads.head import row_blocks
 from unshortcut.splitting.order import date_columns
-from unshortcut.splitting.probe import NEGLIGIBLE, Probe
+from unshortcut.splitting.probe import NEGLIGIBLE, Probe, is_measured
 
 _FEWEST_VALUES = 20  # with fewer, a column is a site or a batch, which an attribute deals with
 _FEWEST_CODES = 10  # such as R1 to R10
@@ -51,8 +51,7 @@ def _repeated_columns(probe: Probe) -> dict[str, np.ndarray]:
     """The codes of each column of words or whole numbers that has many values, mostly repeated."""
     roles, found, categories = probe.rows.schema.roles, {}, []
     for name, values in probe.columns.items():
-        is_measured = values.dtype.kind == "f" and (values % 1 > 0).any()
-        if is_measured or name in (roles.unit, roles.pair_id, roles.time):
+        if is_measured(values) or name in (roles.unit, roles.pair_id, roles.time):
             continue
         codes, distinct = pd.factorize(values)
         if len(distinct) > 0.75 * len(codes):  # too few repeat

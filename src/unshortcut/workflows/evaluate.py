@@ -108,12 +108,8 @@ def evaluate(
             dataset, [contents.record], rows, keep_seen=keep_seen, encode=encode, card=card
         )
     dataset, split_line = _with_folds(dataset, contents, fair.clean)
-    evaluator, own, notes = (
-        Evaluator(dataset, positive, fair.clean),
-        None,
-        [*fair.notes, split_line],
-    )
-    given = take(dataset, fair.given)
+    evaluator, given = Evaluator(dataset, positive, fair.clean), take(dataset, fair.given)
+    own, notes = None, [*fair.notes, split_line]
     if predictions is not None:
         column = own_column(dataset, align_rows(predictions, data, "predictions"))[fair.given]
         first, assumed = own_answers(column, given, positive, threshold)
