@@ -23,7 +23,7 @@ from typing import Any
 from output_cases import CASES
 
 ROOT = Path(__file__).resolve().parents[1]
-CASE_FILES = ("scripts/output_cases.py", "tests/encoders/tiny.py")
+CASE_FILES = ("scripts/output_cases.py", "scripts/output_inputs.py", "tests/encoders/tiny.py")
 SHOWN_PER_CASE = 4
 
 
