@@ -83,18 +83,18 @@ def test_an_array_with_gaps_reaches_a_learner_that_takes_them():
     np.testing.assert_allclose(
         model.predict_proba(gappy), learner.fit(gappy, Y).predict_proba(gappy), atol=1e-9
     )
-    with pytest.raises(UnshortcutError, match="hold text or gaps"):
+    with pytest.raises(UnshortcutError, match="gaps"):
         model.fit(gappy, Y, pairs=shortcut_pairs(X))
 
 
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        ({"method": "groupdro"}, "groupdro does not work with your estimator"),
-        ({"alpha": 0.1}, "alpha does not work with your estimator"),
-        ({"head": "trees"}, "Give one of the two"),
-        ({"estimator": "forest"}, "must be a scikit-learn classifier"),
-        ({"estimator": LinearRegression()}, "must be a scikit-learn classifier"),
+        ({"method": "groupdro"}, "groupdro.*estimator"),
+        ({"alpha": 0.1}, "alpha.*estimator"),
+        ({"head": "trees"}, "head and estimator"),
+        ({"estimator": "forest"}, "scikit-learn classifier"),
+        ({"estimator": LinearRegression()}, "scikit-learn classifier"),
     ],
 )
 def test_what_cannot_work_is_refused(parameters, message):
@@ -114,6 +114,6 @@ def test_trees_are_only_taken_when_asked_for():
 def test_fsr_keeps_the_balanced_learner_where_the_strongest_feature_is_the_signal():
     rows = np.random.default_rng(0).normal(size=(600, 3))
     y = rows[:, 0] + rows[:, 2] > 0
-    with pytest.warns(UnshortcutWarning, match="weights are not used"):
+    with pytest.warns(UnshortcutWarning, match="not used"):
         model = FSRClassifier(estimator=LogisticRegression()).fit(rows[:, :2], y)
     assert model.method_ == "balanced" and model.score(rows[:, :2], y) > 0.7

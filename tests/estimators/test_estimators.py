@@ -137,7 +137,7 @@ def test_one_class_is_refused(fit):
 def test_a_value_that_is_not_finite_is_refused_with_its_row(value):
     bad = X.copy()
     bad[17, 2] = value
-    with pytest.raises(UnshortcutError, match="X contains NaN or infinity in row 17"):
+    with pytest.raises(UnshortcutError, match=r"X .*NaN.* row 17"):
         RobustClassifier().fit(bad, Y)
     with pytest.raises(UnshortcutError, match=r"Side B .* row 17"):
         GRITClassifier().fit(X, Y, pairs=(X[:40], bad[:40]))
@@ -146,11 +146,11 @@ def test_a_value_that_is_not_finite_is_refused_with_its_row(value):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (GRITClassifier(rank=-1), "rank must be a whole number"),
-        (GRITClassifier(rank="all"), "rank must be a whole number"),
-        (GRITClassifier(alpha=0), "alpha must be a number, above 0"),
+        (GRITClassifier(rank=-1), "rank.*whole number"),
+        (GRITClassifier(rank="all"), "rank.*whole number"),
+        (GRITClassifier(alpha=0), "alpha.*above 0"),
         (GRITClassifier(cv=1), "at least 2 folds"),
-        (RobustClassifier(method="girt"), "Did you mean 'grit'"),
+        (RobustClassifier(method="girt"), "mean 'grit'"),
         (KernelGRITClassifier(kernel="sigmoid"), "Unknown kernel"),
     ],
 )

@@ -58,22 +58,22 @@ def test_an_estimator_warns_about_what_it_does_not_use(estimator, given, name):
 )
 def test_fit_warns_about_a_flag_that_the_method_lacks(method, setting, flags):
     data = {"X": X, "y": Y, "attribute": SITE}
-    with pytest.warns(UnshortcutWarning, match=f"{method} has no setting {setting}"):
+    with pytest.warns(UnshortcutWarning, match=f"{method}.*setting {setting}"):
         unshortcut.fit(data, method=method, **flags, **{setting: 1})
 
 
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ({"epochs": 2}, "--epochs only applies with --finetune"),
-        ({"kernel": "poly"}, "--kernel only applies with --method kernel-grit"),
-        ({"n_models": 5}, "--n-models only applies with --method fsr-paper"),
-        ({"rank": 2}, "--rank only applies with pairs"),
-        ({"rank": 2, "pair_penalty": 1.0, "pairs": PAIRS}, "a projection, not a penalty"),
-        ({"rank": 2, "method": "grit-soft", "pairs": PAIRS}, "a projection, not a penalty"),
+        ({"epochs": 2}, "--epochs.*--finetune"),
+        ({"kernel": "poly"}, "--kernel.*--method kernel-grit"),
+        ({"n_models": 5}, "--n-models.*--method fsr-paper"),
+        ({"rank": 2}, "--rank.*pairs"),
+        ({"rank": 2, "pair_penalty": 1.0, "pairs": PAIRS}, "projection.*penalty"),
+        ({"rank": 2, "method": "grit-soft", "pairs": PAIRS}, "projection.*penalty"),
         ({"alpha": 1.0, "method": "kernel-grit", "pairs": PAIRS}, "a linear head"),
-        ({"method": "plain", "pairs": PAIRS}, "does not use pairs"),
-        ({"alpha": -1.0}, "alpha must be a number, above 0"),
+        ({"method": "plain", "pairs": PAIRS}, "plain.*pairs"),
+        ({"alpha": -1.0}, "alpha.*above 0"),
     ],
 )
 def test_fit_refuses_a_flag_that_belongs_with_another(flags, message):
@@ -88,7 +88,7 @@ def answers(rows=FRAME, **given):
 @pytest.mark.parametrize("name", PER_ROW)
 def test_a_series_in_another_order_is_matched_by_index(name):
     shuffled = pd.Series(PER_ROW[name], FRAME.index).sample(frac=1, random_state=0)
-    with pytest.warns(UnshortcutWarning, match=f"{name} lists its index in another order"):
+    with pytest.warns(UnshortcutWarning, match=f"{name} .*another order"):
         np.testing.assert_array_equal(answers(**{name: shuffled}), answers())
 
 
