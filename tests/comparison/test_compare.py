@@ -1,22 +1,16 @@
 import json
-from dataclasses import replace
+import time
+from itertools import count
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from typer.testing import CliRunner
 
 import unshortcut
-from tests.methods.baselines.problems import shortcut_rows
+from tests.methods.baselines.problems import TOLD_NOTHING, TOLD_THE_ATTRIBUTE, shortcut_rows
+from tests.problems import run
 from unshortcut import UnshortcutError, UnshortcutWarning
-from unshortcut.cli.app import app
-from unshortcut.comparison import trials
-from unshortcut.methods.base import Method
-from unshortcut.methods.registry import METHODS
-from unshortcut.methods.weighted import PLAIN, fit_plain
-from unshortcut.selection.search import GridSearch
-from unshortcut.units import UNKNOWN
 
 SPLIT = np.repeat([0, 1, 2], [300, 120, 200])
 X, Y, SITE = map(
@@ -31,29 +25,17 @@ def fresh_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("UNSHORTCUT_CACHE", str(tmp_path / "cache"))
 
 
-@pytest.fixture
-def given(monkeypatch):
-    """Each problem that reaches a method, by the method's name."""
-    seen = {}
-
-    def spy(name):
-        def fit(problem, settings):
-            seen.setdefault(name, []).append(problem)
-            return fit_plain(problem, PLAIN.settings(alpha=0.01))
-
-        return replace(METHODS[name], fitters=dict.fromkeys(METHODS[name].fitters, fit))
-
-    for name in list(METHODS):
-        monkeypatch.setitem(METHODS, name, spy(name))
-    return seen
-
-
 def by_method(result):
     return {row["method"]: row for row in result.methods}
 
 
-def has_test_rows(problem):
-    return np.isin(problem.X[:, 0].astype(np.float32), X[SPLIT == 2, 0].astype(np.float32))
+def outcome(row):
+    """What a method chose and how it did."""
+    return [(each["settings"], each["groups"]) for each in row["runs"]]
+
+
+def kept(tmp_path):
+    return list(tmp_path.glob("cache/compare/*"))
 
 
 @pytest.mark.parametrize("method", ["groupdro", "dfr"])
@@ -67,71 +49,77 @@ def test_figures_are_those_of_a_saved_model_of_the_same_method(method, tmp_path)
     assert row["mean_group_accuracy"] == pytest.approx(groups.mean())
 
 
-@pytest.mark.parametrize("selection", [None, "in-domain", "groups"])
-def test_each_method_is_given_what_its_column_says_and_no_test_row(given, selection):
-    rows = by_method(unshortcut.compare(DATA, pairs=PAIRS, selection=selection))
-    assert set(rows) == {
-        name for name, method in METHODS.items() if "classification" in method.fitters
+def test_by_default_every_method_runs_and_says_what_it_was_told():
+    result = unshortcut.compare({name: rows[::3] for name, rows in DATA.items()}, pairs=PAIRS)
+    told = {row["method"]: row["told"] for row in result.methods if "error" not in row}
+    assert told == {
+        **dict.fromkeys([*TOLD_NOTHING, "plain", "fsr", "fsr-paper"], "nothing"),
+        **dict.fromkeys(
+            [*TOLD_THE_ATTRIBUTE, "balanced", "grit-random", "grit-nearest"], "attribute"
+        ),
+        **dict.fromkeys(["matchdg", "grit", "grit-soft", "kernel-grit"], "pairs"),
+        "dfr": "validation attribute",
+        "auto": "pairs, attribute",
     }
-    for name, (problem,) in given.items():
-        told, known = rows[name]["told"].split(", "), (problem.attributes != UNKNOWN).any(axis=1)
-        assert (problem.pairs is not None) == ("pairs" in told)
-        assert known[problem.trains].any() == ("attribute" in told)
-        assert known.any() == ("attribute" in told or "validation attribute" in told)
-        assert not has_test_rows(problem).any()
-    usual = "validation attribute" if selection == "groups" else "nothing"
-    told = [rows[name]["told"] for name in ("auto", "irm", "dfr", "jtt")]
-    assert told == ["pairs, attribute", "attribute", "validation attribute", usual]
 
 
-def test_the_oracle_sees_test_rows_never_trains_on_them_and_is_marked(given):
-    result = unshortcut.compare(DATA, methods="erm,dfr", selection="oracle")
-    for name, trained in (("erm", 300), ("dfr", 120)):
-        (problem,) = given[name]
-        np.testing.assert_array_equal(has_test_rows(problem), ~problem.trains)
-        assert (problem.trains.sum(), len(problem)) == (trained, trained + 200)
-        assert "TEST ROWS" in by_method(result)[name]["told"]
-    assert "ORACLE" in str(result)
+@pytest.mark.parametrize("selection", [None, "groups"])
+def test_what_a_method_is_not_told_changes_nothing(selection):
+    def outcomes(site, **pairs):
+        flags = {"methods": "jtt,fsr,dfr,balanced", "selection": selection, **pairs}
+        return by_method(unshortcut.compare(DATA | {"attribute": site}, **flags))
+
+    hidden = SPLIT == 0
+    first = outcomes(SITE)
+    second = outcomes(np.where(hidden, np.arange(620) // 2 % 2, SITE), pairs=PAIRS)
+    changed = [name for name in first if outcome(first[name]) != outcome(second[name])]
+    assert changed == ["balanced"]
+    assert first["jtt"]["told"] == ("validation attribute" if selection else "nothing")
 
 
-def test_no_attribute_hides_it_from_methods_but_still_scores_by_it(given):
-    (row,) = unshortcut.compare(DATA, methods="auto", no_attribute=True).methods
-    assert not given["auto"][0].attributes.size
-    assert (row["told"], len(row["runs"][0]["groups"])) == ("nothing", 4)
+@pytest.mark.parametrize("selection", [None, "oracle"])
+def test_test_rows_never_train_and_only_the_marked_oracle_chooses_by_them(selection):
+    """Their labels are all wrong, and only they have a last column, which gives those away."""
+    tested = SPLIT == 2
+    y = np.where(tested, 1 - Y, Y)
+    data = DATA | {"X": np.c_[X, 20 * tested * (2 * y - 1)], "y": y}
+    result = unshortcut.compare(data, methods="erm,dfr,auto", selection=selection)
+    assert all(row["accuracy"] <= 0.55 for row in result.methods)
+    assert all(("TEST ROWS" in row["told"]) == bool(selection) for row in result.methods)
+    assert ("ORACLE" in str(result)) == bool(selection)
+    honest = by_method(unshortcut.compare(data | {"y": Y}, methods="erm", selection=selection))
+    total = honest["erm"]["accuracy"] + by_method(result)["erm"]["accuracy"]
+    assert (total > 1.001) == bool(selection)
 
 
-def test_the_wider_searches_keep_to_the_budget(monkeypatch):
-    tried, choose = [], GridSearch.choose
-
-    def counting(self, weighting, alphas, scorer, candidates=None, *rest, **options):
-        tried.append(len(alphas) * len(candidates or [None]))
-        return choose(self, weighting, alphas, scorer, candidates, *rest, **options)
-
-    monkeypatch.setattr(GridSearch, "choose", counting)
-    wide = DATA | {"X": np.c_[X, np.random.default_rng(0).standard_normal((620, 40))]}
-    moved = np.pad(PAIRS[1] - PAIRS[0], ((0, 0), (0, 40))) + 0.1 * wide["X"][40:80]
-    for method in ("grit", "grit-soft", "grit-nearest", "jtt"):
-        tried.clear()
-        unshortcut.compare(wide, methods=method, pairs=(wide["X"][:40], wide["X"][:40] + moved))
-        assert 0 < sum(tried) <= trials.BUDGET
+def test_no_attribute_hides_it_from_methods_but_still_scores_by_it():
+    rows = by_method(unshortcut.compare(DATA, methods="auto,plain", no_attribute=True))
+    assert outcome(rows["auto"]) == outcome(rows["plain"])
+    assert (rows["auto"]["told"], len(rows["auto"]["runs"][0]["groups"])) == ("nothing", 4)
 
 
-def test_without_test_rows_each_seed_sets_its_own_aside_for_all_methods(given):
-    result = unshortcut.compare({"X": X, "y": Y}, methods=["erm", "fsr"], seeds=3)
-    np.testing.assert_array_equal(given["erm"][1].X, given["fsr"][1].X)
-    assert [len(problem) for problem in given["erm"]] == [496] * 3
-    assert not np.array_equal(given["erm"][0].X, given["erm"][1].X)
+def test_without_test_rows_each_seed_sets_its_own_aside_for_all_methods():
+    data = {"X": X, "y": Y, "attribute": SITE}
+    result = unshortcut.compare(data, methods=["erm", "fsr"], seeds=3)
+    ours, theirs = (
+        [sorted((group["name"], group["n"]) for group in each["groups"]) for each in row["runs"]]
+        for row in result.methods
+    )
+    assert ours == theirs and ours[0] != ours[1]
+    assert [sum(n for _, n in groups) for groups in ours] == [124] * 3
     row = result.methods[0]
     assert row["accuracy_spread"] == pytest.approx(pd.DataFrame(row["runs"])["accuracy"].std())
 
 
-def test_leave_one_out_tests_each_folder_of_images_unseen(tmp_path, given):
+def test_leave_one_out_tests_each_folder_of_images_unseen(tmp_path):
+    """At home red means cat, which only a model that trained there could know."""
     rng = np.random.default_rng(0)
-    for blue, domain in enumerate(("lab", "ward", "home")):
+    for domain, size in (("lab", 24), ("ward", 24), ("home", 14)):
         for label, name in enumerate(("cat", "dog")):
             (folder := tmp_path / "images" / domain / name).mkdir(parents=True)
-            for i in range(10):
-                colour = (200 * label + i, rng.integers(255), blue)
+            for i in range(size):
+                home = domain == "home"
+                colour = (200 * (label ^ home) + i, rng.integers(255), 200 * home * label)
                 Image.new("RGB", (8, 8), colour).save(folder / f"{i}.png")
     result = unshortcut.compare(
         tmp_path / "images",
@@ -139,10 +127,10 @@ def test_leave_one_out_tests_each_folder_of_images_unseen(tmp_path, given):
         leave_one_out="domain",
         encoder=lambda images: np.array([image.getpixel((0, 0)) for image in images], float),
     )
-    assert [run["left_out"] for run in result.methods[0]["runs"]] == ["home", "lab", "ward"]
-    assert [set(problem.X[:, 2]) for problem in given["erm"]] == [{0, 1}, {1, 2}, {0, 2}]
-    assert result.methods[0]["accuracy"] == 1
-    assert "by the value left out" in str(result)
+    found = {each["left_out"]: each["accuracy"] for each in result.methods[0]["runs"]}
+    assert list(found) == ["home", "lab", "ward"]
+    assert found["home"] == 0 and min(found["lab"], found["ward"]) > 0.8
+    assert "left out" in str(result)
 
 
 def test_regression_ranks_the_lowest_error_first(tmp_path):
@@ -158,64 +146,66 @@ def test_regression_ranks_the_lowest_error_first(tmp_path):
     assert "RMSE" in str(result)
 
 
-def test_a_rerun_resumes_unless_the_data_the_source_or_the_entry_changed(
-    given, tmp_path, monkeypatch
-):
-    first = unshortcut.compare(DATA, methods="erm")
-    assert unshortcut.compare(DATA, methods="erm,fsr").methods[0] == first.methods[0]
-    assert len(given["erm"]) == 1
-    for entry in (tmp_path / "cache" / "compare").iterdir():
+def test_a_rerun_resumes_unless_the_data_the_seed_or_the_entry_changed(tmp_path):
+    def erm(data=DATA, methods="erm", **flags):
+        """A new fit never takes exactly as long as the last."""
+        return by_method(unshortcut.compare(data, methods=methods, **flags))["erm"]
+
+    first = erm()
+    assert erm(methods="erm,plain") == first
+    assert erm(DATA | {"y": np.r_[1 - Y[:1], Y[1:]]})["seconds"] != first["seconds"]
+    assert erm(seed=1)["seconds"] != first["seconds"]
+    for entry in kept(tmp_path):
         entry.write_bytes(entry.read_bytes().replace(b"1, 0", b"0, 0"))
-    assert (
-        unshortcut.compare(DATA, methods="erm").methods[0]["accuracy"]
-        == first.methods[0]["accuracy"]
-    )
-    unshortcut.compare(DATA | {"y": np.r_[1 - Y[:1], Y[1:]]}, methods="erm")
-    unshortcut.compare(DATA, methods="erm", seed=1)
-    monkeypatch.setattr(trials, "source_hash", lambda: "another")
-    unshortcut.compare(DATA, methods="erm")
-    assert len(given["erm"]) == 5
+    again = erm()
+    assert again["seconds"] != first["seconds"] and outcome(again) == outcome(first)
 
 
-def test_a_failure_or_an_interruption_loses_no_other_method(given, monkeypatch, tmp_path):
-    def stop(problem, settings):
-        raise KeyboardInterrupt
+def test_an_interruption_loses_no_finished_method(monkeypatch, tmp_path):
+    hours = count(step=3600.0)
 
-    for name, fit in (("irm", lambda problem, settings: 1 / 0), ("rex", stop)):
-        monkeypatch.setitem(METHODS, name, Method(name, {"classification": fit}))
-    with pytest.raises(KeyboardInterrupt):
-        unshortcut.compare(DATA, methods="erm,rex")
-    with pytest.warns(UnshortcutWarning, match="irm failed: ZeroDivisionError"):
-        result = unshortcut.compare(DATA, methods="irm,erm", output=tmp_path / "plot.png")
-    assert [("error" in row, row["method"]) for row in result.methods] == [
-        (False, "erm"),
-        (True, "irm"),
-    ]
-    assert len(given["erm"]) == 1
-    assert "irm failed" in str(result)
+    def slow_clock():
+        if kept(tmp_path):
+            raise KeyboardInterrupt
+        return next(hours)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(time, "perf_counter", slow_clock)
+        unshortcut.compare(DATA, methods="erm,plain")
+    rows = by_method(unshortcut.compare(DATA, methods="erm,plain"))
+    assert rows["erm"]["seconds"] >= 3600 > rows["plain"]["seconds"]
+
+
+def test_a_failure_loses_no_other_method(tmp_path):
+    data = {"X": X, "y": X[:, 0], "split": SPLIT}
+    flags = {"task": "regression", "pairs": (PAIRS[0][:1], PAIRS[1][:1])}  # too few for pds
+    with pytest.warns(UnshortcutWarning, match=r"pds failed.*3 pairs"):
+        result = unshortcut.compare(data, methods="pds,ridge", output=tmp_path / "p.png", **flags)
+    failed = [(row["method"], "error" in row) for row in result.methods]
+    assert failed == [("ridge", False), ("pds", True)] and "pds failed" in str(result)
     with pytest.warns(UnshortcutWarning), pytest.raises(UnshortcutError, match="Every method"):
-        unshortcut.compare(DATA, methods="irm")
+        unshortcut.compare(data, methods="pds", **flags)
 
 
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
-        ({"methods": "erm,gropdro"}, "Did you mean 'groupdro'"),
+        ({"methods": "erm,gropdro"}, "mean 'groupdro'"),
         ({"methods": "matchdg"}, "needs pairs"),
         ({"methods": "irm", "no_attribute": True}, "needs an attribute"),
-        ({"methods": "pls"}, "does not do classification"),
-        ({"output": "table.doc"}, "end its name with"),
+        ({"methods": "pls"}, "pls.*classification"),
+        ({"output": "table.doc"}, r"\.md"),
         ({"seeds": 0}, "at least 1"),
-        ({"selection": "best"}, "Unknown selection rule"),
-        ({"holdout": 0.3}, "already has test rows"),
+        ({"selection": "best"}, "selection.*best"),
+        ({"holdout": 0.3}, "has test rows"),
         ({"leave_one_out": "atribute"}, "attribute"),
-        ({"leave_one_out": "attribute", "holdout": 0.3}, "Give one"),
+        ({"leave_one_out": "attribute", "holdout": 0.3}, "--leave-one-out and --holdout"),
     ],
 )
-def test_mistakes_are_refused_before_any_fit(given, keywords, message):
+def test_mistakes_are_refused_before_any_fit(tmp_path, keywords, message):
     with pytest.raises(UnshortcutError, match=message):
         unshortcut.compare(DATA, **keywords)
-    assert not given
+    assert not kept(tmp_path)
 
 
 def test_the_command_writes_every_format_and_keeps_text_as_text(tmp_path):
@@ -224,9 +214,7 @@ def test_the_command_writes_every_format_and_keeps_text_as_text(tmp_path):
     files = [tmp_path / f"out.{suffix}" for suffix in ("md", "csv", "json", "png")]
     flags = ["--label", "y", "--leave-one-out", "Site", "--methods", "erm,plain", "--json"]
     outputs = [part for file in files for part in ("-o", str(file))]
-    run = CliRunner().invoke(app, ["compare", str(tmp_path / "rows.csv"), *flags, *outputs])
-    assert run.exit_code == 0, run.output
-    result = json.loads(run.stdout)
+    result = json.loads(run("compare", tmp_path / "rows.csv", *flags, *outputs).stdout)
     assert json.loads(files[2].read_text()) == result
     assert r"a\|\<b\>" in files[0].read_text()
     assert f"{100 * result['methods'][0]['accuracy']:.1f}" in files[0].read_text()

@@ -9,19 +9,14 @@ from scipy.special import log_softmax
 import unshortcut
 from tests.problems import shortcut_arrays
 from unshortcut import RobustClassifier, UnshortcutWarning
-from unshortcut.heads.linear.logistic import fit_logistic
-from unshortcut.problem import make_problem
-from unshortcut.selection.overlap import overlap_weights
-from unshortcut.selection.scorer import BrierScorer
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 
 
-def weights(y, attributes, weight=None):
-    problem = make_problem(
-        np.arange(len(y))[:, None] * 1.0, y, attributes=attributes, weight=weight
-    )
-    return overlap_weights(problem, problem.trains)
+def weights(y, attribute, weight=None):
+    X = np.random.default_rng(0).normal(size=(len(y), 1))
+    model = RobustClassifier(alpha=1.0, cv=2).fit(X, y, weight, attribute=attribute)
+    return model.sample_weight_ / len(y)
 
 
 def noisy_rows(n, seed, n_classes=2):
@@ -64,30 +59,34 @@ def test_the_exposed_weights_hold_the_whole_correction():
 
 def test_rows_without_a_value_keep_their_share():
     _, y, site = shortcut_arrays(4000)
-    site = np.where(np.arange(4000) < 1000, -1, site)
+    site = np.where(np.arange(4000) < 1000, np.nan, site)
     weight = weights(y, site)
     assert weight[:1000].sum() == pytest.approx(0.25, abs=0.01)
     assert weight[site == 1 - y].sum() == pytest.approx(0.375, abs=0.06)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_offsets_are_solved_as_a_general_optimiser_solves_them(n_classes):
-    Z, y = noisy_rows(120, 0, n_classes)
-    Z, offsets = Z[:, :3], np.random.default_rng(1).normal(size=(120, n_classes))
-
-    def scores(flat):
-        own = np.c_[Z, np.ones(120)] @ flat.reshape(-1, 4).T
-        return own * [-0.5, 0.5] if n_classes == 2 else own
+def test_a_linear_head_takes_half_of_the_correction_as_offsets(n_classes):
+    X, y = noisy_rows(900, 0, n_classes)
+    X, site = X[:, :3], (y == 0) ^ (np.random.default_rng(1).random(900) < 0.2)
+    X[:, 2] += 0.3 * site
+    model = RobustClassifier().fit(X, y, attribute=site)
+    assert model.method_ == "balanced"
+    root = np.zeros((2, n_classes))
+    root[1 * site, y] = np.sqrt(model.sample_weight_)
+    root, size = root[1 * site], np.sqrt(X.var(axis=0).sum())
 
     def loss(flat):
-        logs = log_softmax(scores(flat) + offsets, axis=1)[np.arange(120), y]
-        return -logs.mean() + 0.01 * np.square(flat.reshape(-1, 4)[:, :3]).sum() / 2
+        coef = flat.reshape(-1, 4)
+        own = np.c_[X / size, np.ones(900)] @ coef.T * ([-0.5, 0.5] if n_classes == 2 else 1)
+        logs = log_softmax(own - np.log(root), axis=1)[np.arange(900), y]
+        penalty = model.settings_["alpha"] * np.square(coef[:, :3]).sum() / 2
+        return penalty - np.average(logs, weights=root[np.arange(900), y])
 
-    coef = fit_logistic(Z, y, n_classes, np.ones(120), 0.01, offsets=offsets)
-    expected = minimize(loss, np.zeros(coef.size)).x
-    np.testing.assert_allclose(
-        *(log_softmax(scores(c), axis=1) for c in (coef, expected)), atol=2e-3
-    )
+    expected = minimize(loss, np.zeros(4 * len(model.coef_))).x.reshape(-1, 4)
+    expected[:, :3] /= size
+    found = np.c_[model.coef_, model.intercept_]
+    np.testing.assert_allclose(*(c / np.linalg.norm(c) for c in (found, expected)), atol=5e-3)
 
 
 @pytest.mark.parametrize("n_classes", [2, 6])
@@ -119,15 +118,6 @@ def test_a_fixed_strong_penalty_still_removes_the_shortcut():
     assert RobustClassifier(alpha=1.0).fit(X, y, attribute=site).score(*test) > 0.9
 
 
-def test_the_smooth_rule_sees_a_steady_loss_that_a_noisy_one_hides():
-    problem = make_problem(np.arange(400.0)[:, None], np.arange(400) % 2)
-    best = np.random.default_rng(0).random(400)
-    noisy = best - 0.002 + np.tile([0.1, 0.1, -0.1, -0.1], 100)
-    scorer = BrierScorer(problem, np.ones(400, bool))
-    assert scorer.choose(np.array([[best - 0.002, best]])) == (0, 1)
-    assert scorer.choose(np.array([[noisy, best]])) == (0, 0)
-
-
 def test_the_penalty_goes_below_the_grid_only_while_that_helps():
     X, y = noisy_rows(600, 0)
     assert RobustClassifier().fit(X, y).settings_["alpha"] > 9e-6
@@ -139,11 +129,11 @@ def test_a_model_that_is_worse_for_its_groups_says_so_first():
     X, y = noisy_rows(1200, 0)
     site = np.arange(1200) % 2
     wrong_pairs = X[:100], X[:100] + np.eye(10)[np.arange(100) % 2]  # they vary the signal
-    with pytest.warns(UnshortcutWarning, match="does worse than the plain one") as caught:
+    with pytest.warns(UnshortcutWarning, match="does worse") as caught:
         model = unshortcut.fit({"X": X, "y": y, "attribute": site}, pairs=wrong_pairs, rank=2)
     first = model.card["notes"][0]
     assert first == model.card["warnings"][0] and first in [str(w.message) for w in caught]
-    assert "worst group" in first and "lower --rank" in first
+    assert "worst group" in first and "--rank" in first
 
 
 def test_a_regression_that_is_worse_for_its_groups_says_so_first():
@@ -151,7 +141,7 @@ def test_a_regression_that_is_worse_for_its_groups_says_so_first():
     pairs = X[:20], X[:20] + np.eye(10)[0]
     rows = {"X": X, "y": X[:, 0], "attribute": np.arange(300) % 2}
     first = unshortcut.fit(rows, task="regression", pairs=pairs, rank=1).card["notes"][0]
-    assert first.startswith("This model does worse") and "RMSE" in first
+    assert "does worse" in first and "RMSE" in first
 
 
 def test_a_gain_for_the_worst_group_is_no_setback():

@@ -8,8 +8,6 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from tests.problems import shortcut_arrays, shortcut_pairs
 from unshortcut import GRITClassifier, GRITRegressor, RobustClassifier
-from unshortcut.methods.registry import fit_method
-from unshortcut.problem import make_problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 
@@ -55,20 +53,19 @@ def test_a_search_chooses_as_it_does_for_the_same_rows_in_few_columns(method, wi
 
     def fit(widen):
         pairs = tuple(map(widen, shortcut_pairs(narrow, k=20))) if with_pairs else None
-        units = np.arange(80, dtype=np.uint64)
-        problem = make_problem(widen(narrow), y, attributes=site, units=units, pairs=pairs)
-        result = fit_method(method, problem, scale="global")
-        return result, result.head.scores(widen(narrow[::-1] + 1))
+        model = RobustClassifier(method=method, scale="global")
+        model.fit(widen(narrow), y, pairs=pairs, attribute=site, groups=np.arange(80))
+        return model, model.decision_function(widen(narrow[::-1] + 1))
 
     (few, expected), (many, found) = fit(lambda rows: rows), fit(lambda rows: rows @ rotation)
-    assert (many.method, many.settings) == (few.method, few.settings)
+    assert (many.method_, many.settings_) == (few.method_, few.settings_)
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
 def test_dfr_still_picks_a_few_of_the_columns():
-    y = np.arange(30) % 2
-    problem = make_problem(X + 9 * np.outer(y, np.eye(300)[7]), y, attributes=np.arange(30) // 15)
-    weights = fit_method("dfr", problem, C=1.0).head.weights[:, 1]
+    y, site = np.arange(30) % 2, np.arange(30) // 15
+    rows = X + 9 * np.outer(y, np.eye(300)[7])
+    (weights,) = RobustClassifier(method="dfr").fit(rows, y, attribute=site).coef_
     assert np.abs(weights).argmax() == 7 and np.count_nonzero(weights) < 150
 
 

@@ -1,30 +1,50 @@
-"""Each hand-written gradient against finite differences of the published objective."""
+"""Each hand-written gradient against finite differences of the published objective.
+
+No public call fixes a baseline's own settings or gives its gradient, so these import the trainers.
+"""
 
 import numpy as np
 import pytest
 from scipy.special import log_softmax
 
-from tests.methods.baselines.problems import shortcut_problem, trainer_of, whole_batch
-from unshortcut.methods.baselines.group_robust import GroupDRO
+from tests.methods.baselines.problems import shortcut_problem
+from unshortcut.methods.baselines.group_robust import LISA, GroupDRO
 from unshortcut.methods.baselines.invariance import CORAL, IBIRM, IRM, Fish, MatchDG, REx
+from unshortcut.methods.baselines.trainer import Batch, RotatedRows
+from unshortcut.problem import make_problem
+from unshortcut.selection.folds import Fold
 
 WEIGHT = np.random.default_rng(0).uniform(0.5, 2, 90)
-PROBLEM = shortcut_problem(90, n_classes=3, agreement=0.6, weight=WEIGHT)
-SITES = [PROBLEM.attributes[:, 0] == site for site in range(3)]
+X, Y, SITE, PAIRS = shortcut_problem(90, n_classes=3, agreement=0.6)
+SITES = [site == SITE for site in range(3)]
 EVEN = np.arange(90) % 2 == 0  # squares are estimated as products over two halves
+
+
+def trainer_of(kind, X=X, **setting):
+    """One model that trains on these very columns, in double precision."""
+    problem = make_problem(X, Y, weight=WEIGHT, attributes=SITE, pairs=PAIRS)
+    Z, *sides = (np.c_[rows, np.ones(len(rows))] for rows in (X, *PAIRS))
+    rows = RotatedRows(problem, Z, np.square(X).mean(axis=0), np.eye(X.shape[1]), tuple(sides))
+    fold = Fold(problem.trains, ~problem.trains)
+    return kind(rows, [{"alpha": 1e-3, **setting}], [fold], balance=False)
+
+
+def whole_batch(trainer):
+    targets, weight = np.eye(3)[Y].T, WEIGHT[None] / WEIGHT.sum()
+    return Batch(np.arange(90), trainer.rows.Z, targets, weight, progress=0.9)
 
 
 def affine(layer, X):
     return X @ layer[0, :, :-1].T + layer[0, :, -1]
 
 
-def units(layers, X=PROBLEM.X):
+def units(layers, X=X):
     return np.maximum(affine(layers[0], X), 0)
 
 
 def risk(layers, rows=slice(None), scale=1.0):
-    scores = affine(layers[-1], units(layers) if len(layers) == 2 else PROBLEM.X)
-    losses = -log_softmax(scale * scores, axis=1)[np.arange(90), PROBLEM.y]
+    scores = affine(layers[-1], units(layers) if len(layers) == 2 else X)
+    losses = -log_softmax(scale * scores, axis=1)[np.arange(90), Y]
     return np.average(losses[rows], weights=WEIGHT[rows])
 
 
@@ -61,7 +81,7 @@ def coral(layers):
 
 
 def matchdg(layers):
-    apart = units(layers, PROBLEM.pairs.a) - units(layers, PROBLEM.pairs.b)
+    apart = units(layers, PAIRS[0]) - units(layers, PAIRS[1])
     return risk(layers) + 3 * np.square(apart).sum(axis=1).mean()
 
 
@@ -90,16 +110,16 @@ def own_gradient(trainer, layers):
     [(IRM, irm), (IBIRM, ib_irm), (REx, rex), (CORAL, coral), (MatchDG, matchdg)],
 )
 def test_gradient_is_that_of_the_objective(kind, objective):
-    trainer = trainer_of(kind, PROBLEM, penalty=3, bottleneck=2)
+    trainer = trainer_of(kind, penalty=3, bottleneck=2)
     layers = random_layers(trainer)
     expected = numerical_gradient(objective, layers)
     np.testing.assert_allclose(own_gradient(trainer, layers), expected, atol=1e-4, rtol=1e-4)
 
 
 def test_groupdro_with_a_large_step_follows_the_worst_group_alone():
-    trainer = trainer_of(GroupDRO, PROBLEM, step=1e4, adjustment=0)
+    trainer = trainer_of(GroupDRO, step=1e4, adjustment=0)
     layers = random_layers(trainer)
-    groups = [site & (PROBLEM.y == label) for site in SITES for label in range(3)]
+    groups = [site & (label == Y) for site in SITES for label in range(3)]
     expected = numerical_gradient(lambda w: max(risk(w, group) for group in groups), layers)
     np.testing.assert_allclose(own_gradient(trainer, layers), expected, atol=1e-4)
 
@@ -107,12 +127,12 @@ def test_groupdro_with_a_large_step_follows_the_worst_group_alone():
 def test_fish_raises_the_inner_products_of_the_environments_gradients():
     """To first order in the inner rate, and on average over the order of the environments."""
     rate = 1e-4
-    trainer = trainer_of(Fish, PROBLEM, inner_rate=rate)
+    trainer = trainer_of(Fish, inner_rate=rate)
     layers = random_layers(trainer)
 
     def agreement(layers):
-        scores = affine(layers[0], PROBLEM.X)
-        errors = (np.exp(log_softmax(scores, axis=1)) - np.eye(3)[PROBLEM.y]) * WEIGHT[:, None]
+        scores = affine(layers[0], X)
+        errors = (np.exp(log_softmax(scores, axis=1)) - np.eye(3)[Y]) * WEIGHT[:, None]
         each = [errors[s].T @ trainer.rows.Z[s] / WEIGHT[s].sum() for s in SITES]
         return sum((each[i] * each[j]).sum() for i in range(3) for j in range(i))
 
@@ -120,3 +140,13 @@ def test_fish_raises_the_inner_products_of_the_environments_gradients():
     assert len(orders) == 6
     extra = (orders.mean(axis=0) - numerical_gradient(mean_risk, layers)) / rate
     np.testing.assert_allclose(extra, -numerical_gradient(agreement, layers) / 6, atol=0.02)
+
+
+@pytest.mark.parametrize("same_label", [0, 1])
+def test_lisa_mixes_across_either_the_label_or_the_environment(same_label):
+    trainer = trainer_of(LISA, np.c_[Y, SITE, X[:, 2:]], same_label=same_label)
+    batch = trainer.mixed(whole_batch(trainer))
+    values = batch.Z[batch.weight[0] > 0, :2]
+    mixed = np.abs(values - values.round()) > 1e-9
+    assert mixed[:, same_label].all() and not mixed[:, 1 - same_label].any()
+    np.testing.assert_allclose(np.arange(3) @ batch.targets, batch.Z[:, 0], atol=1e-6)

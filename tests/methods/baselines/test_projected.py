@@ -6,8 +6,6 @@ import pytest
 import unshortcut
 from tests.problems import shortcut_arrays, shortcut_table
 from unshortcut import RobustClassifier
-from unshortcut.methods.registry import fit_method
-from unshortcut.problem import make_problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 X, Y, SITE = shortcut_arrays(200)
@@ -18,13 +16,14 @@ PAIRS = X[:20] * UNITS, X[:20] * UNITS + 4 * np.tile(DRIFTS, (10, 1))
 
 @pytest.mark.parametrize("name", ["erm", "groupdro", "coral", "dfr", "jtt", "ridge", "pls"])
 def test_the_head_ignores_the_removed_directions(name):
-    y = 1.0 * Y[:, None] if name in ("ridge", "pls") else Y
-    problem = make_problem(X * UNITS, y, attributes=SITE, pairs=PAIRS, cv=2)
-    fit = fit_method(name, problem, rank=2, scale="columns")
-    scores = fit.head.scores(problem.X)
-    np.testing.assert_allclose(fit.head.scores(problem.X + [50, -70] @ DRIFTS), scores, atol=1e-7)
-    assert np.corrcoef(scores[:, -1], Y)[0, 1] > 0.7
-    assert (fit.method, fit.settings["rank"]) == (name, 2)
+    task = "regression" if name in ("ridge", "pls") else "classification"
+    data, alpha = {"X": X * UNITS, "y": Y, "attribute": SITE}, {"groupdro": 0.01, "coral": 0.01}
+    flags = {"method": name, "rank": 2, "scale": "columns", "alpha": alpha.get(name)}
+    model = unshortcut.fit(data, pairs=PAIRS, task=task, **flags)
+    answer = model.predict if task == "regression" else model.predict_proba
+    np.testing.assert_allclose(answer(X * UNITS + [50, -70] @ DRIFTS), answer(X * UNITS), atol=1e-7)
+    assert np.corrcoef(model.predict(X * UNITS), Y)[0, 1] > 0.7
+    assert (model.card["method"], model.card["settings"]["rank"]) == (name, 2)
 
 
 def test_the_estimator_chooses_the_rank():
@@ -39,5 +38,5 @@ def test_fit_takes_pairs_with_a_baseline_and_a_rank_only_with_pairs():
     flags = {"label": "label", "attribute": "site", "method": "erm-upweighted", "rank": 1}
     model = unshortcut.fit(data, pairs=(first, first.assign(x2=first["x2"] + 3)), **flags)
     np.testing.assert_allclose(model.predict_proba(data.assign(x2=9.0)), model.predict_proba(data))
-    with pytest.raises(unshortcut.UnshortcutError, match="--rank only applies with pairs"):
+    with pytest.raises(unshortcut.UnshortcutError, match=r"--rank.*pairs"):
         unshortcut.fit(data, **flags)

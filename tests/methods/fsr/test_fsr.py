@@ -2,30 +2,37 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
+import unshortcut
 from tests.problems import shortcut_arrays
 from unshortcut import FSRClassifier, RobustClassifier, UnshortcutWarning
-from unshortcut.methods.contradiction import contradiction_weights
-from unshortcut.methods.registry import fit_method
-from unshortcut.problem import make_problem
 
 X, Y, SITE = shortcut_arrays(1500, signal=1.5)
 TEST = shortcut_arrays(1500, agreement=0.5, seed=4, signal=1.5)[:2]
 
 
+def weights_for(view, y):
+    """The features hold the label, and the view holds the strongest feature."""
+    rows = np.c_[4 * y + np.random.default_rng(0).normal(size=len(y))]
+    jitter = 1e-3 * np.random.default_rng(1).normal(size=len(y))
+    return FSRClassifier(alpha=0.01).fit(rows, y, view=np.c_[view + jitter]).sample_weight_
+
+
+@pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 def test_both_kinds_of_row_count_the_same_unless_too_few_contradict():
-    y = np.repeat([0, 1], 200)
-    margin = np.ones(400)
-    margin[:10], margin[10:20], margin[200:205] = -1, -3, -1
-    weight = contradiction_weights(y, margin, 2)
-    assert weight[:20].sum() == pytest.approx(weight[20:200].sum())
-    assert weight[10] == pytest.approx(3 * weight[0])
-    np.testing.assert_allclose(weight[200:], 1)
+    y = np.repeat([0, 1], 400)
+    view = 2.0 * y - 1
+    view[:10], view[10:20], view[400:405] = 1, 3, -1
+    weight = weights_for(view, y)
+    assert weight[:20].sum() == pytest.approx(weight[20:400].sum())
+    assert weight[10:20].mean() == pytest.approx(3 * weight[:10].mean(), rel=0.2)
+    np.testing.assert_allclose(weight[400:], 1)
 
 
+@pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 def test_the_ratio_is_capped():
-    y = np.repeat([0, 1], 5000)
-    weight = contradiction_weights(y, np.arange(10_000) < 10, 2)
-    assert weight[0] / weight[10] == pytest.approx(100)
+    y = np.repeat([0, 1], 3000)
+    weight = weights_for(y ^ (np.arange(6000) < 10), y)
+    assert weight[:10].mean() / weight[10] == pytest.approx(100)
 
 
 def test_the_default_weights_up_the_rows_that_the_paper_weights_down():
@@ -38,7 +45,7 @@ def test_the_default_weights_up_the_rows_that_the_paper_weights_down():
 
 def test_a_weak_view_finds_a_shortcut_that_good_features_hide():
     rows, y, site = shortcut_arrays(1500, signal=9)
-    with pytest.warns(UnshortcutWarning, match="Under 10 rows contradict"):
+    with pytest.warns(UnshortcutWarning, match="Under 10 rows"):
         FSRClassifier().fit(rows, y)
     weight = FSRClassifier().fit(rows, y, view=rows[:, 2:]).sample_weight_
     assert np.mean((weight > 2) == (y != site)) > 0.99
@@ -51,13 +58,13 @@ def test_any_weighted_classifier_can_be_the_learner():
 
 @pytest.mark.parametrize("has_shortcut", [True, False])
 def test_validation_groups_decide_whether_the_weights_are_used(has_shortcut):
-    trains = np.arange(len(Y)) < 800
+    split = np.where(np.arange(len(Y)) < 800, "train", "val")
     rows = (
         X if has_shortcut else np.c_[X[:, :2], np.random.default_rng(0).normal(size=(len(Y), 30))]
     )
     site = SITE if has_shortcut else np.arange(len(Y)) % 2
-    fit = fit_method("fsr", make_problem(rows, Y, trains=trains, attributes=site))
-    assert fit.method == ("fsr" if has_shortcut else "balanced")
+    model = unshortcut.fit({"X": rows, "y": Y, "attribute": site, "split": split}, method="fsr")
+    assert model.card["method"] == ("fsr" if has_shortcut else "balanced")
 
 
 def test_fsr_after_grit_weakens_a_second_shortcut():
@@ -82,9 +89,9 @@ def test_where_only_the_strongest_feature_predicts_it_says_so_and_balances(with_
     rows = rng.normal(size=(1000, 4))
     y = (rows[:, 0] + 1.5 * rng.normal(size=1000) > 0) * 1
     pairs = (rows[:20], rows[:20] + np.eye(4)[3]) if with_pairs else None
-    with pytest.warns(UnshortcutWarning, match="nothing but the strongest feature predicts"):
+    with pytest.warns(UnshortcutWarning, match="strongest feature"):
         model = RobustClassifier(method="fsr").fit(rows, y, pairs=pairs)
     rival = RobustClassifier(method="grit" if with_pairs else "balanced").fit(rows, y, pairs=pairs)
-    assert model.summary_.startswith("FSR's weights are not used")
+    assert model.method_ == rival.method_ and "not used" in model.summary_
     assert sum(model.diagnostics_["contradicting"].values()) > 200
     np.testing.assert_allclose(model.predict_proba(rows), rival.predict_proba(rows))

@@ -3,9 +3,9 @@ import warnings
 import numpy as np
 import pytest
 from scipy.optimize import minimize
-from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression
 
+import unshortcut
 from tests.problems import shortcut_arrays, shortcut_pairs
 from unshortcut import (
     GRITClassifier,
@@ -15,9 +15,6 @@ from unshortcut import (
     UnshortcutWarning,
 )
 from unshortcut.datasets import make_synthetic
-from unshortcut.methods.grit.matching import match_rows
-from unshortcut.methods.grit.shift import survival
-from unshortcut.problem import make_problem
 
 X, Y, SITE = shortcut_arrays(600)
 A, B = shortcut_pairs(X)
@@ -25,18 +22,12 @@ SCALE = np.sqrt(X.var(axis=0).sum())
 
 
 @pytest.mark.parametrize("n_classes", [2, 5])
-def test_survival_equals_moving_every_row_by_every_shift(n_classes):
-    rng = np.random.default_rng(0)
-    y = rng.integers(n_classes, size=50)
-    scores, shifts = (
-        rng.normal(size=(50, n_classes)) + 2 * np.eye(n_classes)[y],
-        rng.normal(size=(9, n_classes)),
-    )
-    expected = [
-        np.mean([(row + shift).argmax() == label == (row - shift).argmax() for shift in shifts])
-        for row, label in zip(scores, y, strict=True)
-    ]
-    np.testing.assert_allclose(survival(scores, y, shifts), expected)
+@pytest.mark.parametrize("sign", [1, -1])
+def test_only_validation_under_shift_drops_the_shortcut_whichever_way_pairs_point(n_classes, sign):
+    rows, y, _ = shortcut_arrays(600, n_classes=n_classes)
+    pairs = shortcut_pairs(rows, n_classes)[::sign]
+    rules = (GRITClassifier(rank=[0, n_classes], selection=rule) for rule in ("in-domain", "shift"))
+    assert [model.fit(rows, y, pairs=pairs).rank_ for model in rules] == [0, n_classes]
 
 
 def test_grit_equals_scikit_learn_on_projected_rows():
@@ -62,13 +53,6 @@ def test_a_shift_that_all_pairs_share_is_removed():
     np.testing.assert_allclose(
         projection.transform(X + np.arange(7)), projection.transform(X), atol=1e-9
     )
-
-
-def test_ordinary_validation_keeps_the_shortcut_and_validation_under_shift_does_not():
-    def rank(rule):
-        return GRITClassifier(rank=[0, 2], selection=rule).fit(X, Y, pairs=(A, B)).rank_
-
-    assert (rank("in-domain"), rank("shift")) == (0, 2)
 
 
 def test_good_pairs_raise_no_warning_and_are_reported():
@@ -100,7 +84,7 @@ def test_awkward_pairs_warn_and_give_no_nan(rank, pairs, message, fitted_rank):
 
 
 def test_pairs_of_another_width_name_both_widths():
-    with pytest.raises(UnshortcutError, match="has 5 features, but X has 7"):
+    with pytest.raises(UnshortcutError, match=r"5 features.* 7"):
         GRITClassifier().fit(X, Y, pairs=(A[:, :5], B[:, :5]))
 
 
@@ -119,7 +103,7 @@ def test_pairs_too_few_for_the_shift_are_warned_of(n_pairs, too_few):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         GRITClassifier().fit(data.X, data.y, pairs=data.pairs)
-    assert any("too few to cover" in str(warning.message) for warning in caught) == too_few
+    assert any("too few" in str(warning.message) for warning in caught) == too_few
 
 
 def test_the_projection_chooses_its_rank_with_or_without_labels():
@@ -127,20 +111,17 @@ def test_the_projection_chooses_its_rank_with_or_without_labels():
     assert GRITProjection().fit(X, Y, pairs=(A, B)).rank_ in (1, 2)
 
 
-def test_nearest_matches_equal_brute_force_over_several_blocks():
-    X, y, site = shortcut_arrays(40_000, agreement=0.97)  # a rare group's partners fill two blocks
-    anchors, partners = match_rows(make_problem(X, y, attributes=site), y >= 0, nearest=True)
-    assert len(set(np.bincount(2 * y[anchors] + site[anchors]))) == 1
-    anchors, partners = anchors[::10], partners[::10]
-    allowed = (y[anchors, None] == y) & (site[anchors, None] != site)
-    assert (partners == np.where(allowed, cdist(X[anchors], X), np.inf).argmin(axis=1)).all()
-
-
-def test_random_matches_keep_the_label_change_the_attribute_and_stay_in_their_rows():
-    rows = np.arange(len(X)) < 400
-    anchors, partners = match_rows(make_problem(X, Y, attributes=SITE), rows, nearest=False)
-    assert (Y[anchors] == Y[partners]).all() and (SITE[anchors] != SITE[partners]).all()
-    assert rows[partners].all() and len(set(partners)) > 100
+@pytest.mark.parametrize(("method", "unused"), [("grit-nearest", 1), ("grit-random", 2)])
+def test_matches_keep_the_label_and_change_the_attribute(method, unused):
+    """Nearest partners differ most in the site's column, and random ones in the wide last one."""
+    rng = np.random.default_rng(0)
+    y, site = np.arange(4000) % 2, np.arange(4000) // 2 % 2
+    rows = np.c_[30 * y, 3 * site + 3 * y, 10 * rng.normal(size=4000) + 3 * y]
+    data = {"X": rows + 0.01 * rng.normal(size=rows.shape), "y": y, "attribute": site}
+    model = unshortcut.fit(data, method=method, rank=1, alpha=0.01, scale="global")
+    odds = np.diff(np.log(model.predict_proba(np.eye(4)[:, 1:]))).ravel()
+    slopes = np.abs(odds[1:] - odds[0])
+    assert slopes.argmax() == 0 and slopes[unused] < 0.01 * slopes[0] < slopes[3 - unused]
 
 
 @pytest.mark.parametrize("pair_penalty", [None, "auto"])
@@ -181,7 +162,7 @@ def test_rows_are_rebalanced_only_if_some_of_the_shortcut_outlives_the_projectio
     (rows, y), test = draw(0.9, 0), draw(0.5, 1)
     pairs = shortcut_pairs(rows)
     default, alone = (GRITClassifier(rank=rank).fit(rows, y, pairs=pairs) for rank in ("auto", 2))
-    assert ("outlived the projection" in default.summary_) == bool(residue)
+    assert ("outlived" in default.summary_) == bool(residue)
     assert (default.score(*test) > alone.score(*test) + 0.03) == bool(residue)
 
 

@@ -1,10 +1,11 @@
 import numpy as np
+import psutil
 import pytest
 from scipy.optimize import minimize
 from sklearn.svm import SVC
 
 from tests.problems import shortcut_arrays, shortcut_pairs
-from unshortcut import GRITClassifier, KernelGRITClassifier, UnshortcutError, _memory
+from unshortcut import GRITClassifier, KernelGRITClassifier, UnshortcutError
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 X, Y, _ = shortcut_arrays(60, agreement=0.8, signal=1.5)
@@ -64,7 +65,8 @@ def test_it_learns_rings_and_ignores_a_shortcut_that_a_line_cannot(n_components,
 
 
 def test_a_kernel_that_cannot_fit_is_refused_with_the_way_round(monkeypatch):
-    monkeypatch.setattr(_memory, "memory_limit", lambda: 10**9)
+    small = psutil.virtual_memory()._replace(total=10**9)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: small)
     rows, y, _ = shortcut_arrays(20_000)
     with pytest.raises(UnshortcutError, match=r"20,000 rows.*limit.*Nyström"):
         KernelGRITClassifier(n_components=20_000).fit(rows, y)
