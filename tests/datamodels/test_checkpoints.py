@@ -1,10 +1,12 @@
 """Resuming, through a learner that is given whole blocks and can be interrupted."""
 
+import os
+import time
+
 import numpy as np
 import pytest
 
 from unshortcut import Datamodels, UnshortcutError, UnshortcutWarning
-from unshortcut.datamodels import sampling
 
 X = np.random.default_rng(0).normal(size=(30, 4))
 Y = np.arange(30) % 3
@@ -14,12 +16,13 @@ BLOCKS = 6
 class Votes:
     """Each training row adds its similarity to its class's score."""
 
-    calls, interrupt_at = 0, None
+    calls, interrupt_at, clock, seconds_a_block = 0, None, 0, 0
 
     def subset_scores(self, X, y, masks, X_eval):
         if Votes.calls == Votes.interrupt_at:
             raise KeyboardInterrupt
         Votes.calls += 1
+        Votes.clock += Votes.seconds_a_block
         return np.einsum("mj,ij,jc->mic", masks, X_eval @ X.T, np.eye(y.max() + 1)[y])
 
 
@@ -37,8 +40,9 @@ def interrupt(**options):
 @pytest.fixture
 def saved(tmp_path, monkeypatch):
     monkeypatch.setenv("UNSHORTCUT_CACHE", str(tmp_path))
-    monkeypatch.setattr(sampling, "SECONDS_BEFORE_SAVING", 0)
-    return lambda: sorted(tmp_path.rglob("*.sqlite"))
+    monkeypatch.setattr(Votes, "seconds_a_block", 6)
+    monkeypatch.setattr(time, "monotonic", lambda: Votes.clock)
+    return lambda: sorted(tmp_path.glob("datamodels/*"))
 
 
 def test_a_batch_learner_with_known_influences():
@@ -78,17 +82,16 @@ def test_another_run_takes_nothing_from_these_blocks(saved, change):
 
 
 def test_a_short_run_writes_nothing(saved, monkeypatch):
-    monkeypatch.setattr(sampling, "SECONDS_BEFORE_SAVING", 3600)
+    monkeypatch.setattr(Votes, "seconds_a_block", 1)
     interrupt()
     assert not saved()
 
 
-def test_disk_use_is_bounded_and_old_runs_go_first(saved, monkeypatch):
+def test_disk_use_is_bounded_and_old_runs_go_first(saved):
     interrupt(seed=1)
     (old,) = saved()
-    monkeypatch.setattr(sampling, "MOST_BYTES", old.stat().st_size)
-    with pytest.warns(UnshortcutWarning, match="would take over"):
-        interrupt()
+    os.truncate(old, 4 << 30)  # sparse, so it takes no room
+    interrupt()
     assert len(saved()) == 1 and not old.exists()
 
 

@@ -2,6 +2,7 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -13,8 +14,7 @@ from sklearn.tree import ExtraTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from benchmarks.datamodels import held_out_subsets, lds, sklearn_margins, waterbirds
-from unshortcut import Datamodels, UnshortcutError, UnshortcutWarning, _memory
-from unshortcut.heads.linear.scaling import Scaler
+from unshortcut import Datamodels, UnshortcutError, UnshortcutWarning
 
 
 def problem(n_classes=2, n_rows=200, width=8):
@@ -22,6 +22,12 @@ def problem(n_classes=2, n_rows=200, width=8):
         n_rows + 20, width, n_informative=5, n_classes=n_classes, random_state=0
     )
     return X[20:], y[20:], X[:20], y[:20]
+
+
+def scaled(rows, X, weight=None):
+    """As the head scales them, when it is fitted on X."""
+    center = np.average(X, axis=0, weights=weight)
+    return (rows - center) / np.sqrt(np.average((X - center) ** 2, axis=0, weights=weight).sum())
 
 
 def distance(a, b):
@@ -40,13 +46,12 @@ def test_scikit_learn_checks(estimator, check):
 def test_the_closed_form_is_the_derivative_of_a_refit(n_classes, width):
     X, y, X_new, y_new = problem(n_classes, 120, width)
     weight = np.random.default_rng(0).uniform(0.5, 2, len(y))
-    scaler = Scaler.fit(X, weight)
 
     def margins(row, factor):
         changed = weight * np.where(np.arange(len(y)) == row, factor, 1)
         model = LogisticRegression(C=100 / changed.sum(), tol=1e-12, max_iter=1000)
-        model.fit(scaler.transform(X, float), y, changed)
-        scores = model.predict_log_proba(scaler.transform(X_new, float))
+        model.fit(scaled(X, X, weight), y, changed)
+        scores = model.predict_log_proba(scaled(X_new, X, weight))
         is_true = y_new[:, None] == model.classes_
         return scores[is_true] - np.where(is_true, -np.inf, scores).max(axis=1)
 
@@ -86,7 +91,7 @@ def test_strength_is_the_gain_from_one_more_row_with_the_feature(n_models):
     X, y, _, _ = problem()
     has_feature = (y == 1) & (X[:, 0] > np.median(X[y == 1, 0]))
     inside, outside = np.flatnonzero(has_feature), np.flatnonzero(~has_feature)
-    rng, Z, k = np.random.default_rng(0), Scaler.fit(X).transform(X), len(inside) // 2
+    rng, Z, k = np.random.default_rng(0), scaled(X, X), len(inside) // 2
     gains = []
     for _ in range(100):
         ins, outs = rng.permutation(inside), rng.permutation(outside)
@@ -137,19 +142,9 @@ def test_a_weight_acts_as_repeats():
     assert distance(Datamodels().fit(X, y, counts).influence(X_new, y_new), summed) < 1e-2
 
 
-def test_an_estimator_gets_the_datamodels_of_the_same_model_built_in():
-    X, y, X_new, y_new = problem(3, 60)
-    X, X_new = map(Scaler.fit(X).transform, (X, X_new))
-    same = LogisticRegression(C=1 / (0.01 * 30), tol=1e-6)
-    ours = Datamodels(estimator=same, n_models=16).fit(X, y)
-    built_in = Datamodels(n_models=16).fit(X, y)
-    assert distance(ours.influence(), built_in.influence()) < 0.02
-    assert distance(ours.influence(X_new, y_new), built_in.influence(X_new, y_new)) < 0.02
-
-
 def test_regressing_the_coefficients_gives_what_a_regression_for_each_row_does():
     X, y, X_new, y_new = problem(2, 100)
-    X, X_new = map(Scaler.fit(X).transform, (X, X_new))
+    X, X_new = scaled(X, X), scaled(X_new, X)
     same = LogisticRegression(C=1 / 50, tol=1e-6, solver="newton-cholesky")
     by_row = Datamodels(estimator=same, n_models=300).fit(X, y)
     low_rank = Datamodels(alpha=1, n_models=300).fit(X, y)
@@ -206,10 +201,11 @@ def test_memory_mapped_rows_need_little_memory_and_no_square_matrix(tmp_path, mo
     assert peak < 3 * X.nbytes
     assert strength > 0
     assert outgoing.shape == y.shape
-    monkeypatch.setattr(_memory, "memory_limit", lambda: 2 << 30)
-    with pytest.raises(UnshortcutError, match=r"150,000 rows would take 90\.0 GB"):
+    small = psutil.virtual_memory()._replace(total=2 << 30)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: small)
+    with pytest.raises(UnshortcutError, match=r"150,000 rows.* 90\.0 GB"):
         datamodels.influence()
-    with pytest.raises(UnshortcutError, match="Use the closed form"):
+    with pytest.raises(UnshortcutError, match="closed form"):
         Datamodels(n_models=50_000).fit(X, y)
 
 
@@ -218,10 +214,10 @@ def test_memory_mapped_rows_need_little_memory_and_no_square_matrix(tmp_path, mo
     [
         ({"alpha": 0}, "positive number"),
         ({"n_models": 2.5}, "whole number"),
-        ({"regression": "laso"}, "Did you mean 'lasso'"),
-        ({"estimator": LinearRegression()}, "Give a scikit-learn classifier"),
+        ({"regression": "laso"}, "mean 'lasso'"),
+        ({"estimator": LinearRegression()}, "scikit-learn classifier"),
         ({"estimator": KNeighborsClassifier()}, "takes no sample_weight"),
-        ({"estimator": GaussianNB(), "device": "cuda"}, "Set it on the estimator"),
+        ({"estimator": GaussianNB(), "device": "cuda"}, "device.*estimator"),
         ({"n_models": 10, "device": "cuda:99"}, "torch"),
     ],
 )

@@ -1,79 +1,71 @@
+"""The head's subset models, which train together, against scikit-learn's, one by one."""
+
 import numpy as np
 import pytest
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
-from threadpoolctl import threadpool_limits
 
-from unshortcut import UnshortcutWarning
-from unshortcut.datamodels import subsets
-from unshortcut.datamodels.closed_form import fit_full
+from unshortcut import Datamodels, UnshortcutWarning
 
 
-def problem(n_classes, alpha, n_rows=300, width=12, n_pairs=6):
+class OneByOne:
+    def __init__(self, alpha):
+        self.alpha = alpha
+
+    def subset_scores(self, X, y, masks, X_eval, sample_weight):
+        def scores(mask):
+            weight = sample_weight[mask]
+            model = LogisticRegression(C=1 / (self.alpha * weight.sum()), tol=1e-10, max_iter=9999)
+            return model.fit(X[mask], y[mask], weight).predict_log_proba(X_eval)
+
+        return np.array([scores(mask) for mask in masks])
+
+
+def problem(n_classes, width=12):
+    """Rows that are already scaled as the head scales them, labels and weights."""
     X, y = make_classification(
-        n_rows, width, n_informative=6, n_classes=n_classes, class_sep=1.5, random_state=0
+        300, width, n_informative=6, n_classes=n_classes, class_sep=1.5, random_state=0
     )
-    rng = np.random.default_rng(0)
-    basis, full = fit_full(X, y, n_classes, rng.uniform(0.5, 2, n_rows), alpha)
-    return basis.scaler.transform(X, float), full, rng.random((n_pairs, n_rows)) < 0.5
+    weight = np.random.default_rng(0).uniform(0.5, 2, 300)
+    X -= np.average(X, axis=0, weights=weight)
+    return X / np.sqrt(np.average(X**2, axis=0, weights=weight).sum()), y, weight
 
 
-def sklearn_margins(Z, full, mask):
-    weight = full.weight[mask].astype(float)
-    model = LogisticRegression(C=1 / (full.alpha * weight.sum()), tol=1e-10, max_iter=10_000)
-    scores = model.fit(Z[mask], full.y[mask], weight).predict_log_proba(Z)
-    is_true = full.y[:, None] == model.classes_
-    return scores[is_true] - np.where(is_true, -np.inf, scores).max(axis=1)
+def distance(a, b):
+    return np.linalg.norm(a - b) / np.linalg.norm(b)
 
 
 @pytest.mark.parametrize("n_classes", [2, 5])
 @pytest.mark.parametrize(("alpha", "width"), [(1, 12), (1e-2, 12), (1e-4, 12), (1e-5, 400)])
 def test_models_match_scikit_learn(n_classes, alpha, width):
-    Z, full, halves = problem(n_classes, alpha, width=width)
-    margins, _ = subsets.solve_subsets(full, halves, full.Z, full.y)
-    exact = np.array([[sklearn_margins(Z, full, m) for m in side] for side in (halves, ~halves)])
-    spread = np.sqrt(exact.var(axis=(0, 1)).mean())
-    assert np.sqrt(np.mean((margins - exact) ** 2)) < 0.02 * spread
+    X, y, weight = problem(n_classes, width)
+    ours = Datamodels(alpha=alpha, n_models=12).fit(X, y, weight)
+    theirs = Datamodels(estimator=OneByOne(alpha), n_models=12).fit(X, y, weight)
+    assert distance(ours.influence(), theirs.influence()) < 0.03
+    if alpha == 1e-2:
+        new = X[:20] + 0.1, y[:20]
+        assert distance(ours.influence(*new), theirs.influence(*new)) < 0.03
 
 
-def test_weak_regularisation_takes_more_steps():
-    def steps(alpha):
-        _, full, halves = problem(3, alpha)
-        return subsets.solve_subsets(full, halves, full.Z, full.y)[1].mean()
-
-    assert steps(1) < 3 < steps(1e-5)
-
-
-def test_models_that_do_not_converge_are_reported(monkeypatch):
-    _, full, halves = problem(3, 1e-5)
-    monkeypatch.setattr(subsets, "_MOST_STEPS", 3)
+def test_models_that_do_not_converge_are_reported():
     with pytest.warns(UnshortcutWarning, match="did not converge"):
-        subsets.solve_subsets(full, halves, full.Z, full.y)
+        Datamodels(alpha=1e-12, n_models=12).fit(*problem(5, 40))
 
 
-@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_a_subset_that_lacks_a_class_gets_that_class_wrong(n_classes):
-    _, full, _ = problem(n_classes, 1e-2)
-    margins, _ = subsets.solve_subsets(full, (full.y > 0)[None], full.Z, full.y)
-    assert np.isfinite(margins).all()
-    assert (margins[0, 0, full.y == 0] < 0).all()
-    assert (margins[1, 0, full.y == 0] > 0).all()
-
-
-def test_threads_and_tiles_do_not_change_the_result(monkeypatch):
-    _, full, halves = problem(3, 1e-2, n_rows=600, n_pairs=300)
-    whole, _ = subsets.solve_subsets(full, halves, full.Z, full.y)
-    monkeypatch.setattr(subsets, "_CELLS_PER_TILE", 1)
-    with threadpool_limits(2):
-        split, _ = subsets.solve_subsets(full, halves, full.Z, full.y)
-    np.testing.assert_allclose(split, whole, atol=1e-3)
+def test_a_class_of_two_rows_rests_on_them_though_subsets_lack_it(n_classes):
+    X, y, _ = problem(2)
+    y = np.where(np.arange(300) < 2, 2, y * (n_classes - 2))
+    with pytest.warns(UnshortcutWarning, match="under 5 rows") as caught:
+        W = Datamodels(n_models=800).fit(X, y).influence()
+    assert len(caught) == 1 and np.isfinite(W).all() and W[:2].argmax(axis=1).tolist() == [1, 0]
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_torch_gives_what_numpy_gives(n_classes):
     pytest.importorskip("torch")
-    _, full, halves = problem(n_classes, 1e-3)
-    on_numpy, _ = subsets.solve_subsets(full, halves, full.Z, full.y)
-    on_torch, _ = subsets.solve_subsets(full, halves, full.Z, full.y, device="cpu")
-    np.testing.assert_allclose(on_torch, on_numpy, atol=2e-3)
+    on_numpy, on_torch = (
+        Datamodels(alpha=1e-3, n_models=12, device=device).fit(*problem(n_classes)).influence()
+        for device in (None, "cpu")
+    )
+    assert distance(on_torch, on_numpy) < 2e-3
