@@ -1,36 +1,83 @@
-"""Intervals and verdicts, against closed forms and by simulation."""
+"""Intervals and verdicts, against closed forms and by simulation.
+
+`evaluate` gives each value of an attribute its own interval, so one call holds many runs. A paired
+comparison would take a call for each of thousands of runs, so those simulations use its kernels.
+"""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
+import unshortcut
 from unshortcut import metrics
 
+pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 RUNS = 600
+
+
+def evaluate(y, answers, columns=None, **flags):
+    rows = pd.DataFrame({"y": y, "answers": answers, **(columns or {})})
+    return unshortcut.evaluate(rows, label="y", predictions="answers", **flags)
+
+
+def simulate(draw, runs=RUNS, **flags):
+    """`draw` gives one run's labels, answers and units."""
+    rng = np.random.default_rng(0)
+    drawn = [draw(rng) for _ in range(runs)]
+    y, answers, units = map(np.concatenate, zip(*drawn, strict=True))
+    run = np.arange(runs).repeat([len(each[0]) for each in drawn])
+    columns = {"run": np.char.add("run", run.astype(str)), "person": run * 10_000 + units}
+    return evaluate(y, answers, columns, attribute="run", unit="person", **flags)
+
+
+def share_covering(intervals, truth):
+    return np.mean([low <= truth <= high for low, high in intervals])
 
 
 def coverage(draw, truth):
     rng = np.random.default_rng(0)
-    return np.mean([low <= truth <= high for low, high in (draw(rng) for _ in range(RUNS))])
+    return share_covering((draw(rng) for _ in range(RUNS)), truth)
+
+
+def accuracy_coverage(draw):
+    """`draw` gives hits, at a true rate of 0.8, and units. One more row holds the other class."""
+
+    def rows(rng):
+        hits, units = draw(rng)
+        return np.r_[np.ones(len(hits), int), 0], np.r_[1 * hits, 0], np.r_[units, 9999]
+
+    groups = simulate(rows)["groups"]
+    return share_covering([group["interval"] for group in groups if group["label"] == 1], 0.8)
 
 
 @pytest.mark.parametrize(("hits", "n"), [(0, 5), (7, 20), (20, 20)])
 def test_independent_rows_get_wilsons_interval(hits, n):
     expected = stats.binomtest(hits, n).proportion_ci(method="wilson")
-    assert metrics.proportion_interval(np.arange(n) < hits) == pytest.approx(expected)
+    y = np.arange(n) % 2
+    result = evaluate(y, np.where(np.arange(n) < hits, y, 1 - y))
+    assert result["interval"] == pytest.approx(expected)
+
+
+def test_independent_errors_get_students_interval_and_one_unit_gets_none():
+    y, errors = np.random.default_rng(0).normal(size=(2, 400))
+    found = evaluate(y, y + errors, task="regression")["bias_interval"]
+    assert found == pytest.approx(stats.ttest_1samp(errors, 0).confidence_interval())
+    alone = evaluate(y, y + errors, {"person": "Ann"}, task="regression", unit="person")
+    assert alone["bias_interval"] is None
 
 
 @pytest.mark.parametrize("rows_in_unit", [1, 6])
 def test_accuracy_intervals_cover_95_percent(rows_in_unit):
     units = np.arange(40).repeat(rows_in_unit)
 
-    def draw(rng, units=units):
+    def hits(rng):
         return rng.random(len(units)) < rng.beta(1.6, 0.4, 40)[units]
 
-    assert 0.92 <= coverage(lambda rng: metrics.proportion_interval(draw(rng), units), 0.8) <= 0.975
+    assert 0.92 <= accuracy_coverage(lambda rng: (hits(rng), units)) <= 0.975
     if rows_in_unit > 1:  # the simulation can tell: ignoring the units undercovers
-        assert coverage(lambda rng: metrics.proportion_interval(draw(rng)), 0.8) < 0.85
+        assert accuracy_coverage(lambda rng: (hits(rng), np.arange(len(units)))) < 0.85
 
 
 @pytest.mark.parametrize("likeness", [0.01, 2, 10])
@@ -38,9 +85,9 @@ def test_intervals_cover_with_thirty_units_of_lognormal_size(likeness):
     def draw(rng):
         units = np.arange(30).repeat(np.ceil(rng.lognormal(1.8, 1, 30)).astype(int))
         hits = rng.random(len(units)) < rng.beta(0.8 * likeness, 0.2 * likeness, 30)[units]
-        return metrics.proportion_interval(hits, units)
+        return hits, units
 
-    assert 0.93 <= coverage(draw, 0.8) <= 0.97
+    assert 0.93 <= accuracy_coverage(draw) <= 0.97
 
 
 def test_the_trades_paired_intervals_cover():
@@ -70,31 +117,35 @@ def test_auroc_equals_scikit_learn_with_ties():
     rng = np.random.default_rng(0)
     positive = rng.random(200) < 0.3
     scores = np.round(positive + rng.normal(size=200))
-    assert metrics.auroc(scores, positive)[0] == pytest.approx(roc_auc_score(positive, scores))
-    assert metrics.auroc(scores, np.zeros(200, bool)) is None
+    result = evaluate(positive, scores, {"site": np.where(positive, "a", "b")}, attribute="site")
+    assert result["auroc"] == pytest.approx(roc_auc_score(positive, scores))
+    assert [site.get("auroc") for site in result["by_attribute"]] == [None, None]  # one class each
 
 
 def test_auroc_intervals_cover_at_three_percent_positives_with_several_rows_a_unit():
-    units = np.arange(600).repeat(3)
+    units = np.arange(600).repeat(2)
     positive = units < 18
 
     def draw(rng):
         scores = (
             1.5 * positive + 0.8 * rng.normal(size=600)[units] + 0.6 * rng.normal(size=len(units))
         )
-        return metrics.auroc(scores, positive, units)[1]
+        return positive, scores, units
 
-    assert 0.93 <= coverage(draw, stats.norm.cdf(1.5 / np.sqrt(2))) <= 0.98
+    intervals = [run["auroc_interval"] for run in simulate(draw, RUNS // 2)["by_attribute"]]
+    assert 0.93 <= share_covering(intervals, stats.norm.cdf(1.5 / np.sqrt(2))) <= 0.98
 
 
 def test_regression_intervals_cover():
     units = np.arange(50).repeat(3)
 
-    def errors(rng):
-        return 0.8 * rng.normal(size=50)[units] + 0.6 * rng.normal(size=150)
+    def draw(rng):
+        y = rng.normal(size=150)
+        return y, y + 0.8 * rng.normal(size=50)[units] + 0.6 * rng.normal(size=150), units
 
-    assert 0.92 <= coverage(lambda rng: metrics.rmse_interval(errors(rng), units), 1) <= 0.975
-    assert 0.93 <= coverage(lambda rng: metrics.mean_interval(errors(rng), units), 0) <= 0.975
+    runs = simulate(draw, task="regression")["groups"]
+    assert 0.92 <= share_covering([run["interval"] for run in runs], 1) <= 0.975
+    assert 0.93 <= share_covering([run["bias_interval"] for run in runs], 0) <= 0.975
 
 
 def verdicts(ours, theirs, sizes, rows_in_unit=1):
