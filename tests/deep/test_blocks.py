@@ -22,8 +22,9 @@ def test_four_things_are_public():
 
 
 def test_the_docstring_examples_run():
-    failed, attempted = doctest.testmod(deep.blocks)
-    assert attempted and not failed
+    found = (doctest.DocTestFinder().find(getattr(deep, name)) for name in deep.__all__)
+    results = [doctest.DocTestRunner().run(example) for each in found for example in each]
+    assert any(each.attempted for each in results) and not any(each.failed for each in results)
 
 
 def test_without_torch_the_import_names_the_extra():
@@ -97,7 +98,7 @@ def test_fsr_sampler_draws_the_rare_contradicting_rows_about_half_the_time():
 
 @pytest.mark.parametrize("block", [deep.fold_head, deep.fsr_sampler, deep.projection_layer])
 def test_an_unfitted_estimator_is_refused(block):
-    with pytest.raises(UnshortcutError, match="Call its `fit` first"):
+    with pytest.raises(UnshortcutError, match="`fit`"):
         block(unshortcut.GRITClassifier())
 
 

@@ -1,3 +1,6 @@
+"""Stopping, resuming and several processes, seen through torch's own hook on optimiser steps."""
+
+import json
 import os
 import signal
 import socket
@@ -7,109 +10,110 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 torch = pytest.importorskip("torch")
+pytest.importorskip("timm")
 
 from tests.deep import runs  # noqa: E402
 from unshortcut import UnshortcutError, UnshortcutWarning  # noqa: E402
-from unshortcut.deep import loop  # noqa: E402
-from unshortcut.deep.methods import train_network  # noqa: E402
-from unshortcut.deep.network import Network  # noqa: E402
-from unshortcut.deep.recipes import Recipe  # noqa: E402
 
-SCRIPT, ROOT = [sys.executable, "-m", "tests.deep.runs"], Path(__file__).parents[2]
+pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(autouse=True)
 def checkpoints(tmp_path, monkeypatch):
     monkeypatch.setenv("UNSHORTCUT_CACHE", str(tmp_path))
-    monkeypatch.setattr(loop, "SECONDS_BETWEEN_CHECKPOINTS", np.inf)
-    return tmp_path / "training"
+    return lambda: list(tmp_path.glob("training/*"))
 
 
-def interrupt(n_checkpoints):
+@pytest.fixture
+def script(table, tiny, tmp_path):
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    (tmp_path / "flags.json").write_text(json.dumps(tiny))
+    return [sys.executable, "-m", "tests.deep.runs", str(tmp_path)]
+
+
+def interrupt(table, tiny, step):
     def stop():
         raise KeyboardInterrupt
 
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        runs.stop_after(n_checkpoints, stop, patch.setattr)
-        runs.resumable()
+    with runs.slow_steps(step, stop), pytest.raises(KeyboardInterrupt):
+        runs.resumable(table, tiny)
 
 
-def test_a_killed_run_resumes_to_the_same_weights(checkpoints):
-    whole = runs.resumable()
-    assert not checkpoints.exists()
-    assert subprocess.run(SCRIPT, cwd=ROOT).returncode == -signal.SIGKILL
-    assert [path.suffix for path in checkpoints.iterdir()] == [".safetensors"]
-    resumed, finished = runs.resumable(), runs.resumable()
-    assert "checkpoint at step 14." in resumed.notes[1] and "step 24." in finished.notes[1]
-    for other in (resumed, finished):
-        assert np.array_equal(runs.weights(whole), runs.weights(other))
-        assert other.settings == whole.settings
+def counted(table, tiny, **options):
+    with runs.slow_steps() as steps:
+        return runs.resumable(table, tiny, **options), len(steps)
+
+
+@pytest.fixture
+def unbroken(table, tiny, tmp_path, monkeypatch):
+    """Makes the answers and the steps of a whole run, in a cache of its own."""
+
+    def run():
+        with monkeypatch.context() as patch:
+            patch.setenv("UNSHORTCUT_CACHE", str(tmp_path / "another"))
+            return counted(table, tiny)
+
+    return run
+
+
+def test_a_killed_run_resumes_to_the_same_model(table, tiny, checkpoints, script, unbroken):
+    whole, steps = unbroken()
+    assert subprocess.run(script, cwd=ROOT).returncode == -signal.SIGKILL
+    assert [path.suffix for path in checkpoints()] == [".safetensors"]
+    for left in (steps - 9, 0):  # the tenth step was never saved, and finished networks stay
+        answers, taken = counted(table, tiny)
+        assert np.array_equal(answers, whole) and taken == left
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
-def test_every_precision_resumes_exactly(precision, monkeypatch):
+def test_every_precision_resumes_exactly(table, tiny, precision, monkeypatch, unbroken):
     monkeypatch.setenv("UNSHORTCUT_PRECISION", precision)
-    whole = runs.resumable()
-    interrupt(9)
-    resumed = runs.resumable()
-    assert precision in resumed.notes[0] and "step 9." in resumed.notes[1]
-    assert np.array_equal(runs.weights(whole), runs.weights(resumed))
+    whole, steps = unbroken()
+    interrupt(table, tiny, 9)
+    answers, taken = counted(table, tiny)
+    assert np.array_equal(answers, whole) and taken == steps - 8
 
 
 @pytest.mark.parametrize("damage", [lambda b: b[:-100], lambda b: b[:-9] + b"x" + b[-8:]])
-def test_a_damaged_checkpoint_is_not_used(checkpoints, damage):
-    whole = runs.resumable()
-    interrupt(3)
-    (path,) = checkpoints.iterdir()
+def test_a_damaged_checkpoint_is_not_used(table, tiny, checkpoints, damage):
+    whole = runs.resumable(table, tiny)
+    assert not checkpoints()  # a quick run writes none
+    interrupt(table, tiny, 3)
+    (path,) = checkpoints()
     path.write_bytes(damage(path.read_bytes()))
     with pytest.warns(UnshortcutWarning, match="damaged"):
-        assert np.array_equal(runs.weights(whole), runs.weights(runs.resumable()))
+        assert np.array_equal(runs.resumable(table, tiny), whole)
 
 
-def test_other_pixels_or_settings_do_not_find_the_checkpoint():
-    interrupt(3)
-    changed = runs.tinted()
-    changed.inputs[0, 0, 0, 0] += 1
-    for examples, rate in ((changed, Recipe.learning_rate), (runs.tinted(), 0.002)):
-        recipe = Recipe("groupdro", 4, 12, rate, device="cpu")
-        assert "checkpoint" not in "".join(
-            train_network(runs.convolutional, examples, recipe).notes
-        )
+def test_other_pixels_or_settings_do_not_find_the_checkpoint(table, tiny, tmp_path):
+    _, steps = counted(table, tiny)
+    changed = table.copy()
+    with Image.open(table.path[20]) as image:
+        image.putpixel((0, 0), (255, 255, 255))
+        image.save(tmp_path / "changed.png")
+    changed.loc[20, "path"] = str(tmp_path / "changed.png")
+    assert counted(changed, tiny)[1] == counted(table, tiny, learning_rate=0.0123)[1] == steps > 0
 
 
-def test_the_callers_random_stream_is_left_alone():
+def test_the_callers_random_stream_is_left_alone(table, tiny):
     before = torch.get_rng_state()
-    runs.resumable()
+    runs.resumable(table, tiny)
     assert torch.equal(before, torch.get_rng_state())
 
 
-class Descent(loop.Objective):
-    def forward(self, step):
-        return self.network.head.bias.sum()
-
-
-def test_the_best_scoring_weights_are_kept():
-    network = Network(torch.nn.Identity(), torch.nn.Linear(1, 1), "cpu")
-    scores, seen = iter([1, 3, 2]), []
-
-    def score():
-        seen.append(network.head.bias.item())
-        return next(scores)
-
-    outcome = loop.train(Descent(network), loop.Schedule(5, 0.1), loop.Job("Test", "", score, 2))
-    assert outcome.kept_step == 4 and seen[0] > seen[1] == network.head.bias.item() > seen[2]
-
-
-def test_divergence_is_explained():
-    recipe = Recipe("erm", 9, 12, 1e20, optimizer="sgd")
-    with pytest.raises(UnshortcutError, match=r"diverged.*learning rate"):
-        train_network(runs.convolutional, runs.tinted(), recipe)
+def test_divergence_is_explained(table, tiny):
+    with pytest.raises(UnshortcutError, match=r"diverged.*learning.rate"):
+        runs.fit(table, tiny, epochs=5, learning_rate=1e20)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
-def test_two_processes_agree_with_one_and_resume_from_the_first(tmp_path, monkeypatch):
+def test_two_processes_agree_with_one_and_resume_from_the_first(
+    table, tiny, script, tmp_path, monkeypatch
+):
     pytest.importorskip("accelerate")
     monkeypatch.setenv("UNSHORTCUT_PRECISION", "float32")
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -120,14 +124,15 @@ def test_two_processes_agree_with_one_and_resume_from_the_first(tmp_path, monkey
     try:
         for rank in "01":
             own = {"RANK": rank, "LOCAL_RANK": rank, "UNSHORTCUT_CACHE": str(tmp_path / rank)}
-            env = os.environ | shared | own
-            processes.append(subprocess.Popen([*SCRIPT, str(tmp_path)], cwd=ROOT, env=env))
+            processes.append(subprocess.Popen(script, cwd=ROOT, env=os.environ | shared | own))
         assert [process.wait(600) for process in processes] == [0, 0]
     finally:
         for process in processes:
             process.kill()
     first, second = (np.load(tmp_path / f"{rank}.npz") for rank in "01")
-    np.testing.assert_allclose(first["divisible"], runs.weights(runs.divisible()), atol=1e-5)
+    np.testing.assert_allclose(first["divisible"], runs.divisible(table, tiny), atol=1e-3)
     for other in (first["again"], second["whole"], second["again"]):
         assert np.array_equal(first["whole"], other)
-    assert "checkpoint" in second["notes"][1] and not (tmp_path / "1").exists()
+    assert second["whole_steps"] > second["again_steps"] == 0
+    assert not list(tmp_path.glob("1/training/*"))
+    assert [path.name for path in tmp_path.glob("*.model")] == ["0.model"]

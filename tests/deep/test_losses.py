@@ -7,16 +7,10 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from unshortcut.deep import losses  # noqa: E402
-from unshortcut.deep.network import StochasticHead  # noqa: E402
 
 
 def tensor(rows):
     return torch.tensor(rows, dtype=torch.float64)
-
-
-def test_group_means_give_zero_to_an_absent_group():
-    means = losses.group_means(tensor([1, 2, 6]), torch.tensor([0, 2, 2]), 3)
-    assert means.tolist() == [1, 0, 4]
 
 
 def test_irm_penalty_is_the_product_of_slopes_in_a_dummy_scale():
@@ -73,15 +67,3 @@ def test_the_first_side_of_a_pair_teaches_both_but_only_when_confident():
     a, b = tensor([[0.97, 0.03], [0.6, 0.4]]), tensor([[0.2, 0.8], [0.01, 0.99]])
     expected = -log(0.97 * 0.2) / 4
     assert losses.teaching_loss(a.log(), b.log()).item() == pytest.approx(expected)
-
-
-def test_stochastic_head_is_linear_at_rest_and_spreads_its_weights_in_training():
-    head = StochasticHead(2, 2).eval()
-    head.load_state_dict(
-        head.state_dict() | {"weight": 2 * torch.ones(2, 2), "bias": torch.ones(2)}
-    )
-    assert head(torch.tensor([[3.0, 4]]))[0].tolist() == [15, 15]
-    with torch.random.fork_rng(), torch.no_grad():
-        torch.manual_seed(0)
-        drawn = torch.stack([head.train()(torch.tensor([[0.0, 1]]))[0, 0] for _ in range(500)])
-    assert drawn.std().item() == pytest.approx(2 * log(1 + exp(-4)), rel=0.1)
