@@ -5,47 +5,49 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from tests.data.samples import labels, patients
+from tests.data.samples import answers, assert_same_answers, fit, patients, read
 from unshortcut import UnshortcutWarning
-from unshortcut.data import read_dataset, read_pairs
 
 FRAME = patients(12)
 X = FRAME[["age", "income", "dose"]]
-ARRAYS = read_dataset({"X": X, "y": FRAME.label}).schema
+ARRAYS = {"X": X, "y": FRAME.label}
+EDITED = X.assign(dose=X.dose + 1)
+
+
+def paired(pairs, data=ARRAYS):
+    return answers(fit(data, pairs=pairs, pair_penalty=1.0, scale="columns"), X)
 
 
 def test_series_in_another_order_are_matched_by_index():
     shuffled = FRAME.sample(frac=1, random_state=0)
-    with pytest.warns(UnshortcutWarning, match="matched by index"):
-        dataset = read_dataset({"X": X, "y": shuffled.label, "attribute": shuffled.site})
-    assert labels(dataset) == list(FRAME.label)
-    assert list(dataset.attributes["attribute"]) == list(FRAME.site)
+    with pytest.warns(UnshortcutWarning, match="by index"):
+        rows = read({"X": X, "y": shuffled.label, "attribute": shuffled.site})
+    assert (rows["y"], rows["attribute"]) == (list(FRAME.label), list(FRAME.site))
 
 
 def test_an_index_that_repeats_cannot_match_rows():
     index = np.arange(12) // 2
     with pytest.warns(UnshortcutWarning, match="by position"):
-        read_dataset({"X": X.set_axis(index), "y": FRAME.label.set_axis(index[::-1])})
+        rows = read({"X": X.set_axis(index), "y": FRAME.label.set_axis(index[::-1])})
+    assert rows["y"] == list(FRAME.label)
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pa.table])
 def test_reordered_columns_are_matched_by_name(make):
     reordered = make(X.iloc[:, ::-1])
     for source in (reordered, {"X": reordered}):
-        np.testing.assert_array_equal(
-            read_dataset(source, like=ARRAYS, need_labels=False).inputs.values, X
-        )
-    unnamed = read_dataset({"X": X.to_numpy(), "y": FRAME.label}).schema
-    for like in (unnamed, read_dataset(X.assign(y=FRAME.label)).schema):
-        pairs = read_pairs((make(X), reordered), like)
-        assert list(pairs.a.hashes) == list(pairs.b.hashes)
+        assert_same_answers(fit(ARRAYS), source, X.to_numpy())
+    for data in ({"X": X.to_numpy(), "y": FRAME.label}, X.assign(y=FRAME.label)):
+        found = paired((make(X), make(EDITED.iloc[:, ::-1])), data)
+        np.testing.assert_allclose(found, paired((X, EDITED), data))
 
 
 def test_two_frames_of_pairs_are_matched_by_index():
-    with pytest.warns(UnshortcutWarning, match="side B.*matched by index"):
-        pairs = read_pairs((X, (X + 1)[::-1]), ARRAYS)
-    np.testing.assert_allclose(pairs.b.values - pairs.a.values, 1)
+    with pytest.warns(UnshortcutWarning, match=r"side B.*by index"):
+        found = paired((X, EDITED[::-1]))
+    np.testing.assert_allclose(found, paired((X.to_numpy(), EDITED.to_numpy())))
 
 
 def test_rows_of_one_frame_that_were_moved_to_their_partners_stay_there():
-    np.testing.assert_array_equal(read_pairs((X, X[::-1]), ARRAYS).b.values, X[::-1])
+    moved = X.iloc[np.roll(range(12), 2)]
+    np.testing.assert_allclose(paired((X, moved)), paired((X.to_numpy(), moved.to_numpy())))

@@ -5,9 +5,8 @@ import pytest
 from PIL import Image
 
 import unshortcut
+from tests.data.samples import SEEN, fit, inputs, read, stored
 from unshortcut import UnshortcutWarning
-from unshortcut._hashing import hash_bytes
-from unshortcut.data import open_image, read_dataset, schema_from_json, schema_to_json
 
 RAMP = np.linspace(0, 1, 256).reshape(16, 16)
 
@@ -21,8 +20,17 @@ def save(root, top, dtype="u2", suffix="png", bottom=0):
     return root
 
 
-def shown(dataset):
-    return np.array([np.asarray(open_image(item))[..., 0] for item in dataset.inputs.values], float)
+class Brightest:
+    def __init__(self, cache_key=None):
+        self.cache_key, self.seen = cache_key, []
+
+    def __call__(self, images):
+        self.seen += map(np.max, images)
+        return [[np.max(image)] for image in images]
+
+
+def shown(folder):
+    return np.array([np.asarray(x)[..., 0] for x in inputs(folder, **SEEN)], float)
 
 
 @pytest.mark.parametrize(
@@ -40,12 +48,10 @@ def shown(dataset):
     ],
 )
 def test_they_look_like_their_eight_bit_copies(tmp_path, bottom, top, dtype, suffix):
-    deep = read_dataset(save(tmp_path / "deep", top, dtype, suffix, bottom))
-    plain = read_dataset(save(tmp_path / "plain", 255, "u1"))
-    assert deep.schema.pixel_range == (bottom, top)
+    deep = save(tmp_path / "deep", top, dtype, suffix, bottom)
+    plain = save(tmp_path / "plain", 255, "u1")
     assert np.abs(shown(deep) - shown(plain)).max() <= 1
-    assert plain.schema.pixel_range is None
-    assert plain.inputs.hashes[0] == hash_bytes((tmp_path / "plain/bright/a.png").read_bytes())
+    assert stored(fit(deep, **SEEN))["schema"]["pixel_range"] == [bottom, top]
 
 
 def test_neither_a_hot_pixel_nor_a_test_image_sets_the_range(tmp_path):
@@ -54,7 +60,7 @@ def test_neither_a_hot_pixel_nor_a_test_image_sets_the_range(tmp_path):
     hot[0, 0] = 65535
     Image.fromarray(hot).save(tmp_path / "train/dim/hot.png")
     save(tmp_path / "test", 6000)
-    assert read_dataset(tmp_path).schema.pixel_range == (0, 4095)
+    assert stored(fit(tmp_path, **SEEN))["schema"]["pixel_range"] == [0, 4095]
 
 
 def test_an_image_gets_one_answer_alone_or_among_others(tmp_path):
@@ -74,16 +80,18 @@ def test_an_image_gets_one_answer_alone_or_among_others(tmp_path):
     assert list(loaded.predict(folder)) == ["bright", "bright", "dim", "dim"]
 
 
-def test_two_ranges_never_share_a_key(tmp_path):
-    folder = save(tmp_path / "twelve", 4095)
-    wider = schema_from_json(schema_to_json(read_dataset(save(tmp_path / "more", 8191)).schema))
-    own, other = read_dataset(folder), read_dataset(folder, like=wider)
-    assert shown(other).max() == 127
-    assert not set(own.inputs.hashes) & set(other.inputs.hashes)
+def test_two_ranges_never_share_cached_features(tmp_path):
+    folder, encoder = save(tmp_path / "twelve", 4095), Brightest(str(tmp_path))
+    wider = fit(save(tmp_path / "more", 8191), encoder=encoder)
+    assert np.max(read(folder, encoder=encoder)["X"]) == 255
+    encoder.seen.clear()
+    wider.predict(folder)
+    assert max(encoder.seen) == 127
 
 
 def test_a_model_without_a_range_keeps_sixteen_bits_and_says_so(tmp_path):
-    older = read_dataset(save(tmp_path / "plain", 255, "u1")).schema
-    with pytest.warns(UnshortcutWarning, match="4 images lose most of their contrast.*65535"):
-        later = read_dataset(save(tmp_path / "deep", 4095), like=older)
-    assert shown(later).max() == 16
+    older = fit(save(tmp_path / "plain", 255, "u1"), encoder=(encoder := Brightest()))
+    encoder.seen.clear()
+    with pytest.warns(UnshortcutWarning, match=r"4 images.*contrast.*65535"):
+        older.predict(save(tmp_path / "deep", 4095))
+    assert max(encoder.seen) == 16

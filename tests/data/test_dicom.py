@@ -9,10 +9,8 @@ import pandas as pd
 import pytest
 
 import unshortcut
-from tests.data.samples import labels, said
+from tests.data.samples import SEEN, fit, inputs, read, said, stored
 from unshortcut import UnshortcutError, UnshortcutWarning
-from unshortcut.attributes import rule_values
-from unshortcut.data import Roles, open_image, read_dataset
 
 pydicom = pytest.importorskip("pydicom")
 RAMP = np.linspace(0, 4095, 256).reshape(16, 16).astype("u2")
@@ -36,8 +34,12 @@ def item(**tags):
     return [file]
 
 
-def grey(image):
-    return np.asarray(open_image(image))[..., 0].astype(float)
+def shown(source):
+    return inputs(source, **SEEN)
+
+
+def grey(path):
+    return np.asarray(shown(path)[0])[..., 0].astype(float)
 
 
 def windowed(values, centre, width):
@@ -85,8 +87,8 @@ def test_a_table_of_greys_is_applied(tmp_path):
     table = item()
     table[0].add_new("LUTDescriptor", "US", [4096, 0, 12])
     table[0].add_new("LUTData", "OW", curve.tobytes())
-    shown = grey(save(tmp_path / "a.dcm", VOILUTSequence=table))
-    assert np.abs(shown - 255 * np.sqrt(RAMP / 4095)).max() <= 1
+    found = grey(save(tmp_path / "a.dcm", VOILUTSequence=table))
+    assert np.abs(found - 255 * np.sqrt(RAMP / 4095)).max() <= 1
 
 
 @pytest.mark.filterwarnings("ignore:::pydicom")
@@ -94,21 +96,24 @@ def test_real_files_look_as_pydicom_renders_them(shared):
     bad = {"JPEG-lossy.dcm", "MR_truncated.dcm", "no_meta.dcm", "rtplan.dcm"}
     folder, tools = shared / "dicom", pydicom.pixels
     with pytest.warns(UnshortcutWarning) as caught:
-        dataset = read_dataset(folder, Roles(skip_bad=True), need_labels=False)
+        rows = read(folder, skip_bad=True, **SEEN)
+        images = [shown(folder / name)[0] for name in rows["name"]]
     assert any("several frames" in str(each.message) for each in caught)
-    assert {path.name for path in folder.iterdir()} - {*dataset.names} <= bad
-    assert "without pixels" in said(dataset)
-    for name in dataset.names:
+    assert {path.name for path in folder.iterdir()} - {*rows["name"]} <= bad
+    assert "without pixels" in said(rows)
+    for name, image in zip(rows["name"], images, strict=True):
         file = pydicom.dcmread(folder / name)
         theirs = tools.pixel_array(file, index=0)
         if file.PhotometricInterpretation == "PALETTE COLOR":
             theirs = tools.apply_color_lut(theirs, file) / 257
-        ours = np.asarray(open_image(folder / name), float)
+        ours = np.asarray(image, float)
         if theirs.ndim == 2:
             theirs = tools.apply_voi_lut(tools.apply_modality_lut(theirs, file), file).ravel()
-            slope, offset = np.polyfit(theirs, ours := ours[..., 0].ravel(), 1)
+            ours = ours[..., 0].ravel()
+            unclipped = ((ours > 0) & (ours < 255)) | (len(set(ours)) == 2)
+            slope, offset = np.polyfit(theirs[unclipped], ours[unclipped], 1)
             assert (slope < 0) == (file.PhotometricInterpretation == "MONOCHROME1"), name
-            theirs = slope * theirs + offset  # pydicom leaves the last scaling to the viewer
+            theirs = (slope * theirs + offset).clip(0, 255)  # pydicom leaves this to the viewer
         assert np.abs(ours - theirs).max() <= 1 and np.ptp(ours) > 30, name
 
 
@@ -118,21 +123,21 @@ def test_files_without_a_window_share_one_range(tmp_path):
     (tmp_path / "DICOMDIR").write_bytes((tmp_path / "a/IM0001").read_bytes())
     table = tmp_path / "index.csv"
     table.write_text("file,age,label\na/IM0001,61,a\nb/1.2.840.5,45,b\n")
-    for dataset in map(read_dataset, (tmp_path, table)):
-        assert dataset.schema.pixel_range == (-2048, 2047)
-        assert [grey(image).max() for image in dataset.inputs.values] == [255, 127]
+    for source in (tmp_path, table):
+        assert stored(fit(source, **SEEN))["schema"]["pixel_range"] == [-2048, 2047]
+        assert [np.max(image) for image in shown(source)] == [255, 127]
 
 
 def test_a_file_without_a_preamble_is_read(tmp_path):
     file = pydicom.dcmread(save(tmp_path / "a.dcm"))
     file.preamble, file.file_meta = None, pydicom.FileMetaDataset()
     file.save_as(tmp_path / "old.dcm", implicit_vr=True, little_endian=True)
-    assert open_image(tmp_path / "old.dcm") == open_image(tmp_path / "a.dcm")
+    assert shown(tmp_path / "old.dcm") == shown(tmp_path / "a.dcm")
 
 
 def test_a_huge_image_is_refused_by_its_header(tmp_path):
     with pytest.raises(UnshortcutError, match="200 megapixels"):
-        open_image(save(tmp_path / "a.dcm", Rows=60_000, Columns=60_000))
+        shown(save(tmp_path / "a.dcm", Rows=60_000, Columns=60_000))
 
 
 @pytest.fixture(scope="module")
@@ -156,21 +161,21 @@ def hospital(tmp_path_factory):
 
 
 def test_folders_of_patients_are_no_classes_and_their_ids_are_hashed(hospital):
-    with pytest.warns(UnshortcutWarning, match="patients or studies below"):
-        dataset = read_dataset(hospital, Roles(unit="dicom:patientid"))
-    assert set(labels(dataset)) == {"sick", "well"}
-    studies = [name.split("/")[1] for name in dataset.names]
-    assert (pd.factorize(dataset.unit)[0] == pd.factorize(np.array(studies))[0]).all()
-    assert "MRN" not in " ".join(dataset.unit)
-    with pytest.raises(UnshortcutError, match="Did you mean 'PatientID'"), pytest.warns():
-        read_dataset(hospital, Roles(unit="dicom:PatentID"))
+    with pytest.warns(UnshortcutWarning, match="patients or studies"):
+        assert fit(hospital, unit="dicom:patientid", **SEEN).card["classes"] == ["sick", "well"]
+    rows = read(hospital, unit="dicom:patientid", **SEEN)
+    assert "MRN" not in " ".join(rows["unit"])
+    studies = [name.split("/")[1] for name in rows["name"]]
+    assert len({*zip(rows["unit"], studies, strict=True)}) == len({*rows["unit"]}) == 60
+    with pytest.raises(UnshortcutError, match="'PatientID'"):
+        fit(hospital, unit="dicom:PatentID", **SEEN)
 
 
 def test_folders_that_are_named_after_patients_are_refused(tmp_path):
     for patient in ("MRN771", "MRN772"):
         save(tmp_path / patient / "a.dcm", PatientID=patient)
     with pytest.raises(UnshortcutError, match="named after patients") as error:
-        read_dataset(tmp_path)
+        fit(tmp_path, **SEEN)
     assert "MRN" not in str(error.value)
 
 
@@ -187,12 +192,14 @@ def listed(hospital):
 
 
 def test_tags_are_attributes(listed):
-    dataset = read_dataset(listed)
-    patients = np.array([int(name.split("/")[1][5:]) for name in dataset.names])
+    def values(rule):
+        return unshortcut.embed(listed, attribute=rule, encoder=brightness)["attribute"]
+
+    patients = np.array([int(name.split("/")[1][5:]) for name in pd.read_csv(listed).file])
     mobile = (patients % 2).astype(bool) ^ (patients % 10 < 2)
     for name in ("dicom:Manufacturer", "dicom:(0008,0070)"):
-        assert list(rule_values(name, dataset)) == list(np.where(mobile, "Mobile Co", "Fixed Co"))
-    by_age = rule_values("dicom:PatientAge", dataset)[np.argsort(patients)]
+        assert list(values(name)) == list(np.where(mobile, "Mobile Co", "Fixed Co"))
+    by_age = values("dicom:PatientAge")[np.argsort(patients)]
     assert 1 < len(set(by_age)) == 1 + (by_age[1:] != by_age[:-1]).sum() < 10
     for tag in (
         "PatientName",
@@ -201,8 +208,8 @@ def test_tags_are_attributes(listed):
         "AccessionNumber",
         "SOPInstanceUID",
     ):
-        with pytest.raises(UnshortcutError, match="could identify a patient"):
-            rule_values(f"dicom:{tag}", dataset)
+        with pytest.raises(UnshortcutError, match="identify"):
+            values(f"dicom:{tag}")
 
 
 def test_the_audit_names_the_scanner_and_nothing_names_a_patient(listed, tmp_path):

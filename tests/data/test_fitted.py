@@ -1,6 +1,5 @@
 """Later files are read as the training file was, and no row decides how another is read."""
 
-import json
 import tempfile
 import warnings
 from pathlib import Path
@@ -12,9 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import unshortcut
-from tests.data.samples import write
+from tests.data.samples import SEEN, answers, assert_same_answers, fit, write
 from unshortcut import UnshortcutError, UnshortcutWarning
-from unshortcut.data import Roles, read_dataset, schema_from_json, schema_to_json
 
 GERMAN, AMERICAN = ["1.600", "950,5", "2.250"], ["1,600", "950.5", "2,250"]
 US_DATES, EU_DATES = ["07/25/2023", "01/02/2023"], ["25/07/2023", "01/02/2023"]
@@ -26,13 +24,17 @@ def table(folder, cells, separator="\t"):
     return write(folder, frame.to_csv(index=False, sep=separator))
 
 
+def typed(numbers):
+    return pd.DataFrame({"x": numbers, "other": 0})
+
+
+def text_model():
+    return fit(pd.DataFrame({"text": ["a", "b"], "y": [0, 1]}), input="text", **SEEN)
+
+
 def fitted(folder, cells):
-    schema = read_dataset(table(folder, cells)).schema
-    return schema_from_json(json.loads(json.dumps(schema_to_json(schema))))
-
-
-def later(source, like):
-    return read_dataset(source, like=like, need_labels=False).inputs
+    """A model whose answer rises or falls with x, so that it shows how x was read."""
+    return fit(table(folder, cells), task="regression")
 
 
 @pytest.mark.parametrize(
@@ -52,67 +54,70 @@ def later(source, like):
     ],
 )
 def test_later_cells_are_read_by_the_stored_format(tmp_path, training, cells, expected):
-    like = fitted(tmp_path, training)
-    np.testing.assert_array_equal(later(table(tmp_path, cells), like).values.x, expected)
+    model = fitted(tmp_path, training)
+    assert_same_answers(model, table(tmp_path, cells), typed(expected))
 
 
 @pytest.mark.parametrize(
     ("training", "cells", "first", "doubt"),
     [
-        (GERMAN, ["1.600", "0.5"], 1600, "two readings at line 2"),
+        (GERMAN, ["1.600", "0.5"], 1600, "line 2"),
         (["950.5", "2250.5"], ["1.600"], 1.6, "read as 1.6"),
         (["950", "2250"], ["1.600"], 1600, "read as 1600"),
         (["0.5", "2250.5"], ["1,600"], 1600, "read as 1600"),
         (US_DATES, ["10/02/2023", "25/07/2023"], OCTOBER_2, "month first"),
         (["2023-01-31", "2023-02-01"], ["10/02/2023"], FEBRUARY_10, "day first"),
-        (GERMAN, ["<0,1"], np.nan, "should hold numbers"),
-        (GERMAN, ["2023-01-31"], np.nan, "should hold numbers"),
-        (US_DATES, ["20231002"], np.nan, "should hold dates"),
+        (GERMAN, ["<0,1"], np.nan, "numbers"),
+        (GERMAN, ["2023-01-31"], np.nan, "numbers"),
+        (US_DATES, ["20231002"], np.nan, "dates"),
     ],
 )
 def test_a_doubtful_cell_is_never_silent(tmp_path, training, cells, first, doubt):
-    like = fitted(tmp_path, training)
+    model = fitted(tmp_path, training)
     with pytest.warns(UnshortcutWarning, match=doubt):
-        np.testing.assert_equal(later(table(tmp_path, cells), like).values.x[0], first)
+        found = model.predict(table(tmp_path, cells))
+    assert found[0] == pytest.approx(model.predict(typed([first]))[0], rel=1e-9)
 
 
 def test_dates_in_an_order_that_only_other_rows_show_are_refused(tmp_path):
-    like = fitted(tmp_path, ["2023-01-31", "2023-02-01"])
-    with pytest.raises(UnshortcutError, match=r"line 3 \('01/02/2023'\).*2024-01-31"):
-        later(table(tmp_path, US_DATES), like)
+    model = fitted(tmp_path, ["2023-01-31", "2023-02-01"])
+    with pytest.raises(UnshortcutError, match=r"line 3.*01/02/2023"):
+        model.predict(table(tmp_path, US_DATES))
 
 
 def test_a_stored_number_has_no_convention(tmp_path):
-    like = fitted(tmp_path, GERMAN)
-    typed, mixed = pd.DataFrame({"x": [1.234, 7.5]}), pd.DataFrame({"x": [1.234, "7,5", "8,5"]})
-    typed.to_parquet(tmp_path / "a.parquet")
-    typed.to_excel(tmp_path / "a.xlsx", index=False)
+    model = fitted(tmp_path, GERMAN)
+    numbers, mixed = typed([1.234, 7.5, 8.5]), typed([1.234, "7,5", "8,5"])
+    numbers.to_parquet(tmp_path / "a.parquet")
+    numbers.to_excel(tmp_path / "a.xlsx", index=False)
     mixed.to_excel(tmp_path / "b.xlsx", index=False)
     mixed.to_json(tmp_path / "b.json", orient="records")
-    for source in (typed, mixed, *tmp_path.glob("[ab].*")):
-        assert list(later(source, like).values.x[:2]) == [1.234, 7.5]
+    for source in (numbers, mixed, *tmp_path.glob("[ab].*")):
+        assert_same_answers(model, source, typed(["1,2340", "7,5", "8,5"]))
 
 
 def test_a_target_is_read_by_its_stored_format(tmp_path):
-    like = read_dataset(table(tmp_path, GERMAN), Roles(label="x", task="regression")).schema
-    assert read_dataset(table(tmp_path, ["1.700"]), like=like).y.tolist() == [[1700]]
-    renamed = write(tmp_path, "rent,y\n1.700,3")
-    assert read_dataset(renamed, Roles(label="rent"), like=like).y.tolist() == [[1700]]
+    model = fit(table(tmp_path, GERMAN), label="x", task="regression")
+    error = abs(model.predict([{"y": 3}])[0] - 1700)
+    for name, flags in (("x", {}), ("rent", {"label": "rent"})):
+        path = write(tmp_path, f"{name},y\n1.700,3")
+        assert unshortcut.evaluate(model, path, **flags)["rmse"] == pytest.approx(error)
 
 
 def test_a_model_of_arrays_reads_each_cell_alone_too(tmp_path):
-    like = read_dataset({"X": np.array([[0.5], [2.5]]), "y": [0, 1]}).schema
+    model = fit({"X": np.array([[0.5], [2.5]]), "y": [0, 1]}, task="regression")
     for others in ("", "7,5\n"):
         with warnings.catch_warnings(action="ignore"):
-            assert later(write(tmp_path, f"a\n1.600\n{others}"), like).values[0, 0] == 1.6
+            found = model.predict(write(tmp_path, f"a\n1.600\n{others}"))
+        assert found[0] == pytest.approx(model.predict(np.array([[1.6]]))[0])
 
 
-def test_a_schema_of_format_1_lets_each_file_show_its_format(tmp_path):
-    stored = schema_to_json(fitted(tmp_path, GERMAN))
-    del stored["formats"]
-    like = schema_from_json(stored)
-    assert list(later(table(tmp_path, ["1.600", "0.5"]), like).values.x) == [1.6, 0.5]
-    assert list(later(table(tmp_path, ["1.600", "0,5"]), like).values.x) == [1600, 0.5]
+def test_a_model_of_format_1_lets_each_file_show_its_format(tmp_path):
+    model = unshortcut.load(Path(__file__).parents[1] / "model/fixtures/v1-table.model")
+    rest = pd.DataFrame({f"x{i}": [0, 1] for i in range(1, 7)}).assign(ward="a")
+    for second, first in (("0.5", 1.6), ("0,5", 1600)):
+        path = write(tmp_path, rest.assign(x0=["1.600", second]).to_csv(index=False))
+        assert_same_answers(model, path, rest.assign(x0=[first, 0.5]))
 
 
 CELLS = {
@@ -153,31 +158,27 @@ def test_a_row_gets_the_same_answer_alone_and_in_any_file(model, rows, separator
 
 @pytest.mark.parametrize("texts", [["good; very good"], ["a|b", "c|d"], ["so, so", "fine, ok"]])
 def test_the_models_one_column_is_not_split(tmp_path, texts):
-    like = read_dataset(pd.DataFrame({"text": ["a", "b"], "y": [0, 1]}), Roles(input="text")).schema
-    assert list(later(write(tmp_path, "\n".join(["text", *texts])), like).values) == texts
+    assert_same_answers(text_model(), write(tmp_path, "\n".join(["text", *texts])), texts)
 
 
 def test_the_header_is_where_the_models_columns_are(tmp_path):
-    like = fitted(tmp_path, GERMAN)
+    model = fitted(tmp_path, GERMAN)
     path = write(tmp_path, "Site,North\nExported,today\nx;y\n1.600;")
-    assert list(later(path, like).values.x) == [1600]
+    assert_same_answers(model, path, typed([1600]))
 
 
 @pytest.mark.parametrize(("many", "one"), [("rent_de", "rent_one"), ("visits_us", "visits_one")])
 def test_the_first_row_of_a_real_export_alone(shared, many, one):
-    folder = shared.parent / "faults"
-    whole = read_dataset(folder / f"{many}.csv", need_labels=False)
-    assert later(folder / f"{one}.csv", whole.schema).hashes[0] == whole.inputs.hashes[0]
+    many, one = (shared.parent / f"faults/{name}.csv" for name in (many, one))
+    model = fit(many)
+    np.testing.assert_allclose(answers(model, one), answers(model, many)[:1])
 
 
 def test_a_last_row_with_only_its_text_is_no_footer(tmp_path):
-    like = read_dataset(pd.DataFrame({"text": ["a", "b"], "y": [0, 1]}), Roles(input="text")).schema
     path = write(tmp_path, "text,a,b,y\none,1,2,0\ntwo,1,2,1\nthe last one,,,")
-    assert list(later(path, like).values) == ["one", "two", "the last one"]
+    assert_same_answers(text_model(), path, ["one", "two", "the last one"])
 
 
 def test_one_row_without_a_header_is_split_into_the_models_columns(tmp_path):
-    whole = read_dataset(
-        write(tmp_path, "a;b,1,u\nc,2,v\nc,4,u"), Roles(label="-1", no_header=True)
-    )
-    assert later(write(tmp_path, "a;b,1,u"), whole.schema).hashes[0] == whole.inputs.hashes[0]
+    model = fit(write(tmp_path, "a;b,1,u\nc,2,v\nc,4,u"), label="-1", no_header=True)
+    assert_same_answers(model, write(tmp_path, "a;b,1,u"), [{"0": "a;b", "1": 1}])

@@ -1,15 +1,28 @@
+import warnings
+
+import numpy as np
 import pytest
+from PIL import Image
 
-from tests.data.samples import labels, said, save_images, write
+import unshortcut
+from tests.data.samples import (
+    SEEN,
+    assert_same_answers,
+    counts,
+    fit,
+    inputs,
+    labels,
+    read,
+    save_images,
+    write,
+)
 from unshortcut import UnshortcutError, UnshortcutWarning
-from unshortcut.data import find_duplicates, open_image, read_dataset
-from unshortcut.specs import Roles
 
 
-def layout(dataset):
-    domains = dataset.attributes.get("domain", [None] * len(dataset))
-    splits = [None] * len(dataset) if dataset.split is None else dataset.split
-    return dict(zip(dataset.names, zip(labels(dataset), domains, splits, strict=True), strict=True))
+def layout(rows):
+    absent = [None] * len(rows["name"])
+    roles = labels(rows), rows.get("attribute", absent), rows.get("split", absent)
+    return dict(zip(rows["name"], zip(*roles, strict=True), strict=True))
 
 
 @pytest.mark.parametrize(
@@ -56,29 +69,30 @@ def layout(dataset):
     ids=lambda expected: next(iter(expected)),
 )
 def test_layouts(tmp_path, expected):
-    assert layout(read_dataset(save_images(tmp_path, *expected))) == expected
+    assert layout(read(save_images(tmp_path, *expected), **SEEN)) == expected
 
 
-def test_clutter_is_never_a_class_and_is_counted(tmp_path):
+def test_clutter_is_never_a_class_and_is_counted(tmp_path, caplog):
+    caplog.set_level("INFO", "unshortcut")
     hidden = [".ipynb_checkpoints/a.png", "__MACOSX/cat/a.png", "cat/._a.png"]
     save_images(tmp_path, "cat/a.png", "dog/a.png", "preview.png", *hidden)
     (tmp_path / "bird").mkdir()
     (tmp_path / "cat/Thumbs.db").touch()
     (tmp_path / "README.md").touch()
     (tmp_path / "cat/loop").symlink_to(tmp_path)
-    dataset = read_dataset(tmp_path)
-    assert labels(dataset) == ["cat", "dog"] and not dataset.attributes
+    card = fit(tmp_path, **SEEN).card
+    assert card["classes"] == ["cat", "dog"] and card["rows"]["trained_on"] == 2
     for part in ("3 hidden", "2 non-image", "Thumbs.db", "bird/", "preview.png"):
-        assert part in said(dataset)
+        assert part in caplog.text
 
 
 def test_classes_are_matched_by_name(tmp_path):
-    like = read_dataset(save_images(tmp_path / "fit", "ant/a.png", "bee/a.png", "cow/a.png")).schema
-    assert list(read_dataset(save_images(tmp_path / "some", "Cow/a.png"), like=like).y) == [2]
-    new = save_images(tmp_path / "new", "cow/a.png", "yak/a.png")
-    with pytest.raises(UnshortcutError, match=r"'yak' \(yak/a.png\)"):
-        read_dataset(new, like=like)
-    assert labels(read_dataset(new, like=like, need_labels=False)) == ["cow", None]
+    model = fit(save_images(tmp_path / "fit", "ant/a.png", "bee/a.png", "cow/a.png"), **SEEN)
+    assert counts(model, save_images(tmp_path / "some", "Cow/a.png")) == {"cow": 1}
+    new = save_images(tmp_path / "new", "cow/b.png", "yak/a.png")
+    with pytest.raises(UnshortcutError, match=r"'yak'.*yak/a\.png"):
+        unshortcut.evaluate(model, new)
+    assert len(model.predict(new)) == 2
 
 
 @pytest.mark.parametrize(
@@ -93,19 +107,19 @@ def test_classes_are_matched_by_name(tmp_path):
 def test_unclear_layouts_are_refused_unless_labels_are_not_needed(tmp_path, names, cause):
     save_images(tmp_path, *names)
     with pytest.raises(UnshortcutError, match=cause):
-        read_dataset(tmp_path)
-    assert sorted(read_dataset(tmp_path, need_labels=False).names) == sorted(names)
+        fit(tmp_path, **SEEN)
+    assert sorted(read(tmp_path, **SEEN)["name"]) == sorted(names)
 
 
 def test_a_stray_sub_folder_keeps_its_class(tmp_path):
     save_images(tmp_path, "cat/a.png", "cat/more/b.png", "dog/a.png")
     with pytest.warns(UnshortcutWarning, match="cat/more"):
-        assert labels(read_dataset(tmp_path)) == ["cat", "cat", "dog"]
+        assert fit(tmp_path, **SEEN).card["class_shares"] == {"cat": 2 / 3, "dog": 1 / 3}
 
 
 def test_sub_classes_are_not_silently_taken_for_classes(tmp_path):
-    with pytest.warns(UnshortcutWarning, match="no class is in two domains"):
-        read_dataset(save_images(tmp_path, "cat/tabby/a.png", "dog/pug/a.png"))
+    with pytest.warns(UnshortcutWarning, match="two domains"):
+        fit(save_images(tmp_path, "cat/tabby/a.png", "dog/pug/a.png"), **SEEN)
 
 
 def test_copies_are_reported_with_their_rows(tmp_path):
@@ -113,48 +127,45 @@ def test_copies_are_reported_with_their_rows(tmp_path):
     (tmp_path / "train/dog/copy.png").write_bytes((tmp_path / "train/cat/a.png").read_bytes())
     (tmp_path / "test/cat/seen.png").write_bytes((tmp_path / "train/cat/a.png").read_bytes())
     with pytest.warns(UnshortcutWarning) as caught:
-        dataset = read_dataset(tmp_path)
-    assert "train/dog/copy.png [dog]" in str(caught[0].message)
-    assert "test/cat/seen.png [test] = train/cat/a.png [train]" in str(caught[1].message)
-    found = find_duplicates(dataset)
-    assert [list(rows) for rows in (*found.two_labels, *found.across_splits)] == [[1, 2, 4]] * 2
+        fit(tmp_path, **SEEN)
+    two_labels, two_splits = (str(each.message) for each in caught)
+    assert "labels" in two_labels and "train/dog/copy.png" in two_labels
+    assert "test/cat/seen.png" in two_splits and "train/cat/a.png" in two_splits
 
 
 def test_a_table_of_paths(tmp_path, monkeypatch):
-    save_images(tmp_path, "set/img/café 1.PNG", "elsewhere/b.png", "set/img/c.png")
-    monkeypatch.chdir(tmp_path)
+    names = ["set/img/café 1.PNG", "elsewhere/b.png", "set/img/c.png"]
+    monkeypatch.chdir(save_images(tmp_path, *names))
     rows = ["1,img\\cafe\u0301 1.PNG,0", "2,elsewhere/b.png,1", f"3,{tmp_path}/set/img/c.png,1"]
-    dataset = read_dataset(write(tmp_path / "set", "\n".join(["n,file,y", *rows])))
-    assert (dataset.schema.kind, dataset.schema.roles.input) == ("image", "file")
-    assert all(open_image(path).size == (16, 12) for path in dataset.inputs.values)
-    assert dataset.other_columns.to_dict("list") == {"n": [1, 2, 3], "y": [0, 1, 1]}
+    found = inputs(write(tmp_path / "set", "\n".join(["n,file,y", *rows])), **SEEN)
+    assert np.array_equal(found, [Image.open(name) for name in names])
 
 
 def test_faults_in_a_table_of_paths_name_the_line(tmp_path):
     save_images(tmp_path, "a.png", "b.png")
-    with pytest.raises(UnshortcutError, match=r"gone.png at line 3 \(no such file\), line 4"):
-        read_dataset(write(tmp_path, "path,y\na.png,0\ngone.png,1\n,1\nb.png,1"))
-    with pytest.raises(UnshortcutError, match="starts at the table's folder"):
-        read_dataset(write(tmp_path, "path,y\nx/a.png,0\nx/b.png,1"))
-    with pytest.warns(UnshortcutWarning, match=r"a.png at line 2 \[0\] = a.png at line 4 \[1\]"):
-        read_dataset(write(tmp_path, "path,y\na.png,0\nb.png,1\na.png,1"))
+    with pytest.raises(UnshortcutError, match=r"gone.png.*line 3.*line 4"):
+        fit(write(tmp_path, "path,y\na.png,0\ngone.png,1\n,1\nb.png,1"), **SEEN)
+    with pytest.raises(UnshortcutError, match="--root"):
+        fit(write(tmp_path, "path,y\nx/a.png,0\nx/b.png,1"), **SEEN)
+    with pytest.warns(UnshortcutWarning, match=r"a.png.*line 2.*a.png.*line 4"):
+        fit(write(tmp_path, "path,y\na.png,0\nb.png,1\na.png,1"), **SEEN)
     two = write(tmp_path, "image,mask,y\na.png,b.png,0\nb.png,a.png,1")
     with pytest.raises(UnshortcutError, match="--input"):
-        read_dataset(two)
-    assert list(read_dataset(two, Roles(input="mask")).names) == ["b.png", "a.png"]
+        fit(two, **SEEN)
+    assert read(two, input="mask", **SEEN)["name"] == ["b.png", "a.png"]
 
 
 def test_folders_tables_and_lists_stand_in_for_each_other(tmp_path):
     names = ["cat/a.png", "dog/b.png"]
-    folder = save_images(tmp_path / "set", *names)
+    folder, other = save_images(tmp_path / "set", *names), tmp_path / "other"
     table = write(tmp_path, "file,kind,place\nset/cat/a.png,cat,x\nset/dog/b.png,dog,y")
-    from_table = read_dataset(table, Roles(label=("kind",), attribute=("place",)))
-    from_folder = read_dataset(folder, like=from_table.schema)
-    back = read_dataset(table, Roles(label=("kind",)), like=read_dataset(folder).schema)
-    assert labels(from_folder) == labels(back) == ["cat", "dog"]
+    model = fit(table, label="kind", attribute="place", **SEEN)
+    by_folder = fit(save_images(other, "cat/c.png", "dog/d.png"), **SEEN)
+    with warnings.catch_warnings(action="ignore"):  # the folder has no places
+        assert counts(model, other) == {"cat": 1, "dog": 1}
+    assert counts(by_folder, table, label="kind") == {"cat": 1, "dog": 1}
     lines = write(folder, "\n".join(names), "list.txt")
     for source in ([folder / name for name in names], [f"{folder}/{n}" for n in names], lines):
-        again = read_dataset(source, like=from_table.schema, need_labels=False)
-        assert list(again.inputs.hashes) == list(from_table.inputs.hashes)
-    for single in (folder / names[0], open_image(folder / names[0])):
-        assert len(read_dataset(single, like=from_table.schema, need_labels=False)) == 1
+        assert_same_answers(model, source, table)
+    for single in (folder / names[0], Image.open(folder / names[0])):
+        assert_same_answers(model, single, [folder / names[0]])

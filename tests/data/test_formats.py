@@ -3,6 +3,7 @@
 import csv
 import gzip
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,23 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.data.samples import ROLES, labels, patients, said, sentences, write
+from tests.data.samples import (
+    ROLES,
+    SEEN,
+    assert_same_answers,
+    columns,
+    counts,
+    fit,
+    inputs,
+    labels,
+    patients,
+    read,
+    said,
+    sentences,
+    stored,
+    write,
+)
 from unshortcut import UnshortcutError, UnshortcutWarning
-from unshortcut.data import read_dataset
-from unshortcut.specs import Roles
 
 FRAME = patients()
 CLEAN = FRAME.to_csv(index=False)
@@ -39,12 +53,14 @@ def formatted(pattern, table=None, **options):
     return FRAME.assign(**numbers).to_csv(index=False, **options)
 
 
-def assert_is_the_frame(dataset):
-    assert dataset.schema.numeric == ("age", "dose", "income", "smoker")
-    assert dataset.schema.categorical == ("city",)
-    assert dataset.inputs.values.to_dict("list") == FRAME.iloc[:, :5].to_dict("list")
-    assert labels(dataset) == list(FRAME.label)
-    assert list(dataset.attributes["site"]) == list(FRAME.site)
+def assert_is_the_frame(path):
+    found, clean = (stored(fit(source, **ROLES)) for source in (path, FRAME))
+    assert all(found[key] == clean[key] for key in ("rows", "trained_rows", "head.weights"))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*without data")  # unlike fit, embed names such rows
+        cells, rows = columns(path, drop="site"), read(path, **ROLES)
+    assert cells == FRAME.iloc[:, :5].to_dict("list")
+    assert (rows["y"], rows["attribute"]) == (list(FRAME.label), list(FRAME.site))
 
 
 AWKWARD = {
@@ -79,17 +95,17 @@ AWKWARD = {
 
 @pytest.mark.parametrize("name", AWKWARD)
 def test_awkward_text_reads_as_the_clean_table(tmp_path, name):
-    assert_is_the_frame(read_dataset(write(tmp_path, AWKWARD[name], "data.txt"), ROLES))
+    assert_is_the_frame(write(tmp_path, AWKWARD[name], "data.txt"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "utf-16-le"])
 def test_encodings(tmp_path, encoding):
-    assert_is_the_frame(read_dataset(write(tmp_path, CLEAN, encoding=encoding), ROLES))
+    assert_is_the_frame(write(tmp_path, CLEAN, encoding=encoding))
 
 
 def test_gzip(tmp_path):
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
-    assert_is_the_frame(read_dataset(tmp_path / "a.csv.gz", ROLES))
+    assert_is_the_frame(tmp_path / "a.csv.gz")
 
 
 def test_a_workbook_with_a_cover_and_a_title(tmp_path):
@@ -99,9 +115,9 @@ def test_a_workbook_with_a_cover_and_a_title(tmp_path):
     for row in (["Export"], [], FRAME.columns, *FRAME.itertuples(index=False)):
         sheet.append([None, *row])
     book.save(tmp_path / "a.xlsx")
-    dataset = read_dataset(tmp_path / "a.xlsx", ROLES)
-    assert_is_the_frame(dataset)
-    assert dataset.names[0] == "row 4" and "'Patients'" in said(dataset)
+    assert_is_the_frame(tmp_path / "a.xlsx")
+    rows = read(tmp_path / "a.xlsx")
+    assert rows["name"][0] == "row 4" and "'Patients'" in said(rows)
 
 
 @given(seed=st.integers(0, 10**6), suffix=st.sampled_from(sorted(WRITERS)))
@@ -110,17 +126,16 @@ def test_row_order_column_order_and_format_change_nothing(seed, suffix):
     frame = patients(seed=seed)
     for name in ("age", "dose", "city", "site"):
         frame[name] = frame[name].mask(rng.random(len(frame)) < 0.15)
-    rows, columns = rng.permutation(len(frame)), rng.permutation(frame.columns)
-    expected = read_dataset(frame, ROLES).take(rows)
+    rows, order = rng.permutation(len(frame)), rng.permutation(frame.columns)
+    expected, model = read(frame, **ROLES), fit(frame, **ROLES)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, f"data.{suffix}")
-        WRITERS[suffix](frame.iloc[rows][columns].reset_index(drop=True), path)
-        for dataset in (read_dataset(path, ROLES), read_dataset(path, like=expected.schema)):
-            assert list(dataset.inputs.hashes) == list(expected.inputs.hashes)
-            assert dataset.inputs.values.equals(expected.inputs.values.reset_index(drop=True))
-            assert labels(dataset) == labels(expected)
-            assert list(dataset.attributes["site"]) == list(expected.attributes["site"])
-    assert len(set(expected.inputs.hashes)) == len(frame)
+        WRITERS[suffix](frame.iloc[rows][order].reset_index(drop=True), path)
+        found = read(path, **ROLES)
+        for key in ("X", "y", "attribute"):
+            assert found[key] == [expected[key][row] for row in rows]
+        assert_same_answers(model, path, frame.iloc[rows])
+        assert stored(fit(path, **ROLES))["trained_rows"] == stored(model)["trained_rows"]
 
 
 @given(
@@ -132,38 +147,38 @@ def test_any_text_survives_the_csv_module(texts, separator):
     frame = pd.DataFrame({"text": texts, "label": np.resize([0, 1], len(texts))})
     with tempfile.TemporaryDirectory() as folder:
         path = write(Path(folder), frame.to_csv(index=False, sep=separator))
-        assert list(read_dataset(path, Roles(input="text")).inputs.values) == texts
+        assert inputs(path, input="text", **SEEN) == texts
 
 
 def test_quotes_in_a_tsv_without_quoting_swallow_no_rows(tmp_path):
     texts = ['"Great, he said', *sentences(3), 'so it ends"']
     path = write(tmp_path, "text\ty\n" + "".join(f"{t}\t{i % 2}\n" for i, t in enumerate(texts)))
-    assert list(read_dataset(path).inputs.values) == texts
+    assert inputs(path, **SEEN) == texts
 
 
 def test_a_very_long_cell_is_read_and_no_global_limit_stays_changed(tmp_path):
     before, long = csv.field_size_limit(), "word " * 40_000 + "end"
-    dataset = read_dataset(write(tmp_path, f"text,y\n{long},0\nshort one,1"))
-    assert dataset.inputs.values[0] == long and csv.field_size_limit() == before
+    assert inputs(write(tmp_path, f"text,y\n{long},0\nshort one,1"), **SEEN)[0] == long
+    assert csv.field_size_limit() == before
 
 
 def test_vectors_and_nested_records_become_columns(tmp_path):
     rows = [f'{{"v": [{i}.5, 2], "meta": {{"site": "s{i}"}}, "y": {i}}}' for i in range(2)]
     path = write(tmp_path, "\n".join(rows), "a.jsonl")
-    dataset = read_dataset(path, Roles(attribute=("meta.site",)))
-    assert dataset.inputs.values.to_dict("list") == {"v.0": [0.5, 1.5], "v.1": [2, 2]}
+    assert read(path, attribute="meta.site")["attribute"] == ["s0", "s1"]
+    assert columns(path, drop="meta.site") == {"v.0": [0.5, 1.5], "v.1": [2, 2]}
 
 
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
         ("a.csv", "", "is empty"),
-        ("a.csv", "x,y\n", "a header and no rows"),
-        ("a.csv", "x,y\n1,a\n2,b,c\n3,a\n4,b\n", "line 3 has 3 cells"),
-        ("a.csv", 'x,y\n1,a\n2,b\n"3,b\n4,a\n', "line 4: a quotation mark"),
+        ("a.csv", "x,y\n", "no rows"),
+        ("a.csv", "x,y\n1,a\n2,b,c\n3,a\n4,b\n", "line 3"),
+        ("a.csv", 'x,y\n1,a\n2,b\n"3,b\n4,a\n', "line 4.*quot"),
         ("a.csv", "<!DOCTYPE html><p>Sign in", "web page"),
         ("a.csv", "\1\2\3\0" * 9, "not text"),
-        ("a.jsonl", '{"x": 1, "y": 0}\n{"x": 2,', "line 2 is not valid JSON"),
+        ("a.jsonl", '{"x": 1, "y": 0}\n{"x": 2,', "line 2.*JSON"),
         ("a.xlsx", "PK\3\4 cut short", "truncated"),
         ("a.parquet", "PAR1 cut short", "Parquet"),
         ("a.npz", "x,y", "no .npz file"),
@@ -171,54 +186,52 @@ def test_vectors_and_nested_records_become_columns(tmp_path):
 )
 def test_broken_files_get_the_cause(tmp_path, name, content, cause):
     with pytest.raises(UnshortcutError, match=cause):
-        read_dataset(write(tmp_path, content, name))
+        fit(write(tmp_path, content, name))
 
 
 def test_a_short_row_is_not_silent(tmp_path):
-    with pytest.warns(UnshortcutWarning, match="line 32: fewer than 7"):
-        assert labels(read_dataset(write(tmp_path, CLEAN + "44,100.5"), ROLES))[-1] is None
+    with pytest.warns(UnshortcutWarning, match="line 32"):
+        assert labels(read(write(tmp_path, CLEAN + "44,100.5")))[-1] is None
 
 
 def test_a_misspelt_path_gets_the_nearest(tmp_path):
     write(tmp_path, CLEAN)
-    with pytest.raises(UnshortcutError, match=r"Did you mean 'data\.csv'"):
-        read_dataset(tmp_path / "dta.csv")
+    with pytest.raises(UnshortcutError, match=r"'data\.csv'"):
+        fit(tmp_path / "dta.csv")
 
 
 def test_text_that_is_not_unicode_is_read_as_windows_1252_with_a_warning(tmp_path):
     with pytest.warns(UnshortcutWarning, match="--encoding"):
-        assert_is_the_frame(read_dataset(write(tmp_path, CLEAN, encoding="cp1252"), ROLES))
+        assert_is_the_frame(write(tmp_path, CLEAN, encoding="cp1252"))
 
 
 @pytest.mark.parametrize(
     ("encoding", "word"), [("cp1251", "болен"), ("shift_jis", "病気"), ("gbk", "生病")]
 )
 def test_a_named_encoding_is_for_one_run(tmp_path, encoding, word):
-    text = f"x,y\n1,{word}\n2,well"
-    first = read_dataset(write(tmp_path, text, encoding=encoding), Roles(encoding=encoding))
-    assert labels(first) == labels(read_dataset(write(tmp_path, text), like=first.schema))
-    assert labels(first) == [word, "well"]
+    model = fit(write(tmp_path, f"x,y\n1,{word}\n2,well", encoding=encoding), encoding=encoding)
+    assert counts(model, write(tmp_path, f"x,y\n3,{word}\n5,well")) == {word: 1, "well": 1}
 
 
 @pytest.mark.parametrize(("name", "mark"), [("tab", "\t"), ("\\t", "\t"), (":", ":"), (",", ",")])
 def test_a_named_separator(tmp_path, name, mark):
     path = write(tmp_path, "a;b,y\nc;d,0\ne;f,1".replace(",", mark))
-    assert list(read_dataset(path, Roles(separator=name)).inputs.values["a;b"]) == ["c;d", "e;f"]
+    assert columns(path, separator=name)["a;b"] == ["c;d", "e;f"]
 
 
 @pytest.mark.parametrize(
     ("roles", "cause"),
     [
-        (Roles(encoding="klingon"), "Unknown --encoding 'klingon'"),
-        (Roles(encoding="base64"), "Unknown --encoding"),
-        (Roles(encoding="ascii"), "Name its encoding"),
-        (Roles(separator="::"), "one character"),
-        (Roles(), "one column.*--separator"),
+        ({"encoding": "klingon"}, "--encoding.*klingon"),
+        ({"encoding": "base64"}, "--encoding"),
+        ({"encoding": "ascii"}, "encoding"),
+        ({"separator": "::"}, "one character"),
+        ({}, "one column.*--separator"),
     ],
 )
 def test_a_wrong_encoding_or_separator_gets_the_flag(tmp_path, roles, cause):
     with pytest.raises(UnshortcutError, match=cause):
-        read_dataset(write(tmp_path, "x:y\né:0\nb:1"), roles)
+        fit(write(tmp_path, "x:y\né:0\nb:1"), **roles)
 
 
 @pytest.mark.parametrize(
@@ -233,14 +246,14 @@ def test_a_wrong_encoding_or_separator_gets_the_flag(tmp_path, roles, cause):
     ],
 )
 def test_total_is_a_footer_only_where_it_is_no_value(tmp_path, text, rows):
-    assert len(read_dataset(write(tmp_path, text))) == rows
+    assert fit(write(tmp_path, text)).card["rows"]["trained_on"] == rows
 
 
 def test_a_coloured_cell_at_the_end_of_a_sheet_adds_nothing(tmp_path):
     with pd.ExcelWriter(tmp_path / "a.xlsx", engine="openpyxl") as writer:
         FRAME.to_excel(writer, index=False)
         writer.book.active["XFD20000"].fill = openpyxl.styles.PatternFill("solid", "FFFF00")
-    assert_is_the_frame(read_dataset(tmp_path / "a.xlsx", ROLES))
+    assert_is_the_frame(tmp_path / "a.xlsx")
 
 
 @pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
@@ -250,11 +263,11 @@ def test_a_coloured_cell_at_the_end_of_a_sheet_adds_nothing(tmp_path):
     ids=["lists", "objects", "objects that parse"],
 )
 def test_deep_json_gets_the_cause(tmp_path, name, text):
-    with pytest.raises(UnshortcutError, match="nested too deeply"):
-        read_dataset(write(tmp_path, text, name))
+    with pytest.raises(UnshortcutError, match="nested"):
+        fit(write(tmp_path, text, name))
 
 
 @pytest.mark.parametrize("word", ["\x07\x1b[2J\x9b", "🙂∑→", "Ã©你好Привет"])
 def test_valid_unicode_is_text_however_odd(tmp_path, word):
     text = "x,y\n" + "".join(f"{i}.5,{word}{i % 2}\n" for i in range(20))
-    assert read_dataset(write(tmp_path, text)).schema.classes == (f"{word}0", f"{word}1")
+    assert fit(write(tmp_path, text)).card["classes"] == [f"{word}0", f"{word}1"]

@@ -1,15 +1,14 @@
 import io
 import struct
+import warnings
 import zlib
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from tests.data.samples import said, save_images
-from unshortcut import UnshortcutError
-from unshortcut.data import image_inputs, open_image, read_dataset, text_inputs
-from unshortcut.specs import Roles
+from tests.data.samples import SEEN, fit, inputs, read, said, save_images
+from unshortcut import UnshortcutError, UnshortcutWarning
 
 
 def png_header(width, height):
@@ -42,16 +41,17 @@ def png_header(width, height):
 def test_every_mode_looks_as_in_a_viewer(tmp_path, mode, colour, suffix, shown):
     path, original = tmp_path / f"a.{suffix}", Image.new(mode, (20, 10), colour)
     original.save(path)
-    for item in (path, path.read_bytes(), original):
-        image = open_image(item)
+    model = fit(save_images(tmp_path / "fit", "0/a.png", "1/a.png"), **SEEN)
+    for item in (str(path), path.read_bytes(), original):
+        with warnings.catch_warnings(action="ignore"):  # one row is too few to judge
+            (image,) = inputs([{"image": item, "label": 0}], model, input="image")
         assert (image.mode, image.size) == ("RGB", (20, 10))
         np.testing.assert_allclose(image.getpixel((5, 5)), shown, atol=3)
-    assert len(image_inputs([path])) == 1
 
 
 def test_a_transparent_palette_entry_is_white(tmp_path):
     Image.new("P", (4, 4), (0, 0, 0)).save(tmp_path / "a.png", transparency=0)
-    assert open_image(tmp_path / "a.png").getpixel((0, 0)) == (255, 255, 255)
+    assert inputs(tmp_path, **SEEN)[0].getpixel((0, 0)) == (255, 255, 255)
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tiff", "webp"])
@@ -62,7 +62,7 @@ def test_exif_rotation_is_applied_once(tmp_path, suffix):
     image.save(tmp_path / f"a.{suffix}", exif=exif)
     with Image.open(tmp_path / f"a.{suffix}") as opened:
         for item in (tmp_path / f"a.{suffix}", opened):
-            shown = open_image(open_image(item))
+            (shown,) = inputs(inputs([item], **SEEN), **SEEN)
             assert shown.size == (32, 64)
             assert shown.getpixel((16, 8))[0] > 240 and shown.getpixel((16, 56))[0] < 15
 
@@ -71,7 +71,8 @@ def test_a_big_jpeg_is_resized_whole(tmp_path):
     Image.radial_gradient("L").resize((1600, 800)).convert("RGB").save(tmp_path / "a.jpg")
     with Image.open(tmp_path / "a.jpg") as full:
         expected = np.asarray(full.resize((32, 32), Image.Resampling.BICUBIC), float)
-    assert np.abs(np.asarray(open_image(tmp_path / "a.jpg", 32)) - expected).max() <= 3
+    found = read(tmp_path, image_size=32, encoder=lambda batch: [np.ravel(x) for x in batch])
+    assert np.abs(found["X"] - expected.ravel()).max() <= 3
 
 
 def test_all_bad_images_are_named_at_once_or_skipped(tmp_path):
@@ -82,33 +83,34 @@ def test_all_bad_images_are_named_at_once_or_skipped(tmp_path):
     (tmp_path / "dog/empty.jpg").touch()
     (tmp_path / "dog/page.jpg").write_text("<!DOCTYPE html><p>Not found")
     (tmp_path / "dog/huge.png").write_bytes(png_header(20_000, 10_001))
-    bad = [*cut, "dog/empty.jpg (an empty", "dog/page.jpg (a web page", "200 megapixels"]
+    bad = [*cut, "dog/empty.jpg", "dog/page.jpg", "web page", "200 megapixels"]
     with pytest.raises(UnshortcutError, match="--skip-bad") as error:
-        read_dataset(tmp_path)
-    dataset = read_dataset(tmp_path, Roles(skip_bad=True))
-    assert list(dataset.names) == ["cat/good.jpg", "dog/good.png"]
-    assert all(name in str(error.value) and name in said(dataset) for name in bad)
+        fit(tmp_path, **SEEN)
+    rows = read(tmp_path, skip_bad=True, **SEEN)
+    assert rows["name"] == ["cat/good.jpg", "dog/good.png"]
+    assert all(name in str(error.value) and name in said(rows) for name in bad)
 
 
 def test_the_limit_on_size_is_ours_and_pillows_is_untouched(tmp_path):
     before = Image.MAX_IMAGE_PIXELS
-    (tmp_path / "a.png").write_bytes(png_header(19_000, 10_000))
-    assert len(image_inputs([tmp_path / "a.png"])) == 1
-    assert before == Image.MAX_IMAGE_PIXELS
+    (tmp_path / "large.png").write_bytes(png_header(19_000, 10_000))
+    (tmp_path / "empty.png").touch()
+    with pytest.raises(UnshortcutError, match=r"empty\.png") as error:
+        read(tmp_path, **SEEN)
+    assert "large.png" not in str(error.value) and before == Image.MAX_IMAGE_PIXELS
 
 
 def test_a_jpeg_with_a_trailer_is_good(tmp_path):
     path = save_images(tmp_path, "a.jpg") / "a.jpg"
     path.write_bytes(path.read_bytes() + b"a phone's motion clip")
-    assert len(image_inputs([path])) == 1
+    assert np.array_equal(inputs(path, **SEEN), [Image.open(path)])
 
 
-def test_hashes_follow_the_content_and_not_the_name(tmp_path):
+def test_copies_follow_the_content_and_not_the_name(tmp_path):
     save_images(tmp_path, "a.png", "b.png")
     (tmp_path / "c.png").write_bytes((tmp_path / "a.png").read_bytes())
-    paths = [tmp_path / f"{name}.png" for name in "abc"]
-    for items in (paths, [open_image(path) for path in paths]):
-        a, b, c = image_inputs(items).hashes
-        assert a == c != b
-    a, b, c = text_inputs(["café  au lait", "tea", "cafe\u0301 au\nlait"]).hashes
-    assert a == c != b
+    paths = [f"{tmp_path}/{name}.png" for name in "abc"]
+    for items in (paths, map(Image.open, paths), ["café  au lait", "tea", "cafe\u0301 au\nlait"]):
+        rows = [{"x": item, "label": label} for item, label in zip(items, "pqr", strict=True)]
+        with pytest.warns(UnshortcutWarning, match=r"row 0 \[p\].*row 2 \[r\]"):
+            fit(rows, input="x", **SEEN)

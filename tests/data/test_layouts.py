@@ -1,20 +1,37 @@
 """Images as Kaggle, Hugging Face and segmentation data sets lay them out."""
 
-import io
-
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 
-from tests.data.samples import labels, said, save_images, write
+from tests.data.samples import (
+    SEEN,
+    assert_same_answers,
+    fingerprint,
+    fit,
+    inputs,
+    labels,
+    read,
+    said,
+    save_images,
+    stored,
+    write,
+)
 from unshortcut import UnshortcutError, UnshortcutWarning
-from unshortcut.data import Roles, open_image, read_dataset, read_pairs
-from unshortcut.pairs.masks import read_masks
 
 
-def files(dataset, root):
-    return [str(path).removeprefix(f"{root}/") for path in dataset.inputs.values]
+def assert_same_fit(data, flags, clean, clean_flags):
+    found, expected = (
+        stored(fit(source, pair_penalty=1.0, **told, **SEEN))
+        for source, told in ((data, flags), (clean, clean_flags))
+    )
+    assert found["trained_rows"] == expected["trained_rows"]
+    np.testing.assert_allclose(found["head.weights"], expected["head.weights"], atol=1e-6)
+
+
+def features(root, names):
+    return fingerprint(Image.open(root / name) for name in names).astype("f4").tolist()
 
 
 @pytest.mark.parametrize(
@@ -27,28 +44,29 @@ def files(dataset, root):
     ],
 )
 def test_masks_are_no_class_and_go_to_their_images(tmp_path, image, mask):
-    rows = [("covid", "a"), ("covid", "b"), ("normal", "a")]
-    save_images(tmp_path, *(form.format(*row) for row in rows for form in (image, mask)))
-    save_images(tmp_path, image.format("normal", "z"))
-    dataset = read_dataset(tmp_path)
-    assert labels(dataset) == ["covid", "covid", "normal", "normal"]
-    assert not dataset.attributes and "--mask mask" in said(dataset)
-    assert list(dataset.other_columns["mask"][:3]) == [mask.format(*row) for row in rows]
+    cases = [("covid", "a"), ("covid", "b"), ("normal", "a")]
+    root = save_images(tmp_path / "set", *(f.format(*row) for row in cases for f in (image, mask)))
+    save_images(root, image.format("normal", "z"))
+    rows = read(root, **SEEN)
+    assert labels(rows) == ["covid", "covid", "normal", "normal"]
+    assert "attribute" not in rows and "--mask mask" in said(rows)
+    masks = [*(f"{root}/{mask.format(*row)}" for row in cases), None]
+    paths = [f"{root}/{name}" for name in rows["name"]]
+    table = pd.DataFrame({"path": paths, "y": rows["y"], "m": masks})
     for name in ("mask", "masks"):
-        assert len(read_masks(read_dataset(tmp_path, mask=name), name).regions) == 3
+        assert_same_fit(root, {"mask": name}, table, {"mask": "m"})
 
 
 def test_classes_may_be_called_mask_or_images(tmp_path):
-    faces = read_dataset(save_images(tmp_path / "a", "mask/1.png", "no_mask/1.png"))
-    pages = read_dataset(save_images(tmp_path / "b", "images/1.png", "text/1.png"))
+    faces = read(save_images(tmp_path / "a", "mask/1.png", "no_mask/1.png"), **SEEN)
+    pages = read(save_images(tmp_path / "b", "images/1.png", "text/1.png"), **SEEN)
     assert labels(faces) + labels(pages) == ["mask", "no_mask", "images", "text"]
 
 
 def test_flat_validation_images_beside_wrapped_classes_are_unlabelled(tmp_path):
     names = ["test/images/1.png", "train/n1/images/1.png", "train/n2/images/1.png"]
-    dataset = read_dataset(save_images(tmp_path, *names, "val/images/1.png"))
-    assert labels(dataset) == [None, "n1", "n2", None]
-    assert list(dataset.split) == [2, 0, 0, 1]
+    rows = read(save_images(tmp_path, *names, "val/images/1.png"), **SEEN)
+    assert labels(rows) == [None, "n1", "n2", None] and rows["split"] == [2, 0, 0, 1]
 
 
 @pytest.mark.parametrize(
@@ -64,28 +82,25 @@ def test_ids_and_names_are_found_under_the_root(tmp_path, cells):
     names = ["train/part1/a01.jpg", "train/part2/0007.png"]
     save_images(tmp_path, *names, "test/a01.jpg")
     table = write(tmp_path, f"id,age,label\n{cells[0]},7,cat\n{cells[1]},7,dog\n")
-    for roles in (Roles(root=tmp_path / "train"), Roles(root=tmp_path / "train", input="id")):
-        dataset = read_dataset(table, roles)
-        assert files(dataset, tmp_path) == names
-    later = read_dataset(
-        ["a01"], Roles(root=tmp_path / "test"), like=dataset.schema, need_labels=False
-    )
-    assert files(later, tmp_path) == ["test/a01.jpg"]
+    flags = {"root": tmp_path / "train", **SEEN}
+    assert read(table, **flags)["X"] == features(tmp_path, names)
+    model = fit(table, input="id", **flags)
+    assert_same_answers(model, ["a01"], [tmp_path / "test/a01.jpg"], root=tmp_path / "test")
 
 
 def test_an_id_of_two_files_is_never_guessed(tmp_path):
     save_images(tmp_path, "a/1.png", "b/1.png", "a/2.png", "b/3.png")
     table = write(tmp_path, "id,label\n1,cat\n2,dog\n3,cat\n4,dog\n")
-    with pytest.raises(UnshortcutError, match=r"it may be a/1.png, b/1.png.*4 at line 5 \(no such"):
-        read_dataset(table, Roles(root=tmp_path))
+    with pytest.raises(UnshortcutError, match=r"a/1.png, b/1.png.*line 5"):
+        fit(table, root=tmp_path, **SEEN)
 
 
-@pytest.mark.parametrize(("end", "roles"), [("", Roles(input="id")), (".png", Roles())])
+@pytest.mark.parametrize(("end", "roles"), [("", {"input": "id"}), (".png", {})])
 def test_without_the_root_it_is_named(tmp_path, end, roles):
     save_images(tmp_path, *(f"pictures/x{i}.png" for i in range(12)))
     table = write(tmp_path, "id,label\n" + "".join(f"x{i}{end},{i % 2}\n" for i in range(12)))
     with pytest.raises(UnshortcutError, match=r"--root .*pictures"):
-        read_dataset(table, roles)
+        fit(table, **roles)
 
 
 def test_an_id_on_several_rows_is_the_unit_and_names_the_image(tmp_path):
@@ -93,46 +108,45 @@ def test_an_id_on_several_rows_is_the_unit_and_names_the_image(tmp_path):
     rows = "".join(f"p{i % 30},{i}.5,{i % 2}\n" for i in range(40))
     table = write(tmp_path, "patient,width,label\n" + rows)
     with pytest.warns(UnshortcutWarning, match=r"like an id.*--root .*scans"):
-        read_dataset(table)
-    dataset = read_dataset(table, Roles(root=tmp_path / "scans", unit="patient"))
-    assert files(dataset, tmp_path) == [f"scans/{unit}.png" for unit in dataset.unit]
+        read(table)
+    found = read(table, root=tmp_path / "scans", unit="patient", **SEEN)
+    assert found["X"] == features(tmp_path, [f"scans/{unit}.png" for unit in found["unit"]])
 
 
 def test_ids_that_are_read_as_text_bring_a_warning():
     frame = pd.DataFrame({"id": [f"x{i}" for i in range(12)], "label": [0, 1] * 6})
-    with pytest.warns(UnshortcutWarning, match="holds ids.*--root"):
-        read_dataset(frame, Roles(input="id"))
+    with pytest.warns(UnshortcutWarning, match=r"holds ids.*--root"):
+        fit(frame, input="id", **SEEN)
 
 
 def test_pairs_and_masks_are_found_under_the_root(tmp_path):
-    save_images(tmp_path, "all/a.png", "all/b.png", "all/m.png")
-    table = write(tmp_path, "path,outline,label\na.png,m.png,0\nb.png,,1\n")
-    dataset = read_dataset(table, Roles(root=tmp_path / "all"), mask="outline")
-    assert len(read_masks(dataset, "outline").regions) == 1
-    listed = write(tmp_path, "a.png,b.png\n", "pairs.csv")
-    pairs = read_pairs(listed, dataset.schema, root=tmp_path / "all")
-    assert [*pairs.a.hashes, *pairs.b.hashes] == list(dataset.inputs.hashes)
+    a, b, c, m = (f"{save_images(tmp_path / 'all', f'{x}.png')}/{x}.png" for x in "abcm")
+    table = write(tmp_path, "path,outline,label\na.png,m.png,0\nb.png,,1\nc.png,m.png,0\n")
+    whole = pd.DataFrame({"path": [a, b, c], "outline": [m, None, m], "label": [0, 1, 0]})
+    flags, listed = {"mask": "outline"}, write(tmp_path, "a.png,m.png\n", "pairs.csv")
+    told = {"root": tmp_path / "all", "pairs": listed}
+    assert_same_fit(table, flags | told, whole, flags | {"pairs": ([a], [m])})
 
 
 @pytest.mark.parametrize("form", ["record", "unnamed record", "bytes"])
 def test_parquet_holds_images_as_their_files_do(tmp_path, form):
-    on_disk = read_dataset(save_images(tmp_path / "files", "0/a.png", "1/b.jpg"))
-    cells = [(tmp_path / "files" / name).read_bytes() for name in on_disk.names]
+    root, names = tmp_path / "files", ["a.png", "b.jpg"]
+    paths = [f"{save_images(root, name)}/{name}" for name in names]
+    cells = [(root / name).read_bytes() for name in names]
     if form != "bytes":
-        names = ["a.png", "b.jpg"] if form == "record" else [None, None]
+        names = names if form == "record" else [None, None]
         cells = [{"bytes": cell, "path": name} for cell, name in zip(cells, names, strict=True)]
     pd.DataFrame({"image": cells, "seg": cells, "label": [0, 1]}).to_parquet(tmp_path / "a.parquet")
-    dataset = read_dataset(tmp_path / "a.parquet", mask="seg")
-    assert list(dataset.inputs.hashes) == list(on_disk.inputs.hashes)
-    assert open_image(dataset.inputs.values[1]) == open_image(on_disk.inputs.values[1])
-    assert len(read_masks(dataset, "seg").regions) == 2
+    on_disk = pd.DataFrame({"image": paths, "seg": paths, "label": [0, 1]})
+    assert read(tmp_path / "a.parquet", drop="seg", **SEEN)["X"] == features(root, paths)
+    assert_same_fit(tmp_path / "a.parquet", {"mask": "seg"}, on_disk, {"mask": "seg"})
 
 
 def test_a_frame_may_hold_pillow_images():
     images = np.fromiter([Image.new("RGB", (4, 4), "red"), Image.new("L", (4, 4)), None], object)
     frame = pd.DataFrame({"image": images, "label": [0, 1, 1]})
-    dataset = read_dataset(frame, Roles(skip_bad=True))
-    assert list(dataset.inputs.values) == list(images[:2]) and "row 2" in said(dataset)
+    assert inputs(frame, skip_bad=True, **SEEN) == [image.convert("RGB") for image in images[:2]]
+    assert "row 2" in said(read(frame, skip_bad=True, **SEEN))
 
 
 @pytest.mark.filterwarnings("ignore:::PIL")
@@ -146,7 +160,7 @@ def test_a_frame_may_hold_pillow_images():
         (b"II*\0\x08\0\0\0\2\0\x12\1\3\0\1\0\0\0\6\0\0\0\x1a\1\2\0\3\0\0\0ab\0\0\0\0\0\0", (8, 16)),
     ],
 )
-def test_broken_exif_does_not_stop_sound_pixels(suffix, exif, size):
-    file = io.BytesIO()
+def test_broken_exif_does_not_stop_sound_pixels(tmp_path, suffix, exif, size):
+    file = tmp_path / f"a.{suffix}"
     Image.new("RGB", (16, 8), "white").save(file, suffix, exif=b"Exif\0\0" + exif, dpi=(72, 72))
-    assert open_image(open_image(file.getvalue())).size == size
+    assert inputs(inputs(file, **SEEN), **SEEN)[0].size == size

@@ -8,19 +8,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import unshortcut
 from unshortcut import UnshortcutError
-from unshortcut.data import read_dataset
 
 # The cap is 60 MB over what the imports took, so that small files exceed it.
 UNDER_A_CAP = """
 import resource, sys
-from unshortcut import UnshortcutError
-from unshortcut.data import read_dataset
+from unshortcut import UnshortcutError, embed
 cap = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize() + 60_000_000
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 for path in sys.argv[1:]:
     try:
-        read_dataset(path)
+        embed(path)
     except UnshortcutError as error:
         print(error)
 """
@@ -32,10 +31,10 @@ def test_files_that_unpack_beyond_memory_are_refused(tmp_path):
     pq.write_table(pa.table({"x": pa.nulls(10**7, pa.int8())}), tmp_path / "b.parquet")
     command = [sys.executable, "-c", UNDER_A_CAP, *sorted(tmp_path.iterdir())]
     said = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert said.count("the limit here is") == 2 and "a.csv.gz" in said and "b.parquet" in said
+    assert said.count("limit") == 2 and "a.csv.gz" in said and "b.parquet" in said
 
 
 def test_folders_have_a_limit_on_depth(tmp_path):
     tmp_path.joinpath(*"a" * 60).mkdir(parents=True)
-    with pytest.raises(UnshortcutError, match="nested over 50 deep"):
-        read_dataset(tmp_path)
+    with pytest.raises(UnshortcutError, match="50 deep"):
+        unshortcut.embed(tmp_path)

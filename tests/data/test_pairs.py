@@ -2,41 +2,43 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.data.samples import ROLES, patients, save_images, sentences, write
+from tests.data.samples import SEEN, fit, patients, save_images, sentences, stored, write
+from tests.encoders.tiny import pictures
+from tests.pairs.seen import swapped
 from unshortcut import UnshortcutError
-from unshortcut.data import Schema, pair_rows, read_dataset, read_pairs, read_swaps
-from unshortcut.specs import Roles
 
-IMAGES = Schema("image", Roles(label=("label",)), ("cat", "dog"))
-TEXTS = Schema("text", Roles(label=("label",), input="text"), ("neg", "pos"))
-ARRAYS = Schema("array", Roles(label=("y",)), (0, 1), width=3)
-TABLES = read_dataset(patients(), ROLES).schema
+IMAGES = {"data": [{"image": x, "y": i % 2} for i, x in enumerate(pictures(6))], **SEEN}
+TEXTS = {"data": pd.DataFrame({"text": sentences(6, 9), "label": ["neg", "pos"] * 3}), **SEEN}
+ARRAYS = {"data": {"X": np.random.default_rng(1).random((6, 3)), "y": [0, 1] * 3}}
+TABLES = {"data": patients(seed=1), "drop": "site"}
 
 
-def names(pairs, root):
-    relative = [[path[len(str(root)) + 1 :] for path in side.values] for side in (pairs.a, pairs.b)]
-    return list(zip(*relative, strict=True))
+def paired(kind, pairs, **flags):
+    """The weights of a fit, which change with each pair's difference, to five places."""
+    model = fit(**kind, pairs=pairs, pair_penalty=1.0, **flags)
+    return np.round(stored(model)["head.weights"], 5).tolist()
 
 
 def test_every_form_of_image_pairs(tmp_path):
-    expected = [("a/1.png", "b/1.jpg"), ("a/x/2.png", "b/x/2.png")]
-    save_images(tmp_path, *np.ravel(expected).tolist())
-    rows = "".join(f"{a},{b}\n" for a, b in expected)
-    sources = [
+    names = [("a/1.png", "b/1.jpg"), ("a/x/2.png", "b/x/2.png")]
+    save_images(tmp_path, *np.ravel(names).tolist())
+    rows = "".join(f"{a},{b}\n" for a, b in names)
+    a, b = ([tmp_path / name for name in side] for side in zip(*names, strict=True))
+    expected = paired(IMAGES, (a, b))
+    assert paired(IMAGES, (a, b[::-1])) != expected
+    for source in (
         tmp_path,
         [tmp_path / "a", str(tmp_path / "b")],
         write(tmp_path, rows, "bare.csv"),
         [write(tmp_path, "Pairs,\nsharp,blurred\n" + rows, "headed.csv")],
-        tuple([tmp_path / name for name in side] for side in zip(*expected, strict=True)),
-    ]
-    for source in sources:
-        assert names(read_pairs(source, IMAGES), tmp_path) == expected
+    ):
+        assert paired(IMAGES, source) == expected
 
 
 def test_unmatched_names_are_listed_and_never_paired_by_order(tmp_path):
     save_images(tmp_path, "a/1.png", "a/2.png", "b/1.png", "b/3.png")
     with pytest.raises(UnshortcutError, match=r"side A.*: 2\.png.*side B.*: 3\.png"):
-        read_pairs(tmp_path, IMAGES)
+        paired(IMAGES, tmp_path)
 
 
 def test_a_bad_image_takes_its_partner_with_it(tmp_path):
@@ -44,21 +46,23 @@ def test_a_bad_image_takes_its_partner_with_it(tmp_path):
     for name in ("a/0.png", "b/1.png"):
         (tmp_path / name).write_bytes(b"")
     with pytest.raises(UnshortcutError, match=r"a/0\.png.*b/1\.png"):
-        read_pairs(tmp_path, IMAGES)
-    assert names(read_pairs(tmp_path, IMAGES, skip_bad=True), tmp_path) == [("a/2.png", "b/2.png")]
+        paired(IMAGES, tmp_path)
+    good = [tmp_path / "a/2.png"], [tmp_path / "b/2.png"]
+    assert paired(IMAGES, tmp_path, skip_bad=True) == paired(IMAGES, good)
 
 
 @pytest.mark.parametrize("count", [1, 4])
 @pytest.mark.parametrize("header", [False, ["a", "b"], ["male version", "female version"]])
 def test_text_pairs_with_or_without_a_header(tmp_path, header, count):
     frame = pd.DataFrame({"a": sentences(count), "b": sentences(count, 1)})
+    expected = paired(TEXTS, (list(frame.a), list(frame.b)))
     for source in (write(tmp_path, frame.to_csv(index=False, header=header)), frame):
-        pairs = read_pairs(source, TEXTS)
-        assert (list(pairs.a.values), list(pairs.b.values)) == (list(frame.a), list(frame.b))
+        assert paired(TEXTS, source) == expected
 
 
 def test_a_short_first_pair_is_no_header(tmp_path):
-    assert len(read_pairs(write(tmp_path, "he left,she left\nhis dog,her dog"), TEXTS).a) == 2
+    path = write(tmp_path, "he left,she left\nhis dog,her dog")
+    assert fit(**TEXTS, pairs=path).card["diagnostics"]["n_pairs"] == 2
 
 
 def test_two_tables_join_on_an_id_or_by_row():
@@ -66,28 +70,26 @@ def test_two_tables_join_on_an_id_or_by_row():
     b = a.assign(dose=a.dose + 1, sample=a["sample"].astype(float))
     shuffled = b.sample(frac=1, random_state=0)
     long = pd.concat([a, shuffled])
+    expected = paired(TABLES, (a.to_numpy()[:, :5], b.to_numpy()[:, :5]))
     for source, pair_id in (((a, b), None), ((a, shuffled), "sample"), (long, "sample")):
-        pairs = read_pairs(source, TABLES, pair_id=pair_id)
-        change = pairs.a.values.dose.to_numpy() - pairs.b.values.dose.to_numpy()
-        np.testing.assert_allclose(np.abs(change), np.ones(30))
+        assert paired(TABLES, source, pair_id=pair_id) == expected
     for other, pair_id, cause in (
         (shuffled, None, "--pair-id sample"),
         (b[1:], None, "30 and 29 rows"),
         (b[1:], "sample", "only in side A: 0"),
         (pd.concat([b, b[:1]]), "sample", "repeated in side B: 0"),
-        (b.assign(label="well"), "sample", r"15 of 30 .* row 0 \[sick\] with row 0 \[well\]"),
+        (b.assign(label="well"), "sample", r"15 of 30 .* row 0.*sick.*row 0.*well"),
         (b.drop(columns="dose"), None, "side B.*'dose'"),
     ):
         with pytest.raises(UnshortcutError, match=cause):
-            read_pairs((a, other), TABLES, pair_id=pair_id)
+            paired(TABLES, (a, other), pair_id=pair_id)
 
 
 def test_array_pairs(tmp_path):
     A, B = np.random.default_rng(0).random((2, 2, 3))
     np.savez(tmp_path / "p.npz", A=A, B=B)
     for source in (tmp_path / "p.npz", (A, B), {"A": A, "B": B}):
-        pairs = read_pairs(source, ARRAYS)
-        assert np.array_equal(pairs.a.values, A) and np.array_equal(pairs.b.values, B)
+        assert paired(ARRAYS, source) == paired(ARRAYS, (A - B, 0 * B))
     for source, cause in (
         ((A, B[:, :2]), "side B.*has 2 features.*has 3"),
         ((A, B * [[1], [np.nan]]), "side B.*row 1 "),
@@ -95,7 +97,7 @@ def test_array_pairs(tmp_path):
         ((A, B, B), "3 were given"),
     ):
         with pytest.raises(UnshortcutError, match=cause):
-            read_pairs(source, ARRAYS)
+            paired(ARRAYS, source)
 
 
 @pytest.mark.parametrize(
@@ -108,24 +110,21 @@ def test_array_pairs(tmp_path):
 )
 def test_bad_tables_of_pairs(columns, cause):
     with pytest.raises(UnshortcutError, match=cause):
-        read_pairs(pd.DataFrame({"a": sentences(2), "b": sentences(2, 1)} | columns), TEXTS)
+        paired(TEXTS, pd.DataFrame({"a": sentences(2), "b": sentences(2, 1)} | columns))
 
 
 def test_rows_that_share_an_id_are_paired_whatever_their_order():
     frame = patients(7).assign(pair=["p", "q", "p", None, "p", "alone", None])
     frame.loc[0, "label"] = None
-    found = []
-    for rows in (frame, frame[::-1]):
-        first, second = pair_rows(read_dataset(rows, Roles(pair_id="pair")))
-        found.append(list(zip(rows.index[first], rows.index[second], strict=True)))
-    assert found[0] == found[1] and len(found[0]) == 2 and set(np.ravel(found[0])) == {0, 2, 4}
+    found = [paired({"data": rows}, None, pair_id="pair") for rows in (frame, frame[::-1])]
+    stars = [(frame.iloc[[hub, hub]], frame.iloc[[0, 6 - hub]]) for hub in (2, 4)]
+    assert found[0] == found[1]
+    assert found[0] in [paired({"data": frame}, star, drop="pair") for star in stars]
 
 
 def test_the_reviews_are_refused_as_pairs(shared):
-    roles = Roles(label=("Sentiment",), pair_id="batch_id")
-    dataset = read_dataset(shared / "reviews/dev_paired.tsv", roles, need_labels=False)
-    with pytest.raises(UnshortcutError, match=r"245 of 245 pairs .* line 2 \[Negative\]"):
-        pair_rows(dataset)
+    with pytest.raises(UnshortcutError, match=r"245 of 245 pairs .* line 2 "):
+        fit(shared / "reviews/dev_paired.tsv", label="Sentiment", pair_id="batch_id", **SEEN)
 
 
 @pytest.mark.parametrize(
@@ -137,18 +136,19 @@ def test_the_reviews_are_refused_as_pairs(shared):
     ],
 )
 def test_swaps(tmp_path, text, encoding):
-    path = write(tmp_path, text, "swaps.txt", encoding)
-    assert read_swaps(path) == [("he", "she"), ("New York", "São Paulo", "Oslo")]
+    found = swapped("he saw New York", write(tmp_path, text, "swaps.txt", encoding))
+    assert found == {"she saw São Paulo", "she saw Oslo"}
 
 
 def test_spaces_separate_swaps_only_where_nothing_else_does(tmp_path):
-    assert read_swaps(write(tmp_path, "he  she\nhis her")) == [("he", "she"), ("his", "her")]
+    assert swapped("he, his", write(tmp_path, "he  she\nhis her")) == {"she, her"}
     with pytest.raises(UnshortcutError, match="line 2"):
-        read_swaps(write(tmp_path, "he, she\nNew York"))
+        swapped("he", write(tmp_path, "he, she\nNew York"))
 
 
 def test_pairs_and_swaps_take_an_encoding_and_a_separator(tmp_path):
     path = write(tmp_path, "он ушёл:она ушла\nего дом:её дом", encoding="cp1251")
-    pairs = read_pairs(path, TEXTS, encoding="cp1251", separator=":")
-    assert list(pairs.b.values) == ["она ушла", "её дом"]
-    assert read_swaps(path, encoding="cp1251", separator=":")[1] == ("его дом", "её дом")
+    flags = {"encoding": "cp1251", "separator": ":"}
+    sides = ["он ушёл", "его дом"], ["она ушла", "её дом"]
+    assert paired(TEXTS, path, **flags) == paired(TEXTS, sides)
+    assert swapped("вот его дом", path, **flags) == {"вот её дом"}

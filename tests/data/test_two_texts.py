@@ -3,8 +3,8 @@
 import pandas as pd
 import pytest
 
+from tests.data.samples import SEEN, assert_same_answers, fit, inputs, read
 from unshortcut import UnshortcutError
-from unshortcut.data import Roles, read_dataset, read_pairs, schema_from_json, schema_to_json
 
 FRAME = pd.DataFrame(
     {
@@ -13,38 +13,33 @@ FRAME = pd.DataFrame(
         "label": ["yes", "no", "no"],
     }
 )
-JOINED = ["the street is wet ␞ it rains", "cats purr ␞ a   b", "dogs bark ␞ "]
+BOTH = {"input": ["Premise", "claim"], **SEEN}
 
 
 @pytest.fixture
-def schema():
-    fitted = read_dataset(FRAME, Roles(input=["Premise", "claim"]))
-    assert list(fitted.inputs.values) == JOINED
-    assert list(fitted.other_columns) == ["label"]
-    return schema_from_json(schema_to_json(fitted.schema))
+def model():
+    return fit(FRAME, **BOTH)
 
 
-def test_later_rows_are_joined_in_the_order_of_the_fit(schema, tmp_path):
-    assert schema.input_columns == ("premise", "claim")
+def test_later_rows_are_read_in_the_order_of_the_fit(model, tmp_path):
     FRAME.to_csv(tmp_path / "new.csv", index=False)
     renamed = FRAME.rename(columns={"premise": "p", "claim": "c"})
-    for source, roles in [
-        (tmp_path / "new.csv", Roles()),
-        (renamed, Roles(input=("p", "c"))),
-        (list(zip(FRAME.premise, FRAME.claim, strict=True)), Roles()),
-    ]:
-        read = read_dataset(source, roles, like=schema, need_labels=False)
-        assert list(read.inputs.values) == JOINED
-    assert list(read_pairs([FRAME, FRAME], schema).b.values) == JOINED
+    assert_same_answers(model, tmp_path / "new.csv", FRAME)
+    assert_same_answers(model, renamed, FRAME, input=("p", "c"))
+    assert_same_answers(model, list(zip(FRAME.premise, FRAME.claim, strict=True)), FRAME)
+    edited = FRAME.assign(claim="it snows")
+    assert fit(FRAME, pairs=[FRAME, edited], **BOTH).card["diagnostics"]["n_pairs"] == 3
 
 
 @pytest.mark.parametrize("source", [FRAME[["premise"]], ["one text", "another text"]])
-def test_one_text_is_refused_where_two_were_fitted(schema, source):
+def test_one_text_is_refused_where_two_were_fitted(model, source):
     with pytest.raises(UnshortcutError, match="premise, claim"):
-        read_dataset(source, like=schema, need_labels=False)
+        model.predict(source)
 
 
-def test_one_name_stays_a_name_and_three_are_refused():
-    assert Roles(input=["text"]) == Roles(input="text")
+def test_the_encoder_gets_each_text_apart_and_three_are_refused():
+    found = read(FRAME, input=["Premise", "claim"], encoder=lambda b: [[len(x)] for x in b])["X"]
+    assert [row[:2] for row in found] == [[17, 8], [9, 5], [9, 0]]
+    assert inputs(FRAME, input=["premise"], **SEEN) == list(FRAME.premise)
     with pytest.raises(UnshortcutError, match="not 3"):
-        Roles(input=["a", "b", "c"])
+        read(FRAME, input=["a", "b", "c"])

@@ -1,37 +1,37 @@
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import unshortcut
 from tests.encoders import tiny
 from tests.encoders.tiny import exact_and_uncached  # noqa: F401
 from unshortcut import UnshortcutError, UnshortcutWarning
-from unshortcut._hashing import mix
-from unshortcut._store import Store
-from unshortcut.data.images import image_inputs
-from unshortcut.encoders import image_encoder
-from unshortcut.encoders.batches import Job, foresee, run_cached
-from unshortcut.specs import Hardware
 
 N = 300
 EXPECTED = np.arange(N)[:, None] + np.arange(200.0)
 RUN_ELSEWHERE = "from tests.encoders.test_cache import *; assert (run()[0] == EXPECTED).all()"
 
 
-def run(features=EXPECTED, before_batch=len):
+def run(features=EXPECTED, before_batch=len, n=N):
     """The features, and how many rows had to be computed."""
-    computed = []
+    computed = set()
 
-    def runner(rows):
+    def encoder(texts):
         before_batch(computed)
-        computed.extend(rows)
+        computed.update(rows := [int(text.split()[-1]) for text in texts])
         return features[rows]
 
-    job = Job("Testing", mix(np.arange(N)), int, lambda: runner, batch_size=7)
-    return run_cached(job, Store("test"), Hardware()), len(computed)
+    encoder.cache_key = "test"
+    return tiny.features([f"the row {row}" for row in range(n)], encoder), len(computed)
+
+
+def largest_file(folder):
+    return max(filter(Path.is_file, folder.rglob("*")), key=lambda path: path.stat().st_size)
 
 
 def test_a_second_run_computes_nothing():
@@ -40,10 +40,9 @@ def test_a_second_run_computes_nothing():
     assert computed == 0 and (features == EXPECTED).all()
 
 
-def test_a_damaged_entry_alone_is_recomputed():
+def test_a_damaged_entry_alone_is_recomputed(tmp_path):
     run()
-    path = Store("test").path
-    content = bytearray(path.read_bytes())
+    content = bytearray((path := largest_file(tmp_path)).read_bytes())
     content[content.rindex(EXPECTED[-1].astype("<f4").tobytes()) + 9] ^= 1
     path.write_bytes(content)
     features, computed = run()
@@ -51,9 +50,9 @@ def test_a_damaged_entry_alone_is_recomputed():
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_a_damaged_file_gives_right_results_and_heals(seed):
+def test_a_damaged_file_gives_right_results_and_heals(tmp_path, seed):
     run()
-    path, rng = Store("test").path, np.random.default_rng(seed)
+    path, rng = largest_file(tmp_path), np.random.default_rng(seed)
     content = bytearray(path.read_bytes())
     start = [0, 100, 16384][seed % 3]
     content[start : start + 30000] = rng.bytes(30000)
@@ -74,7 +73,7 @@ def test_a_full_disk_warns_once_and_keeps_what_fitted(request):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (150_000, 150_000)); "
     command = [sys.executable, "-c", limit + RUN_ELSEWHERE]
     done = subprocess.run(command, cwd=request.config.rootpath, capture_output=True, text=True)
-    assert done.returncode == 0 and done.stderr.count("are not being kept") == 1
+    assert done.returncode == 0 and done.stderr.count("UNSHORTCUT_CACHE") == 1
     features, computed = run()
     assert 0 < computed < N and (features == EXPECTED).all()
 
@@ -87,21 +86,12 @@ def test_a_folder_that_cannot_be_made_only_warns(tmp_path, monkeypatch):
 
 
 def test_a_read_only_cache_is_still_read(monkeypatch):
-    run()
-    with closing(sqlite3.connect(Store("test").path)) as database, database:
-        database.execute("DELETE FROM rows WHERE key IN (SELECT key FROM rows LIMIT 10)")
-    connect = sqlite3.connect  # file modes would not stop root
-    monkeypatch.setattr(sqlite3, "connect", lambda p, **_: connect(f"file:{p}?mode=ro", uri=True))
+    run(n=N - 10)
+    connect = partial(sqlite3.connect, uri=True)  # file modes would not stop root
+    monkeypatch.setattr("sqlite3.connect", lambda p, **k: connect(f"file:{p}?mode=ro", **k))
     with pytest.warns(UnshortcutWarning, match="readonly"):
         features, computed = run()
     assert computed == 10 and (features == EXPECTED).all()
-
-
-def test_foreseeing_counts_the_rows_left_and_keeps_its_trial():
-    n_left, seconds = foresee(run)
-    features, computed = run()
-    assert n_left == computed == N - 14 and seconds > 0 and (features == EXPECTED).all()
-    assert foresee(run) == (0, 0.0)
 
 
 def test_features_that_are_not_finite_are_refused_and_not_kept():
@@ -113,29 +103,28 @@ def test_features_that_are_not_finite_are_refused_and_not_kept():
 def test_content_size_and_precision_key_the_cache_and_names_do_not(tmp_path, monkeypatch):
     folder, paths = tiny.timm_folder(tmp_path / "net")[0], tiny.picture_files(tmp_path / "a", 4)
 
-    def computed(paths, size=32):
-        encoder = image_encoder(folder, size, Hardware("cpu"))
-        counts = tiny.count_encoded(encoder)
-        encoder.encode(image_inputs(paths))
-        return sum(counts)
+    def embed(name, size=32):
+        return unshortcut.embed(tmp_path / name, encoder=folder, image_size=size)["X"]
 
-    assert computed(paths) == 4
-    assert computed(tiny.picture_files(tmp_path / "b", 4)) == 0
+    first = embed("a")
+    tiny.picture_files(tmp_path / "b", 4)
+    with tiny.torch_calls() as calls:
+        assert (embed("b") == first).all() and not calls
     tiny.pictures(1, seed=9)[0].save(paths[0])
-    assert computed(paths) == 1
-    assert computed(paths, size=40) == 4
+    assert list((embed("a") != first).any(axis=1)) == [True, False, False, False]
+    assert (embed("b", size=40) != first).any(axis=1).all()
     monkeypatch.setenv("UNSHORTCUT_PRECISION", "bfloat16")
-    assert computed(paths) == 4
+    assert (embed("b") != first).any(axis=1).all()
 
 
 def test_a_killed_run_resumes_from_its_finished_batches(request):
     script = (
         "from tests.encoders.test_cache import *\n"
-        "run(before_batch=lambda done: len(done) == 14 and input('two batches\\n'))"
+        "run(before_batch=lambda done: len(done) > 50 and input(f'{len(done)}\\n'))"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": request.config.rootpath}
     with subprocess.Popen([sys.executable, "-c", script], **pipes) as process:
-        assert process.stdout.readline().strip() == b"two batches"
+        finished = int(process.stdout.readline())
         process.kill()
     features, computed = run()
-    assert computed == N - 14 and (features == EXPECTED).all()
+    assert computed == N - finished and (features == EXPECTED).all()

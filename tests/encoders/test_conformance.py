@@ -1,22 +1,18 @@
 """Tiny models of each family give what their own library gives, with its crop turned off."""
 
-import json
 import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
 
+import unshortcut
 from tests.encoders import tiny
 from tests.encoders.tiny import exact_and_uncached  # noqa: F401
 from unshortcut import UnshortcutError, UnshortcutWarning
-from unshortcut.data import image_inputs, text_inputs
-from unshortcut.encoders import EncoderState, image_encoder, restore_encoder
-from unshortcut.encoders.text import text_encoder
-from unshortcut.specs import Hardware
 
 torch, hf = pytest.importorskip("torch"), pytest.importorskip("transformers")
-CPU = Hardware("cpu")
+pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 IMAGES, TEXTS = tiny.pictures(3), ["a b c", "h", "d e f g a b", "c c"]
 SQUARE = {"size": {"height": 32, "width": 32}}
 VISION = tiny.VISION | {"initializer_range": 0.2}
@@ -81,47 +77,45 @@ def saved_family(folder, family):
         return IMAGE_FAMILIES[family][3](model, inputs)[: len(IMAGES)].numpy()
 
 
-def reopened(encoder, without=()):
-    """As a model file brings it back; `without` names what an earlier format lacked."""
-    config, arrays = encoder.state()
-    config = {key: value for key, value in config.items() if key not in without}
-    return restore_encoder(EncoderState(json.loads(json.dumps(config)), arrays))
-
-
 def assert_conforms(features, expected):
     differences = np.abs(expected - expected.mean(axis=0)).max()
     assert np.abs(features - expected).max() < 2e-3 * differences
 
 
 @pytest.mark.parametrize("family", IMAGE_FAMILIES)
-def test_an_image_model_gives_its_library_s_features_even_once_stored(tmp_path, family):
-    expected = saved_family(tmp_path / "net", family)
-    encoder = image_encoder(str(tmp_path / "net"), None, CPU)
-    assert_conforms(reopened(encoder).encode(image_inputs(IMAGES)), expected)
-    stored = encoder.with_weights(encoder.network())
-    shutil.rmtree(tmp_path / "net")
-    assert_conforms(reopened(stored).encode(image_inputs(IMAGES)), expected)
+def test_an_image_model_gives_its_library_s_features_once_stored(tmp_path, monkeypatch, family):
+    folder, expected = str(tmp_path / "net"), saved_family(tmp_path / "net", family)
+    assert_conforms(tiny.features(IMAGES, folder), expected)
+    path = tiny.model_file(tmp_path / "m", IMAGES, folder)
+    monkeypatch.setenv("UNSHORTCUT_CACHE", str(tmp_path / "other"))
+    tiny.assert_answers_from(path, IMAGES, expected)
+    idle = {"finetune": True, "epochs": 1, "blend": 1e-9, "train_blocks": "all"}
+    tiny.model_file(path, tiny.pictures(20, 1), folder, **idle)
+    shutil.rmtree(folder)
+    tiny.assert_answers_from(path, IMAGES, expected)
 
 
 def test_an_earlier_image_model_keeps_its_features_and_shares_no_cache_with_a_new_one(tmp_path):
-    expected = saved_family(tmp_path, "ijepa")
-    encoder, inputs = image_encoder(str(tmp_path), None, CPU), image_inputs(IMAGES)
+    folder, expected = str(tmp_path / "net"), saved_family(tmp_path / "net", "ijepa")
     pixels = tiny.normalised(IMAGES, 32, 0.5, 0.5)
-    corner = hf.AutoModel.from_pretrained(tmp_path)(pixels).last_hidden_state[:, 0].detach()
-    assert_conforms(reopened(encoder, ["bgr", "mean_pooled"]).encode(inputs), corner.numpy())
-    assert_conforms(encoder.encode(inputs), expected)
+    corner = hf.AutoModel.from_pretrained(folder)(pixels).last_hidden_state[:, 0].detach()
+    path = tiny.model_file(tmp_path / "m", IMAGES, folder)
+    tiny.assert_answers_from(tiny.without_settings(path, "bgr", "mean_pooled"), IMAGES, corner)
+    assert_conforms(tiny.features(IMAGES, folder), expected)
 
 
 @pytest.mark.parametrize(("family", "asked", "used"), [("swin", 16, 28), ("test_vit", 110, 112)])
 def test_a_size_that_would_fail_or_crop_gives_way_to_one_that_works(tmp_path, family, asked, used):
-    saved_family(tmp_path, family) if family == "swin" else tiny.timm_folder(tmp_path, family)
-    with pytest.warns(UnshortcutWarning, match=f"whole image at {asked} px"):
-        encoder = image_encoder(str(tmp_path), asked, CPU)
-    assert used <= encoder.size <= used + 4
-    plain = Image.new("RGB", (encoder.size,) * 2)
+    folder = tmp_path / "net"
+    saved_family(folder, family) if family == "swin" else tiny.timm_folder(folder, family)
+    with pytest.warns(UnshortcutWarning, match=f"{asked} px"):
+        path = tiny.model_file(tmp_path / "m", IMAGES, folder, image_size=asked)
+    size = tiny.card_of(path)["encoder"]["size"]
+    assert used <= size <= used + 4
+    plain = Image.new("RGB", (size, size))
     marked = plain.copy()
-    marked.putpixel((encoder.size - 1,) * 2, (255, 255, 255))
-    features = encoder.encode(image_inputs([plain, marked]))
+    marked.putpixel((size - 1, size - 1), (255, 255, 255))
+    features = tiny.features([plain, marked], folder, image_size=asked)
     assert np.abs(features[0] - features[1]).max() > 1e-4
 
 
@@ -139,37 +133,38 @@ PROMPTED = {"prompts": {"query": "h g "}, "default_prompt_name": "query"}
         PROMPTED | {"include_prompt": False},
     ],
 )
-def test_a_sentence_model_gives_its_library_s_features(tmp_path, settings):
+def test_a_sentence_model_gives_its_library_s_features(tmp_path, monkeypatch, settings):
     folder, model = tiny.sentence_folder(tmp_path, **settings)
-    features = reopened(text_encoder(folder, CPU)).encode(
-        text_inputs([*TEXTS, "a " * 8 + "b " * 8])
-    )
+    features = tiny.features([*TEXTS, "a " * 8 + "b " * 8], folder)
     assert_conforms(features[:-1], model.encode(TEXTS))
     if "prompts" in settings:  # each window of a long text gets the prompt
-        np.testing.assert_allclose(
-            features[-1], model.encode(["a " * 8, "b " * 8]).mean(0), 0, 1e-5
-        )
+        halves = model.encode(["a " * 8, "b " * 8])
+        np.testing.assert_allclose(features[-1], halves.mean(0), 0, 1e-5)
+    path = tiny.model_file(tmp_path / "m", TEXTS, folder)
+    monkeypatch.setenv("UNSHORTCUT_CACHE", str(tmp_path / "other"))
+    tiny.assert_answers_from(path, TEXTS, model.encode(TEXTS))
 
 
 def test_an_earlier_text_model_keeps_its_features_and_shares_no_cache_with_a_new_one(tmp_path):
     folder, model = tiny.sentence_folder(tmp_path, "cls")
-    encoder, inputs = text_encoder(folder, CPU), text_inputs(TEXTS)
     means = [tokens.mean(0) for tokens in model.encode(TEXTS, output_value="token_embeddings")]
-    assert_conforms(reopened(encoder, ["modules"]).encode(inputs), np.array(means))
-    assert_conforms(encoder.encode(inputs), model.encode(TEXTS))
+    path = tiny.without_settings(tiny.model_file(tmp_path / "m", TEXTS, folder), "modules")
+    tiny.assert_answers_from(path, TEXTS, means)
+    assert_conforms(tiny.features(TEXTS, folder), model.encode(TEXTS))
 
 
 def test_a_dense_layer_that_has_changed_or_is_a_pickle_is_refused(tmp_path):
     from safetensors.numpy import load_file, save_file
 
-    encoder = text_encoder(tiny.sentence_folder(tmp_path, layers=["dense"])[0], CPU)
+    folder = tiny.sentence_folder(tmp_path, layers=["dense"])[0]
+    path = tiny.model_file(tmp_path / "m", TEXTS, folder)
     weights = tmp_path / "net/2_Dense/model.safetensors"
     save_file({name: -array for name, array in load_file(weights).items()}, weights)
-    with pytest.raises(UnshortcutError, match="differ from those"):
-        encoder.encode(text_inputs(TEXTS))
+    with pytest.raises(UnshortcutError, match="differ"):
+        unshortcut.predict(path, ["b a d"])
     weights.rename(weights.with_name("pytorch_model.bin"))
-    with pytest.raises(UnshortcutError, match=r"lacks 2_Dense/model.safetensors.*never read"):
-        text_encoder(str(tmp_path / "net"), CPU)
+    with pytest.raises(UnshortcutError, match=r"2_Dense/model.safetensors"):
+        tiny.features(TEXTS, folder)
 
 
 @pytest.mark.parametrize("family", ["t5", "siglip"])
@@ -187,17 +182,17 @@ def test_a_text_model_gives_its_library_s_features_in_any_batch(tmp_path, family
         model = hf.SiglipModel(hf.SiglipConfig(text_config=TOWER, vision_config=VISION)).eval()
         expected = model.get_text_features(padded).pooler_output
     model.save_pretrained(tmp_path / "net")
-    features = text_encoder(str(tmp_path / "net"), CPU).encode(text_inputs(TEXTS))
+    features = tiny.features(TEXTS, tmp_path / "net")
     assert_conforms(features, expected.detach().numpy())
 
 
 def test_a_python_tokenizer_reads_a_long_text_to_its_end(tmp_path):
     config = hf.BertConfig(**TOWER | {"vocab_size": 400}, initializer_range=0.5)
-    model, tokenizer = hf.BertModel(config).eval(), hf.ByT5Tokenizer()
-    model.save_pretrained(tmp_path)
-    tokenizer.save_pretrained(tmp_path)
+    model, tokenizer, folder = hf.BertModel(config).eval(), hf.ByT5Tokenizer(), tmp_path / "net"
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
     halves = ["abcdefghijk", "lmnopqrstuv"]  # with its end token, each fills the window
     each = model(**tokenizer(halves, return_tensors="pt")).last_hidden_state.mean(1).detach()
-    encoder, whole = text_encoder(str(tmp_path), CPU), text_inputs(["".join(halves)])
-    np.testing.assert_allclose(encoder.encode(whole)[0], each.mean(0), atol=1e-5)
-    np.testing.assert_allclose(reopened(encoder, ["modules"]).encode(whole)[0], each[0], atol=1e-5)
+    np.testing.assert_allclose(tiny.features(["".join(halves)], folder)[0], each.mean(0), atol=1e-5)
+    earlier = tiny.without_settings(tiny.model_file(tmp_path / "m", halves, folder), "modules")
+    tiny.assert_answers_from(earlier, ["".join(halves), halves[1]], each)

@@ -47,7 +47,7 @@ def fit(encoder):
 def test_a_partial_download_is_refused_until_it_is_whole(whole, tmp_path, monkeypatch, names):
     cached = tiny.in_hub_cache(whole, tmp_path, monkeypatch)
     remove(cached, names)
-    with pytest.raises(UnshortcutError, match=f"lacks {names[0]}"):
+    with pytest.raises(UnshortcutError, match=names[0]):
         fit("some/model")
     shutil.copytree(whole, cached, dirs_exist_ok=True)
     assert (fit("some/model").predict_proba(TEXTS) == fit(whole).predict_proba(TEXTS)).all()
@@ -65,7 +65,7 @@ def test_a_file_that_is_known_not_to_exist_is_not_missed(whole, tmp_path, monkey
 @pytest.mark.parametrize("name", ["1_Pooling/config.json", "modules.json"])
 def test_a_partial_folder_is_refused(whole, tmp_path, name):
     remove(shutil.copytree(whole, tmp_path / "copy"), [name])
-    with pytest.raises(UnshortcutError, match=f"lacks {name}"):
+    with pytest.raises(UnshortcutError, match=name):
         fit(tmp_path / "copy")
 
 
@@ -77,7 +77,7 @@ def test_missing_preprocessing_and_shards_are_named(tmp_path):
     (tmp_path / "net/model.safetensors.index.json").write_text(json.dumps(shards))
     for seed, label in enumerate("ab"):
         tiny.picture_files(tmp_path / "data" / label, 6, seed)
-    with pytest.raises(UnshortcutError, match=r"lacks model-2.safetensors, preprocessor_config"):
+    with pytest.raises(UnshortcutError, match=r"model-2.safetensors.*preprocessor_config"):
         unshortcut.fit(tmp_path / "data", encoder=str(tmp_path / "net"))
 
 
@@ -94,6 +94,6 @@ def test_a_gated_model_is_called_so(tmp_path, monkeypatch):
         address = f"http://127.0.0.1:{hub.server_port}"
         monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", address)
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-        with pytest.raises(UnshortcutError, match=r"is gated.*hf auth login"):
+        with pytest.raises(UnshortcutError, match=r"gated.*hf auth login"):
             fit("some/model")
         hub.shutdown()

@@ -1,30 +1,34 @@
 """Networks converted to OpenVINO: the same features, kept between runs, and no telemetry."""
 
 import os
-import pickle
-import sqlite3
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 
+import unshortcut
 from tests.encoders import tiny
 from tests.encoders.tiny import exact_and_uncached  # noqa: F401
 from unshortcut import UnshortcutError, UnshortcutWarning
-from unshortcut.data.images import image_inputs
-from unshortcut.encoders import Hardware, hardware, image_encoder
-from unshortcut.encoders.openvino_runner import OpenVinoRunner, openvino_runner
 
 # Not importorskip, which would import it with its telemetry.
 pytestmark = pytest.mark.skipif(find_spec("openvino") is None, reason="needs openvino")
 
-CPU = Hardware("cpu")
 IMAGES = tiny.pictures(5, size=(32, 32))
-INPUTS, PIXELS = image_inputs(IMAGES), [np.asarray(image) for image in IMAGES]
+FIRST = tiny.pictures(2, seed=1)
+
+
+def later(folder):
+    """The features from a second run, and whether torch had to compute them."""
+    tiny.features(FIRST, folder, image_size=32)
+    with tiny.torch_calls() as calls:
+        return tiny.features(IMAGES, folder, image_size=32), bool(calls)
 
 
 @pytest.fixture(autouse=True)
@@ -41,64 +45,59 @@ def dinov2(tmp_path):
 
 @pytest.mark.parametrize("kind", ["timm", "clip"])
 def test_features_are_the_library_s_whatever_the_batch(tmp_path, kind):
-    place = tmp_path / "net"
-    folder, _ = tiny.timm_folder(place) if kind == "timm" else tiny.transformers_folder(place, kind)
-    encoder = image_encoder(folder, 32, CPU)
-    expected = encoder.network()(tiny.normalised(IMAGES, 32)).detach()
-    assert isinstance(encoder.runner, OpenVinoRunner)
-    np.testing.assert_allclose(encoder.encode(INPUTS), expected, atol=1e-5)
-    with ThreadPoolExecutor(3) as server:
-        alone = list(server.map(lambda image: encoder.runner([image])[0], PIXELS))
-    np.testing.assert_allclose(alone, expected, atol=1e-5)
-    np.testing.assert_allclose(pickle.loads(pickle.dumps(encoder.runner))(PIXELS), alone, atol=1e-5)
+    new = tiny.pictures(5, seed=2)
+    pixels = tiny.normalised(IMAGES + new, 32)
+    if kind == "timm":
+        folder, network = tiny.timm_folder(tmp_path / "net")
+        expected = network(pixels).detach()
+    else:
+        folder, network = tiny.transformers_folder(tmp_path / "net", kind)
+        expected = network.visual_projection(network.vision_model(pixels).pooler_output).detach()
+    assert not later(folder)[1]
+    with pytest.warns(UnshortcutWarning, match="too few"):
+        model = unshortcut.load(tiny.model_file(tmp_path / "m", FIRST, folder, image_size=32))
+    with ThreadPoolExecutor(3) as server:  # these are encoded one by one, and kept
+        list(server.map(lambda image: model.predict([image]), new))
+    features = tiny.features(IMAGES + new, folder, image_size=32)
+    np.testing.assert_allclose(features, expected, atol=1e-5)
 
 
 def test_bfloat16_stays_near_float32(dinov2, monkeypatch):
     """Where the processor lacks it, OpenVINO computes in float32."""
     monkeypatch.setenv("UNSHORTCUT_PRECISION", "bfloat16")
-    encoder = image_encoder(dinov2[0], 32, CPU)
-    assert isinstance(encoder.runner, OpenVinoRunner)
-    assert np.linalg.norm(encoder.encode(INPUTS) - dinov2[1]) < 0.05 * np.linalg.norm(dinov2[1])
+    features, in_torch = later(dinov2[0])
+    assert not in_torch and np.linalg.norm(features - dinov2[1]) < 0.05 * np.linalg.norm(dinov2[1])
 
 
-def test_each_core_s_share_of_a_batch_gives_the_same_bits(dinov2, monkeypatch):
-    monkeypatch.delenv("UNSHORTCUT_PRECISION")
-    monkeypatch.setattr("unshortcut.encoders.openvino_runner.cpu_threads", lambda: 2)
-    runner = image_encoder(dinov2[0], 32, CPU).runner
-    np.testing.assert_array_equal(runner(PIXELS), [runner([image])[0] for image in PIXELS])
-
-
-def test_tuned_weights_are_never_served_by_an_earlier_graph(dinov2):
-    encoder = image_encoder(dinov2[0], 32, CPU)
-    network, seen = encoder.network().requires_grad_(False), encoder.encode(INPUTS)
-    for _ in range(2):
-        network.model.layernorm.bias += 1
-        encoder = encoder.with_weights(network)
-        assert isinstance(encoder.runner, OpenVinoRunner)
-        np.testing.assert_allclose(encoder.encode(INPUTS), seen := seen + 1, atol=1e-5)
+def test_other_weights_are_never_served_by_an_earlier_graph(dinov2):
+    later(dinov2[0])
+    weights = load_file(path := f"{dinov2[0]}/model.safetensors")
+    save_file(weights | {"layernorm.bias": weights["layernorm.bias"] + 1}, path)
+    features, in_torch = later(dinov2[0])
+    np.testing.assert_allclose(features, dinov2[1] + 1, atol=1e-5)
+    assert not in_torch
 
 
 def test_without_openvino_torch_gives_the_features(dinov2, monkeypatch):
     monkeypatch.setitem(sys.modules, "openvino", None)
-    assert find_spec("openvino") is None
-    with pytest.warns(UnshortcutWarning, match=r"pip install \"\.\[openvino\]"):
-        features = image_encoder(dinov2[0], 32, CPU).encode(INPUTS)
-    np.testing.assert_allclose(features, dinov2[1], atol=1e-5)
-    monkeypatch.delenv("UNSHORTCUT_RUNTIME")
-    assert hardware.choose_runtime("cpu", "float32", 90_000_000) == "torch"
+    with pytest.warns(UnshortcutWarning, match=r"\[openvino\]"):
+        np.testing.assert_allclose(tiny.features(IMAGES, dinov2[0]), dinov2[1], atol=1e-5)
 
 
 def test_a_damaged_graph_is_converted_again(dinov2, tmp_path):
-    image_encoder(dinov2[0], 32, CPU).runner(PIXELS)
-    (kept,) = (tmp_path / "cache" / "networks").iterdir()
-    with closing(sqlite3.connect(kept)) as database, database:
-        database.execute("UPDATE rows SET features = zeroblob(length(features)) WHERE key = 1")
-    features = image_encoder(dinov2[0], 32, CPU).encode(INPUTS)
-    np.testing.assert_allclose(features, dinov2[1], atol=1e-5)
+    tiny.features(FIRST, dinov2[0])
+    files = filter(Path.is_file, (tmp_path / "cache").rglob("*"))
+    kept = max(files, key=lambda path: path.stat().st_size)
+    weight = load_file(f"{dinov2[0]}/model.safetensors")["layernorm.bias"].tobytes()
+    assert weight in kept.read_bytes()
+    kept.write_bytes(kept.read_bytes().replace(weight, bytes(len(weight))))
+    np.testing.assert_allclose(tiny.features(IMAGES, dinov2[0]), dinov2[1], atol=1e-5)
 
 
 def test_a_later_run_needs_no_torch_and_nothing_is_reported(dinov2, tmp_path):
-    image_encoder(dinov2[0], 32, CPU).runner(PIXELS)
+    tiny.features(FIRST, dinov2[0])
+    env = {"OMP_NUM_THREADS": "2", "UNSHORTCUT_CACHE": str(tmp_path / "copy")}
+    shutil.copytree(tmp_path / "cache", tmp_path / "copy")
     assert not [name for name in sys.modules if name.startswith("openvino_telemetry")]
     (tmp_path / "openvino_telemetry.py").write_text("print('telemetry')")  # first on the path
     script = (
@@ -108,36 +107,36 @@ def test_a_later_run_needs_no_torch_and_nothing_is_reported(dinov2, tmp_path):
         "        print(event)\n"
         "        raise OSError\n"
         "sys.addaudithook(refuse)\n"
-        "from unshortcut.encoders import *; from unshortcut.data.images import *\n"
-        "X = image_encoder(sys.argv[1], 32, Hardware('cpu')).encode(image_inputs(sys.argv[2:]))\n"
-        "print(X.shape, 'openvino' in sys.modules, 'torch' in sys.modules)"
+        "import unshortcut\n"
+        "X = unshortcut.embed(sys.argv[2:], encoder=sys.argv[1], device='cpu')['X']\n"
+        "print(X.tolist(), 'openvino' in sys.modules, 'torch' in sys.modules)"
     )
-    paths = os.pathsep.join([str(tmp_path), *sys.path])
-    command = [sys.executable, "-c", script, dinov2[0], *tiny.picture_files(tmp_path / "new", 2)]
-    output = subprocess.check_output(command, text=True, env=os.environ | {"PYTHONPATH": paths})
-    assert output == "(2, 16) True False\n"
+    env["PYTHONPATH"] = os.pathsep.join([str(tmp_path), *sys.path])
+    new = tiny.picture_files(tmp_path / "new", 5)
+    command = [sys.executable, "-c", script, dinov2[0], *new]
+    output = subprocess.check_output(command, text=True, env=os.environ | env)
+    alone = [unshortcut.embed([path], encoder=dinov2[0])["X"][0].tolist() for path in new]
+    assert output == f"{alone} True False\n"  # each core's share of a batch gives the same bits
 
 
-def test_a_network_that_converts_wrongly_stays_in_torch():
-    torch = pytest.importorskip("torch")
-    from unshortcut.encoders.image_network import ImageRunner
+def test_a_network_that_converts_wrongly_stays_in_torch(dinov2):
+    import torch
 
-    class Branching(torch.nn.Module):
-        def forward(self, pixels):  # a trace records one branch only
-            return pixels.mean((2, 3)) * (1 if len(pixels) == 2 else -1)
+    def wrong_in_a_trace(layer, output):
+        return output + 1 if torch.jit.is_tracing() and type(layer) is torch.nn.LayerNorm else None
 
-    in_torch = ImageRunner(Branching(), 32, tiny.MEAN, tiny.STD, "cpu", "float32")
-    with pytest.warns(UnshortcutWarning, match="differ from torch's"):
-        assert openvino_runner("it", 32, "float32", lambda: in_torch) is in_torch
-    assert openvino_runner("it", 32, "float32", lambda: in_torch) is in_torch
+    with tiny.torch_calls(wrong_in_a_trace), pytest.warns(UnshortcutWarning, match="OpenVINO"):
+        tiny.features(FIRST, dinov2[0])
+    features, in_torch = later(dinov2[0])
+    np.testing.assert_allclose(features, dinov2[1], atol=1e-5)
+    assert in_torch
 
 
-def test_it_is_chosen_for_a_real_network_on_a_cpu(monkeypatch):
-    monkeypatch.delenv("UNSHORTCUT_RUNTIME")
-    cases = [("cpu", "float32", 9e7), ("cpu", "bfloat16", 9e7), ("cpu", "float16", 9e7)]
-    cases += [("cuda", "float32", 9e7), ("cpu", "float32", 1e5)]
-    chosen = [hardware.choose_runtime(device, kind, int(size)) for device, kind, size in cases]
-    assert chosen == ["openvino"] * 2 + ["torch"] * 3
+@pytest.mark.parametrize(("width", "in_torch"), [(16, True), (320, False)])
+def test_it_is_chosen_for_a_real_network_on_a_cpu(tmp_path, monkeypatch, width, in_torch):
+    folder = tiny.dinov2_folder(tmp_path / "net", width=width)[0]
     monkeypatch.setenv("UNSHORTCUT_RUNTIME", "openvin")
-    with pytest.raises(UnshortcutError, match="Did you mean 'openvino'"):
-        hardware.choose_runtime("cpu", "float32", 0)
+    with pytest.raises(UnshortcutError, match="'openvino'"):
+        later(folder)
+    monkeypatch.delenv("UNSHORTCUT_RUNTIME")
+    assert later(folder)[1] == in_torch

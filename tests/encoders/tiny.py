@@ -1,11 +1,18 @@
 """Small real networks with random weights, saved as a user's folder would be."""
 
+import hashlib
 import json
 import shutil
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors import safe_open
+from safetensors.numpy import load_file, save
+from scipy.special import softmax
+
+import unshortcut
 
 MEAN, STD = (0.3, 0.5, 0.7), (0.4, 0.2, 0.3)
 LAYERS = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2}
@@ -133,6 +140,53 @@ def count_encoded(encoder):
     sizes = []
     encoder.runner.network.register_forward_pre_hook(lambda _, given: sizes.append(len(given[0])))
     return sizes
+
+
+@contextmanager
+def torch_calls(change=lambda layer, output: None):
+    """A list of the torch layers that run meanwhile. `change` may replace their outputs."""
+    from torch.nn.modules.module import register_module_forward_hook
+
+    calls = []
+    with register_module_forward_hook(lambda m, _, out: calls.append(m) or change(m, out)):
+        yield calls
+
+
+def labelled(items):
+    return [{"x": item, "label": index % 2} for index, item in enumerate(items)]
+
+
+def features(items, encoder, **flags):
+    rows = [{"x": item, "other": 0} for item in items]
+    return unshortcut.embed(rows, input="x", encoder=encoder, **flags)["X"]
+
+
+def model_file(path, items, encoder, **flags):
+    quick = {"method": "plain", "alpha": 1.0} if "finetune" not in flags else {}
+    unshortcut.fit(labelled(items), input="x", encoder=encoder, output=path, **quick | flags)
+    return path
+
+
+def card_of(path):
+    with safe_open(path, "np") as file:
+        return json.loads(file.metadata()["unshortcut"])
+
+
+def without_settings(path, *names):
+    """Rewrite a model as a release would have that did not know these settings of its encoder."""
+    card = card_of(path) | {"checksum": "0" * 64}
+    for name in names:
+        del card["encoder"][name]
+    content = save(load_file(path), {"unshortcut": json.dumps(card)})
+    path.write_bytes(content.replace(b"0" * 64, hashlib.sha256(content).hexdigest().encode(), 1))
+    return path
+
+
+def assert_answers_from(path, items, expected, **flags):
+    """The saved model's answers are those of its linear head on the expected features."""
+    tensors, found = load_file(path), unshortcut.load(path, **flags).predict_proba(items)
+    wanted = softmax(np.asarray(expected) @ tensors["head.weights"] + tensors["head.bias"], axis=1)
+    assert np.abs(found - wanted).max() < 0.01 * np.ptp(wanted[:, 0])
 
 
 @pytest.fixture(autouse=True)

@@ -36,15 +36,15 @@ def test_ignoring_the_background_warns_only_if_the_mask_misses_the_signal(tinted
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         unshortcut.fit(tinted_birds, encoder=tint, ignore="background", n_pairs=24)
-    objections = [str(each.message)[:18] for each in caught if "cut-out" in str(each.message)]
-    assert objections == ["The cut-out object"] * (seen == RED)
+    objections = [str(each.message) for each in caught if "cut-out" in str(each.message)]
+    assert ["%" in each for each in objections] == [True] * (seen == RED)  # it gives the figures
 
 
 @pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 def test_pairs_that_join_two_labels_are_refused_unless_rows_are_equal_by_chance():
     X, y, _ = shortcut_arrays(200)
     first, second = np.flatnonzero(y == 0)[:5], np.flatnonzero(y == 1)[:5]
-    with pytest.raises(UnshortcutError, match="5 pairs join rows with different labels"):
+    with pytest.raises(UnshortcutError, match=r"5 pairs.*different labels"):
         unshortcut.fit({"X": X, "y": y}, pairs=(X[first], X[second]))
     yes_no = 1.0 * (X[:, :5] > 1)
     model = unshortcut.fit({"X": yes_no, "y": y}, pairs=(yes_no[first], yes_no[second]))

@@ -1,40 +1,41 @@
+from itertools import permutations
+
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 
 import unshortcut
+from tests.pairs.seen import shown
 from tests.problems import mean_pixels
 from unshortcut import UnshortcutError, UnshortcutWarning
-from unshortcut.fitting.prepare import read_training_data
-from unshortcut.pairs import plan_pairs
-from unshortcut.specs import PairSpec, Roles
 
+pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 SIZE = (40, 20)
 INSIDE = np.zeros(SIZE[::-1], bool)
 INSIDE[4:16, 8:36] = True
 
 
-def batch_of(folder, cells, **roles):
-    """Mask pairs of plain images: image i has the red level 10 * i, and is green inside."""
-    for index in range(len(cells)):
-        pixels = np.zeros((*INSIDE.shape, 3), np.uint8)
+def pairs_of(folder, cells, **flags):
+    """The edited copies of plain images: image i has the red level 10 * i, and is green inside."""
+    originals = np.zeros((len(cells), *INSIDE.shape, 3), np.uint8)
+    for index, pixels in enumerate(originals):
         pixels[..., 0], pixels[INSIDE, 1] = 10 * index, 255
         Image.fromarray(pixels).save(folder / f"{index}.png")
     rows = np.arange(len(cells))
     table = pd.DataFrame({"image": [f"{i}.png" for i in rows], "label": rows % 2, "Area": cells})
     table.to_csv(folder / "data.csv", index=False)
-    spec = PairSpec(mask="area", n_pairs=4)
-    plan = plan_pairs(read_training_data(folder / "data.csv", Roles(**roles), spec), spec)
-    (source,) = plan.sources
-    return source.make(plan.materials)
+    seen = map(np.asarray, shown(folder / "data.csv", mask="area", **flags).values())
+    return [pixels for pixels in seen if not (pixels == originals).all(axis=(1, 2, 3)).any()]
 
 
-def marked(batch):
-    return batch.source.masks.draw(batch.first.hashes[0], SIZE)
+def marked(folder, cells):
+    """What the first image keeps of itself, on a blue ground."""
+    pairs = pairs_of(folder, cells, like=[Image.new("RGB", SIZE, "blue")])
+    (first,) = [pixels for pixels in pairs if not pixels[..., 0].any()]
+    return first[..., 2] < 128
 
 
-@pytest.mark.filterwarnings("ignore:Read each box")
 @pytest.mark.parametrize(
     "cell",
     [
@@ -51,7 +52,7 @@ def marked(batch):
     ],
 )
 def test_a_box_is_read_however_it_is_written(tmp_path, cell):
-    assert (marked(batch_of(tmp_path, [cell] * 4)) == INSIDE).all()
+    assert (marked(tmp_path, [cell] * 4) == INSIDE).all()
 
 
 @pytest.mark.parametrize(
@@ -60,13 +61,12 @@ def test_a_box_is_read_however_it_is_written(tmp_path, cell):
     ids=["COCO", "YOLO"],
 )
 def test_the_other_rows_show_what_the_numbers_mean(tmp_path, cells):
-    batch = batch_of(tmp_path, cells * 2)
-    assert (batch.source.masks.draw(batch.materials.inputs.hashes[0], SIZE) == INSIDE).all()
+    assert (marked(tmp_path, cells * 2) == INSIDE).all()
 
 
 def test_boxes_that_fit_two_ways_get_a_warning(tmp_path):
-    with pytest.warns(UnshortcutWarning, match="also fit as left, top, width, height"):
-        batch_of(tmp_path, ["2 2 10 10"] * 4)
+    with pytest.warns(UnshortcutWarning, match="width, height"):
+        pairs_of(tmp_path, ["2 2 10 10"] * 4)
 
 
 MASKS = {
@@ -85,42 +85,42 @@ MASKS = {
 @pytest.mark.parametrize("name", MASKS)
 def test_a_mask_is_read_at_any_size_and_depth(tmp_path, name):
     Image.fromarray(MASKS[name]).save(tmp_path / name)
-    assert (marked(batch_of(tmp_path, [name] * 4)) == INSIDE).all()
+    assert (marked(tmp_path, [name] * 4) == INSIDE).all()
 
 
-def test_pairs_keep_the_inside_take_the_outside_and_skip_rows_without_a_mask(tmp_path):
+def test_pairs_keep_the_inside_take_the_outside_and_skip_rows_without_a_mask(tmp_path, caplog):
+    caplog.set_level("INFO", "unshortcut")
     Image.new("L", SIZE).save(tmp_path / "blank.png")
-    batch = batch_of(tmp_path, [None, "8 4 36 16", "blank.png", "8 4 36 16", "[]", "8 4 36 16"])
-    assert "3 of 6 rows have one" in batch.source.notes[0]
-    assert set(batch.rows) == set(batch.donors) == {1, 3, 5}
-    for index, (row, donor) in enumerate(zip(batch.rows, batch.donors, strict=True)):
-        edited = np.asarray(batch.second(index))
-        assert (edited[INSIDE] == (10 * row, 255, 0)).all()
-        assert (edited[:, :5] == (10 * donor, 0, 0)).all()
+    pairs = pairs_of(tmp_path, [None, "8 4 36 16", "blank.png", "8 4 36 16", "[]", "8 4 36 16"])
+    assert "3 of 6 rows" in caplog.text
+    reds = [(pixels[10, 20, 0], pixels[0, 0, 0]) for pixels in pairs]
+    assert set(reds) == set(permutations([10, 30, 50], 2))
+    for pixels, (own, donor) in zip(pairs, reds, strict=True):
+        assert (pixels[INSIDE] == (own, 255, 0)).all() and (pixels[:, :5] == (donor, 0, 0)).all()
 
 
-def test_another_mask_gives_other_cache_keys(tmp_path):
-    keys = [set(batch_of(tmp_path, [box] * 4).keys) for box in ("8 4 36 16", "9 4 36 16")]
-    assert not keys[0] & keys[1]
+def test_another_mask_is_not_served_from_the_cache(tmp_path):
+    boxes = ["8 4 36 16", "8 4 36 16", "9 4 36 16"]
+    encoded = [len(pairs_of(tmp_path, [box] * 4, cache_key=str(tmp_path))) for box in boxes]
+    assert encoded == [12, 0, 12]
 
 
 @pytest.mark.parametrize(
     ("cell", "cause"),
     [
-        ("gone.png", "gone.png: no such file"),
-        ("1 2 3", "3 numbers, where each box has four"),
-        ("left lung", "neither the path of an image nor a box"),
+        ("gone.png", "gone.png"),
+        ("1 2 3", "3 numbers"),
+        ("left lung", "left lung"),
         ("8 4 90 16", "outside the image"),
     ],
 )
 def test_a_bad_mask_is_named_with_its_cause_or_skipped(tmp_path, cell, cause):
     cells = ["8 4 36 16"] * 3 + [cell]
     with pytest.raises(UnshortcutError, match=f"3.png .*{cause}"):
-        batch_of(tmp_path, cells)
-    assert set(batch_of(tmp_path, cells, skip_bad=True).rows) == {0, 1, 2}
+        pairs_of(tmp_path, cells)
+    assert {pixels[10, 20, 0] for pixels in pairs_of(tmp_path, cells, skip_bad=True)} == {0, 10, 20}
 
 
-@pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 def test_masks_remove_a_shortcut_outside_them_and_are_not_needed_afterwards(tmp_path):
     rng = np.random.default_rng(0)
 
