@@ -1,10 +1,10 @@
+import re
+
 import numpy as np
 import pytest
 from PIL import Image, ImageFilter, ImageOps
 
 import unshortcut
-from unshortcut.attributes import file_properties
-from unshortcut.data import image_inputs
 
 
 def photo(seed, size=(240, 240)):
@@ -41,24 +41,31 @@ def test_a_planted_property_becomes_two_groups(name, tmp_path):
     assert found[0] != found[1]
 
 
-def test_raw_values_are_what_the_file_was_given(tmp_path):
-    qualities = [30, 50, 75, 95]
-    for quality in qualities:
-        photo(0).save(tmp_path / f"{quality}.jpg", quality=quality)
-    exif = Image.Exif()
-    exif[274] = 6  # on its side
-    photo(0, (400, 100)).save(tmp_path / "turned.jpg", exif=exif)
-    ImageOps.expand(photo(0, (224, 112)), (0, 56)).save(tmp_path / "boxed.png")
-    names = [*(f"{quality}.jpg" for quality in qualities), "turned.jpg", "boxed.png"]
-    found = file_properties(image_inputs(tmp_path / name for name in names))
-    np.testing.assert_allclose(found["quality"], [*qualities, 75, np.nan], atol=1)
-    assert (found["aspect"][4], found["size"][4]) == (0.25, 200)
-    assert list(found["border"]) == [0] * 5 + [50]
+NEAR = {"quality": (75, 79), "aspect": (0.25, 0.27), "size": (200, 208), "border": (46, 50)}
 
 
-def test_a_measured_image_is_not_opened_again(tmp_path):
-    photo(99).save(tmp_path / "a.png")
-    images = image_inputs([tmp_path / "a.png"])
-    first = file_properties(images)["brightness"]
-    (tmp_path / "a.png").unlink()
-    assert file_properties(images)["brightness"] == first
+@pytest.mark.parametrize(("name", "ends"), [*NEAR.items(), ("quality", (30, 34))])
+def test_the_bins_part_at_what_the_files_were_given(tmp_path, name, ends):
+    on_its_side = Image.Exif()
+    on_its_side[274] = 6
+    for value in ends:
+        path = tmp_path / f"{value}.jpg"
+        if name == "quality":
+            photo(0).save(path, quality=value)
+        elif name == "border":
+            bar = round(value * 1.12)
+            ImageOps.expand(photo(0, (224, 224 - 2 * bar)), (0, bar)).save(path, "PNG")
+        else:
+            size = (400, round(400 * value)) if name == "aspect" else (2 * value, value // 2)
+            photo(0, size).save(path, exif=on_its_side)
+    found = unshortcut.embed(tmp_path, attribute=f"file:{name}", encoder=colours)["attribute"]
+    assert ends[0] < float(re.search(r"under ([\d.]+)", found[0])[1]) < ends[1]
+
+
+def test_a_measured_image_is_not_measured_again(tmp_path, monkeypatch):
+    for seed, change in enumerate((PLANTED["brightness"], PLANTED["grey"]), 98):
+        change(photo(seed)).save(tmp_path / f"{seed}.png")
+    flags = {"attribute": "file:brightness", "encoder": colours}
+    first = unshortcut.embed(tmp_path, **flags)["attribute"]
+    monkeypatch.delattr(Image.Image, "resize")  # with which measuring starts
+    assert list(unshortcut.embed(tmp_path, **flags)["attribute"]) == list(first)

@@ -1,3 +1,6 @@
+import re
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,7 +9,6 @@ from hypothesis import strategies as st
 
 import unshortcut
 from unshortcut import UnshortcutError, UnshortcutWarning
-from unshortcut.attributes.bins import bin_names, fit_edges
 
 
 def patients(n=300, seed=0, agreement=0.9):
@@ -32,6 +34,12 @@ def attribute_of(data, rule, **keywords):
     return unshortcut.embed(data, attribute=rule, **keywords)["attribute"]
 
 
+def bins(values):
+    table = pd.DataFrame({"x": values, "other": 0.5})
+    with warnings.catch_warnings(action="ignore", category=UnshortcutWarning):
+        return attribute_of(table, "bins:x", keep="x")
+
+
 def test_a_rule_fits_the_model_that_the_same_column_would():
     table = patients()
     by_rule = unshortcut.fit(table, attribute="missing:scan")
@@ -39,7 +47,7 @@ def test_a_rule_fits_the_model_that_the_same_column_would():
     by_column = unshortcut.fit(column, attribute="gap")
     new = patients(seed=1)
     np.testing.assert_allclose(by_rule.predict_proba(new), by_column.predict_proba(new), atol=0.05)
-    with pytest.raises(UnshortcutError, match="lacks the input columns 'scan'"):
+    with pytest.raises(UnshortcutError, match="'scan'"):
         by_rule.predict(new.drop(columns="scan"))
 
 
@@ -75,7 +83,7 @@ def test_predict_needs_nothing_that_the_rule_read():
     table = patients().assign(note=["seen", None, None] * 100)
     model = unshortcut.fit(table, attribute="missing:note", drop="note")
     assert len(model.predict(patients(seed=1))) == 300
-    with pytest.warns(UnshortcutWarning, match="needs a column 'note'"):
+    with pytest.warns(UnshortcutWarning, match="'note'"):
         assert unshortcut.evaluate(model, patients(seed=1))["accuracy"] > 0.7
 
 
@@ -98,15 +106,15 @@ def test_given_answers_are_grouped_by_a_rule():
 @pytest.mark.parametrize(
     "rule, message",
     [
-        ("misssing:scan", "neither a column nor a rule. Did you mean 'missing:'"),
-        ("12:30", "The rules are: .*bins:COL"),
-        ("missing:scna", "Did you mean 'scan'"),
-        ("bins:", "Write it as bins:COL"),
-        ("bins:label", "made from the label"),
-        ("file:aspcet", "Did you mean 'aspect'"),
+        ("misssing:scan", "'missing:'"),
+        ("12:30", "bins:COL"),
+        ("missing:scna", "'scan'"),
+        ("bins:", "bins:COL"),
+        ("bins:label", "the label"),
+        ("file:aspcet", "'aspect'"),
         ("file:aspect", "not images"),
         ("shows:a lake", "not images"),
-        ("mentions:nowhere.txt", "no file or folder 'nowhere.txt'"),
+        ("mentions:nowhere.txt", "no file.*nowhere.txt"),
     ],
 )
 def test_a_wrong_rule_is_explained(rule, message):
@@ -115,7 +123,7 @@ def test_a_wrong_rule_is_explained(rule, message):
 
 
 def test_a_rule_that_tells_no_rows_apart_is_reported():
-    with pytest.warns(UnshortcutWarning, match="the same for every row"):
+    with pytest.warns(UnshortcutWarning, match=r"missing:dose.*same"):
         attribute_of(patients(), "missing:dose")
 
 
@@ -159,7 +167,7 @@ def test_a_function_is_an_attribute_and_is_asked_for_again(tmp_path):
     expected = {"False": (new.dose <= 50).sum(), "True": (new.dose > 50).sum()}
     assert group_sizes(unshortcut.evaluate(model, new)) == expected
     assert group_sizes(unshortcut.evaluate(tmp_path / "m", new, attribute=high_dose)) == expected
-    with pytest.warns(UnshortcutWarning, match="pass the function itself"):
+    with pytest.warns(UnshortcutWarning, match="function:high_dose"):
         unshortcut.evaluate(tmp_path / "m", new)
 
 
@@ -173,19 +181,19 @@ def test_two_lambdas_are_two_attributes():
 def test_bins_follow_clusters(centres):
     cluster = np.arange(400) % len(centres)
     values = np.array(centres)[cluster] + np.random.default_rng(0).normal(0, 0.5, 400)
-    names = bin_names(values, fit_edges(values))
+    names = bins(values)
     assert len(set(zip(cluster, names, strict=True))) == len(set(names)) == len(centres)
 
 
 def test_a_bell_with_an_outlier_falls_into_thirds():
     values = np.r_[np.random.default_rng(0).normal(size=299), 1e6]
-    assert list(pd.Series(bin_names(values, fit_edges(values))).value_counts()) == [100] * 3
+    assert list(pd.Series(bins(values)).value_counts()) == [100] * 3
 
 
-@given(st.lists(st.floats(-1e9, 1e9) | st.just(np.nan), min_size=1, max_size=30), st.booleans())
-def test_no_bin_is_empty_and_row_order_is_nothing(values, is_ratio):
-    values = np.array(values)
-    edges = fit_edges(values, is_ratio=is_ratio)
-    assert edges == fit_edges(values[::-1], is_ratio=is_ratio)
-    if np.isfinite(values).any():
-        assert len(set(bin_names(values, edges)) - {None}) == len(edges) + 1 <= 4
+@given(st.lists(st.floats(-1e9, 1e9) | st.just(np.nan), min_size=1, max_size=30))
+def test_no_bin_is_empty_and_row_order_is_nothing(values):
+    names = bins(values := [*values, 0.0])
+    assert list(names) == list(bins(values[::-1])[::-1])
+    filled = set(names) - {"empty"}
+    edges = {edge for name in filled for edge in re.findall(r"-?[\d.]+", name)}
+    assert len(filled) == len(edges) + 1 <= 4

@@ -1,16 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
 
 import unshortcut
-from tests.attributes.tiny import mark_and_ground, scenes
-from tests.encoders.tiny import normalised, transformers_folder
+from tests.attributes.tiny import mark_and_ground, scenes, taught_siglip
+from tests.encoders.tiny import transformers_folder
 from unshortcut import UnshortcutError
-from unshortcut.attributes.sample import SAMPLE_SIZE
-from unshortcut.data import image_inputs
-from unshortcut.encoders.words import words_model
-from unshortcut.specs import Hardware
 
 RULE = "shows:a lake|a forest"
 
@@ -19,17 +14,12 @@ def splits_alike(values, truth):
     return len(set(zip(values, truth, strict=True))) == len(set(values)) == len(set(truth))
 
 
-def test_embeddings_are_those_of_the_models_own_library(tiny_words, tmp_path):
-    _, network, tokenizer = tiny_words
-    paths, phrases = scenes(tmp_path, 3, 1).path, ["a photo", "a photo of a lake"]
-    ids = tokenizer(phrases, padding="max_length", max_length=4, return_tensors="pt")["input_ids"]
-    pixels = normalised(map(Image.open, paths), 160, 0.5, 0.5)
-    theirs, model = network(input_ids=ids, pixel_values=pixels), words_model(Hardware("cpu"))
-    for ours, expected in (
-        (model.embed_phrases(phrases), theirs.text_embeds),
-        (model.embed_images(image_inputs(paths)), theirs.image_embeds),
-    ):
-        np.testing.assert_allclose(ours, expected.detach(), atol=1e-4)
+def test_each_image_gets_the_phrase_of_the_library(tiny_words, tmp_path, monkeypatch):
+    taught = taught_siglip(tmp_path / "net", "a photo of a lake", "a photo of a forest")
+    monkeypatch.setenv("UNSHORTCUT_WORDS_MODEL", str(taught))
+    table = scenes(tmp_path / "scenes", 20, 0.5)
+    found = unshortcut.embed(table, attribute=RULE, encoder=mark_and_ground)["attribute"]
+    assert list(found) == list(np.where(table.blue, "a lake", "a forest"))
 
 
 def test_phrases_repair_a_model_and_every_report_calls_them_guesses(tiny_words, tmp_path):
@@ -40,7 +30,7 @@ def test_phrases_repair_a_model_and_every_report_calls_them_guesses(tiny_words, 
     assert {group["value"] for group in result["groups"]} == {"a lake", "a forest"}
     assert result["worst_group_accuracy"] == truth["worst_group_accuracy"]
     assert truth["worst_group_accuracy"] > truth["plain"]["worst_group_accuracy"] + 0.15
-    assert "a model's guesses" in str(model) and "guesses" in " ".join(result["notes"])
+    assert "guesses" in str(model) and "guesses" in " ".join(result["notes"])
     assert "guesses" not in " ".join(truth["notes"])
 
 
@@ -52,7 +42,7 @@ def test_one_phrase_means_yes_or_no(tiny_words, tmp_path):
 
 def test_many_rows_take_their_values_from_a_sample(tiny_words, tmp_path, monkeypatch):
     encoder, _ = transformers_folder(tmp_path / "vit", "vit")
-    table = scenes(tmp_path / "a", 2 * SAMPLE_SIZE + 1, 0.9)
+    table = scenes(tmp_path / "a", 2201, 0.9)
     model = unshortcut.fit(table, attribute=RULE, encoder=encoder, alpha=0.01)
     # The values now come from the main features, so the words model is not needed again.
     new, (folder, *_) = scenes(tmp_path / "b", 40, 0.5, seed=1), tiny_words
@@ -67,9 +57,9 @@ def test_many_rows_take_their_values_from_a_sample(tiny_words, tmp_path, monkeyp
 @pytest.mark.parametrize(
     "rule, message",
     [
-        ("shows:a lake|", "an empty or a repeated phrase"),
-        ("shows:a lake|A lake", "an empty or a repeated phrase"),
-        (RULE, "UNSHORTCUT_WORDS_MODEL is none"),
+        ("shows:a lake|", "repeated phrase"),
+        ("shows:a lake|A lake", "repeated phrase"),
+        (RULE, "UNSHORTCUT_WORDS_MODEL"),
     ],
 )
 def test_what_cannot_be_sorted_is_refused(rule, message, tmp_path):

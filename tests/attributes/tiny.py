@@ -1,13 +1,15 @@
 """A SigLIP with random weights. It tells plain colours apart, though not by the right words."""
 
 import json
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image, ImageDraw
 
-from unshortcut.attributes.phrases import vocabulary
+import unshortcut
 
 BLUE, GREEN = [0, 60, 170], [60, 140, 0]
 
@@ -18,9 +20,11 @@ def siglip_folder(folder):
     from tokenizers import Tokenizer, models
 
     # Each caption is one token, in the last place, so that captions get unrelated embeddings.
-    known = vocabulary()
-    tokens = ["<pad>", "<unk>", "a photo", *(f"a photo of {place}" for place in known.places)]
-    tokens += [f"a photo with {thing}" for thing in (*known.things, "a quartz jig")]
+    (listed,) = Path(unshortcut.__file__).parent.rglob("vocabulary.toml")
+    known = tomllib.loads(listed.read_text("utf-8"))
+    places, things = known.pop("places"), [thing for each in known.values() for thing in each]
+    tokens = ["<pad>", "<unk>", "a photo", *(f"a photo of {place}" for place in places)]
+    tokens += [f"a photo with {thing}" for thing in (*things, "a quartz jig")]
     whole = Tokenizer(models.WordLevel({token: i for i, token in enumerate(tokens)}, "<unk>"))
     tokenizer = transformers.PreTrainedTokenizerFast(
         tokenizer_object=whole, pad_token="<pad>", padding_side="left"
