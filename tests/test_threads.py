@@ -1,20 +1,28 @@
 """Fits give BLAS one thread, share blocks among idle cores, and leave the counts as they were."""
 
+import os
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import joblib
 import numpy as np
+import psutil
 import pytest
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from tests.problems import run_python
-from unshortcut import Datamodels, FSRClassifier, RobustClassifier, UnshortcutError, _threads
-from unshortcut._threads import blas_threads_for, one_blas_thread, spread, threads_for
+from unshortcut import Datamodels, FSRClassifier, RobustClassifier, UnshortcutError
 
 X = np.random.default_rng(0).normal(size=(60, 3))
 Y = (X[:, 0] > 0) * 1
+
+
+def large(cells):
+    X = np.random.default_rng(0).random((cells // 50, 50), np.float32)
+    return X, X[:, 0] > 0.5
 
 
 def counts():
@@ -38,13 +46,15 @@ def two_threads():
 
 @pytest.fixture
 def load(monkeypatch):
-    """Sets whether other programs keep a machine of two cores busy."""
-    monkeypatch.setattr(_threads, "_cores", lambda: {0, 1})
-    monkeypatch.setattr(_threads, "_quota", lambda: 2)
-    monkeypatch.setattr(_threads, "_WINDOW", 1e-9)
-    return lambda busy: monkeypatch.setattr(
-        _threads, "_seconds_of_others", lambda: busy * 1e6 * time.monotonic()
-    )
+    """Sets how busy other programs keep each core."""
+    if joblib.cpu_count() < 2:
+        pytest.skip("needs two cores")
+
+    def times(busy):
+        seconds = busy * time.monotonic() + time.process_time() / joblib.cpu_count()
+        return [SimpleNamespace(user=seconds, system=0, nice=0, idle=0)] * os.cpu_count()
+
+    return lambda busy: monkeypatch.setattr(psutil, "cpu_times", lambda percpu: times(busy))
 
 
 @pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
@@ -54,52 +64,39 @@ def test_a_small_fit_has_one_thread_and_gives_the_others_back(kind):
     assert Probe.seen == {1} and counts() == {2}
 
 
-def test_large_work_gets_the_idle_cores_up_to_the_users_count(load):
-    load(0)
-    with blas_threads_for(10**7):
-        assert counts() == {2}
-    assert threads_for(100) == 1
-    with threadpool_limits(1, "blas"):
-        assert threads_for(10**7) == 1
-    load(1)
-    with blas_threads_for(10**7):
-        assert counts() == {1}
+@pytest.mark.parametrize(("busy", "allowed", "used"), [(0, 2, 2), (0, 1, 1), (1, 2, 1)])
+def test_large_work_gets_the_idle_cores_up_to_the_users_count(load, busy, allowed, used):
+    load(busy)
+    with threadpool_limits(allowed, "blas"):
+        RobustClassifier(estimator=Probe(), method="plain").fit(*large(2_000_000))
+    assert Probe.seen == {used}
 
 
-def test_blocks_leave_the_callers_thread_only_for_idle_cores(load):
-    def where(item):
-        return item, threading.current_thread() is threading.main_thread(), counts()
-
+def test_the_load_changes_no_bit_of_a_model(load):
+    X, y = large(10_000_000)
+    weights = []
     for busy in (0, 1):
         load(busy)
-        assert list(spread(where, range(3))) == [(item, bool(busy), {1}) for item in range(3)]
-
-
-def test_the_load_changes_no_bit_of_a_model(load, monkeypatch):
-    monkeypatch.setattr("unshortcut.heads.head._CELLS_PER_BLOCK", 1000)
-    answers = []
-    for busy in (0, 1):
-        load(busy)
-        answers.append(RobustClassifier().fit(X, Y).decision_function(X))
-    np.testing.assert_array_equal(*answers)
-
-
-def test_the_load_is_that_of_other_processes_on_our_cores(monkeypatch):
-    times = [SimpleNamespace(user=user, system=2, nice=1, idle=50) for user in (10, 100, 20)]
-    monkeypatch.setattr(_threads, "_cores", lambda: {0, 2})
-    monkeypatch.setattr("psutil.cpu_times", lambda percpu: times)
-    monkeypatch.setattr("time.process_time", lambda: 6)
-    assert _threads._seconds_of_others() == 30
+        weights.append(RobustClassifier(method="plain", head="linear", alpha=1).fit(X, y).coef_)
+    np.testing.assert_array_equal(*weights)
 
 
 def test_fits_that_overlap_or_fail_leave_nothing_behind():
-    first, second = one_blas_thread(), one_blas_thread()
-    first.__enter__()
-    second.__enter__()
-    first.__exit__(None, None, None)
-    assert counts() == {1}
-    second.__exit__(None, None, None)
-    with pytest.raises(UnshortcutError, match="only one class"):
+    started, finish = threading.Event(), threading.Event()
+
+    class Waiting(LogisticRegression):
+        def fit(self, X, y, sample_weight=None):
+            started.set()
+            finish.wait(30)
+            return super().fit(X, y, sample_weight)
+
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(RobustClassifier(estimator=Waiting()).fit, X, Y)
+        started.wait(30)
+        RobustClassifier().fit(X, Y)
+        finish.set()
+        other.result()
+    with pytest.raises(UnshortcutError, match="one class"):
         RobustClassifier().fit(X, 0 * Y)
     assert counts() == {2}
 
