@@ -5,9 +5,13 @@ import sys
 
 import numpy as np
 import pandas as pd
+from typer.main import get_command
 from typer.testing import CliRunner
 
 from unshortcut.cli.app import app
+
+# Python source that runs the command line, as `python -m unshortcut` does.
+MAIN = "import runpy; runpy.run_module('unshortcut', run_name='__main__')"
 
 
 def shortcut_arrays(n=800, *, n_classes=2, agreement=0.95, seed=0, signal=2.5):
@@ -46,6 +50,17 @@ def shortcut_table(n=900, seed=0):
     )
 
 
+def tinted_digits(n, agreement=0.95, start=0):
+    """Images and labels. Low digits are this often on red paper, and high ones on blue."""
+    from sklearn.datasets import load_digits
+
+    rng, digits = np.random.default_rng(start), load_digits()
+    rows = np.random.default_rng(0).permutation(len(digits.target))[start : start + n]
+    y = 1 * (digits.target[rows] >= 5)
+    paper = np.array([[255, 140, 102], [102, 140, 255]])[y ^ (rng.random(n) > agreement)]
+    return np.uint8(paper[:, None, None] * (1 - digits.images[rows, ..., None] / 16)), y
+
+
 def mean_pixels(images):
     """An encoder that needs no torch."""
     return np.array([np.asarray(image.resize((8, 8)), float).ravel() for image in images])
@@ -56,6 +71,13 @@ def run(*arguments, code=0):
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == code, result.output
     return result
+
+
+def flags_by_command():
+    return {
+        name: {flag for parameter in command.params for flag in parameter.opts}
+        for name, command in get_command(app).commands.items()
+    }
 
 
 def run_python(code, *arguments):

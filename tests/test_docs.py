@@ -9,19 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from typer.main import get_command
 
 import unshortcut
-from tests.problems import run
+from tests.problems import flags_by_command, run
 from tests.samples import write_samples
-from unshortcut.cli.app import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-FLAGS = {
-    name: {flag for parameter in command.params for flag in parameter.opts}
-    for name, command in get_command(app).commands.items()
-}
+FLAGS = flags_by_command()
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 
@@ -50,7 +45,6 @@ def test_examples_run(page, tmp_path, monkeypatch):
     for module in ("timm", "transformers", "onnxruntime"):
         pytest.importorskip(module)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("unshortcut.pairs.edits.base._MOST_EDITS_OF_ONE_INPUT", 1)  # for speed
     write_samples(tmp_path)
     if "birds." in "".join(block for _, block in runnable):
         small = {"encoder": "timm/resnet18.a1_in1k", "image_size": 32}

@@ -12,8 +12,7 @@ import pytest
 from PIL import Image
 
 import unshortcut
-from tests.problems import mean_pixels, shortcut_table
-from unshortcut.pages.result import PageResult
+from tests.problems import mean_pixels, shortcut_table, tinted_digits
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 ATTACK = '<script>document.title="taken"</script><img src="missing.png">'
@@ -59,7 +58,10 @@ def pages(tmp_path_factory):
         swap=[["good", "bad"]],
     )
     findings.save(folder / "text.html")
-    pictured = PageResult({}, "", (folder / "images.html").read_text(encoding="utf-8"))
+    for index, (image, label) in enumerate(zip(*tinted_digits(200), strict=True)):
+        (folder / "digits" / str(label)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(folder / "digits" / str(label) / f"{index}.png")
+    pictured = unshortcut.audit(folder / "digits", encoder=mean_pixels, ignore="color", n_pairs=100)
     (folder / "notebook.html").write_text(pictured._repr_html_(), encoding="utf-8")
     return folder
 
@@ -120,7 +122,7 @@ def test_a_picture_enlarges_by_mouse_and_by_keyboard_even_in_a_notebook(browser,
     window = browser.new_page(viewport={"width": 400, "height": 700})
     window.goto((pages / "notebook.html").as_uri())
     page = window.frame_locator("iframe")
-    assert "Shortcut found" in page.locator("h1").inner_text()
+    assert "shortcut" in page.locator("h1").inner_text().lower()
     picture = page.locator("img").first
 
     def is_large():

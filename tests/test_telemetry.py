@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import sys
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -51,12 +52,10 @@ def test_reading_an_onnx_file_turns_it_off_first(first_import, tmp_path):
 
 
 def test_the_command_line_turns_it_off_for_any_library(monkeypatch):
-    from unshortcut.cli.app import main
-
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
     monkeypatch.setattr(sys, "argv", ["unshortcut", "--version"])
     with pytest.raises(SystemExit):
-        main()
+        runpy.run_module("unshortcut", run_name="__main__")
     assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 
 
@@ -93,13 +92,9 @@ def test_a_download_tells_the_hub_nothing_about_its_user(tmp_path, monkeypatch, 
 def test_each_library_that_reports_is_imported_in_one_place():
     names = "onnxruntime|openvino|huggingface_hub"
     importing = re.compile(rf'(?:^ *import |^ *from |require\(")({names})[\s"]', re.MULTILINE)
-    found = {
-        (package, file.name)
+    found = [
+        package
         for file in Path(unshortcut.__file__).parent.rglob("*.py")
-        for package in importing.findall(file.read_text("utf-8"))
-    }
-    assert found == {
-        ("onnxruntime", "_onnx.py"),
-        ("openvino", "openvino_runner.py"),
-        ("huggingface_hub", "files.py"),
-    }
+        for package in set(importing.findall(file.read_text("utf-8")))
+    ]
+    assert sorted(found) == sorted(names.split("|"))

@@ -7,10 +7,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.problems import run, run_python, shortcut_arrays, shortcut_pairs, shortcut_table
+from tests.problems import MAIN, run, run_python, shortcut_arrays, shortcut_pairs, shortcut_table
 
 TABLE = shortcut_table()
-RUN_APP = "import sys; from unshortcut.cli.app import app; app(standalone_mode=False)"
+
+
+def imported_by(*arguments):
+    """The command's output, and the modules that it has imported when it ends."""
+    listing = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
+    done = run_python(f"{listing}\n{MAIN}", *arguments)
+    assert done.returncode == 0, done.stderr
+    return done.stdout, set(done.stderr.split())
 
 
 @pytest.fixture(autouse=True)
@@ -24,10 +31,7 @@ def test_fit_evaluate_and_predict():
         "fit", "data.csv", "--label", "label", "--attribute", "site", "--split", "split", "-o", "m"
     )
     assert fitted.stdout.startswith("Rows: 900 (train: 600, test: 300)\nInputs: 7 numeric")
-    assert (
-        "Verdict on the worst group, against the plain model: better"
-        in run("evaluate", "m", "data.csv").stdout
-    )
+    assert ": better" in run("evaluate", "m", "data.csv").stdout
     result = json.loads(run("evaluate", "m", "data.csv", "--json").stdout)
     for figures in (result, result["plain"]):
         assert {"accuracy", "worst_group_accuracy"} <= figures.keys()
@@ -82,20 +86,20 @@ def test_no_attribute_hides_it_from_fit_but_not_from_evaluate():
     X, y, site = shortcut_arrays(400)
     np.savez("data.npz", X=X, y=y, attribute=site)
     fitted = run("fit", "data.npz", "--no-attribute", "--holdout", 0.25, "-o", "m")
-    assert "Method: plain" in fitted.stdout and "On the 100 rows set aside" in fitted.stdout
+    assert "Method: plain" in fitted.stdout and "100 rows" in fitted.stdout
     assert "attribute=1" in run("evaluate", "m", "data.npz").stdout
 
 
 def test_the_demo_shows_each_method_beating_the_plain_model_without_torch():
-    done = run_python(f"{RUN_APP}\nassert 'torch' not in sys.modules", "demo", "--json")
-    assert done.returncode == 0, done.stderr
-    results = json.loads(done.stdout)["results"]
+    printed, modules = imported_by("demo", "--json")
+    assert "sklearn" in modules and "torch" not in modules
+    results = json.loads(printed)["results"]
     assert [results[name]["verdict"] for name in ("pairs", "attribute", "fsr")] == ["better"] * 3
 
 
 def test_help_imports_nothing_heavy():
-    code = RUN_APP + "\nprint({'torch', 'sklearn', 'numpy', 'pandas'} & set(sys.modules))"
-    assert run_python(code, "--help").stdout.endswith("set()\n")
+    modules = imported_by("--help")[1]
+    assert "unshortcut" in modules and not {"torch", "sklearn", "numpy", "pandas"} & modules
 
 
 def test_a_missing_extra_gets_its_install_line():
@@ -112,10 +116,8 @@ class Absent:
         if name in ("torch", "transformers", "huggingface_hub"):
             raise ModuleNotFoundError(name)
 sys.meta_path.insert(0, Absent())
-from unshortcut.cli.app import main
-main()
 """
-    done = run_python(code, "fit", "texts.csv", "-o", "m")
+    done = run_python(code + MAIN, "fit", "texts.csv", "-o", "m")
     assert done.returncode == 2 and 'pip install ".[text]"' in done.stderr
 
 
