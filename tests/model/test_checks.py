@@ -13,7 +13,7 @@ from tests.problems import mean_pixels, run
 from tests.workflows.test_spectra import REGRESSION, other_instrument, spectra
 from unshortcut import UnshortcutError, UnshortcutWarning
 
-FAR = "Far outside the training data"
+FAR = "training data"
 pytestmark = pytest.mark.filterwarnings(f"error:{FAR}")
 
 

@@ -8,11 +8,11 @@ import pytest
 
 import unshortcut
 from tests.encoders.tiny import exact_and_uncached  # noqa: F401
-from unshortcut.model.file import FORMAT_VERSION
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 FIXTURES = Path(__file__).parent / "fixtures"
 EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
+FORMAT_VERSION = 3
 
 
 def answers(model, rows):

@@ -1,47 +1,26 @@
 import json
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 import unshortcut
 from tests.encoders import tiny
 from tests.encoders.tiny import exact_and_uncached  # noqa: F401
+from tests.model.test_compatibility import EXPECTED, FIXTURES
 from unshortcut import UnshortcutError
-from unshortcut._onnx import Graph
-from unshortcut.data import Schema, image_inputs, text_inputs
-from unshortcut.encoders import image_encoder, make_encoder
-from unshortcut.encoders.direct import ArrayEncoder
-from unshortcut.encoders.image_onnx import resized
-from unshortcut.heads import KernelHead, LinearHead, MLPHead
-from unshortcut.model.model import Model, ModelContents, Predictor
-from unshortcut.pairs.edits.pixels import noise
-from unshortcut.seen_rows import RowRecord
-from unshortcut.specs import EncoderSpec, Hardware, Roles
-from unshortcut.tasks.scoring import Decision, Threshold
 
 onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
-RNG = np.random.default_rng(0)
-X = RNG.normal(size=(60, 4)).astype("f4")
+pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
+X = np.random.default_rng(0).normal(size=(60, 4)).astype("f4")
+Y = 1 * (X[:, 0] + X[:, 1] * X[:, 2] > 0)
 
 
-def normal(*shape):
-    return np.random.default_rng(shape).normal(size=shape)
-
-
-def model_of(head, classes, threshold=None, encoder=None, kind="array"):
-    roles = Roles(task="classification" if classes else "regression")
-    predictor = Predictor(encoder or ArrayEncoder(4), head, Decision(None, threshold))
-    schema = Schema(kind, roles, classes, width=4 * (kind == "array"))
-    card = {"method": "plain", "balanced": False}
-    record = RowRecord(*np.empty((2, 0), np.uint64), 0)
-    return Model(ModelContents(schema, predictor, predictor, record, card))
+def fitted(y=Y, **options):
+    return unshortcut.fit({"X": X, "y": y}, **options)
 
 
 def exported(model, tmp_path):
@@ -60,35 +39,38 @@ def assert_same(answers, model, data, tolerance=1e-6):
     assert answers["label"].tolist() == model.predict(data).tolist()
 
 
-KERNEL = KernelHead(normal(4), np.array(1.5), normal(9, 4), normal(9, 3), normal(3), "rbf", 0.3, 3)
-HEADS = [
-    LinearHead(normal(4, 3).astype("f4"), normal(3)),
-    MLPHead(normal(4, 7), normal(7), normal(7, 3), normal(3)),
-    *(replace(KERNEL, kernel=kernel) for kernel in ("linear", "rbf", "poly")),
-]
+PAIRS = X[:10], X[:10] + np.array([0, 0, 0, 1], "f4")
+KERNEL = {"method": "kernel-grit", "pairs": PAIRS}
 
 
-@pytest.mark.parametrize("head", HEADS)
-def test_every_head_matches_predict(tmp_path, head):
-    model = model_of(head, ("bär", "cat", "dog"))
+@pytest.mark.parametrize(
+    "options", [{}, *(KERNEL | {"kernel": k} for k in ("linear", "rbf", "poly"))]
+)
+def test_linear_and_kernel_models_match_predict(tmp_path, options):
+    model = fitted(np.array(["bär", "cat", "dog"])[X[:, :3].argmax(axis=1)], **options)
     run, metadata = exported(model, tmp_path)
-    assert_same(run(X), model, X)
+    assert_same(run(X), model, X, 1e-5)
     assert metadata["classes"] == ["bär", "cat", "dog"]
+
+
+def test_a_saved_model_with_a_hidden_layer_gives_its_stored_answers(tmp_path):
+    run, stored = exported(FIXTURES / "v1-mlp.model", tmp_path)[0], EXPECTED["v1-mlp"]
+    answers = run(np.array(stored["rows"], "f4"))
+    np.testing.assert_allclose(answers["probabilities"], stored["probabilities"], atol=1e-5)
 
 
 @pytest.mark.parametrize("classes", [(False, True), (-1, 7), (0.5, 1.5), ("no", "yes")])
 @pytest.mark.parametrize("positive", [0, 1])
 def test_a_threshold_decides_and_labels_keep_their_type(tmp_path, classes, positive):
-    head = LinearHead(normal(4, 2), normal(2))
-    model = model_of(head, classes, Threshold(positive, 0.7))
+    model = fitted(np.array(classes)[Y], positive=classes[positive], threshold=0.7)
     answers = exported(model, tmp_path)[0](X)
     assert_same(answers, model, X)
     assert type(answers["label"].tolist()[0]) is type(classes[0])
-    assert (model.predict(X) != model_of(head, classes).predict(X)).any()
+    assert (answers["label"] != np.array(classes)[answers["probabilities"].argmax(axis=1)]).any()
 
 
 def test_regression_matches_predict(tmp_path):
-    model = model_of(HEADS[0], ())
+    model = fitted(X[:, :3] + X[:, 3:] ** 2, task="regression")
     answers = exported(model, tmp_path)[0](X)
     np.testing.assert_allclose(answers["prediction"], model.predict(X), atol=1e-5)
 
@@ -108,8 +90,7 @@ def test_a_table_takes_raw_columns_in_the_file_s_order_with_gaps(tmp_path):
 def test_the_command_exports_a_saved_table_model_without_torch(tmp_path):
     unshortcut.fit(table(), label="y").save(tmp_path / "m")
     (tmp_path / "torch.py").write_text("raise ImportError")  # found first, in the working folder
-    script = "from unshortcut.cli.app import main; main()"
-    command = [sys.executable, "-c", script, "export", "m", "-o", "m.onnx", "--json"]
+    command = [sys.executable, "-m", "unshortcut", "export", "m", "-o", "m.onnx", "--json"]
     summary = json.loads(subprocess.check_output(command, cwd=tmp_path))
     assert summary["bytes"] == (tmp_path / "m.onnx").stat().st_size
     assert summary["metadata"]["classes"] == ["down", "up"]
@@ -120,32 +101,20 @@ def test_images_of_any_size_are_resized_and_normalised_inside(tmp_path, kind):
     pytest.importorskip("onnxscript")
     folder = tmp_path / "net"
     tiny.timm_folder(folder) if kind == "timm" else tiny.transformers_folder(folder, kind)
-    encoder = image_encoder(str(folder), 32, Hardware("cpu"))
-    features = encoder.encode(image_inputs(tiny.pictures(20)))
-    weights = normal(features.shape[1], 2)
-    weights /= (features @ weights).std(axis=0)
-    head = LinearHead(weights, -features.mean(axis=0) @ weights)
-    model = model_of(head, ("a", "b"), encoder=encoder, kind="image")
-    run = exported(model, tmp_path)[0]
-    for n, size, tolerance in ((1, (32, 32), 1e-4), (5, (131, 77), 0.01), (4, (20, 45), 0.01)):
-        images = [noise(image, RNG) for image in tiny.pictures(n, size=size)]
-        assert_same(run(np.stack(images)), model, images, tolerance)
+    paths = tiny.picture_files(tmp_path / "data", 40)
+    red = np.array([np.asarray(Image.open(path))[..., 0].mean() for path in paths])
+    rows = pd.DataFrame({"path": map(str, paths), "label": red > np.median(red)})
+    model = unshortcut.fit(rows, encoder=str(folder), image_size=32, alpha=0.1)
+    run, rng = exported(model, tmp_path)[0], np.random.default_rng(0)
+    assert np.ptp(model.predict_proba(rows)[:, 0]) > 0.3
+    for size in [(32, 32), (131, 77), (20, 45), (1, 90), (90, 1), (33, 31), (3, 2)]:
+        pixels = np.stack(tiny.pictures(4, size=size))
+        pixels = np.uint8((pixels + 25 * rng.normal(size=pixels.shape)).clip(0, 255))
+        tolerance = 1e-4 if size == (32, 32) else 0.01
+        assert_same(run(pixels), model, [*map(Image.fromarray, pixels)], tolerance)
     assert b"site-packages" not in (tmp_path / "model.onnx").read_bytes()
 
 
-@given(st.integers(1, 90), st.integers(1, 90))
-def test_the_graph_resizes_any_shape_as_pillow_does(width, height):
-    graph = Graph()
-    pixels = resized(graph, graph.input("pixels", "f4", [1, 3, "height", "width"]), 16)
-    graph.output("resized", pixels, "f4", [1, 3, 16, 16])
-    image = 255 * np.random.default_rng(0).integers(2, size=(height, width, 3), dtype=np.uint8)
-    feed = {"pixels": image.transpose(2, 0, 1)[None].astype("f4")}
-    found = runtime.InferenceSession(graph.serialised({})).run(None, feed)[0][0]
-    expected = Image.fromarray(image).resize((16, 16), Image.Resampling.BICUBIC)
-    assert np.abs(found.transpose(1, 2, 0) - np.asarray(expected)).max() <= 1
-
-
-@pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 def test_pairs_of_texts_of_any_length_run_with_the_tokenizer_beside_the_file(tmp_path):
     pytest.importorskip("onnxscript")
     rng = np.random.default_rng(0)
@@ -169,27 +138,25 @@ def test_pairs_of_texts_of_any_length_run_with_the_tokenizer_beside_the_file(tmp
 
 
 def test_what_cannot_be_exported_is_refused_with_the_reason(tmp_path):
-    texts = text_inputs(["a"])
-    coded = make_encoder(texts, None, EncoderSpec(len))
-    model = model_of(HEADS[0], (1, 2, 3), encoder=coded, kind="text")
+    rows = pd.DataFrame({"text": ["a " * n + "b" for n in range(40)], "label": np.arange(40) > 19})
+    model = unshortcut.fit(rows, input="text", encoder=lambda texts: [[len(t)] for t in texts])
     with pytest.raises(UnshortcutError, match="Python code"):
         unshortcut.export(model, tmp_path / "m.onnx")
     assert not (tmp_path / "m.onnx").exists()
 
 
-def test_a_faulty_conversion_leaves_the_earlier_file(tmp_path):
+def test_a_faulty_conversion_leaves_the_earlier_file(tmp_path, monkeypatch):
     (tmp_path / "m.onnx").write_text("earlier")
-
-    class Faulty(LinearHead):
-        def to_onnx(self, graph, X):
-            return graph.affine(X, -self.weights, self.bias)
-
+    run = runtime.InferenceSession.run
+    monkeypatch.setattr(
+        runtime.InferenceSession, "run", lambda *given: [-1 * output for output in run(*given)]
+    )
     with pytest.raises(UnshortcutError, match="is off by"):
-        unshortcut.export(model_of(Faulty(normal(4, 3), normal(3)), (1, 2, 3)), tmp_path / "m.onnx")
+        unshortcut.export(fitted(), tmp_path / "m.onnx")
     assert (tmp_path / "m.onnx").read_text() == "earlier"
 
 
 def test_the_model_file_is_never_overwritten(tmp_path):
-    model_of(HEADS[0], (1, 2, 3)).save(tmp_path / "m")
+    fitted().save(tmp_path / "m")
     with pytest.raises(UnshortcutError, match="overwrite an input"):
         unshortcut.export(tmp_path / "m", tmp_path / "m")

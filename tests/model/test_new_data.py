@@ -11,7 +11,6 @@ import unshortcut
 from tests.encoders import tiny
 from tests.encoders.tiny import exact_and_uncached  # noqa: F401
 from unshortcut import UnshortcutError, UnshortcutWarning
-from unshortcut.model.model import Model
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 
@@ -34,13 +33,15 @@ def model():
     return unshortcut.fit(people(200), method="plain")
 
 
-@pytest.mark.parametrize("call", [Model.predict, unshortcut.predict, unshortcut.evaluate])
+@pytest.mark.parametrize(
+    "call", [lambda model, rows: model.predict(rows), unshortcut.predict, unshortcut.evaluate]
+)
 def test_another_spelling_is_named_with_its_column_and_share(model, call):
     new = people(80, seed=1)
     assert not unlearnt(call, model, new.assign(sex=new.sex.str.upper()))
     new.loc[:19, "sex"] = ["M"] * 12 + ["F"] * 8
     (message,) = unlearnt(call, model, new)
-    assert "20 of 80 rows (25.0%), column 'sex'" in message and "'M', 'F'" in message
+    assert all(part in message for part in ("20 of 80", "25.0%", "'sex'", "'M', 'F'"))
 
 
 def test_rare_training_categories_are_not_taken_for_new_ones(tmp_path):

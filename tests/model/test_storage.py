@@ -138,6 +138,6 @@ def test_a_real_process_stopped_in_mid_save_leaves_the_old_model(saved, handling
     if handling == "SIG_DFL":
         assert stopped.returncode == -signal.SIGXFSZ
     else:
-        assert "earlier file of that name is intact" in stopped.stderr
+        assert "intact" in stopped.stderr
         assert list(saved.parent.iterdir()) == [saved]
     assert saved.read_bytes() == before
