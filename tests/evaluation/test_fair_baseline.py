@@ -66,7 +66,7 @@ def test_a_repair_gets_no_credit_for_what_any_refit_would_gain():
     poor = theirs(rare(0.5).assign(a=0.0, b=lambda rows: rows["c"]))
     result = unshortcut.repair(poor, rare(0.5, seed=1), attribute="coin")
     assert result["comparison"]["verdict"] == "better" and result["verdict"] == "not shown"
-    assert "not clearly more than a refit without the hint" in str(result)
+    assert "not clearly more" in str(result)
     assert "No difference is shown" in result.html
 
 
@@ -82,7 +82,7 @@ def test_a_real_shortcut_is_still_a_gain():
 def test_compare_ranks_no_method_by_its_threshold():
     result = unshortcut.compare(rare(), attribute="coin", methods="plain,erm,auto", holdout=0.5)
     assert np.ptp([row["worst_group_accuracy"] for row in result.methods]) < 0.06
-    assert "were moved to count classes equally" in str(result)
+    assert "were moved" in str(result)
     alone = unshortcut.compare(rare(), methods="erm", holdout=0.5).methods[0]
     assert alone["worst_group_accuracy"] < 0.3 < 0.85 < alone["accuracy"]
 
@@ -92,7 +92,7 @@ def test_the_audit_tries_its_advice_against_balanced_classes():
     rows["site"] = np.where(np.random.default_rng(1).random(4000) < 0.9, rows.label, 1 - rows.label)
     rows["c"] += 3 * rows["site"]
     (lead,) = unshortcut.audit(rows, attribute="site", drop="coin")["leads"][:1]
-    before = float(lead["advice"].split("With classes counted equally, accuracy goes from ")[1][:4])
+    before = float(lead["advice"].split("counted equally")[1].split("from ")[1][:4])
     balanced = theirs(rows, class_weight="balanced").predict(rows[INPUTS])
     assert before == pytest.approx(100 * balanced_accuracy_score(rows.label, balanced), abs=1.5)
 

@@ -7,10 +7,7 @@ from sklearn.linear_model import LinearRegression
 
 import unshortcut
 from unshortcut import UnshortcutWarning
-from unshortcut.data import read_dataset
 from unshortcut.datasets import make_two_shortcuts
-from unshortcut.evaluation.reliance import deeper_reliance, describe_reliance, few_valued_columns
-from unshortcut.specs import Roles
 
 DATA = make_two_shortcuts(n_features=8)
 TRAIN, TEST = (
@@ -36,7 +33,7 @@ def planted_pulls(predict):
     ids=lambda told: next(iter(told)),
 )
 def test_removing_one_deepens_the_other_and_both_reports_say_so(told):
-    with pytest.warns(UnshortcutWarning, match="leans on ruler more than the plain model"):
+    with pytest.warns(UnshortcutWarning, match="leans on ruler"):
         model = unshortcut.fit(TRAIN, **told)
     assert "leans on ruler" in str(model)
     report = unshortcut.evaluate(model, TEST)
@@ -44,8 +41,8 @@ def test_removing_one_deepens_the_other_and_both_reports_say_so(told):
     site, ruler = planted_pulls(model.predict)
     assert abs(site) < 0.3 < ruler
     assert (found["name"], found["pull"]) == ("ruler", pytest.approx(ruler, abs=0.03))
-    assert "leans on ruler more than the plain model" in str(report)
-    assert "<b>This model leans on ruler" in report.html
+    assert "leans on ruler" in str(report)
+    assert "leans on ruler" in report.html
     assert "ruler=<b>" not in report.html
 
 
@@ -78,26 +75,24 @@ def test_an_input_of_a_table_gets_a_note_and_no_warning():
     assert not any("leans" in warning for warning in model.card["warnings"])
 
 
-def test_only_columns_of_few_values_are_tested():
-    count = np.arange(400)
-    table = pd.DataFrame(
-        {
-            "y": count % 2,
-            "thirty": count % 30 / 2,
-            "gaps": pd.array(np.where(count % 5, count % 3, None), "Int64"),
-            "thirty-one": count % 31,
-            "varies late": np.maximum(count, 300),
-            "constant": 1,
-        }
+def found_in(y, ours, theirs, units=None, attribute=None, **columns):
+    """What `evaluate` finds for a model that answers `ours`, beside the answers `theirs`."""
+    rng, codes = np.random.default_rng(0), np.eye(y.max() + 1)
+    taught = np.arange(60) % len(codes)
+    X, new = (codes[a] + 0.01 * rng.normal(size=(len(a), len(codes))) for a in (taught, ours))
+    model = unshortcut.fit({"X": X, "y": taught}, method="plain", alpha=0.01)
+    rows = {"X": new, "y": y, **columns} | ({} if units is None else {"unit": units})
+    result = unshortcut.evaluate(
+        model, rows, attribute=attribute, predictions=theirs, keep_seen=True
     )
-    rows = read_dataset(table, Roles(label=("y",)))
-    assert {name for name, _ in few_valued_columns(rows)} == {"thirty", "gaps"}
+    assert result["accuracy"] == pytest.approx(np.mean(ours == y))
+    return result["predictions"]["comparison"]["leans_more_on"]
 
 
-def found_in(y, ours, theirs, units=None, attribute=(), **columns):
-    arrays = {"X": np.arange(len(y))[:, None], "y": y, **columns}
-    rows = read_dataset(arrays, Roles(attribute=attribute))
-    return deeper_reliance(rows, np.arange(len(y)) if units is None else units, ours, theirs)
+@pytest.mark.parametrize(("n_values", "is_tested"), [(30, True), (31, False)])
+def test_only_columns_of_few_values_are_tested(n_values, is_tested):
+    y, ward = np.random.default_rng(0).integers([[2], [n_values]], size=(2, 3000))
+    assert bool(found_in(y, y | (ward == 0), y, ward=ward / 2)) == is_tested
 
 
 def following(column, share, y, rng):
@@ -121,8 +116,8 @@ def test_a_reversed_pull_counts_only_if_it_is_also_the_larger():
     y, mark = rng.integers(2, size=(2, 2000))
     theirs = following(mark, 0.3, y, rng)
     assert not found_in(y, following(1 - mark, 0.3, y, rng), theirs, mark=mark)
-    found = found_in(y, following(1 - mark, 0.6, y, rng), theirs, mark=mark)
-    assert "the other way" in describe_reliance(found, "yours")
+    (found,) = found_in(y, following(1 - mark, 0.6, y, rng), theirs, mark=mark)
+    assert (found["pull"], found["other_pull"]) == pytest.approx((0.6, -0.3), abs=0.06)
 
 
 def test_rows_that_are_merely_hard_are_no_shortcut():

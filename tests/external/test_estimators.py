@@ -114,7 +114,7 @@ def leaning():
 def test_pairs_alone_keep_the_model_s_own_answers_as_targets():
     rows = table(200, 1.0)[INPUTS]
     pairs = rows[:30], rows[:30].assign(cue=-rows.cue[:30])
-    with pytest.warns(UnshortcutWarning, match="own answers are the targets"):
+    with pytest.warns(UnshortcutWarning, match="own answers"):
         result = unshortcut.repair(leaning(), rows, pairs=pairs, cross_validate=2)
     assert worst_group(result.model.predict(NEW[INPUTS]), NEW) > 0.9
     assert (

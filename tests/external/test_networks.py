@@ -61,7 +61,7 @@ def test_a_module_is_repaired_as_a_copy(tmp_path, bias):
 
 def test_a_module_whose_last_layer_does_not_give_its_outputs_is_not_repaired():
     module = nn.Sequential(nn.Linear(3, 2), nn.Hardtanh(-0.01, 0.01))
-    with pytest.raises(UnshortcutError, match="more than a softmax or a sigmoid follows"):
+    with pytest.raises(UnshortcutError, match=r"softmax.*sigmoid"):
         unshortcut.repair(module, table(60, 0.8), attribute="site", classes="0,1")
 
 

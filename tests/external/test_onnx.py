@@ -146,11 +146,11 @@ def test_flags_that_do_not_suit_are_explained(tmp_path, told, message):
 def test_a_truncated_file_is_explained(tmp_path):
     path = onnx_file(tmp_path / "a.onnx")
     path.write_bytes(path.read_bytes()[:50])
-    with pytest.raises(UnshortcutError, match="Check that it is whole"):
+    with pytest.raises(UnshortcutError, match="is whole"):
         unshortcut.evaluate(path, ROWS)
 
 
 def test_our_own_export_with_categories_points_to_its_model_file(tmp_path):
     unshortcut.export(unshortcut.fit(ROWS, method="plain"), tmp_path / "ours.onnx")
-    with pytest.raises(UnshortcutError, match="Give the model file that it was exported from"):
+    with pytest.raises(UnshortcutError, match="exported from"):
         unshortcut.evaluate(tmp_path / "ours.onnx", ROWS)

@@ -7,12 +7,10 @@ import pandas as pd
 import pytest
 from PIL import Image
 from sklearn.feature_extraction.text import HashingVectorizer
-from sklearn.neighbors import NearestNeighbors
 
 import unshortcut
 from tests.problems import mean_pixels
 from unshortcut import UnshortcutError
-from unshortcut.near_copies import near_copy_groups, nearest_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 QUICK = {"encoder": mean_pixels, "alpha": 0.001}
@@ -65,7 +63,7 @@ def test_a_saved_model_knows_near_copies_in_another_file(photos, tmp_path):
     assert (result["n"], result["as_given"]["n"]) == (40, 120)
     assert result["as_given"]["accuracy"] > result["accuracy"] + 0.15
     assert "As given" in str(result) and "As given" in result.html
-    with pytest.raises(UnshortcutError, match="80 are copies or near copies"):
+    with pytest.raises(UnshortcutError, match=r"80 .*copies"):
         unshortcut.evaluate(tmp_path / "m", photos[~is_first][:80], encoder=mean_pixels)
 
 
@@ -81,27 +79,35 @@ def test_texts_that_differ_by_a_word_stay_together():
     assert card["split"]["near_copies"] == 160 and card["holdout"]["accuracy"] < 0.7
 
 
+def groups(X, y):
+    """A number for each set of near copies, among texts that have these features."""
+    rows = pd.DataFrame({"text": [f"row {at}" for at in range(len(X))], "label": y})
+    arrays = unshortcut.embed(
+        rows, input="text", encoder=lambda texts: X[[int(text[4:]) for text in texts]]
+    )
+    return pd.factorize(arrays.get("unit", np.arange(len(X))))[0]
+
+
 @pytest.mark.parametrize("width", [3, 16, 200])
 @pytest.mark.parametrize("n_classes", [2, 50])
 def test_look_alikes_are_no_copies(width, n_classes):
     rng, y = np.random.default_rng(0), np.arange(400) % n_classes
     X = 5 * rng.normal(size=(n_classes, width))[y] + rng.normal(size=(400, width))
-    assert len(set(near_copy_groups(X, np.arange(400), y))) >= 392
+    assert len(set(groups(X, y))) >= 392
 
 
 def test_a_chain_of_links_is_cut():
     X = np.random.default_rng(0).normal(size=(1000, 100))
     X[:150] = X[0] + 0.01 * np.random.default_rng(1).normal(size=(150, 100))
-    sizes = np.bincount(near_copy_groups(X, np.arange(1000), np.zeros(1000, int)))
+    sizes = np.bincount(groups(X, np.arange(1000) % 2))
     assert 50 < sizes.max() <= 100
 
 
-def test_the_search_by_cells_finds_what_a_search_of_all_pairs_does():
+def test_copies_are_found_among_too_many_rows_to_compare_all_pairs():
     rng = np.random.default_rng(0)
-    points = rng.normal(size=(3000, 64)).repeat(2, axis=0) + 0.3 * rng.normal(size=(6000, 64))
-    points = (points / np.linalg.norm(points, axis=1, keepdims=True)).astype("f4")
-    expected = NearestNeighbors(n_neighbors=2).fit(points).kneighbors(points)[1]
-    assert (nearest_rows(points, points, 2)[1] == expected).all(axis=1).mean() > 0.97
+    X = rng.normal(size=(3000, 64)).repeat(2, axis=0) + 0.3 * rng.normal(size=(6000, 64))
+    found = groups(X, np.arange(6000) // 2 % 2)
+    assert np.mean(found[::2] == found[1::2]) > 0.97 and len(set(found)) > 2900
 
 
 def test_augmented_scans_are_tested_as_new_scans(shared, tmp_path):

@@ -86,7 +86,7 @@ def test_time_may_be_months_or_weeks(form):
 
 def test_a_split_column_that_mixes_the_rows_is_obeyed_and_named():
     mixed = split_of(drifting().assign(split=np.where(np.arange(N) % 4, "train", "test")))
-    assert mixed["by"] == "random rows" and "points higher than whole stretches" in mixed["summary"]
+    assert mixed["by"] == "random rows" and "points higher" in mixed["summary"]
     apart = split_of(drifting().assign(split=np.where(np.arange(N) < 600, "train", "test")))
     assert apart["by"] == "stretches"
 

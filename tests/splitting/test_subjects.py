@@ -178,7 +178,7 @@ def test_the_label_again_is_left_out_of_a_fit_and_found_by_the_audit():
     assert not reads(unshortcut.fit(rows, **QUICK), rows, "ward")
     assert unshortcut.fit(rows, holdout=0.3, keep="ward").card["holdout"]["accuracy"] == 1
     assert unshortcut.compare(rows, methods="plain").methods[0]["accuracy"] < 0.8
-    assert "leaks through the column ward" in unshortcut.audit(rows)["verdict"]
+    assert unshortcut.audit(rows)["trouble"]["leaking_columns"] == ["ward"]
 
 
 @pytest.mark.parametrize("name", ["set", "Subset", "partition", "phase"])
@@ -186,10 +186,10 @@ def test_a_split_column_is_known_by_its_values(name):
     rows = visits().assign(**{name: ["Training"] * 200 + ["TEST"] * 100})
     assert unshortcut.fit(rows, **QUICK).card["rows"]["trained_on"] == 200
     assert unshortcut.fit(rows, keep=name, **QUICK).card["rows"]["trained_on"] == 300
-    with pytest.raises(UnshortcutError, match="several columns that may be the split"):
+    with pytest.raises(UnshortcutError, match=r"several columns.*split"):
         unshortcut.fit(rows.assign(other=rows[name]))
     rows.loc[299, name] = "tset"
-    with pytest.raises(UnshortcutError, match="is not a split at row 299"):
+    with pytest.raises(UnshortcutError, match=r"split.*row 299"):
         unshortcut.fit(rows)
 
 

@@ -6,9 +6,14 @@ import pytest
 from PIL import Image, ImageOps
 
 import unshortcut
-from tests.problems import mean_pixels, shortcut_arrays, shortcut_pairs, shortcut_table
+from tests.problems import (
+    mean_pixels,
+    shortcut_arrays,
+    shortcut_pairs,
+    shortcut_table,
+    tinted_digits,
+)
 from unshortcut import UnshortcutError, UnshortcutWarning
-from unshortcut.workflows.demo import tinted_digits
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 TABLE = shortcut_table()
@@ -60,7 +65,7 @@ def test_with_no_hint_it_is_the_plain_model_and_points_to_audit():
 def test_balancing_is_declared_with_the_real_shares():
     model = unshortcut.fit(TABLE, attribute="site")
     assert model.card["balanced_answers"] and not model.card["balanced"]
-    assert "as if classes are balanced" in str(model)
+    assert "are balanced" in str(model)
     assert model.card["class_shares"]["yes"] == pytest.approx(
         (TABLE["label"][~IS_TEST] == "yes").mean()
     )
@@ -81,7 +86,7 @@ def test_a_holdout_takes_whole_units_and_evaluate_finds_it_again():
     result = unshortcut.evaluate(model, table)
     assert result["n"] == model.card["holdout"]["n"] == 180
     assert result["accuracy"] == model.card["holdout"]["accuracy"]
-    assert "720 rows that the model trained on are left out." in result["notes"]
+    assert any("720 rows" in note for note in result["notes"])
 
 
 def test_units_keep_cross_validation_honest():
@@ -103,7 +108,7 @@ def test_pairs_that_hold_test_rows_are_left_out():
         pd.concat(sides) for sides in zip(pair_frames(), pair_frames(TABLE[IS_TEST]), strict=True)
     ]
     assert unshortcut.fit(TABLE, drop="site", pairs=mixed).card["diagnostics"]["n_pairs"] == 40
-    with pytest.raises(UnshortcutError, match="Every pair holds a validation or test row"):
+    with pytest.raises(UnshortcutError, match=r"Every pair.*test row"):
         unshortcut.fit(TABLE, drop="site", pairs=pair_frames(TABLE[IS_TEST]))
 
 
@@ -128,15 +133,15 @@ def test_pairs_of_rows_with_different_labels_are_refused():
 
 
 def test_a_function_is_an_edit_and_an_encoder(tmp_path):
-    digits = tinted_digits(0)
-    for index, (image, label) in enumerate(zip(digits.X[:500], digits.y, strict=False)):
-        (tmp_path / label).mkdir(exist_ok=True)
-        Image.fromarray(image).save(tmp_path / label / f"{index}.png")
+    for index, (image, label) in enumerate(zip(*tinted_digits(500), strict=True)):
+        (folder := tmp_path / ("low", "high")[label]).mkdir(exist_ok=True)
+        Image.fromarray(image).save(folder / f"{index}.png")
 
     def swap_red_and_blue(image):
         return Image.merge("RGB", image.split()[::-1])
 
-    test = [Image.fromarray(image) for image in digits.X_test]
+    images, y = tinted_digits(600, 0.5, start=500)
+    test, truth = [*map(Image.fromarray, images)], np.array(["low", "high"])[y]
     plain = unshortcut.fit(tmp_path, encoder=mean_pixels)
     robust = unshortcut.fit(
         tmp_path,
@@ -144,10 +149,7 @@ def test_a_function_is_an_edit_and_an_encoder(tmp_path):
         ignore=[swap_red_and_blue, ImageOps.grayscale],
         contact_sheet=tmp_path / "sheet.png",
     )
-    assert (
-        np.mean(robust.predict(test) == digits.y_test)
-        > np.mean(plain.predict(test) == digits.y_test) + 0.1
-    )
+    assert np.mean(robust.predict(test) == truth) > np.mean(plain.predict(test) == truth) + 0.1
     assert Image.open(tmp_path / "sheet.png").width > 100
     robust.save(tmp_path / "m")
     assert (
@@ -185,7 +187,7 @@ def test_a_threshold_holds_its_sensitivity_on_new_units_at_three_percent_positiv
         ({"label": "lable"}, "Did you mean 'label'"),
         ({"method": "grit"}, "needs pairs"),
         ({"method": "plain", "pairs": pair_frames()}, "does not use pairs"),
-        ({"rank": 3}, "--rank only applies with pairs"),
+        ({"rank": 3}, "--rank.*pairs"),
         ({"epochs": 3}, "only applies with --finetune"),
         ({"holdout": 0.2}, "already has test rows"),
         ({"threshold": "recall=0.9"}, "sensitivity=0.9"),

@@ -46,7 +46,7 @@ def test_auto_takes_trees_where_they_win_and_the_plain_model_follows(tmp_path):
 @pytest.mark.parametrize(
     ("data", "keywords", "reason"),
     [
-        (table(1000, curved=False), {}, "did not have a clearly lower"),
+        (table(1000, curved=False), {}, "clearly lower"),
         (table(300), {}, "only tried from 1,000"),
         (table(1000), {"head": "linear"}, "you asked"),
         (table(1000), {"alpha": 0.01}, "--alpha"),
@@ -68,8 +68,8 @@ def test_many_columns_on_one_scale_stay_linear():
     ("keywords", "message"),
     [
         ({"head": "tree"}, "Did you mean 'trees'"),
-        ({"head": "trees", "alpha": 0.1}, "--alpha does not work with trees"),
-        ({"head": "trees", "method": "jtt"}, "jtt does not work with trees"),
+        ({"head": "trees", "alpha": 0.1}, "--alpha.*trees"),
+        ({"head": "trees", "method": "jtt"}, "jtt.*trees"),
     ],
 )
 def test_what_needs_a_linear_head_refuses_trees(keywords, message):

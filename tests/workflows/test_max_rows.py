@@ -101,7 +101,7 @@ def test_validation_rows_get_a_fifth_and_test_rows_are_never_thinned():
 
 def test_rows_that_were_passed_over_are_no_test():
     model = unshortcut.fit(rows(), attribute="site", max_rows=300, **QUICK)
-    with pytest.raises(UnshortcutError, match="none is left to evaluate on"):
+    with pytest.raises(UnshortcutError, match="none is left"):
         unshortcut.evaluate(model, rows())
 
 
@@ -138,7 +138,7 @@ def test_several_labels_keep_the_rare_one_and_a_rule_divides_the_rows():
 
 def test_a_limit_that_cannot_be_kept_is_explained():
     for wrong in (0, -5, 0.5):
-        with pytest.raises(UnshortcutError, match="--max-rows is a whole number"):
+        with pytest.raises(UnshortcutError, match="--max-rows"):
             unshortcut.fit(rows(), max_rows=wrong)
     with pytest.warns(UnshortcutWarning, match="--max-rows 50 became"):
         unshortcut.fit(

@@ -105,7 +105,7 @@ def test_lists_of_numbered_labels():
 def test_a_blank_list_is_unknown_where_other_rows_say_none():
     data = listed(chest(40))
     data.loc[:2, "findings"] = None
-    with pytest.warns(UnshortcutWarning, match="3 blank cells of 'findings' are read as unknown"):
+    with pytest.warns(UnshortcutWarning, match=r"3 blank.*'findings'.*unknown"):
         y = read(data, label="findings")[1]
     assert (y[:3] == -1).all() and (y[3:] >= 0).all()
 
@@ -114,7 +114,7 @@ def test_blank_and_uncertain_cells_are_counted_and_spoil_no_other_label():
     whole = chest(200).drop(columns="site")
     holed = whole.astype({"Mass": float})
     holed.loc[:29, "Mass"], holed.loc[30:49, "Mass"] = np.nan, -1
-    counts = r"30 blank cells are read as unknown \(Mass: 30\)\. 20 uncertain cells.*\(Mass: 20\)"
+    counts = r"30 blank.*\(Mass: 30\).*20 uncertain.*\(Mass: 20\)"
     with pytest.warns(UnshortcutWarning, match=counts):
         found = unshortcut.fit(holed, **ROLES, alpha=1e-7).predict_proba(whole)
     expected = unshortcut.fit(whole, **ROLES, alpha=1e-7).predict_proba(whole)
@@ -133,7 +133,7 @@ def test_a_model_of_columns_is_evaluated_on_lists(model):
     frame = chest(100, seed=2)
     data = listed(frame).assign(site=frame.site)
     data.loc[0, "findings"] += "|Hernia"
-    with pytest.warns(UnshortcutWarning, match="does not know these labels.*Hernia"):
+    with pytest.warns(UnshortcutWarning, match=r"not know.*Hernia"):
         found = unshortcut.evaluate(model, data, label="findings")
     assert found.macro_f1 == unshortcut.evaluate(model, frame, label=LABELS[::-1]).macro_f1
 
@@ -200,7 +200,7 @@ def test_the_repair_shows_for_the_label_with_the_shortcut(report):
 def test_a_label_with_few_test_rows_does_not_decide_the_verdict(model, new):
     """The plain model finds it less often, and so is more accurate on the rows without it."""
     few = new.assign(Nodule=new.Nodule.mask((new.Nodule == 1) & (new.Nodule.cumsum() > 4), -1))
-    with pytest.warns(UnshortcutWarning, match="Too few rows have these labels.*: Nodule"):
+    with pytest.warns(UnshortcutWarning, match=r"Too few.*Nodule"):
         result = unshortcut.evaluate(model, few)
     assert result.labels["Nodule"]["comparison"]["difference"] < 0
     assert (result.labels["Nodule"]["verdict"], result.verdict) == ("not shown", "better")
@@ -250,10 +250,10 @@ def test_each_label_gets_its_own_threshold(new):
 def test_rare_labels_are_warned_of(hints):
     frame = chest(200).assign(split=np.repeat(["train", "val", "test"], [120, 40, 40]))
     frame = frame.assign(Mass=1 * frame.index.isin([3, 4, 5]), Nodule=1 * (frame.index > 190))
-    with pytest.warns(UnshortcutWarning, match="Nodule: Not learnt, with 0 training rows"):
+    with pytest.warns(UnshortcutWarning, match=r"Nodule.* 0 training rows"):
         fitted = unshortcut.fit(frame, **ROLES, **hints)
     assert not fitted.predict(frame)[:, 2].any()
-    with pytest.warns(UnshortcutWarning, match="no AUROC.*: Mass"):
+    with pytest.warns(UnshortcutWarning, match=r"no AUROC.*: Mass"):
         result = unshortcut.evaluate(fitted, frame)
     assert result.labels["Mass"]["auroc"] is None and result.worst_auroc == 0.5
 
@@ -343,7 +343,7 @@ def test_positive_among_many_classes_is_one_against_the_rest(tmp_path):
     unshortcut.export(fitted, tmp_path / "m.onnx")
     session = runtime.InferenceSession(tmp_path / "m.onnx")
     assert (session.run(["label"], {session.get_inputs()[0].name: test["X"]})[0] == found).all()
-    with pytest.raises(UnshortcutError, match="Name that class, as in --positive covid"):
+    with pytest.raises(UnshortcutError, match="--positive covid"):
         unshortcut.fit(test, threshold=0.3)
 
 

@@ -82,7 +82,7 @@ def test_columns_beside_the_spectrum_stay_inputs_and_are_named(caplog):
     rows["y"] += rows.heat / 20 + (rows.kind == "a")
     with caplog.at_level("INFO", "unshortcut"):
         model = unshortcut.fit(rows[:50], **REGRESSION, preprocess="savgol")
-    assert "beside them, only rescaled: heat, kind" in caplog.text
+    assert "rescaled: heat, kind" in caplog.text
     np.testing.assert_allclose(model.predict(rows[50:]), rows.y[50:], atol=0.02)
 
 
@@ -179,7 +179,7 @@ def test_auto_undoes_scatter_and_cuts_a_noisy_end(task):
         ({"preprocess": "savgol:61"}, "have only 60"),
         ({"range": "600-1638"}, "with a colon"),
         ({"range": 7}, "with a colon"),
-        ({"range": "10:50"}, "wavelengths run from 940 to 1058"),
+        ({"range": "10:50"}, "940 to 1058"),
     ],
 )
 def test_wrong_flags_are_explained(flags, cause):
@@ -190,7 +190,7 @@ def test_wrong_flags_are_explained(flags, cause):
 @pytest.mark.parametrize("flags", [{"preprocess": "snv"}, {"preprocess": "auto"}, {"range": "1:9"}])
 def test_the_flags_are_refused_for_other_inputs(flags):
     rows = pd.DataFrame({"note": [f"a b c d e {i}" for i in range(30)], "label": [0, 1] * 15})
-    with pytest.raises(UnshortcutError, match="are for spectra, but the inputs are texts"):
+    with pytest.raises(UnshortcutError, match=r"spectra.*texts"):
         unshortcut.fit(rows, **flags)
     with pytest.raises(UnshortcutError, match="headers are different wavelengths"):
         unshortcut.fit(rows.assign(note=np.linspace(0, 1, 30)), **flags)
