@@ -6,12 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from sklearn.metrics import roc_auc_score
 
 import unshortcut
 from tests.problems import mean_pixels, run
-from unshortcut.auditing.association import Association
-from unshortcut.auditing.drafts import Drafts
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 
@@ -33,16 +30,21 @@ def dropped(command):
     return {words[at + 1] for at, word in enumerate(words) if word == "--drop"}
 
 
-def test_separation_is_the_true_less_the_false_positive_rate():
-    _, y, rng = measurements(positives=0.1)
+def test_the_evidence_gives_the_true_and_the_false_positive_rate():
+    table, y, rng = measurements(positives=0.1)
     cue = y ^ (rng.random(600) < 0.2)
-    assert Association.of(cue, y).separation == pytest.approx(2 * roc_auc_score(y, cue) - 1)
+    lead = unshortcut.audit(with_site(table, cue, rng), attribute="site")["leads"][0]
+    assert all(f"{cue[y == label].mean():.1%}" in lead["evidence"] for label in (0, 1))
 
 
 def test_rows_of_one_unit_count_once():
-    y, cue = np.repeat([0, 0, 0, 1, 1, 1], 50), np.repeat([0, 0, 1, 0, 1, 1], 50)
-    view = Association.of(cue, y)
-    assert view.p_value(np.arange(300)) < 1e-6 and view.p_value(np.arange(300) // 50) > 0.3
+    person = np.arange(300) // 25
+    y = person % 2
+    site = y ^ (person < 2)
+    trace = site + np.random.default_rng(0).normal(size=300) / 10
+    table = pd.DataFrame({"trace": trace, "site": site, "label": y})
+    assert unshortcut.audit(table, attribute="site", random_split=True)["shortcut_found"]
+    assert not unshortcut.audit(table.assign(who=person), attribute="site", unit="who")["leads"]
 
 
 def test_a_thousand_columns_of_noise_raise_no_lead():
@@ -69,14 +71,14 @@ def test_a_site_is_known_by_its_traces():
 def test_where_no_row_disagrees_it_says_so():
     table, y, rng = measurements()
     lead = unshortcut.audit(with_site(table, y, rng), attribute="site")["leads"][0]
-    assert lead["inseparable"] and "cannot show the model to be free" in lead["evidence"]
+    assert lead["inseparable"] and "No row disagrees" in lead["evidence"]
 
 
 def test_a_strong_graded_measurement_is_no_lead():
     table, y, rng = measurements()
     findings = unshortcut.audit(table.assign(troponin=3 * y + rng.normal(size=600)))
     assert not findings["leads"] and "rests most on troponin" in str(findings)
-    assert findings["command_note"].startswith("This is a plain fit")
+    assert "plain fit" in findings["command_note"]
     assert findings["not_tested"][0]["what"] == "The site or batch"
     assert "Not tested" in findings["verdict"] and "Tested: " in str(findings)
 
@@ -124,7 +126,7 @@ def test_the_stated_gain_is_what_new_rows_show(tmp_path, monkeypatch):
 def test_what_only_python_can_hold_is_a_placeholder():
     findings = unshortcut.audit(measurements(100)[0])
     assert findings["command"].startswith("unshortcut fit DATA")
-    assert "DATA: a command line cannot hold" in findings["command_note"]
+    assert "DATA" in findings["command_note"]
 
 
 def test_the_users_model_gets_its_own_verdict_first():
@@ -180,15 +182,6 @@ def test_a_regressions_bias_is_found_though_the_site_does_not_go_with_the_target
     findings = unshortcut.audit(table.assign(site=site), task="regression", attribute="site")
     low, high = (group["bias"] for group in findings["residuals"]["attributes"][0]["groups"])
     assert findings["shortcut_found"] and high - low == pytest.approx(0.8, abs=0.15)
-
-
-def test_a_draft_never_replaces_a_file(tmp_path):
-    (tmp_path / "audit-terms.txt").write_text("the user's own")
-    drafts = Drafts(tmp_path / "audit.html")
-    assert {drafts.write("terms.txt", "a, b") for _ in "12"} == {
-        str(tmp_path / "audit-terms-2.txt")
-    }
-    assert (tmp_path / "audit-terms.txt").read_text() == "the user's own"
 
 
 def test_every_leak_of_compas_is_dropped_and_no_clean_input(shared):

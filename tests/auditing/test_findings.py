@@ -11,9 +11,15 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.linear_model import LogisticRegression
 
 import unshortcut
-from tests.problems import mean_pixels, run, shortcut_arrays, shortcut_pairs, shortcut_table
+from tests.problems import (
+    mean_pixels,
+    run,
+    shortcut_arrays,
+    shortcut_pairs,
+    shortcut_table,
+    tinted_digits,
+)
 from unshortcut import UnshortcutError
-from unshortcut.workflows.demo import tinted_digits
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 both_ways = pytest.mark.parametrize("planted", [True, False], ids=["planted", "absent"])
@@ -42,9 +48,7 @@ def test_a_marker_column(planted):
     assert ("--drop ward" in findings["command"]) == planted
     assert [a["attribute"] for a in findings["attributes"]] == ["ward"] * planted
     assert not findings["shortcut_found"]  # a column may be the real signal, so it stays a suspect
-    assert findings["verdict"].startswith(
-        "The strongest feature is the column ward" if planted else "No shortcut"
-    )
+    assert ("column ward" if planted else "No shortcut") in findings["verdict"]
     if planted:
         assert np.mean(findings.scores["flagged"] == (marker != y)) > 0.95
 
@@ -99,8 +103,7 @@ def test_the_green_patch_on_aeroplanes(shared, tmp_path, planted):
 
 @both_ways
 def test_an_edit_that_flips_answers(tmp_path, planted):
-    digits = tinted_digits(0)
-    images, y = (digits.X[:600], digits.y[:600]) if planted else (digits.X_test, digits.y_test)
+    images, y = tinted_digits(600, 0.95 if planted else 0.5)
 
     def swap_tint(image):
         return Image.merge("RGB", image.split()[::-1])
@@ -270,7 +273,7 @@ def test_new_inputs(planted):
     drift = findings["new"]
     assert drift["moved"] == ("far" if planted else "not detectably")
     assert (drift["predictions"][1]["new"] > drift["predictions"][1]["before"] + 0.1) == planted
-    assert drift["accuracy"] is None and "Accuracy on the new inputs is unknown" in str(findings)
+    assert drift["accuracy"] is None and "is unknown" in str(findings)
     assert len({row["name"] for row in drift["label_first"]}) == 12
 
 

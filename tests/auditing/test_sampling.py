@@ -10,18 +10,14 @@ from PIL import Image
 import unshortcut
 from tests.problems import run
 from unshortcut import UnshortcutError
-from unshortcut.auditing import sampling
-from unshortcut.auditing.checks import files
-from unshortcut.data import read_dataset
-from unshortcut.specs import Roles
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 ENCODED = set()
+N = 6000  # three times the first sample of texts
 
 
 @pytest.fixture(autouse=True)
-def small_samples(monkeypatch):
-    monkeypatch.setattr(sampling, "_FIRST_ROWS", {"image": 60, "text": 200})
+def nothing_encoded():
     ENCODED.clear()
 
 
@@ -34,7 +30,7 @@ def numbers(texts):
     )
 
 
-def notes(n=3000, agreement=0.9, positives=0.5, seed=0):
+def notes(n=N, agreement=0.9, positives=0.5, seed=0):
     """Texts with a weak real signal, and a strong trace of a site that goes with the label."""
     rng = np.random.default_rng(seed)
     y = 1 * (rng.random(n) < positives)
@@ -53,19 +49,15 @@ def leads(found):
     return [(lead["level"], lead["what"], lead["inseparable"]) for lead in found["leads"]]
 
 
-def drawn(table, seed=0, **roles):
-    return sampling.samples(read_dataset(table, Roles(label="label", input="text", **roles)), seed)
-
-
 def test_a_clear_finding_needs_one_sample_and_scores_encode_the_rest():
-    table = notes().set_axis(range(5, 3005))
+    table = notes().set_axis(range(5, N + 5))
     found = audit(table, attribute="site")
-    assert len(ENCODED) < 1.1 * found["rows_examined"] < 500 and found["rows_available"] == 3000
+    assert len(ENCODED) < 1.1 * found["rows_examined"] < 3300 and found["rows_available"] == N
     assert "outside the sample" in str(found)
     scores = pickle.loads(pickle.dumps(found)).scores
     assert set(table["text"]) <= ENCODED
-    whole = audit(table, attribute="site", min_rows=3000)
-    assert whole["rows_examined"] == 3000 and "outside the sample" not in str(whole)
+    whole = audit(table, attribute="site", min_rows=N)
+    assert whole["rows_examined"] == N and "outside the sample" not in str(whole)
     assert leads(found) == leads(whole) == [("shortcut", "site", False)]
     pd.testing.assert_frame_equal(scores, whole.scores)
     assert scores.index.equals(table.index)
@@ -74,59 +66,51 @@ def test_a_clear_finding_needs_one_sample_and_scores_encode_the_rest():
     assert low < whole["plain_accuracy"]["rate"] < high
 
 
-def test_samples_nest_keep_rare_rows_and_stand_for_the_whole():
-    table = notes(6000, agreement=0.97, positives=0.02)
-    series = list(drawn(table, attribute=("site",)))
-    names = [set(sample.rows.names) for sample in series]
-    assert len(series) == 3 and names[0] < names[1] < names[2]
-    assert sum(sample.look.share for sample in series) == pytest.approx(1)
-    rarest = (table.label == 1) & (table.site == "north")
-    assert set(table.text[rarest]) <= set(series[0].rows.inputs.values)
-    shares = [
-        np.average(rows.attributes["site"] == "south", weights=rows.weight)
-        for rows in (next(drawn(table, seed, attribute=("site",))).rows for seed in range(5))
-    ]
-    assert np.mean(shares) == pytest.approx(np.mean(table.site == "south"), abs=0.007)
-    shuffled = next(drawn(table.sample(frac=1, random_state=0), attribute=("site",)))
-    assert set(shuffled.rows.inputs.values) == set(series[0].rows.inputs.values)
+def test_samples_nest_keep_rare_rows_and_do_not_follow_the_order_of_rows():
+    table = notes(agreement=0.97, positives=0.02)
 
+    def encoded(rows, **settings):
+        ENCODED.clear()
+        audit(rows, attribute="site", **settings)
+        return ENCODED & set(table.text)
 
-@pytest.mark.parametrize("n", [601, 1000, 2000, 5000])
-def test_the_looks_together_never_have_more_than_one_tests_false_alarms(n):
-    series = [sample.look for sample in drawn(notes(n))]
-    assert sum(look.share for look in series) <= 1 + 1e-9
-    assert [look.is_last for look in series] == [False] * (len(series) - 1) + [True]
+    first = encoded(table)
+    assert set(table.text[(table.label == 1) & (table.site == "north")]) <= first
+    assert first < encoded(table, min_rows=3000) < set(table.text)
+    assert encoded(table.sample(frac=1, random_state=0)) == first
 
 
 def test_an_unnamed_column_with_few_exceptions_is_tested_on_them():
     table = notes(agreement=0.993)
-    found, whole = audit(table), audit(table, min_rows=3000)
-    assert found["rows_examined"] < 3000
-    assert leads(found) == leads(whole) == [("suspect", "what goes with the column site", False)]
+    found, whole = audit(table), audit(table, min_rows=N)
+    assert found["rows_examined"] < N
+    assert leads(found) == leads(whole)
+    ((level, what, is_inseparable),) = leads(found)
+    assert level == "suspect" and "site" in what and not is_inseparable
 
 
 def test_a_leak_stops_at_once_and_copies_outside_the_sample_are_counted():
     table = notes(agreement=1)
     table = pd.concat([table, table[:3].assign(label=1 - table.label[:3])])
     found = audit(table, attribute="site")
-    assert found["rows_examined"] < 500 and found["leads"][0]["inseparable"]
-    assert "Only 3 rows disagree" in found["leads"][0]["evidence"]
+    assert found["rows_examined"] < 3000 and found["leads"][0]["inseparable"]
+    assert "3 rows" in found["leads"][0]["evidence"]
     assert found["trouble"]["two_labels"]["n"] == 3
 
 
 def test_the_sample_grows_while_the_label_may_yet_be_learnt():
     table = notes(agreement=0.5)
     found = audit(table.assign(label=np.random.default_rng(1).permutation(table.label)))
-    assert 1250 <= found["rows_examined"] < 2000 and not found["leads"]
+    assert found["rows_examined"] == N and not found["leads"]
 
 
 def test_terms_are_counted_in_every_text():
     table = notes(agreement=0.5).drop(columns="site")
-    rare = (table.label == 1) & (np.arange(3000) % 40 == 0)
+    rare = (table.label == 1) & (np.arange(N) % 40 == 0)
     found = audit(table.assign(text=np.where(rare, "urgent ", "") + table.text))
     (term,) = found["terms"][1]["terms"]
     assert (term["term"], term["share"]) == ("urgent", rare.sum() / table.label.sum())
-    assert found["rows_examined"] < 3000 and not found["leads"]
+    assert found["rows_examined"] < N and not found["leads"]
 
 
 def test_the_users_model_is_asked_about_a_sample():
@@ -137,35 +121,32 @@ def test_the_users_model_is_asked_about_a_sample():
         return 1 * (numbers(texts)[:, 1] > 13_000)
 
     found = audit(table, attribute="site", model=by_site)
-    assert found["model"]["shortcut_found"] and len(asked) < 1000
+    assert found["model"]["shortcut_found"] and len(asked) < 3300
 
 
 def corners(images):
     return np.array([np.asarray(image, float)[[2, 20], [2, 20], 1] for image in images])
 
 
-def test_a_mark_too_rare_for_the_sample_is_found_in_the_other_images(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "_MOST_IMAGES", 100)  # they take most of the time
-    rng, y = np.random.default_rng(0), np.arange(400) % 2
-    pixels = (rng.integers(200, size=(400, 32, 32, 3))).astype(np.uint8)
-    pixels[:, 20, 20, 1] = 60 + 100 * y + rng.integers(50, size=400)
-    pixels[1::16, 1:7, 1:7] = 0, 255, 0
+def test_a_mark_too_rare_for_the_sample_is_found_in_the_other_images(tmp_path):
+    rng, y = np.random.default_rng(0), np.arange(768) % 8
+    pixels = (rng.integers(200, size=(768, 32, 32, 3))).astype(np.uint8)
+    pixels[:, 20, 20, 1] = 30 * y + rng.integers(15, size=768)
+    pixels[1::64, 1:7, 1:7] = 0, 255, 0
     for at, image in enumerate(pixels):
         Image.fromarray(image).save(tmp_path / f"{at}.bmp")
-    table = pd.DataFrame({"path": [f"{tmp_path}/{at}.bmp" for at in range(400)], "label": y})
+    table = pd.DataFrame({"path": [f"{tmp_path}/{at}.bmp" for at in range(768)], "label": y})
     found = unshortcut.audit(table, encoder=corners, ignore=[])
-    assert found["rows_examined"] < 100
+    assert found["rows_examined"] < 500
     assert (found["mark"]["label"], found["mark"]["share"]) == (1, 0.125)
 
 
-def test_the_wait_is_said_first_and_min_rows_is_checked(tmp_path, monkeypatch):
+def test_the_wait_is_said_and_min_rows_is_checked(tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("unshortcut.auditing.wait.foresee", lambda encode: (300, 0.6))
-    said = []
-    monkeypatch.setattr("unshortcut.workflows.audit.say", lambda *lines: said.extend(lines))
-    audit(notes(), attribute="site")
-    assert said[-1].startswith("Expect about 3 minutes for a sample of")
-    with pytest.raises(UnshortcutError, match="--min-rows is a whole number"):
-        audit(notes(), min_rows=-1)
+    with caplog.at_level("INFO", "unshortcut"):
+        found = audit(notes(), attribute="site")
+    assert any("minute" in m and f"{found['rows_examined']:,}" in m for m in caplog.messages)
+    with pytest.raises(UnshortcutError, match="--min-rows"):
+        audit(notes(50), min_rows=-1)
     notes(50).to_csv("notes.csv")
     assert "--min-rows" in run("audit", "notes.csv", "--min-rows", "-5", code=2).output

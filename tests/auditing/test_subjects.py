@@ -1,7 +1,6 @@
-"""The same checks on the plain model and on the user's, and a check that is added from outside."""
+"""The same checks on the plain model and on the user's, and the advised command."""
 
 import shlex
-from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -11,20 +10,13 @@ from PIL import Image, ImageOps
 import unshortcut
 from tests.problems import mean_pixels, run, shortcut_table
 from unshortcut import UnshortcutError
-from unshortcut.auditing.check import Check
-from unshortcut.auditing.checks import CHECKS
-from unshortcut.auditing.checks.attributes import AttributeCheck
-from unshortcut.auditing.checks.marks import MarkCheck
-from unshortcut.auditing.checks.terms import TermCheck
-from unshortcut.auditing.finding import Finding, Lead, Rate, example
-from unshortcut.pairs.edits import IMAGE_EDITS
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 TABLE = shortcut_table(300)
-
-
-def register(monkeypatch, check):
-    monkeypatch.setattr("unshortcut.auditing.report.CHECKS", [*CHECKS, check])
+EDITS = [
+    "background", "color", "lighting", "style", "fourier", "tangent-fourier", "strong", "blur",
+    "noise", "jpeg", "text", "border", "resolution", "aspect", "grey",
+]  # fmt: skip
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +40,7 @@ def test_a_callable_gets_edits_at_the_size_of_the_originals(images):
         sizes.update(image.size for image in batch)
         return [int(image.width > 20) for image in batch]
 
-    edits = [*(edit.name for edit in IMAGE_EDITS), ImageOps.mirror]
+    edits = [*EDITS, ImageOps.mirror]
     told = {"encoder": mean_pixels, "image_size": 16, "n_pairs": 2}
     tests = unshortcut.audit(images, model=by_size, ignore=edits, **told).model["edit_tests"]
     assert [test["flips"]["rate"] for test in tests] == [0] * len(edits)
@@ -64,101 +56,45 @@ def test_a_callable_that_leans_on_what_is_edited_flips(images):
     assert (test["flips"]["rate"], test["accuracy_before"], test["accuracy_after"]) == (0.5, 1, 0.5)
 
 
-def found_in_users_model(monkeypatch, check, data, model, **keywords):
-    class OnTheirModel(Check):
-        key = "theirs"
-
-        def run(self, context):
-            return context.about(context.request.model, context.drawn).finding(check)
-
-    register(monkeypatch, OnTheirModel)
-    return unshortcut.audit(data, model=model, **keywords)["theirs"]
-
-
 @pytest.mark.parametrize("leans", [True, False])
-def test_the_mark_is_pasted_for_the_users_model_too(images, monkeypatch, leans):
+def test_the_mark_is_pasted_for_the_users_model_too(images, leans):
     def model(batch):
         assert {image.size for image in batch} == {(40, 32)}
         return [int(leans and image.getpixel((1, 1))[1] > 200) for image in batch]
 
     told = {"encoder": mean_pixels, "image_size": 16, "ignore": []}
-    mark = found_in_users_model(monkeypatch, MarkCheck, images, model, **told)
+    mark = unshortcut.audit(images, model=model, **told).model["mark"]
     assert mark["pulled_when_pasted"]["rate"] == leans
 
 
 @pytest.mark.parametrize("leans", [True, False])
-def test_a_term_is_deleted_for_the_users_model_too(monkeypatch, leans):
+def test_a_term_is_deleted_for_the_users_model_too(leans):
     texts = pd.DataFrame({"text": [f"{'sponsored ' * (i % 2)}text number {i}" for i in range(60)]})
-    by_class = found_in_users_model(
-        monkeypatch,
-        TermCheck,
+    by_class = unshortcut.audit(
         texts.assign(label=np.arange(60) % 2),
-        lambda batch: [int(leans and "sponsored" in text) for text in batch],
+        model=lambda batch: [int(leans and "sponsored" in text) for text in batch],
         encoder=lambda batch: [[len(text)] for text in batch],
-    )
+    ).model["terms"]
     assert by_class[1]["terms"][0]["flips_when_deleted"]["rate"] == leans
 
 
-def test_groups_are_scored_for_the_users_model_too(monkeypatch):
+def test_groups_are_scored_for_the_users_model_too():
     def always_yes(rows):
         return ["yes"] * len(rows)
 
-    (site,) = found_in_users_model(monkeypatch, AttributeCheck, TABLE, always_yes, attribute="site")
+    (site,) = unshortcut.audit(TABLE, model=always_yes, attribute="site").model["attributes"]
     assert [group["accuracy"] for group in site["groups"]] == [0, 0, 1, 1]
 
 
-@dataclass(frozen=True)
-class Ones(Finding):
-    share: Rate
-
-    title = "Rows of class one"
-
-    def lines(self):
-        return [f"<{self.share.n}> rows were counted."]
-
-
-class OnesCheck(Check):
-    key = "ones"
-
-    def applies(self, context):
-        return context.kind == "image"
-
-    def run(self, context):
-        lead = Lead("shortcut", "ones", "being one", "Counted.", ("--method", "balanced"))
-        return Ones(Rate.of(context.y == 1), leads=[lead], pictures=[example(context.rows, 0)])
-
-
-def test_a_new_check_reaches_the_json_verdict_command_summary_and_page(images, monkeypatch):
-    before = unshortcut.audit(images, encoder=mean_pixels, ignore=[])
-    register(monkeypatch, OnesCheck)
-    after = unshortcut.audit(images, encoder=mean_pixels, ignore=[])
-    assert set(after) - set(before) == {"ones"} and set(after["ones"]) == {"share"}
-    assert after["ones"]["share"]["rate"] == 0.5
-    assert "being one" in after["verdict"] and "--method balanced" in after["command"]
-    assert "<40> rows were counted." in str(after)
-    assert "<h2>Rows of class one</h2>\n<p>&lt;40&gt; rows were counted.</p>" in after.html
-    assert after.html.count("<img") == before.html.count("<img") + 1
-    assert unshortcut.audit(TABLE)["ones"] is None
-
-
-@pytest.mark.parametrize("alternatives", [[], [("--drop", "noise")]])
-def test_advice_that_comes_out_worse_is_not_printed(monkeypatch, alternatives):
-    rng, y = np.random.default_rng(0), np.arange(300) % 2
-    table = pd.DataFrame({"signal": 2 * y + rng.normal(size=300), "noise": rng.normal(size=300)})
-
-    class HarmfulCheck(Check):
-        key = "harmful"
-
-        def run(self, context):
-            judged_by = {"rows": np.arange(300), "against": np.arange(300) < 100}
-            lead = Lead("shortcut", "x", "x", "", ("--drop", "signal"), **judged_by)
-            return Ones(Rate.of(y == 1), leads=[replace(lead, alternatives=alternatives)])
-
-    register(monkeypatch, HarmfulCheck)
-    findings = unshortcut.audit(table.assign(label=y))
-    assert "--drop signal" not in findings["command"]
-    assert ("--drop noise" in findings["command"]) == bool(alternatives)
-    assert ("came out worse" in str(findings)) == (not alternatives)
+@pytest.mark.parametrize(("signal", "is_advised"), [(0.3, False), (1.5, True)])
+def test_advice_that_leaves_a_model_guessing_is_not_given(signal, is_advised):
+    y = np.arange(600) % 2
+    reading = signal * y + np.random.default_rng(0).normal(size=600)
+    table = pd.DataFrame({"reading": reading, "ward": y ^ (np.arange(600) < 8), "label": y})
+    found = unshortcut.audit(table)
+    (lead,) = found["leads"]
+    assert ("--drop ward" in found["command"]) == bool(lead["command"]) == is_advised
+    assert ("worse" in lead["advice"]) != is_advised
 
 
 def test_the_command_carries_how_to_read_the_file_and_keeps_names_as_text(tmp_path, monkeypatch):

@@ -1,3 +1,4 @@
+import re
 import shlex
 from pathlib import Path
 
@@ -7,7 +8,6 @@ import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 
 import unshortcut
-from unshortcut.data import read_swaps
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 
@@ -52,7 +52,8 @@ def leads(table, tmp_path, **told):
 
 
 def drafted(lead):
-    return read_swaps(Path(lead["flags"][1]))
+    lines = Path(lead["flags"][1]).read_text("utf-8").splitlines()
+    return [tuple(re.split(r",\s*", line)) for line in lines if line and line[0] != "#"]
 
 
 @pytest.mark.parametrize(
@@ -90,6 +91,13 @@ def test_a_named_term_is_a_shortcut_and_the_draft_keeps_the_users_sets(tmp_path)
     (lead,) = leads(reviews(among("oslo", "lima")), tmp_path, swap=[["oslo", "lima", "paris"]])
     assert lead["level"] == "shortcut"
     assert drafted(lead) == [("oslo", "lima", "paris", "(nothing)")]
+
+
+def test_a_draft_never_replaces_a_file(tmp_path):
+    (tmp_path / "audit-terms.txt").write_text("the user's own")
+    drafts = {leads(reviews(among("zebra")), tmp_path)[0]["flags"][1] for _ in range(2)}
+    assert drafts == {str(tmp_path / "audit-terms-2.txt")}
+    assert (tmp_path / "audit-terms.txt").read_text() == "the user's own"
 
 
 def test_false_positives_and_flips_are_those_of_the_model(tmp_path):
