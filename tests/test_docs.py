@@ -56,7 +56,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
         if language == "python":
             exec(compile(block, str(page), "exec"), names)
         for arguments in commands(block):
-            run(*arguments)
+            makes_edits = "photos/" in arguments and arguments[0] in ("audit", "fit")
+            run(*arguments, *["--n-pairs", 24] * makes_edits)  # for speed
 
 
 @every_page
