@@ -18,8 +18,8 @@ from trak.projectors import NoOpProjector
 from benchmarks.datamodels import ALPHA, clocked, held_out_subsets, lds, waterbirds
 from benchmarks.measure import parser, print_table
 from unshortcut import Datamodels
-from unshortcut.heads.linear.logistic import fit_logistic
-from unshortcut.heads.linear.scaling import Scaler
+from unshortcut.heads.logistic import fit_logistic
+from unshortcut.heads.scaling import Scaler
 
 
 class Head(torch.nn.Linear):

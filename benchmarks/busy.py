@@ -20,13 +20,15 @@ from threadpoolctl import threadpool_limits
 import unshortcut
 from benchmarks.measure import print_table, timed
 from benchmarks.speed import planted
+from unshortcut.utils.errors import require
 
 SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 def fits(folder):
     """Each fit, and whether it spends its time in BLAS."""
-    from unshortcut.deep.learners import MLPLearner
+    require("torch", "vision")  # which tells OpenMP how to wait
+    from benchmarks.learners import MLPLearner
 
     X, y, _ = planted(folder / "small.npy", 3000, 200, 2)
     arrays = {"X": X, "y": y, "attribute": np.arange(len(y)) % 2}
@@ -43,7 +45,7 @@ def fits(folder):
 
 @contextmanager
 def one_thread():
-    import torch  # after unshortcut, which tells OpenMP how to wait
+    import torch
 
     before = torch.get_num_threads()
     torch.set_num_threads(1)
@@ -53,7 +55,7 @@ def one_thread():
 
 
 def blas_unlimited():
-    return patch("unshortcut._threads._LIMIT", Mock(allowed=1, idle_cores=lambda: 1))
+    return patch("unshortcut.utils.threads._LIMIT", Mock(allowed=1, idle_cores=lambda: 1))
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from unshortcut import Datamodels
 from unshortcut.datamodels.closed_form import fit_full
 from unshortcut.datamodels.sampling import Design
 from unshortcut.datamodels.subsets import solve_subsets
-from unshortcut.heads.linear.scaling import Scaler
+from unshortcut.heads.scaling import Scaler
 
 ALPHA = Datamodels().alpha
 HELD_OUT_SUBSETS, TEST_ROWS = 200, 500

@@ -6,18 +6,17 @@ from functools import cache
 import numpy as np
 
 from benchmarks import measure
-from benchmarks.deep_finetune import features_after, keep_short_runs
+from benchmarks.deep_finetune import features_after, keep_short_runs, trainer_for, usual_training
 from benchmarks.measure import kept, percent, summary
-from unshortcut.data.dataset import UNLABELLED
-from unshortcut.deep.recipes import Recipe
-from unshortcut.deep.run import Run
-from unshortcut.encoders import image_encoder
-from unshortcut.fitting.prepare import read_training_data
-from unshortcut.methods.finetuning import FinetuneSettings
+from benchmarks.samples import edited_pairs
+from unshortcut.core.dataset import UNLABELLED
+from unshortcut.core.problem import make_problem
+from unshortcut.core.recipe import Hardware, Recipe
+from unshortcut.deep.training import Training
+from unshortcut.encoders.images import image_encoder
+from unshortcut.fitting.rows import read_training_data
+from unshortcut.methods.base import FinetuneSettings
 from unshortcut.methods.registry import fit_method
-from unshortcut.pairs import make_pairs
-from unshortcut.problem import make_problem
-from unshortcut.specs import Hardware, PairSpec, Roles
 
 METHODS = ("erm", "fixmatch", "stylematch", "fixmatch-upcsc", "stylematch-upcsc")
 LABELS = 10  # for each class in each source domain
@@ -29,18 +28,18 @@ class Size:
     network: str
     side: int
     n_pairs: int
-    recipe: Recipe | None = None  # or else the defaults, but for `BRIEF`
+    training: Training | None = None  # or else the defaults, but for `BRIEF`
 
 
 SMALL = Size("timm/resnet18.a1_in1k", 112, 128)
 BRIEF = FinetuneSettings(epochs=0.6, batch_size=16)
-PAPER = Recipe("fixmatch", 20, 48, 3e-3, optimizer="sgd", weight_decay=5e-4, head_speed=10 / 3)
+PAPER = Training("fixmatch", 20, 48, 3e-3, optimizer="sgd", weight_decay=5e-4, head_speed=10 / 3)
 FULL = Size("timm/resnet50.a1_in1k", 224, 5000, PAPER)
 
 
 @cache
 def load(folder):
-    return read_training_data(folder, Roles(), PairSpec())
+    return read_training_data(folder, Recipe())
 
 
 @cache
@@ -60,30 +59,34 @@ def measured(folder, size, target, method, seed):
     dataset = load(folder)
     unseen = dataset.attributes["domain"] == target
     rows, test = with_few_labels(dataset.take(~unseen), seed), dataset.take(unseen)
-    run = Run(rows, frozen_encoder(size), Hardware(), seed, None)
-    recipe = replace(size.recipe, seed=seed) if size.recipe else run.recipe("fixmatch", BRIEF)
-    recipe = recipe.plain(run.examples) if method == "erm" else replace(recipe, method=method)
+    run = trainer_for(rows, frozen_encoder(size), seed)
+    training = (
+        replace(size.training, seed=seed)
+        if size.training
+        else usual_training(run, "fixmatch", BRIEF)
+    )
+    training = training.plain(run.examples) if method == "erm" else replace(training, method=method)
 
     def accuracy(fit, features):
         return percent(fit.head.scores(features).argmax(axis=1) == test.y)
 
-    def trained(recipe):
-        encoder, fit = run.train(recipe)
+    def trained(training):
+        encoder, fit = run.train(training)
         encoder = encoder if fit.settings["blend"] else run.start  # whose features are cached
-        return encoder, fit, features_after(run, recipe, encoder, fit, test.inputs)
+        return encoder, fit, features_after(run, training, encoder, fit, test.inputs)
 
-    encoder, fit, X_test = trained(recipe)
+    encoder, fit, X_test = trained(training)
     result = {
         "Frozen head": accuracy(fit_method("plain", run.problem), run.start.encode(test.inputs)),
         "Fine-tuned": accuracy(fit, X_test),
         "Kept the frozen head, %": 100.0 * (fit.settings["blend"] == 0),
-        "With --blend 1": accuracy(*trained(replace(recipe, blend=1.0))[1:]),
+        "With --blend 1": accuracy(*trained(replace(training, blend=1.0))[1:]),
     }
     X, y = encoder.encode(run.labelled.inputs), run.labelled.y
     result["Plain probe"] = accuracy(fit_method("plain", make_problem(X, y)), X_test)
     for edit in EDITS:
-        pairs = make_pairs(rows.inputs, encoder, [edit], n_pairs=size.n_pairs)
-        problem = make_problem(X, y, pairs=(pairs.a, pairs.b), seed=seed)
+        pairs = edited_pairs(rows.inputs, encoder, edit, size.n_pairs)
+        problem = make_problem(X, y, pairs=pairs, seed=seed)
         result[f"GRIT, {edit}"] = accuracy(fit_method("grit", problem), X_test)
     return result
 

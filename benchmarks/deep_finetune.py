@@ -11,30 +11,30 @@ from PIL import Image
 
 from benchmarks import measure, sets
 from benchmarks.measure import kept, percent, summary
-from unshortcut.data.dataset import TEST
+from unshortcut.core.dataset import TEST, VAL
+from unshortcut.core.recipe import EncoderSpec, Hardware, PairSpec, Recipe
 from unshortcut.deep import loop
-from unshortcut.deep.finetune import DEFAULT_ENCODER
+from unshortcut.deep.finetune import Trainer
 from unshortcut.deep.network import Network
-from unshortcut.deep.recipes import Recipe
-from unshortcut.deep.run import Run
-from unshortcut.encoders import make_encoder
-from unshortcut.fitting.prepare import read_training_data
-from unshortcut.methods.finetuning import FinetuneSettings
+from unshortcut.deep.training import DEFAULT_ENCODER, Training, plan_training
+from unshortcut.encoders.registry import make_encoder
+from unshortcut.encoders.rows import EncodedRows
+from unshortcut.fitting.rows import read_training_data
+from unshortcut.hints.plan import add_pairs, plan_pairs
+from unshortcut.methods.base import FinetuneSettings
 from unshortcut.methods.registry import fit_method
-from unshortcut.pairs import plan_pairs
-from unshortcut.prepared import take
-from unshortcut.specs import EncoderSpec, Hardware, PairSpec, Roles
+from unshortcut.utils.hashing import mix
 
 BACKGROUNDS = PairSpec(ignore="background")
-PAPER = Recipe(
+PAPER = Training(
     "erm", 300, 128, 1e-3, 500.0, pairs_per_batch=1.0, optimizer="sgd", cosine=False,
     head_speed=1.0, bottleneck=True,
 )  # fmt: skip
 
 
 def read(data, pairing=PairSpec(), **roles):  # noqa: B008
-    dataset = read_training_data(data, Roles(**roles), PairSpec())
-    return take(dataset, dataset.split != TEST), take(dataset, dataset.split == TEST), pairing
+    dataset = read_training_data(data, Recipe.of(**roles))
+    return dataset.take(dataset.split != TEST), dataset.take(dataset.split == TEST), pairing
 
 
 def waterbirds(data, seed, pairing=PairSpec()):  # noqa: B008
@@ -97,17 +97,29 @@ CASES = {
 }
 
 
+def trainer_for(rows, start, seed, plan=None):
+    """As `fit --finetune` makes it, so that the steps within can be measured."""
+    rows = rows.take(np.lexsort((rows.within(VAL), rows.y, mix(rows.inputs.hashes))))
+    encoded = EncodedRows.of(rows.take(rows.labelled), start, seed)
+    encoded = add_pairs(encoded, plan, Hardware())[0] if plan else encoded
+    return Trainer(rows, encoded, Hardware(), plan)
+
+
+def usual_training(run, method, settings):
+    return plan_training(method, run.trainable, settings, Hardware(), run.seed, run.examples)
+
+
 def keep_short_runs():
     """So that `--blend 1` finds the training's checkpoint, and does not train again."""
     loop.SECONDS_BETWEEN_CHECKPOINTS = 10
 
 
-def features_after(run, recipe, encoder, fit, inputs):
+def features_after(run, training, encoder, fit, inputs):
     """What `encoder.encode` gives, but with the frozen layers' work taken from the cache."""
     if fit.settings.get("blend") == 0:
         return run.start.encode(inputs)
     trainable = type(run.trainable)(encoder)
-    network = Network(trainable.body(recipe.blocks, recipe.device), None, recipe.device)
+    network = Network(trainable.body(training.blocks, training.device), None, training.device)
     return network.infer(trainable.arrays(inputs.values), np.arange(len(inputs)), logits=False)
 
 
@@ -125,22 +137,22 @@ def measured(data, name, seed, full):
     rows = rows if case.told_attribute else replace(rows, attributes={})
     features = EncoderSpec("timm/resnet50.a1_in1k") if full else case.features
     start = make_encoder(rows.inputs, rows.schema, features, Hardware())
-    run = Run(rows, start, Hardware(), seed, plan_pairs(rows, pairing))
-    recipe = run.recipe(case.method, FinetuneSettings())
-    recipe = replace(PAPER, method=case.method, seed=seed) if full else recipe
-    frozen = fit_method(recipe.frozen_method(run.problem), run.problem)
+    run = trainer_for(rows, start, seed, plan_pairs(rows, pairing))
+    training = usual_training(run, case.method, FinetuneSettings())
+    training = replace(PAPER, method=case.method, seed=seed) if full else training
+    frozen = fit_method(training.frozen_method(run.problem), run.problem)
     began = time.process_time()
-    encoder, fit = run.train(recipe)
+    encoder, fit = run.train(training)
     minutes = (time.process_time() - began) / 60
 
     def tested(encoder, fit):
-        X = features_after(run, recipe, encoder, fit, test.inputs)
+        X = features_after(run, training, encoder, fit, test.inputs)
         return figures(test, fit.head.scores(X))
 
     tuned = unblended = tested(encoder, fit)
     penalty = fit.settings.get("pair_penalty")
     if fit.settings.get("blend", 1) < 1:
-        unblended = tested(*run.train(replace(recipe, blend=1.0, pair_penalty=penalty)))
+        unblended = tested(*run.train(replace(training, blend=1.0, pair_penalty=penalty)))
     return {
         "frozen": figures(test, frozen.head.scores(start.encode(test.inputs))),
         "tuned": tuned,

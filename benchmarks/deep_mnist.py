@@ -7,14 +7,14 @@ import numpy as np
 from torch import nn
 
 from benchmarks import measure
+from benchmarks.learners import MLPLearner
 from benchmarks.measure import kept, percent, summary
 from unshortcut import FSRClassifier, GRITProjection
 from unshortcut.datasets import make_colored_mnist
 from unshortcut.deep import projection_layer
 from unshortcut.deep.examples import Examples
-from unshortcut.deep.learners import MLPLearner
 from unshortcut.deep.methods import train_network
-from unshortcut.deep.recipes import Recipe
+from unshortcut.deep.training import Training
 
 FEW_PAIRS, MANY_PAIRS = 256, 8192
 
@@ -55,12 +55,14 @@ def end_to_end(planted, size, seed, method, attribute=None, n_pairs=0, first=())
     attributes = getattr(planted, attribute)[:, None] if attribute else np.empty((n, 0), int)
     pairs = n + np.arange(2 * n_pairs).reshape(2, -1).T
     examples = Examples(inputs, planted.y, 2, np.ones(n, bool), attributes, pairs)
-    recipe = Recipe(method, size.epochs, 128, size.learning_rate, pairs_per_batch=0.5, seed=seed)
+    training = Training(
+        method, size.epochs, 128, size.learning_rate, pairs_per_batch=0.5, seed=seed
+    )
 
     def body():
         return nn.Sequential(nn.Flatten(), *first, nn.Linear(inputs[0].size, 128), nn.ReLU())
 
-    trained = train_network(body, examples, replace(recipe, head_speed=1.0))
+    trained = train_network(body, examples, replace(training, head_speed=1.0))
     return trained.scores(small(planted.X_test)).argmax(axis=1)
 
 

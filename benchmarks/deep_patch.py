@@ -6,14 +6,14 @@ import numpy as np
 import timm
 
 from benchmarks import measure
+from benchmarks.learners import ResNet9Learner
 from benchmarks.measure import kept, percent, summary
 from unshortcut import FSRClassifier
 from unshortcut.deep.examples import Examples
-from unshortcut.deep.learners import ResNet9Learner
 from unshortcut.deep.methods import train_network
 from unshortcut.deep.network import PixelBody
-from unshortcut.deep.recipes import Recipe
-from unshortcut.encoders.resnet9 import ResNet9
+from unshortcut.deep.training import Training
+from unshortcut.encoders.image_network import ResNet9
 
 AEROPLANE, N_PAIRS = 0, 1000
 METHODS = {"erm": "Plain", "fsr": "FSR", "grit": "Pairs"}
@@ -55,7 +55,7 @@ def run(data, size, method, share, seed):
     pairs = np.column_stack([source, n + np.arange(len(source))])
     inputs = np.concatenate([images, patched(images[source])])
     examples = Examples(inputs, y.astype(int), 10, np.ones(n, bool), np.empty((n, 0), int), pairs)
-    recipe = Recipe(
+    training = Training(
         method, size.epochs, size.batch_size, size.learning_rate, head_speed=1, seed=seed
     )
 
@@ -65,7 +65,7 @@ def run(data, size, method, share, seed):
         return PixelBody(module, (0.5,) * 3, (0.25,) * 3)
 
     weights = fsr_weights(images, y, size, seed) if method == "fsr" else None
-    trained, is_plane = train_network(body, examples, recipe, weights), y_test == AEROPLANE
+    trained, is_plane = train_network(body, examples, training, weights), y_test == AEROPLANE
     clean, green = (trained.scores(x).argmax(axis=1) for x in (tests, patched(tests)))
     return {
         "Clean aeroplanes": percent(clean[is_plane] == AEROPLANE),

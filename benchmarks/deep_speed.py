@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from benchmarks import measure, sets
-from unshortcut.deep.learners import MLPLearner
+from benchmarks.learners import MLPLearner
 
 
 def torch_loop(learner, X, y, masks, X_eval):

@@ -19,9 +19,11 @@ from typer.testing import CliRunner
 import unshortcut
 from benchmarks import measure
 from benchmarks.discovery_cases import ONE_STRONG_SIGNAL, PLAIN, PLANTED, TEST_ROWS
-from unshortcut.auditing.checks import CHECKS, HeatMapCheck, WordWeightCheck
-from unshortcut.cli.app import app
-from unshortcut.metrics import compare_worst_groups
+from unshortcut.auditing.checks.heat_maps import HeatMapCheck
+from unshortcut.auditing.checks.word_weights import WordWeightCheck
+from unshortcut.auditing.report import CHECKS
+from unshortcut.commands.app import make_app
+from unshortcut.core.metrics import compare_worst_groups
 
 SEED = 1  # the checks were developed on seed 0
 IMAGE_ENCODER = {"encoder": "timm/resnet18.a1_in1k", "image_size": 160}
@@ -73,7 +75,7 @@ def run_case(case, data, seed):
     result = {"leads": leads, "shortcut": audit["shortcut_found"], "command": audit["command"]}
     if not case.names:
         return result
-    ran = CliRunner().invoke(app, shlex.split(audit["command"])[1:])
+    ran = CliRunner().invoke(make_app(["fit"]), shlex.split(audit["command"])[1:])
     assert ran.exit_code == 0, ran.output
     test = pd.read_csv("test.csv")
     groups = list(test.groupby(["label", "cue"]).indices.values())

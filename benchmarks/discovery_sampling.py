@@ -16,7 +16,9 @@ import pandas as pd
 import unshortcut
 from benchmarks import measure
 from unshortcut.auditing import sampling
-from unshortcut.auditing.checks import CHECKS, MistakeCheck, WordWeightCheck
+from unshortcut.auditing.checks.mistakes import MistakeCheck
+from unshortcut.auditing.checks.word_weights import WordWeightCheck
+from unshortcut.auditing.report import CHECKS
 
 ROWS, WIDTH = 6000, 16
 CLEAN_SEEDS = 10  # times as many, as false alarms are rare

@@ -7,11 +7,11 @@ import numpy as np
 
 from benchmarks.runs import Case
 from benchmarks.sets import TEST, TRAIN, FeatureSet, encode_pixels
-from unshortcut.data import read_dataset
-from unshortcut.encoders import make_encoder
-from unshortcut.methods.grit.matching import match_rows
-from unshortcut.problem import make_problem
-from unshortcut.specs import EncoderSpec, Roles
+from unshortcut.core.problem import make_problem
+from unshortcut.core.recipe import EncoderSpec, Roles
+from unshortcut.data.reading import read_dataset
+from unshortcut.encoders.registry import make_encoder
+from unshortcut.methods.grit.matched import match_rows
 
 DIGITS_PER_DOMAIN = 1000
 _PAIRS = 400

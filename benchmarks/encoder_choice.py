@@ -9,8 +9,8 @@ import unshortcut
 from benchmarks import samples
 from benchmarks.measure import in_new_process, kept, parser, print_table
 from benchmarks.sets import TRAIN
-from unshortcut.encoders import image_encoder
-from unshortcut.specs import Hardware, PairSpec
+from unshortcut.core.recipe import Hardware, PairSpec
+from unshortcut.encoders.images import image_encoder
 
 ENCODERS = {"facebook/dinov2-small": 224, "facebook/dinov2-base": 224, samples.SIGLIP: 160}
 _TRAINING_ROWS, _ROWS_A_SMALL_GROUP, _PAIRS = 400, 100, 100

@@ -17,13 +17,12 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measure import parser, print_table
-from unshortcut._onnx import import_runtime
-from unshortcut.data.images import image_inputs, open_image
-from unshortcut.encoders import image_encoder
+from unshortcut.core.recipe import Hardware
+from unshortcut.data.images import ImageInputs, open_image
 from unshortcut.encoders.hardware import choose_precision, cpu_threads
-from unshortcut.encoders.images import DEFAULT_IMAGE_ENCODER
+from unshortcut.encoders.images import DEFAULT_IMAGE_ENCODER, image_encoder
 from unshortcut.encoders.openvino_runner import import_openvino
-from unshortcut.specs import Hardware
+from unshortcut.utils.onnx import import_runtime
 
 BATCH = 4
 RIVALS = ("ONNX Runtime", "OpenVINO")
@@ -52,7 +51,7 @@ def convert(encoder, file):
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(encoder.network(), example, file, dynamo=False, opset_version=18)
     os.environ["UNSHORTCUT_RUNTIME"] = "openvino"
-    encoder.encode(image_inputs([]))
+    encoder.encode(ImageInputs.of([]))
 
 
 def openvino_precision():
@@ -85,11 +84,11 @@ def start(way, encoder, file, paths):
     global _run
     if way in FROM_FILES:
         os.environ["UNSHORTCUT_RUNTIME"] = FROM_FILES[way]
-        encoder.encode(image_inputs([]))
+        encoder.encode(ImageInputs.of([]))
         os.environ["UNSHORTCUT_CACHE"] = str(file.with_name(way))
 
         def _run(paths):
-            return cpu_seconds(lambda: encoder.encode(image_inputs(paths)))
+            return cpu_seconds(lambda: encoder.encode(ImageInputs.of(paths)))
     else:
         forward = forward_pass(way, encoder, file)
 

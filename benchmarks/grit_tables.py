@@ -19,9 +19,9 @@ from benchmarks.runs import (
     with_validation,
 )
 from benchmarks.sets import TEST, TRAIN, VAL
+from unshortcut.core.recipe import Hardware
 from unshortcut.encoders.images import DEFAULT_IMAGE_ENCODER, image_encoder
 from unshortcut.methods.baselines.trainer import LINEAR_ALPHAS
-from unshortcut.specs import Hardware
 
 PAPER_RANKS = (2, 6, 12, 24)
 WITHOUT_PAIRS = ("erm", "erm-upweighted", "irm", "rex", "groupdro", "fish", "swad", "lisa")

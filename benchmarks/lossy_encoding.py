@@ -15,12 +15,11 @@ from torch import nn
 
 from benchmarks.encoding import BATCH, openvino_precision, speed_ratio
 from benchmarks.measure import parser, print_table
-from unshortcut.data.images import image_inputs, open_image
-from unshortcut.encoders import image_encoder
+from unshortcut.core.recipe import Hardware
+from unshortcut.data.images import ImageInputs, open_image
 from unshortcut.encoders.batches import Job, feature_cache, run_cached
-from unshortcut.encoders.images import DEFAULT_IMAGE_ENCODER
+from unshortcut.encoders.images import DEFAULT_IMAGE_ENCODER, image_encoder
 from unshortcut.encoders.openvino_runner import converted, import_openvino
-from unshortcut.specs import Hardware
 
 SETS = {  # the columns of the files, the label and the attribute
     "waterbirds": ("img_filename", "y", "place"),
@@ -162,7 +161,7 @@ def credit(X, rows):
 def table_row(way, run, encoder, samples):
     changes, moved, variance = [], [], 0
     for rows in samples:
-        inputs = image_inputs(rows["path"])
+        inputs = ImageInputs.of(rows["path"])
         job = Job(way, inputs.hashes, lambda i, p=inputs.values: pixels(p[i]), lambda: run, BATCH)
         cache = feature_cache("lossy", way, openvino_precision(), _QUANTISED, _PATCHES_KEPT)
         X, exact = run_cached(job, cache, Hardware()), encoder.encode(inputs)

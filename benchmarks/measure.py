@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unshortcut._source import source_hash
-from unshortcut._store import Store
+from unshortcut.utils.cache import Store, source_hash
 
 RESULTS = Path(__file__).parent / "results"
 # A child's peak starts at its parent's size, so a small process stands between.

@@ -21,7 +21,7 @@ from benchmarks import sets
 from benchmarks.knowledge import result
 from benchmarks.measure import print_table
 from benchmarks.runs import Case, arguments, figures, mean, with_validation
-from unshortcut.heads.linear.scaling import Scaler
+from unshortcut.heads.scaling import Scaler
 
 ALPHAS = (1e-2, 1e-3, 1e-4)
 

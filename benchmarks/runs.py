@@ -8,10 +8,10 @@ import numpy as np
 
 from benchmarks.measure import kept, parser
 from benchmarks.sets import TEST, TRAIN, VAL, FeatureSet
-from unshortcut.comparison.trials import EncodedSplit, fit_within_budget, permitted_problem
+from unshortcut.core.metrics import SMALLEST_JUDGED_GROUP
+from unshortcut.core.problem import make_problem
+from unshortcut.fitting.trials import EncodedSplit, fit_within_budget, permitted_problem
 from unshortcut.methods.registry import METHODS
-from unshortcut.metrics import SMALLEST_JUDGED_GROUP
-from unshortcut.problem import make_problem
 
 
 def arguments(description, seeds=3):

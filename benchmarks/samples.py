@@ -12,11 +12,14 @@ import pandas as pd
 from PIL import Image
 
 from benchmarks.sets import TEST, TRAIN, VAL, FeatureSet, mnist_sample, waterbirds
-from unshortcut.data import image_inputs, read_dataset
+from unshortcut.core.recipe import Hardware, Roles
+from unshortcut.data.images import ImageInputs
+from unshortcut.data.reading import read_dataset
 from unshortcut.datasets import make_colored_mnist
-from unshortcut.pairs import make_pairs
-from unshortcut.pairs.edits.base import shuffled
-from unshortcut.specs import Roles
+from unshortcut.hints.edits.base import shuffled
+from unshortcut.hints.edits.registry import edit_sources
+from unshortcut.hints.pairs import Materials
+from unshortcut.hints.plan import PairPlan
 
 SIGLIP = "google/siglip-base-patch16-224"
 _MOST_DIGITS, _DIGITS_TRAINING, _DIGITS_TESTED = 20_000, 3000, 1000
@@ -37,7 +40,7 @@ def colored_mnist(data, encoder, scale, n_pairs=256, *, halves=False):
     tested = np.arange(len(planted.y_test))[: round(_DIGITS_TESTED * scale)]
 
     def encode(pixels):
-        return encoder.encode(image_inputs([Image.fromarray(image) for image in pixels]))
+        return encoder.encode(ImageInputs.of([Image.fromarray(image) for image in pixels]))
 
     return FeatureSet(
         encode(np.concatenate([planted.X[training], planted.X_test[tested]])),
@@ -89,14 +92,21 @@ def waterbirds_cf(data, encoder, scale, *, stored=False):
     )
 
 
+def edited_pairs(images, encoder, edit, n_pairs, like=None):
+    """The features of some images, and of their edited copies."""
+    (source,) = edit_sources(images, [edit], like=like)
+    (batch,) = PairPlan((source,), Materials(images, like, n_pairs)).make(encoder, 0, Hardware())
+    return source.encode(batch, encoder)
+
+
 def _composites(majority, images, encoder):
     """Labels, and the features of each bird on its own ground and on the other class's."""
     made = []
     for label, count in _COMPOSITES.items():
         birds = images.take(majority.index[majority["y"] == label][:count].to_numpy())
         grounds = images.take(majority.index[majority["y"] != label][:_BACKGROUNDS].to_numpy())
-        pairs = make_pairs(birds, encoder, ["background"], like=grounds, n_pairs=count)
-        made.append((np.full(count, label), pairs.a, pairs.b))
+        pairs = edited_pairs(birds, encoder, "background", count, like=grounds)
+        made.append((np.full(count, label), *pairs))
     return map(np.concatenate, zip(*made, strict=True))
 
 

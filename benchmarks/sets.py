@@ -72,11 +72,13 @@ def encode_pixels(images):
     """ResNet-18 features at 64 px of uint8 images, through the product's cache."""
     from PIL import Image
 
-    from unshortcut.data.images import image_inputs
-    from unshortcut.encoders import weak_view
-    from unshortcut.specs import Hardware
+    from unshortcut.core.recipe import Hardware
+    from unshortcut.data.images import ImageInputs
+    from unshortcut.encoders.images import weak_view
 
-    return weak_view(Hardware()).encode(image_inputs([Image.fromarray(image) for image in images]))
+    return weak_view(Hardware()).encode(
+        ImageInputs.of([Image.fromarray(image) for image in images])
+    )
 
 
 def _encoded(planted):

@@ -15,7 +15,7 @@ from sklearn.model_selection import KFold
 
 import unshortcut
 from benchmarks import measure, sets
-from unshortcut.methods.baselines.regression import pls_path
+from unshortcut.methods.baselines.chemometrics import pls_path
 
 COMPONENTS = (1, 2, 3, 4, 6, 8)
 

@@ -21,7 +21,7 @@ from sklearn.pipeline import Pipeline
 
 import unshortcut
 from benchmarks import measure, sets
-from unshortcut.heads.linear.logistic import ALPHAS
+from unshortcut.heads.logistic import ALPHAS
 
 
 class Project(TransformerMixin, BaseEstimator):

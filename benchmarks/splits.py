@@ -15,8 +15,8 @@ from PIL import Image
 
 import unshortcut
 from benchmarks import measure, natural
-from unshortcut._hashing import hash_rows
-from unshortcut.near_copies import near_copy_groups
+from unshortcut.leakage.near_copies import near_copy_groups
+from unshortcut.utils.hashing import hash_rows
 
 PARKINSONS = {"label": "total_UPDRS", "task": "regression", "drop": "motor_UPDRS"}
 COPIES = 5

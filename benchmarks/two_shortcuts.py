@@ -10,10 +10,10 @@ import pandas as pd
 import unshortcut
 from benchmarks import natural, sets
 from benchmarks.measure import parser, print_table
-from unshortcut.data import read_dataset
+from unshortcut.core.recipe import Roles
+from unshortcut.data.reading import read_dataset
 from unshortcut.datasets import Planted, make_two_shortcuts
-from unshortcut.evaluation.reliance import deeper_reliance
-from unshortcut.specs import Roles
+from unshortcut.reports.reliance import deeper_reliance
 
 NAMES = ("first", "second")
 # The shortcuts that pairs change, those given as attributes, and the method.

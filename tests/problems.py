@@ -8,7 +8,9 @@ import pandas as pd
 from typer.main import get_command
 from typer.testing import CliRunner
 
-from unshortcut.cli.app import app
+from unshortcut.commands.app import make_app
+
+app = make_app()
 
 # Python source that runs the command line, as `python -m unshortcut` does.
 MAIN = "import runpy; runpy.run_module('unshortcut', run_name='__main__')"

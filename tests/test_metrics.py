@@ -11,7 +11,7 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 import unshortcut
-from unshortcut import metrics
+from unshortcut.core import metrics
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 RUNS = 600

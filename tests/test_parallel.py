@@ -17,7 +17,7 @@ from sklearn.datasets import make_classification
 from sklearn.tree import DecisionTreeClassifier
 
 from unshortcut import Datamodels, UnshortcutError, UnshortcutWarning
-from unshortcut.parallel import loopback_only  # the guard that keeps our own cluster on loopback
+from unshortcut.utils.cluster import loopback_only
 
 X, Y = make_classification(60, random_state=0)
 

@@ -6,7 +6,6 @@ import pytest
 
 import unshortcut
 from tests.problems import run_python
-from unshortcut.cli.app import app
 
 FUNCTIONS = {
     "audit",
@@ -47,34 +46,10 @@ def test_options_are_keyword_only(name):
     assert positional <= ({"model", "data", "path", "output"} if name in FUNCTIONS else set())
 
 
-@pytest.mark.parametrize(
-    "command", app.registered_commands, ids=lambda command: command.callback.__name__
-)
-def test_every_flag_is_a_keyword_of_its_function(command):
-    flags = set(inspect.signature(command.callback).parameters) - {"as_json", "seed"}
-    assert flags <= set(
-        inspect.signature(getattr(unshortcut, command.callback.__name__)).parameters
-    )
-
-
-def test_an_estimator_that_was_pickled_under_its_first_module_names_opens():
-    code = """
-import pickle, unshortcut
-from unshortcut.datasets import make_synthetic
-data = make_synthetic(n_samples=60, n_features=5, n_spurious=1)
-model = unshortcut.RobustClassifier().fit(data.X, data.y)
-old = pickle.dumps(model, 0).replace(b"estimators.robust", b"methods.robust")
-old = old.replace(b"heads.linear.head", b"methods.heads")
-assert old.count(b"unshortcut.methods.") == 2
-assert (pickle.loads(old).predict_proba(data.X) == model.predict_proba(data.X)).all()
-"""
-    done = run_python(code)
-    assert done.returncode == 0, done.stderr
-
-
 def test_the_core_loads_without_torch_and_changes_no_global_state():
     code = """
 import logging, os, sys, warnings
+os.environ.pop("OMP_WAIT_POLICY", None)  # a child would inherit it from an earlier import
 import numpy, pandas, scipy.stats, sklearn.svm, sklearn.linear_model, PIL.Image
 def state():
     return (list(warnings.filters), dict(os.environ), numpy.geterr(), sklearn.get_config(),

@@ -1,6 +1,8 @@
 """Fits give BLAS one thread, share blocks among idle cores, and leave the counts as they were."""
 
 import os
+import re
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -81,6 +83,29 @@ def test_the_load_changes_no_bit_of_a_model(load):
     np.testing.assert_array_equal(*weights)
 
 
+def test_a_fit_that_ends_before_a_later_one_gives_its_threads_back():
+    started, finish = threading.Event(), threading.Event()
+
+    class Waiting(LogisticRegression):
+        def fit(self, X, y, sample_weight=None):
+            started.set()
+            finish.wait(30)
+            return super().fit(X, y, sample_weight)
+
+    with ThreadPoolExecutor(1) as pool:
+
+        class Starting(LogisticRegression):
+            def fit(self, X, y, sample_weight=None):
+                if not started.is_set():
+                    pool.submit(RobustClassifier(estimator=Waiting()).fit, X, Y)
+                    started.wait(30)
+                return super().fit(X, y, sample_weight)
+
+        RobustClassifier(estimator=Starting()).fit(X, Y)
+        finish.set()
+    assert counts() == {2}
+
+
 def test_fits_that_overlap_or_fail_leave_nothing_behind():
     started, finish = threading.Event(), threading.Event()
 
@@ -101,14 +126,27 @@ def test_fits_that_overlap_or_fail_leave_nothing_behind():
     assert counts() == {2}
 
 
-def test_a_small_table_fit_loads_no_slow_library_and_openmp_will_not_spin():
+def test_a_small_table_fit_loads_no_slow_library():
     code = """
-import os, sys
-os.environ.pop("OMP_WAIT_POLICY", None)
-import unshortcut
+import sys, unshortcut
 unshortcut.fit({"x": range(40), "site": ["a", "b"] * 20, "y": [0, 0, 1, 1] * 10}, attribute="site")
 slow = {"sklearn", "scipy.stats", "lightgbm", "matplotlib", "torch"}
-print(os.environ["OMP_WAIT_POLICY"], *slow & sys.modules.keys())
+print("loaded:", *slow & sys.modules.keys())
 """
     done = run_python(code)
-    assert done.stdout.split() == ["PASSIVE"], done.stdout + done.stderr
+    assert done.stdout.split() == ["loaded:"], done.stdout + done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads what GNU OpenMP prints")
+def test_the_threads_of_trees_do_not_spin_and_the_environment_stays_as_it_was():
+    code = """
+import os
+os.environ.pop("OMP_WAIT_POLICY", None)
+os.environ["OMP_DISPLAY_ENV"] = "verbose"
+import unshortcut
+unshortcut.fit({"x": range(40), "y": [0, 0, 1, 1] * 10}, head="trees")
+assert "OMP_WAIT_POLICY" not in os.environ
+"""
+    done = run_python(code)
+    assert done.returncode == 0, done.stderr
+    assert set(re.findall(r"GOMP_SPINCOUNT = '(\d+)'", done.stderr)) == {"0"}

@@ -1,16 +1,9 @@
 """Show the shortcut that a classifier leans on, remove it, and prove what changed."""
 
-import os
 from importlib import import_module
 from typing import Any
 
-from unshortcut._moved import register_moved_modules
-
 __version__ = "0.1.0"
-register_moved_modules()
-# OpenMP, as in torch and LightGBM, reads this when it loads. Its threads would otherwise spin while
-# they wait, and on a busy machine take ten times as long as one thread.
-os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 # Loaded on first use, so that `unshortcut --help` does not wait for scikit-learn.
 _HOMES = {
@@ -19,20 +12,20 @@ _HOMES = {
     "GRITClassifier": "estimators.grit",
     "GRITProjection": "estimators.grit",
     "GRITRegressor": "estimators.grit",
-    "KernelGRITClassifier": "estimators.kernel_grit",
+    "KernelGRITClassifier": "estimators.grit",
     "RobustClassifier": "estimators.robust",
-    "UnshortcutError": "_errors",
-    "UnshortcutWarning": "_errors",
-    "audit": "workflows.audit",
-    "compare": "workflows.compare",
-    "demo": "workflows.demo",
-    "embed": "workflows.embed",
-    "evaluate": "workflows.evaluate",
-    "export": "workflows.export",
-    "fit": "workflows.fit",
-    "load": "model.storage",
-    "predict": "workflows.predict",
-    "repair": "workflows.repair",
+    "UnshortcutError": "utils.errors",
+    "UnshortcutWarning": "utils.errors",
+    "audit": "commands.audit",
+    "compare": "commands.compare",
+    "demo": "commands.demo",
+    "embed": "commands.embed",
+    "evaluate": "commands.evaluate",
+    "export": "commands.export",
+    "fit": "commands.fit",
+    "load": "models.model",
+    "predict": "commands.predict",
+    "repair": "commands.repair",
 }
 __all__ = list(_HOMES)
 

@@ -1,3 +1,3 @@
-from unshortcut.cli.app import main
+from unshortcut.commands.app import main
 
 main()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unshortcut._errors import UnshortcutError
+from unshortcut.utils.errors import UnshortcutError
 
 __all__ = [
     "Planted",

@@ -106,7 +106,7 @@ def test_a_target_is_read_by_its_stored_format(tmp_path):
 
 def test_a_model_of_arrays_reads_each_cell_alone_too(tmp_path):
     model = fit({"X": np.array([[0.5], [2.5]]), "y": [0, 1]}, task="regression")
-    for others in ("", "7,5\n"):
+    for others in ("", '"7,5"\n'):
         with warnings.catch_warnings(action="ignore"):
             found = model.predict(write(tmp_path, f"a\n1.600\n{others}"))
         assert found[0] == pytest.approx(model.predict(np.array([[1.6]]))[0])
@@ -163,7 +163,7 @@ def test_the_models_one_column_is_not_split(tmp_path, texts):
 
 def test_the_header_is_where_the_models_columns_are(tmp_path):
     model = fitted(tmp_path, GERMAN)
-    path = write(tmp_path, "Site,North\nExported,today\nx;y\n1.600;")
+    path = write(tmp_path, "Site;North\nExported;today\nx;y\n1.600;")
     assert_same_answers(model, path, typed([1600]))
 
 

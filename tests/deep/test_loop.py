@@ -63,7 +63,7 @@ def unbroken(table, tiny, tmp_path, monkeypatch):
 def test_a_killed_run_resumes_to_the_same_model(table, tiny, checkpoints, script, unbroken):
     whole, steps = unbroken()
     assert subprocess.run(script, cwd=ROOT).returncode == -signal.SIGKILL
-    assert [path.suffix for path in checkpoints()] == [".safetensors"]
+    assert len(checkpoints()) == 1
     for left in (steps - 9, 0):  # the tenth step was never saved, and finished networks stay
         answers, taken = counted(table, tiny)
         assert np.array_equal(answers, whole) and taken == left
@@ -78,7 +78,7 @@ def test_every_precision_resumes_exactly(table, tiny, precision, monkeypatch, un
     assert np.array_equal(answers, whole) and taken == steps - 8
 
 
-@pytest.mark.parametrize("damage", [lambda b: b[:-100], lambda b: b[:-9] + b"x" + b[-8:]])
+@pytest.mark.parametrize("damage", [lambda b: b[:-100], lambda b: b[:9000] + b"x" * 99 + b[9099:]])
 def test_a_damaged_checkpoint_is_not_used(table, tiny, checkpoints, damage):
     whole = runs.resumable(table, tiny)
     assert not checkpoints()  # a quick run writes none

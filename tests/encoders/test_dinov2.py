@@ -31,13 +31,14 @@ def test_features_are_those_of_transformers(tmp_path, size, saving):
 
 
 def test_attention_is_that_of_transformers_and_needs_no_second_pass(tmp_path):
-    from unshortcut.data import image_inputs  # no public result holds the attention
-    from unshortcut.encoders import Hardware, image_encoder
+    from unshortcut.core.recipe import Hardware
+    from unshortcut.data.images import ImageInputs  # no public result holds the attention
+    from unshortcut.encoders.images import image_encoder
 
     folder, model = tiny.dinov2_folder(tmp_path / "net", width=384)
     features, attention = by_transformers(model, 224)
     np.testing.assert_allclose(tiny.features(IMAGES, folder, image_size=224), features, atol=1e-4)
     with tiny.torch_calls() as calls:
-        found = image_encoder(folder, 224, Hardware("cpu")).attention(image_inputs(IMAGES))
+        found = image_encoder(folder, 224, Hardware("cpu")).attention(ImageInputs.of(IMAGES))
     np.testing.assert_allclose(found, attention, atol=1e-6)
     assert not calls

@@ -6,7 +6,7 @@ torch = pytest.importorskip("torch")
 
 
 def test_an_image_takes_its_donor_s_channel_statistics_and_keeps_its_gradient():
-    from unshortcut.encoders.style import swapped_style
+    from unshortcut.encoders.image_network import swapped_style
 
     network = torch.nn.Sequential(torch.nn.Conv2d(3, 5, 3), torch.nn.Identity())
     images, donors = (tiny.normalised(tiny.pictures(4, seed), 16) for seed in (0, 1))

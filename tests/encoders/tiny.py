@@ -135,13 +135,6 @@ def in_hub_cache(folder, root, monkeypatch, digit="0"):
     return shutil.copytree(folder, repository / "snapshots" / (digit * 40))
 
 
-def count_encoded(encoder):
-    """A list that grows by the size of each batch that the encoder's network really runs on."""
-    sizes = []
-    encoder.runner.network.register_forward_pre_hook(lambda _, given: sizes.append(len(given[0])))
-    return sizes
-
-
 @contextmanager
 def torch_calls(change=lambda layer, output: None):
     """A list of the torch layers that run meanwhile. `change` may replace their outputs."""

@@ -7,16 +7,18 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from unshortcut._errors import UnshortcutError
-from unshortcut._result import quietly
-from unshortcut._text import number, percent
 from unshortcut.auditing.check import Context
 from unshortcut.auditing.checks.edit_tests import EditCheck
-from unshortcut.auditing.finding import Flags, Lead
-from unshortcut.auditing.refits import Refit, Refitter
-from unshortcut.metrics import group_mean
-from unshortcut.selection.groups import equalise
-from unshortcut.units import UNKNOWN
+from unshortcut.auditing.command import AdvisedFit, typed_flags
+from unshortcut.auditing.finding import Lead
+from unshortcut.auditing.trials import Trial, Trials
+from unshortcut.core.folds import UNKNOWN
+from unshortcut.core.groups import equalise
+from unshortcut.core.metrics import group_mean
+from unshortcut.core.recipe import Recipe
+from unshortcut.utils.errors import UnshortcutError
+from unshortcut.utils.formatting import number, percent
+from unshortcut.utils.messages import quietly, silently
 
 _FEWEST_ROWS = 3  # in a group, for it to count
 _NEGLIGIBLE = 0.01
@@ -25,10 +27,10 @@ _UNEVEN = 3  # times as many rows in one class as in another
 
 
 @dataclass(frozen=True)
-class Trial:
+class Gain:
     """One remedy against the plain model. Merits are a `Task`'s: higher is better."""
 
-    flags: Flags
+    remedy: Recipe
     gain: float  # in the mean merit over groups, once the lead no longer goes with the label
     error: float  # of the gain
     harms: bool
@@ -36,75 +38,76 @@ class Trial:
 
 
 class Adviser:
-    def __init__(self, context: Context) -> None:
-        self.context, self.task = context, context.rows.schema.task
+    def __init__(self, context: Context, advised: AdvisedFit) -> None:
+        self.context, self.advised, self.task = context, advised, context.rows.schema.task
 
     @cached_property
-    def refitter(self) -> Refitter:
-        return Refitter(self.context)
+    def trials(self) -> Trials:
+        with silently():
+            return Trials(self.context, self.advised)
 
-    def advise(self, lead: Lead) -> tuple[Flags | None, str]:
+    def advise(self, lead: Lead) -> tuple[Recipe | None, str]:
         """The best of a lead's remedies, or None if all did harm, and what to expect."""
-        trials, reason = [], ""
-        for flags in (lead.flags, *lead.alternatives):
+        remedies, trials, reason = lead.remedies or [Recipe()], [], ""
+        for remedy in remedies:
             try:
-                trials.append(self.attempt(lead, flags))
+                trials.append(self.attempt(lead, remedy))
             except UnshortcutError as error:
                 reason = str(error)
         if not trials:
-            return lead.flags, f"This could not be tried here. {reason}"
+            return remedies[0], f"This could not be tried here. {reason}"
         if not (helpful := [trial for trial in trials if not trial.harms]):
             tried = max(trials, key=lambda trial: trial.gain)
-            remedy = " ".join(tried.flags) or "the repair"
+            typed = " ".join(typed_flags(tried.remedy)) or "the repair"
             return None, (
-                f"No repair is advised, because {remedy} came out worse. {tried.sentence} More "
+                f"No repair is advised, because {typed} came out worse. {tried.sentence} More "
                 "rows in which it disagrees with the label would help."
             )
         best = max(helpful, key=lambda trial: trial.gain)
         first = next(trial for trial in helpful if trial.gain >= best.gain - best.error)
         where = "in smaller fits" if self.context.is_plain else "with a plain model, not yours"
-        where = "with a new last layer" if self.refitter.is_theirs else where
-        return first.flags, f"Tried {where}, on held-out rows. {first.sentence}"
+        where = "with a new last layer" if self.advised.repairs else where
+        return first.remedy, f"Tried {where}, on held-out rows. {first.sentence}"
 
-    def harms(self, lead: Lead, flags: Flags) -> bool:
+    def harms(self, lead: Lead, remedy: Recipe) -> bool:
         try:
-            return self.attempt(lead, flags).harms
+            return self.attempt(lead, remedy).harms
         except UnshortcutError:
             return True
 
-    def attempt(self, lead: Lead, flags: Flags) -> Trial:
+    def attempt(self, lead: Lead, remedy: Recipe) -> Gain:
         with quietly():
-            repaired = self.refitter.refit(flags)
-            plain = self.refitter.baseline(repaired)
+            repaired = self.trials.attempt(remedy)
+            plain = self.trials.baseline(repaired)
         price = self._price([plain, repaired])
         if lead.kind == "leak":
             honest = "What a leak adds will not be there when the model is used."
-            return Trial(flags, 0, 0, False, f"{price} {honest}")
+            return Gain(remedy, 0, 0, False, f"{price} {honest}")
         groups = self._groups(lead)
         if groups and not lead.inseparable:
-            return self._by_groups(flags, [plain, repaired], groups, price)
-        if repaired.pairs is not None:
-            return self._by_pairs(lead, flags, repaired, price)
+            return self._by_groups(remedy, [plain, repaired], groups, price)
+        if repaired.shares_pairs(plain):
+            return self._by_pairs(lead, remedy, repaired, price)
         unknown = "The gain cannot be measured on these rows."
-        return Trial(flags, 0, 0, self._is_guessing(repaired), f"{price} {unknown}")
+        return Gain(remedy, 0, 0, self._is_guessing(repaired), f"{price} {unknown}")
 
-    def _is_guessing(self, refit: Refit) -> bool:
-        by_class = pd.Series(self._merit(refit)).groupby(self.task.strata(self.refitter.y)).mean()
+    def _is_guessing(self, trial: Trial) -> bool:
+        by_class = pd.Series(self._merit(trial)).groupby(self.task.strata(self.trials.y)).mean()
         return bool(self.context.classes) and by_class.mean() < 1 / len(by_class) + _CLEAR_SKILL
 
-    def _merit(self, refit: Refit) -> np.ndarray:
-        return 1.0 * self.task.merit(refit.answers, self.refitter.y)
+    def _merit(self, trial: Trial) -> np.ndarray:
+        return 1.0 * self.task.merit(trial.answers, self.trials.y)
 
     def _mean(self, merit: np.ndarray) -> float:
-        return float(np.average(merit, weights=self.refitter.weights))
+        return float(np.average(merit, weights=self.trials.weights))
 
-    def _price(self, refits: Sequence[Refit]) -> str:
-        merits, strata = [self._merit(refit) for refit in refits], self.task.strata(self.refitter.y)
+    def _price(self, trials: Sequence[Trial]) -> str:
+        merits, strata = [self._merit(trial) for trial in trials], self.task.strata(self.trials.y)
         price = self._change("Over all rows", [self._mean(merit) for merit in merits])
-        sizes = pd.Series(self.refitter.weights).groupby(strata).sum()
+        sizes = pd.Series(self.trials.weights).groupby(strata).sum()
         if sizes.max() < _UNEVEN * sizes.min():
             return price
-        balanced = equalise(strata, None, self.refitter.weights)
+        balanced = equalise(strata, None, self.trials.weights)
         by_class = [balanced @ merit for merit in merits]
         return f"{price} {self._change('With classes counted equally', by_class)}"
 
@@ -113,18 +116,18 @@ class Adviser:
         sides = lead.values if lead.against is None else lead.against
         if lead.rows is None or sides is None:
             return []
-        places = self.refitter.places(lead.rows)
+        places = self.trials.places(lead.rows)
         known = places != UNKNOWN
-        keys = [self.task.strata(self.refitter.y)[places[known]], sides[known]]
+        keys = [self.task.strata(self.trials.y)[places[known]], sides[known]]
         members = pd.Series(places[known]).groupby(keys)
         return [rows.to_numpy() for _, rows in members if len(rows) >= _FEWEST_ROWS]
 
     def _by_groups(
-        self, flags: Flags, refits: Sequence[Refit], groups: list[np.ndarray], price: str
-    ) -> Trial:
-        before, after = map(self._merit, refits)
+        self, remedy: Recipe, trials: Sequence[Trial], groups: list[np.ndarray], price: str
+    ) -> Gain:
+        before, after = map(self._merit, trials)
         means = np.array([[merit[rows].mean() for rows in groups] for merit in (before, after)])
-        mean = group_mean(after - before, groups, self.refitter.units)
+        mean = group_mean(after - before, groups, self.trials.units)
         error = mean.error if mean else 0.0
         (gain,), (worst_gain,) = np.diff(means.mean(axis=1)), np.diff(means.min(axis=1))
         # The worst group is one of several, so it is that much noisier than their mean.
@@ -136,13 +139,13 @@ class Adviser:
         sentence = self._change("In the worst group", means.min(axis=1))
         is_clear = mean and replace(mean, value=gain, error=noise).is_clearly_above()
         doubt = "" if harms or is_clear else " That is no clear gain, so check it with evaluate."
-        return Trial(flags, gain, error, harms, f"{sentence} {price}{doubt}")
+        return Gain(remedy, gain, error, harms, f"{sentence} {price}{doubt}")
 
-    def _by_pairs(self, lead: Lead, flags: Flags, repaired: Refit, price: str) -> Trial:
-        plain = self.refitter.baseline(repaired)
-        sides = [refit.answers_on_pairs(repaired) for refit in (plain, repaired)]
+    def _by_pairs(self, lead: Lead, remedy: Recipe, repaired: Trial, price: str) -> Gain:
+        plain = self.trials.baseline(repaired)
+        sides = [trial.answers_on_pairs(repaired) for trial in (plain, repaired)]
         same = [float(np.mean(self.task.merit(first, second))) for first, second in sides]
-        if self.refitter.is_theirs and (edits := self.context.finding(EditCheck)):
+        if self.advised.repairs and (edits := self.context.finding(EditCheck)):
             same[0] = next((1 - t.flips.rate for t in edits.tests if t.edit == lead.kind), same[0])
         cost = self._mean(self._merit(plain) - self._merit(repaired))
         # Were the cue random, half of the answers that follow it would be wrong.
@@ -154,7 +157,7 @@ class Adviser:
             before, after = (number(self.task.figure(merit)) for merit in same)
             moves = f"The typical move within a pair goes from {before} to {after}."
         harms = not lead.inseparable and gain < -_NEGLIGIBLE * abs(self._merit(plain).mean())
-        return Trial(flags, gain, 0, harms, f"{moves} {price}")
+        return Gain(remedy, gain, 0, harms, f"{moves} {price}")
 
     def _change(self, where: str, merits: Sequence[float] | np.ndarray) -> str:
         measure, show = ("accuracy", percent) if self.context.classes else ("RMSE", number)

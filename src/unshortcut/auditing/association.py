@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import xlogy
 from scipy.stats import chi2
 
-from unshortcut.data import Dataset
+from unshortcut.core.dataset import Dataset
 
 _MOST_BINS = 10
 _ROWS_A_BIN = 30

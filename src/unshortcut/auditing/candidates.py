@@ -13,13 +13,15 @@ import numpy as np
 import pandas as pd
 from scipy.stats import norm
 
-from unshortcut._text import percent
 from unshortcut.auditing.association import Association, Followed
 from unshortcut.auditing.check import Context
-from unshortcut.auditing.finding import Example, Flags, Lead, Level, example
+from unshortcut.auditing.finding import Example, Lead, Level, example
 from unshortcut.auditing.judged import Judged
 from unshortcut.auditing.survey import Tie
-from unshortcut.pages.previews import quoted
+from unshortcut.core.recipe import Recipe
+from unshortcut.data.images import ImageInputs
+from unshortcut.utils.formatting import percent
+from unshortcut.utils.messages import quoted
 
 # An audit screens at most five families of candidates, so its false alarms stay under 5%.
 FALSE_ALARMS = 0.01
@@ -51,7 +53,7 @@ class Candidate:
     kind: str
     what: str  # completes "The model leans on ..."
     values: np.ndarray  # floats are binned; anything else is a category
-    remedies: Sequence[Flags]  # the likeliest first
+    remedies: Sequence[Recipe]  # the likeliest first
     level: Level = "suspect"
     caveat: str = ""
     # The scores of the same rows, had the model not seen it. Asked for only if all else is met.
@@ -159,16 +161,14 @@ class Evidence:
 
     def lead(self) -> Lead:
         candidate = self.candidate
-        first, *others = candidate.remedies or [()]
         return Lead(
             candidate.level if self.is_lead else "suspect",
             candidate.kind,
             candidate.what,
             self.sentences(),
-            first,
+            candidate.remedies,
             candidate.caveat if self.is_lead else _UNPROVEN,
             strength=self.strength,
-            alternatives=others,
             inseparable=self.outcome == "inseparable",
             unproven=not self.is_lead,
             rows=self.judged.rows,
@@ -203,7 +203,7 @@ def screen(
         association = Association.of(np.asarray(candidate.values), judged.y, judged.weights)
         evidence = Evidence(candidate, judged, association, bar=bar, surveyed=surveyed)
         evidence = _test(evidence, single_bar if surveyed else bar)  # a survey never grows
-        learnt_elsewhere = context.subject is not context.plain and not evidence.is_tied
+        learnt_elsewhere = not context.audits_plain and not evidence.is_tied
         return _test_by_answers(evidence) if learnt_elsewhere else evidence
 
     found = [min((test(each, at) for at in range(len(views))), key=order) for each in candidates]
@@ -212,7 +212,7 @@ def screen(
 
 def pictures(context: Context, evidence: Evidence) -> list[Example]:
     """Images that disagree with the candidate, after some that agree, of its class and others."""
-    if context.kind != "image":
+    if not isinstance(context.inputs, ImageInputs):
         return []
     against, marked = evidence.association.against, evidence.judged.y == evidence.marked_class
     sides = (

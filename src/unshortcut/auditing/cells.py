@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from unshortcut.data import Dataset, Inputs
-from unshortcut.heads.head import row_blocks
-from unshortcut.pages.previews import quoted
+from unshortcut.core.dataset import Dataset
+from unshortcut.core.inputs import ArrayInputs
+from unshortcut.utils.arrays import row_blocks
+from unshortcut.utils.messages import quoted
 
 _MOST_MEASUREMENTS = 60
 _FEWEST_GAPS = 10
+_MOST_VALUES = 30
 
 
 @dataclass(frozen=True)
@@ -32,16 +35,14 @@ def likeliest_columns(rows: Dataset, y: np.ndarray) -> dict[str, np.ndarray]:
 
     Numbers are floats, and categories objects. Images and texts have no columns.
     """
-    if rows.inputs.kind not in ("table", "array"):
+    if not isinstance(rows.inputs, ArrayInputs):
         return {}
     table = pd.DataFrame(rows.inputs.values, copy=False)
     numbers = np.flatnonzero([dtype.kind != "O" for dtype in table.dtypes])
     parts = (table.iloc[:, numbers[part]] for part in row_blocks(len(numbers), len(table)))
     spreads = np.concatenate([_spreads(part.to_numpy(float), y) for part in parts])
     left_out = numbers[np.argsort(spreads, kind="stable")[:-_MOST_MEASUREMENTS]]
-    kept = table.iloc[:, np.delete(np.arange(table.shape[1]), left_out)]
-    if rows.inputs.kind == "array":
-        kept = kept.add_prefix("feature ")
+    kept = rows.inputs.some_columns(np.delete(np.arange(table.shape[1]), left_out))
     return {
         str(name): column.to_numpy(object if column.dtype.kind == "O" else float)
         for name, column in kept.items()
@@ -76,12 +77,17 @@ def _filler(values: np.ndarray) -> float | None:
     return float(commonest) if np.abs(rest - commonest).min() > rest.std() else None
 
 
-def with_cells(inputs: Inputs, cells: dict[str, object]) -> Inputs:
-    """A copy in which these columns hold these values."""
-    values = inputs.values.copy() if inputs.kind == "table" else np.array(inputs.values, float)
-    for name, cell in cells.items():
-        if inputs.kind == "table":
-            values[name] = pd.Series(cell, inputs.values.index, values[name].dtype)
-        else:
-            values[:, int(name.split()[1])] = cell
-    return Inputs(inputs.kind, values, inputs.hashes)
+def possible_attributes(rows: Dataset) -> dict[str, np.ndarray]:
+    """The columns of few values that have no role yet, as texts."""
+    roles = rows.schema.roles
+    taken = {*roles.label, *roles.attribute, roles.split, roles.unit, roles.input, roles.pair_id}
+    return {
+        name: column.map(_as_text, na_action="ignore").to_numpy(object, na_value=None)
+        for frame in (rows.other_columns, rows.inputs.columns)
+        for name, column in frame.items()
+        if name not in taken and 1 < column.nunique() <= min(_MOST_VALUES, len(column) / 10)
+    }
+
+
+def _as_text(value: Any) -> str:
+    return quoted(f"{value:g}" if isinstance(value, float) else str(value))

@@ -8,17 +8,19 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from unshortcut._errors import listing
-from unshortcut._hashing import mix
 from unshortcut.auditing.finding import Finding, Rate, Untested
-from unshortcut.auditing.plain import PlainModel
+from unshortcut.auditing.plain import PlainFit, Predictions
 from unshortcut.auditing.request import Request
 from unshortcut.auditing.sampling import FOR_ITS_CLASS, Sample, spread_evenly
-from unshortcut.auditing.subject import Predictions, Subject
-from unshortcut.data import Dataset, Inputs
+from unshortcut.core.dataset import Dataset
+from unshortcut.core.duplicates import unit_of_rows
+from unshortcut.core.folds import find_keys
+from unshortcut.core.inputs import Inputs
 from unshortcut.datamodels.estimator import Datamodels
-from unshortcut.identity import unit_of_rows
-from unshortcut.units import find_keys
+from unshortcut.hints.pairs import PairBatch
+from unshortcut.models.predictor import Predictor
+from unshortcut.utils.errors import listing
+from unshortcut.utils.hashing import mix
 
 Found = TypeVar("Found", bound=Finding)
 ALL_TASKS = ("classification", "regression")
@@ -34,8 +36,8 @@ class Context:
     """The subject and the rows that it is judged on. Each array has an entry for each row."""
 
     request: Request
-    plain: PlainModel
-    subject: Subject
+    plain: PlainFit
+    subject: Predictor  # the model under audit
     drawn: Sample
     rows: Dataset  # the drawn ones; of very many, the plain model judges only some
     origins: np.ndarray  # where the row is among the plain model's, or UNKNOWN
@@ -47,31 +49,51 @@ class Context:
     _findings: dict[type, Any] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of_plain_model(cls, request: Request, plain: PlainModel, drawn: Sample) -> "Context":
-        problem, origins = plain.prepared.problem, np.arange(len(plain.rows))
+    def of_plain_model(cls, request: Request, plain: PlainFit, drawn: Sample) -> "Context":
+        problem, origins = plain.encoded.problem, np.arange(len(plain.rows))
         units, trains = problem.units[plain.index], problem.trains[plain.index]
-        return cls(request, plain, plain, drawn, plain.rows, origins, plain.held_out, units, trains)
+        return cls(
+            request,
+            plain,
+            plain.predictor,
+            drawn,
+            plain.rows,
+            origins,
+            plain.held_out,
+            units,
+            trains,
+        )
 
-    def about(self, subject: Subject, drawn: Sample) -> "Context":
+    def about(self, subject: Predictor, drawn: Sample) -> "Context":
         """The same audit, of another model or on other rows."""
         rows, request = drawn.rows, self.request
         origins = find_keys(rows.inputs.hashes, self.plain.rows.inputs.hashes)
-        predicted, every = subject.predict(rows.inputs, origins), np.ones(len(rows), bool)
+        X, every = subject.encoder.encode(rows.inputs), np.ones(len(rows), bool)
+        predicted = _predictions(subject, self.plain, X, origins)
         units = unit_of_rows(rows)
         return Context(request, self.plain, subject, drawn, rows, origins, predicted, units, every)
 
     @property
+    def audits_plain(self) -> bool:
+        return self.subject is self.plain.predictor
+
+    @property
     def is_plain(self) -> bool:
         """Whether this is the plain model on its own rows, whose weights and folds are known."""
-        return self.subject is self.plain and self.rows is self.plain.rows
+        return self.audits_plain and self.rows is self.plain.rows
 
     @property
     def subject_name(self) -> str:
-        return "the plain model" if self.subject is self.plain else "your model"
+        return "the plain model" if self.audits_plain else "your model"
 
     @property
-    def kind(self) -> str:
-        return self.rows.schema.kind
+    def inputs(self) -> Inputs:
+        return self.rows.inputs
+
+    @property
+    def image_size(self) -> int | None:
+        """The side at which images must be edited, so that they reach the model as originals do."""
+        return self.subject.encoder.image_size
 
     @property
     def classes(self) -> tuple[Any, ...]:
@@ -147,9 +169,18 @@ class Context:
         X = self.plain.X if self.is_plain else self.plain.encoder.encode(self.rows.inputs)
         return Datamodels().fit(X if self.trains.all() else X[self.trains], self.y[self.trains])
 
+    def predict(self, inputs: Inputs, origins: np.ndarray) -> Predictions:
+        """`origins` has the plain model's row that each input was made from, or UNKNOWN."""
+        return _predictions(self.subject, self.plain, self.subject.encoder.encode(inputs), origins)
+
+    def predict_pairs(self, batch: PairBatch, origins: np.ndarray) -> list[Predictions]:
+        """On the first sides and on the second."""
+        sides = batch.source.encode(batch, self.subject.encoder)
+        return [_predictions(self.subject, self.plain, X, origins) for X in sides]
+
     def answers_on(self, edited: Inputs, rows: np.ndarray) -> np.ndarray:
         """The subject's answers on edited copies of these rows."""
-        return self.subject.predict(edited, self.origins[rows]).answers
+        return self.predict(edited, self.origins[rows]).answers
 
     def finding(self, check: "type[Check[Found]]") -> Found | None:
         """What a check finds here, if it applies. Each runs once, whoever asks."""
@@ -174,3 +205,11 @@ class Check(ABC, Generic[Found]):
 def largest_classes(sizes: np.ndarray) -> list[int]:
     """The classes that a finding has room for, in their own order."""
     return sorted(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES].tolist())
+
+
+def _predictions(
+    subject: Predictor, plain: PlainFit, X: np.ndarray, origins: np.ndarray
+) -> Predictions:
+    is_plain = subject is plain.predictor
+    scores = plain.held_out_scores(X, origins) if is_plain else subject.head.scores(X)
+    return Predictions.of(subject, scores)

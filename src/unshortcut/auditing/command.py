@@ -1,61 +1,62 @@
-"""The `unshortcut fit` or `unshortcut repair` line that the audit advises."""
+"""The `unshortcut fit` or `unshortcut repair` that the audit advises, and how it is typed."""
 
 import os
 import re
 import shlex
 import subprocess
-from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
+from numbers import Real
+from pathlib import Path
 from typing import Any
 
-from unshortcut.auditing.finding import Flags, flag_pairs
-from unshortcut.auditing.user_model import UserModel
-from unshortcut.specs import EncoderSpec
+from unshortcut.auditing.user_model import Provenance
+from unshortcut.core.flags import changed_flags, flag_name
+from unshortcut.core.recipe import NOT_FOR_REPAIR, FunctionName, PairSpec, Recipe
+from unshortcut.models.external.base import Layer
+from unshortcut.models.external.spec import as_flags
 
 
 @dataclass(frozen=True)
-class FitCommand:
-    """A fit that repeats what the user gave the audit, to which remedies are added."""
+class AdvisedFit:
+    """The recipe repeats what the user gave the audit. A remedy is added to it with `|`."""
 
     data: Any
-    keywords: Mapping[str, Any]  # a list repeats its flag
-    output: str = "robust.model"
-    repairs: Any = None  # the user's model, if this is a repair of it
+    recipe: Recipe
+    output: str
+    repairs: Provenance | None = None  # the user's model, if this is a repair of it
     remark: str = ""
 
-    def for_model(self, model: UserModel) -> "FitCommand":
-        """The repair of this model, if it has one."""
-        if (repair := model.repair) is None:
-            return replace(self, remark=model.why_no_repair)
-        fit_only = {"task", "holdout", *(each.name for each in fields(EncoderSpec))}
-        shared = {name: value for name, value in self.keywords.items() if name not in fit_only}
-        return FitCommand(self.data, {**shared, **repair.keywords}, repair.output, repair.source)
+    def for_model(self, model: Provenance) -> "AdvisedFit":
+        """The repair of this model, if it can have one."""
+        if model.binding is None:
+            return self
+        if not isinstance(layer := model.binding.find_layer(), Layer):
+            remark = f"Yours cannot be repaired, because {layer}, so this is a new one."
+            return replace(self, remark=remark)
+        suffix = model.binding.model.saves_as
+        suffix = "" if suffix in (None, "folder") else suffix
+        is_path = isinstance(model.source, str | os.PathLike)
+        taken = is_path and Path(model.source).resolve() == Path(f"repaired{suffix}").resolve()
+        flags, unfit = changed_flags(self.recipe), {*NOT_FOR_REPAIR, "holdout"}
+        recipe = Recipe.of(**{name: flags[name] for name in flags.keys() - unfit})
+        return AdvisedFit(self.data, recipe, f"repaired{'-2' * taken}{suffix}", model)
 
     @property
     def name(self) -> str:
-        return "fit" if self.repairs is None else "repair"
+        return "repair" if self.repairs else "fit"
 
-    def line(self, remedy: Flags = ()) -> str:
-        given = [(flag, _word(value, flag)) for flag, value in self._flags()]
-        added = [pair for pair in dict.fromkeys(flag_pairs(remedy)) if pair not in given]
-        replaced = {"--swap": "--swap", "--attribute": "--no-attribute"}
-        obsolete = {replaced.get(flag) for flag, _ in added}
-        edits = [name for flag, names in added if flag == "--ignore" for name in names.split(",")]
-        flags = [pair for pair in given if pair[0] not in obsolete]
-        flags += [pair for pair in added if pair[0] != "--ignore"]
-        flags += [("--ignore", ",".join(dict.fromkeys(edits)))] * bool(edits)
-        paths = (str(_word(value, name)) for name, value in self._arguments())
-        words = ["unshortcut", self.name]
-        words += [os.curdir + os.sep + path if path[:1] == "-" else path for path in paths]
-        words += [word for pair in flags for word in pair if word is not None]
+    def line(self, remedy: Recipe = Recipe()) -> str:
+        paths = [_word(name, value) for name, value in self._arguments()]
+        paths = [os.curdir + os.sep + path if path[:1] == "-" else path for path in paths]
+        flags = _words(self._flags(self.recipe | remedy))
         join = _windows_join if os.name == "nt" else shlex.join
-        return join([*words, "-o", self.output])
+        return join(["unshortcut", self.name, *paths, *flags, "-o", self.output])
 
     @property
     def note(self) -> str:
         """What its placeholders stand for, if it has any."""
-        values = [*self._arguments(), *self._flags()]
-        words = [_placeholder(flag) for flag, value in values if not _has_a_word(value)]
+        values = [*self._arguments(), *self._flags(self.recipe)]
+        words = [_word(name, value) for name, value in values if not _can_be_typed(value)]
         if not words:
             return self.remark
         return (
@@ -65,15 +66,54 @@ class FitCommand:
         ).strip()
 
     def _arguments(self) -> list[tuple[str, Any]]:
-        return [("--model", self.repairs)] * (self.repairs is not None) + [("--data", self.data)]
+        return [*([("model", self.repairs.source)] if self.repairs else []), ("data", self.data)]
 
-    def _flags(self) -> list[tuple[str, Any]]:
-        return [
-            (f"--{name.replace('_', '-')}", item)
-            for name, value in self.keywords.items()
-            if value is not None and value is not False
-            for item in (value if isinstance(value, tuple | list) else [value])
-        ]
+    def _flags(self, recipe: Recipe) -> list[tuple[str, Any]]:
+        theirs = as_flags(self.repairs.spec) if self.repairs else {}
+        return _each_value(changed_flags(recipe) | theirs)
+
+
+def typed_flags(recipe: Recipe) -> list[str]:
+    """Its flags, word by word."""
+    return _words(_each_value(changed_flags(recipe)))
+
+
+def _each_value(flags: dict[str, Any]) -> list[tuple[str, Any]]:
+    """A keyword and a value for each time that a flag is typed."""
+    edits = PairSpec(ignore=flags.get("ignore")).edits
+    names = ",".join(edit for edit in edits if not callable(edit))
+    span = flags.get("range")
+    typed = {
+        "ignore": [*filter(callable, edits), *filter(None, [names])],
+        "swap": [flags.get("swap")],  # one file, even for many sets of terms
+        "range": ":".join(map(str, span)) if isinstance(span, tuple | list) else span,
+        "separator": "tab" if flags.get("separator") == "\t" else flags.get("separator"),
+    }
+    values = {name: typed.get(name, value) for name, value in flags.items()}
+    return [
+        (name, item)
+        for name, value in values.items()
+        for item in (value if isinstance(value, tuple | list) else [value])
+    ]
+
+
+def _words(flags: list[tuple[str, Any]]) -> list[str]:
+    return [
+        word
+        for name, value in flags
+        for word in (flag_name(name), *([] if value is True else [_word(name, value)]))
+    ]
+
+
+def _can_be_typed(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike | Real) and not isinstance(value, FunctionName)
+
+
+def _word(name: str, value: Any) -> str:
+    """The value, or a placeholder for one that only Python can hold."""
+    if not _can_be_typed(value):
+        return name.upper().replace("_", "-")
+    return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
 
 
 def _windows_join(words: list[str]) -> str:
@@ -85,20 +125,3 @@ def _windows_join(words: list[str]) -> str:
         else '"' + subprocess.list2cmdline([f" {word}"])[2:]
         for word in words
     )
-
-
-def _has_a_word(value: Any) -> bool:
-    is_function = hasattr(value, "function")  # an attribute's name carries its function
-    return isinstance(value, str | os.PathLike | int | float) and not is_function
-
-
-def _placeholder(flag: str) -> str:
-    return flag[2:].upper()
-
-
-def _word(value: Any, flag: str) -> str | None:
-    if value is True:
-        return None
-    if not _has_a_word(value):
-        return _placeholder(flag)
-    return os.fspath(value) if isinstance(value, os.PathLike) else str(value)

@@ -3,21 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from unshortcut._result import say
 from unshortcut.auditing.check import Context
 from unshortcut.auditing.growing import first_that_decides
-from unshortcut.auditing.plain import PlainModel, PlainRegressor
+from unshortcut.auditing.plain import PlainFit
 from unshortcut.auditing.request import Request
 from unshortcut.auditing.sampling import Look, Sample
-from unshortcut.data import Dataset
-from unshortcut.data.dataset import TEST
-from unshortcut.fitting.prepare import prepare
-from unshortcut.prepared import Prepared, take
-from unshortcut.splitting import choose_folds
+from unshortcut.core.dataset import TEST, Dataset
+from unshortcut.encoders.rows import EncodedRows
+from unshortcut.fitting.rows import encode_rows
+from unshortcut.leakage.choice import choose_folds
+from unshortcut.utils.messages import say
 
 
 def audited_rows(dataset: Dataset) -> Dataset:
-    return take(dataset, dataset.labelled & ~dataset.within(TEST))
+    return dataset.take(dataset.labelled & ~dataset.within(TEST))
 
 
 def plain_context(request: Request) -> Context:
@@ -25,23 +24,14 @@ def plain_context(request: Request) -> Context:
     return first_that_decides(_context(request, sample) for sample in _samples(request))
 
 
-def prepare_rows(request: Request, rows: Dataset) -> Prepared:
-    classifies = bool(rows.schema.classes or rows.schema.label_names)
+def encode_sample(request: Request, rows: Dataset) -> EncodedRows:
     if rows.folds is None:
         rows = choose_folds(rows, request.encoder.encode if request.encoder else None)
-    prepared = prepare(
-        *(rows, request.features, request.hardware),
-        seed=request.seed,
-        weak_view=classifies,
-        encoder=request.encoder,
-    )
+    encoded = encode_rows(rows, request.recipe, request.encoder)
     if request.encoder is None:  # a network was named before the wait
-        say(f"Features: {prepared.encoder.describe()}")
-    return prepared
-
-
-def fit_plain_model(prepared: Prepared) -> PlainModel:
-    return PlainModel(prepared) if prepared.rows.schema.classes else PlainRegressor(prepared)
+        say(f"Features: {encoded.encoder.describe()}")
+    classifies = rows.schema.classes or rows.schema.label_names
+    return encoded.with_weak_view(request.hardware) if classifies else encoded
 
 
 def _samples(request: Request) -> Iterator[Sample]:
@@ -51,5 +41,5 @@ def _samples(request: Request) -> Iterator[Sample]:
 
 
 def _context(request: Request, sample: Sample) -> Context:
-    plain = fit_plain_model(prepare_rows(request, sample.rows))
+    plain = PlainFit(encode_sample(request, sample.rows))
     return Context.of_plain_model(request, plain, sample)

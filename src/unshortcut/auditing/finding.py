@@ -6,29 +6,16 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from unshortcut import metrics
-from unshortcut._text import percent
-from unshortcut.data import Dataset
-from unshortcut.pages.previews import preview
+from unshortcut.core import metrics
+from unshortcut.core.dataset import Dataset
+from unshortcut.core.recipe import Recipe
+from unshortcut.utils.formatting import percent
 
 # A field's metadata, for one that JSON leaves out: always, or while it is None.
 NOT_IN_JSON = {"json": "never"}
 IF_MEASURED = {"json": "if measured"}
 
 Level = Literal["shortcut", "suspect"]
-Flags = tuple[str, ...]  # of a fit, such as ("--drop", "ward")
-
-
-def flag_pairs(flags: Flags) -> list[tuple[str, str]]:
-    return list(zip(flags[::2], flags[1::2], strict=True))
-
-
-def flag_values(flags: Flags, flag: str) -> list[str]:
-    return [value for name, value in flag_pairs(flags) if name == flag]
-
-
-def drop_flags(columns: list[str]) -> Flags:
-    return tuple(word for name in dict.fromkeys(columns) for word in ("--drop", name))
 
 
 def as_json(value: Any) -> Any:
@@ -57,15 +44,16 @@ class Lead:
     kind: str
     what: str  # completes "The model leans on ...", and names the column, term, property or words
     evidence: str
-    flags: Flags  # of the fit that would remove it
+    # Changes to the recipe that might remove it, the likeliest first.
+    remedies: Sequence[Recipe] = field(metadata=NOT_IN_JSON)
     caveat: str = ""
     # From 0 to 1: about the share of answers that follow it when it points to another class.
     strength: float = 0.0
     inseparable: bool = False  # too few rows disagree with it to show whether the model leans
     unproven: bool = False  # it goes closely with the label, but the model was not shown to lean
-    alternatives: Sequence[Flags] = field(default=(), metadata=NOT_IN_JSON)  # other flags to try
     pictures: "Sequence[Example]" = field(default=(), metadata=NOT_IN_JSON)
     # The verdict fills these in. There is no command if every remedy did harm when it was tried.
+    flags: Sequence[str] = ()  # of the advised remedy, as they are typed
     command: str | None = None
     advice: str = ""
     # What a remedy is judged by: some of the context's rows, a mask of those among them where
@@ -146,4 +134,4 @@ def example(rows: Dataset, row: int, columns: Sequence[str] = ()) -> Example:
     """`columns` are the cells to show of a table or an array."""
     task, y = rows.schema.task, rows.y[[row]]
     label = task.values(y).tolist()[0] if task.labelled(y)[0] else None
-    return Example(rows.names[row], label, preview(rows.inputs, row, columns))
+    return Example(rows.names[row], label, rows.inputs.preview(row, columns))

@@ -4,8 +4,6 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from unshortcut._errors import UnshortcutWarning
-from unshortcut._result import say
 from unshortcut.auditing.check import Check, Context, UndecidedError
 from unshortcut.auditing.checks.attributes import AttributeCheck
 from unshortcut.auditing.checks.dicom_tags import DicomCheck
@@ -13,6 +11,8 @@ from unshortcut.auditing.checks.files import FileCheck
 from unshortcut.auditing.checks.terms import TermCheck
 from unshortcut.auditing.checks.words import WordCheck
 from unshortcut.auditing.judged import beats_guessing
+from unshortcut.utils.errors import UnshortcutWarning
+from unshortcut.utils.messages import say
 
 # The cheapest first.
 _DECIDING: tuple[type[Check[Any]], ...] = (
@@ -38,7 +38,7 @@ def first_that_decides(contexts: Iterable[Context]) -> Context:
 
 
 def _decide(context: Context) -> None:
-    if context.subject is context.plain and not beats_guessing(context):
+    if context.audits_plain and not beats_guessing(context):
         raise UndecidedError("whether the label can be learnt")
     with warnings.catch_warnings(action="ignore", category=UnshortcutWarning):
         for check in _DECIDING:

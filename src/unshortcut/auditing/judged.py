@@ -9,8 +9,8 @@ import pandas as pd
 
 from unshortcut.auditing.association import low_or_high
 from unshortcut.auditing.check import Context
-from unshortcut.metrics import group_mean_interval
-from unshortcut.selection.scorer import margins
+from unshortcut.core.metrics import group_mean_interval
+from unshortcut.heads.scoring import margins
 
 _TARGET_BINS = 10
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from unshortcut.auditing.association import Association
 from unshortcut.auditing.cells import gaps, likeliest_columns
-from unshortcut.data import Dataset, find_leaks
+from unshortcut.core.dataset import Dataset
+from unshortcut.data.checks import find_leaks
 
 _CERTAIN = 0.99  # the probability of a class given a value, with classes counted equally
 _NO_EXCEPTIONS = 0.998
@@ -21,7 +22,7 @@ _FOLLOWS = 0.1  # once another column is known to leak
 def leaking_columns(rows: Dataset) -> list[str]:
     """Each column is judged alone, so that none hides another. The plainest come first."""
     renamed = find_leaks(rows)
-    if rows.inputs.kind != "table" or not rows.schema.classes:
+    if not rows.schema.table_columns or not rows.schema.classes:
         return renamed
     y = np.unique(rows.y, return_inverse=True)[1]
     columns = likeliest_columns(rows, y)

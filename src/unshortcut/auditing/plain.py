@@ -1,83 +1,77 @@
 """The plain model: a linear head with no repair, cross-fitted so that every row is held out."""
 
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from unshortcut.auditing.subject import HeadSubject, Predictions
+from unshortcut.core.folds import UNKNOWN
+from unshortcut.encoders.rows import EncodedRows
+from unshortcut.heads.scaling import Scaler
 from unshortcut.methods.contradiction import strongest_feature_margins
 from unshortcut.methods.registry import fit_method
-from unshortcut.methods.settings import LearnerSettings
-from unshortcut.methods.weighted import choose_alpha
-from unshortcut.prepared import Prepared, take
-from unshortcut.selection.groups import plain_weights
-from unshortcut.selection.search import GridSearch
-from unshortcut.units import UNKNOWN
+from unshortcut.models.predictor import Predictor
 
 
-class PlainModel(HeadSubject):
-    """Very large data is judged on a sample, so `rows` may be fewer than the prepared rows.
+@dataclass(frozen=True)
+class Predictions:
+    scores: np.ndarray  # (inputs, classes) on the model's own scale; higher means likelier
+    answers: np.ndarray  # class indices
+
+    @classmethod
+    def of(cls, predictor: Predictor, scores: np.ndarray) -> Self:
+        return cls(predictor.decision.moved(scores), predictor.decide(scores))
+
+
+class PlainFit:
+    """Very large data is judged on a sample, so `rows` may be fewer than the encoded rows.
 
     Attributes
     ----------
+    predictor : the model fitted on all training rows, for other inputs
     rows, X : the judged rows and their features
-    index : where each of them is among the prepared rows
-    held_out : its predictions on them, each by the fold that did not train on the row
-    head : the model fitted on all training rows, for other inputs
+    index : where each of them is among the encoded rows
+    held_out : the predictions on them, each by the fold that did not train on the row
     """
 
-    def __init__(self, prepared: Prepared) -> None:
-        self.prepared, self.encoder = prepared, prepared.encoder
-        held_out, X = self._fit(), prepared.problem.X
-        judged = ~np.isnan(held_out).any(axis=1)
-        self.index = np.flatnonzero(judged)
-        self.rows, self.X = take(prepared.rows, judged), X if judged.all() else X[judged]
-        self.held_out = self._predictions(held_out[self.index].astype(float))
-
-    def _fit(self) -> np.ndarray:
-        """Set `head`, and give the prepared rows' held-out scores, with NaN outside the sample."""
-        problem = self.prepared.problem.without_attributes()
-        self._search = search = GridSearch(problem, self.prepared.scale)
-        self._choice = choose_alpha(search, plain_weights, LearnerSettings(), "in-domain")
-        self._folds = np.argmax([fold.held for fold in search.folds], axis=0)[search.held]
-        self.alpha = self._choice.alpha
-        self.head, held_out = search.refit(self._choice, plain_weights(problem, problem.trains))
-        return held_out
+    def __init__(self, encoded: EncodedRows) -> None:
+        self.encoded, self.encoder, problem = encoded, encoded.encoder, encoded.problem
+        self._fit = fit = fit_method("plain", problem, scale=encoded.scale, head="linear")
+        assert fit.held_out is not None
+        self.predictor, self.alpha = (
+            Predictor(self.encoder, fit.head, problem.task),
+            fit.settings["alpha"],
+        )
+        judged = ~np.isnan(fit.held_out).any(axis=1)
+        self.index, self.rows = np.flatnonzero(judged), encoded.rows.take(judged)
+        self.X = problem.X if judged.all() else problem.X[judged]
+        self.held_out = Predictions.of(self.predictor, fit.held_out[judged].astype(float))
 
     @cached_property
     def strongest_margins(self) -> np.ndarray:
-        """Each prepared row's held-out margin under a model that learns only the strongest feature.
+        """Each encoded row's held-out margin under a model that learns only the strongest feature.
 
         It is negative where the row contradicts that feature.
         """
-        return strongest_feature_margins(self.prepared.problem, self.prepared.scale)
+        return strongest_feature_margins(self.encoded.problem, self.encoded.scale)
 
-    def predict_features(self, X: np.ndarray, origins: np.ndarray | None = None) -> Predictions:
-        scores = self.head.scores(X)
-        if origins is not None:
-            folds, Z = np.where(origins == UNKNOWN, UNKNOWN, self._folds[origins]), self.scaled(X)
-            for model, fold in self._choice.models:
-                scores[folds == fold.index] = model.scores(Z[folds == fold.index])
-        return self._predictions(scores)
+    def held_out_scores(self, X: np.ndarray, origins: np.ndarray) -> np.ndarray:
+        """Scores that owe nothing to the judged rows from which these features were made.
+
+        `origins` has such a row for each, or UNKNOWN.
+        """
+        head, is_known = self.predictor.head, origins != UNKNOWN
+        scores = head.scores(X)
+        if not self._fit.fold_heads:  # the held-out answer, plus what the edit does to the model's
+            optimism = head.scores(self.X[origins]) - self.held_out.scores[origins]
+            return scores - optimism * is_known[:, None]
+        for held, fold_head in self._fit.fold_heads:
+            some = is_known & np.isin(self.index[origins], held)
+            scores[some] = fold_head.scores(X[some])
+        return scores
 
     def scaled(self, X: np.ndarray) -> np.ndarray:
-        return self._search.scaled(X)
-
-    def _predictions(self, scores: np.ndarray) -> Predictions:
-        return Predictions(scores, self.rows.schema.task.decide(scores))
-
-
-class PlainRegressor(PlainModel):
-    def _fit(self) -> np.ndarray:
-        fit = fit_method("plain", self.prepared.problem, scale=self.prepared.scale, head="linear")
-        assert fit.held_out is not None
-        self.head = fit.head
-        return fit.held_out
-
-    def predict_features(self, X: np.ndarray, origins: np.ndarray | None = None) -> Predictions:
-        """An edited row gets its held-out answer, plus what the edit does to the whole model's."""
-        scores = self.head.scores(X)
-        if origins is not None:
-            optimism = self.head.scores(self.X[origins]) - self.held_out.scores[origins]
-            scores = scores - optimism * (origins != UNKNOWN)[:, None]
-        return self._predictions(scores)
+        problem = self.encoded.problem
+        scaler = Scaler.fit(problem.X, problem.weight * problem.trains, self.encoded.scale)
+        return scaler.transform(X, np.float32)

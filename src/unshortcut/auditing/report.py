@@ -2,26 +2,66 @@
 
 import datetime
 import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
+from markupsafe import Markup
 
 from unshortcut import __version__
-from unshortcut._errors import UnshortcutWarning
-from unshortcut._text import number, percent
 from unshortcut.auditing.check import Check, Context
-from unshortcut.auditing.checks import CHECKS
+from unshortcut.auditing.checks.attributes import AttributeCheck
+from unshortcut.auditing.checks.bias import BiasCheck
+from unshortcut.auditing.checks.columns import ColumnCheck
+from unshortcut.auditing.checks.data_faults import DataFaultCheck
+from unshortcut.auditing.checks.dicom_tags import DicomCheck
+from unshortcut.auditing.checks.drift import DriftCheck
+from unshortcut.auditing.checks.edit_tests import EditCheck
+from unshortcut.auditing.checks.files import FileCheck
+from unshortcut.auditing.checks.heat_maps import HeatMapCheck
+from unshortcut.auditing.checks.marks import MarkCheck
+from unshortcut.auditing.checks.mistakes import MistakeCheck
 from unshortcut.auditing.checks.model import ModelCheck
-from unshortcut.auditing.command import FitCommand
+from unshortcut.auditing.checks.strongest import StrongestFeatureCheck
+from unshortcut.auditing.checks.terms import TermCheck
+from unshortcut.auditing.checks.word_weights import WordWeightCheck
+from unshortcut.auditing.checks.words import WordCheck
+from unshortcut.auditing.command import AdvisedFit
 from unshortcut.auditing.finding import NOT_IN_JSON, Finding, Lead, Rate, Untested, as_json
 from unshortcut.auditing.judged import beats_guessing
 from unshortcut.auditing.verdict import Verdict, conclude
+from unshortcut.core.duplicates import folds_of
 from unshortcut.data.summary import describe
-from unshortcut.identity import folds_of
+from unshortcut.reports.html import as_page, render
+from unshortcut.reports.result import PageResult
+from unshortcut.utils.errors import UnshortcutWarning
+from unshortcut.utils.formatting import number, percent
 
-_LISTED = 8
+LISTED_LEADS = 8
 _FEWEST_SEEN = 20  # rows with a cue, below which no test here is likely to pass
+Scores: TypeAlias = pd.DataFrame | Callable[[], pd.DataFrame]
+# In the order of the page and the summary.
+CHECKS: list[type[Check]] = [
+    ModelCheck,
+    DriftCheck,
+    DicomCheck,
+    FileCheck,
+    MarkCheck,
+    TermCheck,
+    HeatMapCheck,
+    WordWeightCheck,
+    WordCheck,
+    StrongestFeatureCheck,
+    ColumnCheck,
+    EditCheck,
+    AttributeCheck,
+    BiasCheck,
+    MistakeCheck,
+    DataFaultCheck,
+]
 
 
 @dataclass(frozen=True)
@@ -59,7 +99,7 @@ class Report:
         found = {c.key: f.json() if f else c.empty for c, f in self.by_check.items()}
         if self.theirs:
             found[ModelCheck.key] = self.theirs.json() | found[ModelCheck.key]
-            if (theirs := self.theirs.verdict).command.startswith("unshortcut repair"):
+            if (theirs := self.theirs.verdict).is_repair:
                 found |= {"command": theirs.command, "command_note": theirs.command_note}
         return as_json(self.verdict) | as_json(self.overview) | found
 
@@ -87,26 +127,29 @@ class Report:
     def _comparison(self) -> list[list[str]]:
         if not self.theirs:
             return []
-        leads = [f"- {lead.what}" for lead in self.verdict.leads[:_LISTED]]
+        leads = [f"- {lead.what}" for lead in self.verdict.leads[:LISTED_LEADS]]
         return [
             self.theirs._facts(),
             ["For comparison, the plain model:", self.verdict.verdict, *leads],
         ]
 
     def _conclusions(self) -> list[list[str]]:
-        leads = enumerate(self.verdict.leads[:_LISTED], 1)
-        return [[self.verdict.verdict], *(_describe(*each, self.verdict) for each in leads)]
+        leads = enumerate(self.verdict.leads[:LISTED_LEADS], 1)
+        said = self.verdict.command, self.verdict.detail
+        lines = (describe_lead(lead, f"{place}. The model", *said) for place, lead in leads)
+        return [[self.verdict.verdict], *lines]
 
 
-def _describe(place: int, lead: Lead, verdict: Verdict) -> list[str]:
+def describe_lead(lead: Lead, opening: str, command: str, said: str = "") -> list[str]:
+    """Its lines in a summary that ends with `command`, and that has already `said` something."""
     leans = "may lean" if lead.inseparable or lead.unproven else "leans"
-    caveat = "" if lead.caveat in verdict.verdict else lead.caveat
-    command = lead.command if lead.command != verdict.command else ""
-    lines = [f"{lead.evidence} {caveat}".strip(), command, lead.advice]
-    return [f"{place}. The model {leans} on {lead.what}.", *(f"   {it}" for it in lines if it)]
+    caveat = "" if lead.caveat == said else lead.caveat
+    lines = [f"{lead.evidence} {caveat}".strip(), lead.command if lead.command != command else ""]
+    details = (f"   {line}" for line in (*lines, lead.advice) if line)
+    return [f"{opening} {leans} on {lead.what}.", *details]
 
 
-def run_checks(context: Context, command: FitCommand) -> Report:
+def run_checks(context: Context, command: AdvisedFit) -> Report:
     if not context.drawn.is_whole:
         context.skip(*_beyond_the_sample(context))
     model = context.finding(ModelCheck)  # its warnings are the user's concern
@@ -148,7 +191,7 @@ def _overview(context: Context) -> Overview:
         data=list(dict.fromkeys([*read, *context.rows.caveats])),
         rows_examined=len(context.rows),
         rows_available=len(everyone),
-        kind=context.kind,
+        kind=context.rows.schema.kind,
         features=context.plain.encoder.describe(),
         split=str(folds_of(context.plain.rows).rule),
         performance=performance,
@@ -162,3 +205,48 @@ def _overview(context: Context) -> Overview:
         version=__version__,
         no_excerpts=context.request.no_excerpts,
     )
+
+
+def render_audit_body(report: Report, prefix: str = "") -> Markup:
+    """With the user's model, the page is about that, and the plain model comes last."""
+    main, model = report.theirs or report, report.by_check.get(ModelCheck)
+    covered = {type(finding) for finding in (model, *main.findings)}
+    return render(
+        "audit.html",
+        prefix,
+        **vars(main.verdict),
+        **vars(main.overview),
+        model=model,
+        findings=[model, *main.findings] if model else main.findings,
+        plain_verdict=report.verdict,
+        plain_findings=[finding for finding in report.findings if type(finding) not in covered],
+    )
+
+
+class Audit(PageResult):
+    """The findings as a dict. It prints as the summary, and shows as the page in a notebook.
+
+    Attributes
+    ----------
+    scores : DataFrame
+        For each training row: its held-out `margin` under the strongest feature,
+        whether it is `flagged` as contradicting that, FSR's `weight`, and its `influence`.
+        If the audit looked at a sample, the first use encodes all the other rows.
+    html : str
+        The page.
+    """
+
+    def __init__(
+        self,
+        content: dict[str, Any],
+        summary: str,
+        body: Markup,
+        scores: Scores,
+        inputs: Sequence[object],
+    ) -> None:
+        super().__init__(content, summary, as_page("audit", body), inputs)
+        self._scores = scores
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        return self._scores if isinstance(self._scores, pd.DataFrame) else self._scores()

@@ -1,23 +1,50 @@
 """What the user asked of an audit."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import count
+from pathlib import Path
 
 import numpy as np
 
-from unshortcut._hashing import mix
-from unshortcut.attributes import Resources, add_attributes
-from unshortcut.auditing.drafts import Drafts
 from unshortcut.auditing.sampling import Sample, first_size, samples
-from unshortcut.auditing.user_model import UserModel
-from unshortcut.data import Dataset, Inputs
+from unshortcut.auditing.user_model import Provenance
+from unshortcut.core.dataset import Dataset
+from unshortcut.core.inputs import Inputs
+from unshortcut.core.recipe import Hardware, Recipe
+from unshortcut.data.images import ImageInputs
 from unshortcut.encoders.base import Encoder
-from unshortcut.pairs import PairPlan
-from unshortcut.pairs.edits.background import MaskedBackground
-from unshortcut.pairs.edits.terms import TermSwap
-from unshortcut.pairs.given import GivenPairs
-from unshortcut.pairs.source import PairSource
-from unshortcut.specs import EncoderSpec, Hardware, PairSpec, Roles
+from unshortcut.fitting.rows import resources_of
+from unshortcut.hints.attributes.registry import add_attributes
+from unshortcut.hints.edits.background import MaskedBackground
+from unshortcut.hints.edits.terms import TermSwap
+from unshortcut.hints.given import GivenPairs
+from unshortcut.hints.pairs import PairSource
+from unshortcut.hints.plan import PairPlan
+from unshortcut.utils.cache import cache_folder, make_cache_folder
+from unshortcut.utils.files import PathLike, atomic_write
+from unshortcut.utils.hashing import mix
+
+
+@dataclass(frozen=True)
+class Drafts:
+    page: PathLike | None = None  # they go beside it; with no page, into the cache
+
+    def write(self, name: str, text: str) -> str:
+        """The path of a file with this text. No file is ever replaced: the user may have edited it.
+
+        Beside `audit.html`, the name `terms.txt` gives `audit-terms.txt`, then `audit-terms-2.txt`.
+        """
+        page = Path(self.page or cache_folder("drafts") / "audit")
+        if not self.page:
+            make_cache_folder(page.parent)
+        content, first = text.encode(), page.with_name(f"{page.stem}-{name}")
+        paths = (first.with_stem(f"{first.stem}-{n}") if n > 1 else first for n in count(1))
+        path = next(path for path in paths if _is_free_for(path, content))
+        if not path.exists():
+            with atomic_write(path) as partial:
+                partial.write_bytes(content)
+        return str(path)
 
 
 @dataclass(frozen=True)
@@ -26,50 +53,53 @@ class Request:
 
     dataset: Dataset  # every row, test rows and unlabelled ones included
     plan: PairPlan
+    recipe: Recipe  # as the user gave it
     default_edits: tuple[str, ...] = ()  # those in the plan that the user did not ask for
     encoder: Encoder | None = None  # unless it is to be fitted to the rows, as a table's is
-    model: UserModel | None = None
+    model: Provenance | None = None
     new: Dataset | None = None
-    seed: int = 0
     min_rows: int = 0  # in the first sample
-    no_attribute: bool = False
-    hardware: Hardware = Hardware()
     words: tuple[str, ...] = ()  # to look for in images, beside the built-in ones
     no_words: bool = False
     no_excerpts: bool = False  # the user's texts must not be quoted
     drafts: Drafts = field(default_factory=Drafts)
-    # As the user gave them, for trying a remedy as `fit` would run it:
-    roles: Roles = field(default_factory=Roles)
-    pairing: PairSpec = field(default_factory=PairSpec)
-    features: EncoderSpec = field(default_factory=EncoderSpec)
 
     @property
-    def resources(self) -> Resources:
-        return Resources(self.features, self.hardware, self.roles.encoding)
+    def seed(self) -> int:
+        return self.recipe.seed
+
+    @property
+    def hardware(self) -> Hardware:
+        return self.recipe.hardware
 
     @property
     def first_rows(self) -> int:
         """The fewest training rows in a sample: each image is edited once, as in a fit."""
-        edits_images = self.dataset.schema.kind == "image" and bool(self.plan)
-        return max(self.min_rows, self.pairing.n_pairs * edits_images)
+        edits_images = isinstance(self.dataset.inputs, ImageInputs) and bool(self.plan)
+        return max(self.min_rows, self.recipe.pairing.n_pairs * edits_images)
 
     def samples(self, rows: Dataset) -> Iterator[Sample]:
         """Of these labelled rows, with the attributes that were too costly to compute for all."""
         for sample in samples(rows, self.seed, self.first_rows, self._editable(rows.inputs)):
-            if not self.no_attribute:
-                sample = replace(sample, rows=add_attributes(sample.rows, self.resources))
+            if not self.recipe.no_attribute:
+                sample = replace(
+                    sample, rows=add_attributes(sample.rows, resources_of(self.recipe))
+                )
             yield sample
 
     def for_every_row(self) -> "Request":
         """Just what the plain model needs, with no sample, and no network that is loaded."""
         return Request(
-            *(self.dataset, replace(self.plan, sources=())),
+            self.dataset,
+            replace(self.plan, sources=()),
+            Recipe(
+                features=self.recipe.features,
+                hardware=self.hardware,
+                seed=self.seed,
+                no_attribute=True,
+            ),
             encoder=self.encoder and self.encoder.on(self.hardware),
-            seed=self.seed,
             min_rows=len(self.dataset),
-            no_attribute=True,
-            hardware=self.hardware,
-            features=self.features,
         )
 
     def with_fewer_pairs(self, plan: PairPlan) -> PairPlan:
@@ -97,14 +127,14 @@ class Request:
         return masks
 
     @property
-    def functions(self) -> list[Callable]:
-        """The edits that are the user's own functions."""
-        ignore = self.pairing.ignore
-        edits = ignore if isinstance(ignore, list | tuple) else [ignore]
-        return [edit for edit in edits if callable(edit)]
-
-    @property
     def has_pairs(self) -> bool:
         """Whether the advised fit has pairs before any remedy is added."""
-        given = self.pairing.pairs, self.pairing.pair_id, self.pairing.swap
-        return bool(self.functions) or any(each is not None for each in given)
+        pairing = self.recipe.pairing
+        given = pairing.pairs, pairing.pair_id, pairing.swap
+        return any(map(callable, pairing.edits)) or any(each is not None for each in given)
+
+
+def _is_free_for(path: Path, content: bytes) -> bool:
+    if path.is_file():
+        return path.stat().st_size == len(content) and path.read_bytes() == content
+    return not (path.exists() or path.is_symlink())

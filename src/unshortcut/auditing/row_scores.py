@@ -7,8 +7,8 @@ import pandas as pd
 
 from unshortcut.auditing.check import Context
 from unshortcut.auditing.contexts import plain_context
+from unshortcut.auditing.report import Scores
 from unshortcut.auditing.request import Request
-from unshortcut.auditing.result import Scores
 from unshortcut.datamodels.estimator import Datamodels
 from unshortcut.methods.contradiction import contradiction_weights
 
@@ -27,7 +27,7 @@ def _of_every_row(request: Request, index: pd.Index | None) -> pd.DataFrame:
 
 def _residuals(context: Context) -> pd.DataFrame:
     plain, task = context.plain, context.rows.schema.task
-    rows, answers = plain.prepared.rows, np.full(plain.prepared.rows.y.shape, np.nan)
+    rows, answers = plain.encoded.rows, np.full(plain.encoded.rows.y.shape, np.nan)
     answers[plain.index] = context.answers
     columns = {"label": rows.y, "held_out_prediction": answers, "residual": answers - rows.y}
     n_targets = rows.y.shape[1]
@@ -38,18 +38,18 @@ def _residuals(context: Context) -> pd.DataFrame:
         for target, column in zip(targets, values.T, strict=True)
     }
     frame = pd.DataFrame({"row": rows.names, **named})
-    return frame[plain.prepared.problem.trains].reset_index(drop=True)
+    return frame[plain.encoded.problem.trains].reset_index(drop=True)
 
 
 def _margins(context: Context) -> pd.DataFrame:
     plain = context.plain
-    rows, trains = plain.prepared.rows, plain.prepared.problem.trains
+    rows, trains = plain.encoded.rows, plain.encoded.problem.trains
     y, margins, answers = rows.y[trains], plain.strongest_margins[trains], np.full(len(rows), None)
     answers[plain.index] = np.array(context.classes, object)[context.answers]
     if len(plain.index) == len(rows):
         datamodels = context.datamodels
     else:  # the checks saw a sample
-        X = plain.prepared.problem.X
+        X = plain.encoded.problem.X
         datamodels = Datamodels().fit(X if trains.all() else X[trains], y)
     return pd.DataFrame(
         {

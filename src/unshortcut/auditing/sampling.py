@@ -10,14 +10,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from unshortcut._hashing import mix
 from unshortcut.auditing.association import Association, classes_of
-from unshortcut.auditing.other_columns import possible_attributes
-from unshortcut.data import Dataset
-from unshortcut.data.dataset import TRAIN
-from unshortcut.units import in_turns
+from unshortcut.auditing.cells import possible_attributes
+from unshortcut.core.dataset import TRAIN, Dataset
+from unshortcut.core.folds import in_turns
+from unshortcut.core.inputs import TextInputs
+from unshortcut.data.images import ImageInputs
+from unshortcut.utils.hashing import mix
 
-_FIRST_ROWS = {"image": 400, "text": 2000}  # of the training rows
+_FIRST_ROWS = {ImageInputs: 400, TextInputs: 2000}  # of the training rows
 _GROWTH = (1, 2.5, 6.25)
 _SET_ASIDE = 0.75  # times as many rows again, that the classes share equally; so do the groups
 _LEAST_QUOTA = 0.05  # of the sample, for each class, and for each column's exceptions
@@ -65,7 +66,7 @@ class Sample:
 
 def first_size(rows: Dataset, at_least: int = 0) -> int:
     """The training rows in the first sample: all of them, unless that would be many more."""
-    size = max(_FIRST_ROWS.get(rows.schema.kind, len(rows)), at_least)
+    size = max(_FIRST_ROWS.get(type(rows.inputs), len(rows)), at_least)
     return size if size < _NEARLY_ALL * len(rows) else len(rows)
 
 

@@ -11,12 +11,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from unshortcut._hashing import mix
 from unshortcut.auditing.association import Association, classes_of
 from unshortcut.auditing.check import Context
 from unshortcut.auditing.sampling import spread_evenly
-from unshortcut.data import Dataset
-from unshortcut.identity import unit_of_rows
+from unshortcut.core.dataset import Dataset
+from unshortcut.core.duplicates import unit_of_rows
+from unshortcut.utils.hashing import mix
 
 Key = TypeVar("Key")
 

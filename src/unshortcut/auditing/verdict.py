@@ -1,17 +1,18 @@
 """The audit's conclusion, and the command to run next."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from unshortcut._errors import listing
-from unshortcut._text import percent
 from unshortcut.auditing.advice import Adviser
 from unshortcut.auditing.check import Context
 from unshortcut.auditing.checks.strongest import StrongestFeatureCheck
-from unshortcut.auditing.command import FitCommand
-from unshortcut.auditing.finding import Finding, Flags, Lead, flag_values
+from unshortcut.auditing.command import AdvisedFit, typed_flags
+from unshortcut.auditing.finding import NOT_IN_JSON, Finding, Lead
 from unshortcut.auditing.judged import beats_guessing
-from unshortcut.auditing.user_model import UserModel
+from unshortcut.core.flags import changed_flags
+from unshortcut.core.recipe import MethodSpec, Recipe
+from unshortcut.utils.errors import listing
+from unshortcut.utils.formatting import percent
 
 _MOST_TRIED = 4
 
@@ -19,79 +20,103 @@ _MOST_TRIED = 4
 @dataclass(frozen=True)
 class Verdict:
     shortcut_found: bool
-    verdict: str
+    verdict: str  # the headline and the detail
     command: str
-    command_note: str  # what the command is, and what any placeholders in it stand for
+    command_note: str  # what the command is for, and then the remarks
     leads: list[Lead]  # shortcuts, then suspects; within each, the strongest first
+    headline: str = field(metadata=NOT_IN_JSON)
+    detail: str = field(metadata=NOT_IN_JSON)
+    cause: str = field(metadata=NOT_IN_JSON)  # completes "Shortcut found: ", if one was
+    remarks: str = field(metadata=NOT_IN_JSON)  # such as what any placeholders stand for
+    is_repair: bool = field(metadata=NOT_IN_JSON)
 
 
-def conclude(context: Context, findings: Sequence[Finding], command: FitCommand) -> Verdict:
-    found = [lead for finding in findings for lead in finding.leads]
-    if isinstance(context.subject, UserModel) and context.subject.doubt:
-        found = []  # a model that is misread leans on nonsense
-    found.sort(key=lambda lead: (lead.level != "shortcut", lead.kind != "leak", -lead.strength))
+def conclude(context: Context, findings: Sequence[Finding], plain_fit: AdvisedFit) -> Verdict:
+    model = None if context.audits_plain else context.request.model
+    doubt, fit = (model.doubt, plain_fit.for_model(model)) if model else ("", plain_fit)
+    # A model that is misread leans on nonsense.
+    found = [] if doubt else [lead for finding in findings for lead in finding.leads]
+    found.sort(key=precedence)
     found = list({lead.what: lead for lead in reversed(found)}.values())[::-1]
-    adviser, unrepaired = Adviser(context), command
-    if isinstance(context.subject, UserModel):
-        command = command.for_model(context.subject)
-    leads = [_advised(lead, adviser, command, at < _MOST_TRIED) for at, lead in enumerate(found)]
+    adviser = Adviser(context, fit)
+    leads = [_advised(lead, adviser, at < _MOST_TRIED) for at, lead in enumerate(found)]
     shortcuts = [lead for lead in leads if lead.level == "shortcut"]
     advisable = [lead for lead in shortcuts if lead.command]
     advisable = advisable if shortcuts else [lead for lead in leads if lead.command][:1]
-    flags = _together(advisable[:_MOST_TRIED], adviser)
+    remedy = _together(advisable[:_MOST_TRIED], adviser)
     if not (advisable or context.rows.attributes or context.request.has_pairs):
-        command = unrepaired
-    sentence = _sentence(context, shortcuts, leads)
-    note = f"{_purpose(context, advisable, command)} {command.note}".strip()
-    return Verdict(bool(shortcuts), sentence, command.line(flags), note, leads)
+        fit = plain_fit
+    cause = _cause(context, shortcuts) if shortcuts else ""
+    if doubt:
+        headline, detail = "Your model may have been read wrongly.", doubt
+    else:
+        headline, detail = (f"Shortcut found: {cause}", "") if cause else _headline(context, leads)
+    return Verdict(
+        bool(shortcuts),
+        f"{headline} {detail}".strip(),
+        fit.line(remedy),
+        f"{_purpose(context, advisable, fit)} {fit.note}".strip(),
+        leads,
+        *(headline, detail, cause, fit.note, fit.repairs is not None),
+    )
 
 
-def _advised(lead: Lead, adviser: Adviser, command: FitCommand, is_tried: bool) -> Lead:
-    if not (lead.flags or adviser.context.request.has_pairs or lead.kind == "attribute"):
+def precedence(lead: Lead) -> tuple[bool, bool, float]:
+    return lead.level != "shortcut", lead.kind != "leak", -lead.strength
+
+
+def _advised(lead: Lead, adviser: Adviser, is_tried: bool) -> Lead:
+    """With the one remedy that is advised, if there is any."""
+    has_remedy = any(map(changed_flags, lead.remedies))
+    if not (has_remedy or adviser.context.request.has_pairs or lead.kind == "attribute"):
         return replace(lead, advice="No flag of fit can remove it.")
-    if not is_tried:
-        return replace(lead, command=command.line(lead.flags), advice="This was not tried.")
-    flags, advice = adviser.advise(lead)
-    if flags is None:
-        return replace(lead, flags=(), advice=advice)
-    return replace(lead, flags=flags, command=command.line(flags), advice=advice)
+    first = next(iter(lead.remedies), Recipe())
+    remedy, advice = adviser.advise(lead) if is_tried else (first, "This was not tried.")
+    if remedy is None:
+        return replace(lead, remedies=(), advice=advice)
+    command = adviser.advised.line(remedy)
+    return replace(
+        lead, remedies=[remedy], flags=typed_flags(remedy), command=command, advice=advice
+    )
 
 
-def _together(leads: Sequence[Lead], adviser: Adviser) -> Flags:
+def _together(leads: Sequence[Lead], adviser: Adviser) -> Recipe:
     """The first lead's remedy, with each further one that does no harm beside it."""
-    flags = leads[0].flags if leads else ()
+    remedy = leads[0].remedies[0] if leads else Recipe()
     for count, lead in enumerate(leads[1:], 2):
-        both = flags + lead.flags
-        clashes = len({*flag_values(both, "--swap")}) > 1 or flag_values(both, "--method")
+        both = remedy | lead.remedies[0]
+        swaps_clash = remedy.pairing.swap not in (None, both.pairing.swap)
+        clashes = swaps_clash or both.learning != MethodSpec()
         if not clashes and not any(adviser.harms(each, both) for each in leads[:count]):
-            flags = both
-    return flags
+            remedy = both
+    return remedy
 
 
-def _purpose(context: Context, advised: Sequence[Lead], command: FitCommand) -> str:
+def _cause(context: Context, shortcuts: Sequence[Lead]) -> str:
+    if shortcuts[0].kind == "leak":
+        return f"the label leaks through {shortcuts[0].what}."
+    if shown := [lead.what for lead in shortcuts if not lead.inseparable]:
+        return f"{context.subject_name} leans on {' and on '.join(shown[:3])}."
+    return f"the label can be read from {shortcuts[0].what}."
+
+
+def _headline(context: Context, leads: Sequence[Lead]) -> tuple[str, str]:
+    """Where no shortcut was found: a sentence, and what follows it."""
+    if leads and leads[0].unproven:
+        return f"The label goes closely with {leads[0].what}.", "Leaning on it was not shown."
+    if leads:
+        return f"The strongest feature is {leads[0].what}.", leads[0].caveat
+    return "No shortcut was found among the things tested.", _advice_without_leads(context)
+
+
+def _purpose(context: Context, advised: Sequence[Lead], fit: AdvisedFit) -> str:
     if advised and advised[0].level == "shortcut":
-        return "This fits a model without it." if command.name == "fit" else "This repairs yours."
+        return "This repairs yours." if fit.repairs else "This fits a model without it."
     if advised:
         return "Run this only if you decide that it should not matter."
     if context.rows.attributes or context.request.has_pairs:
         return "The audit adds nothing: this uses only what you named."
     return "This is a plain fit, with no repair."
-
-
-def _sentence(context: Context, shortcuts: Sequence[Lead], leads: Sequence[Lead]) -> str:
-    if isinstance(context.subject, UserModel) and context.subject.doubt:
-        return f"Your model may have been read wrongly. {context.subject.doubt}"
-    if shortcuts and shortcuts[0].kind == "leak":
-        return f"Shortcut found: the label leaks through {shortcuts[0].what}."
-    if shown := [lead.what for lead in shortcuts if not lead.inseparable]:
-        return f"Shortcut found: {context.subject_name} leans on {' and on '.join(shown[:3])}."
-    if shortcuts:
-        return f"Shortcut found: the label can be read from {shortcuts[0].what}."
-    if leads and leads[0].unproven:
-        return f"The label goes closely with {leads[0].what}. Leaning on it was not shown."
-    if leads:
-        return f"The strongest feature is {leads[0].what}. {leads[0].caveat}"
-    return f"No shortcut was found among the things tested. {_advice_without_leads(context)}"
 
 
 def _advice_without_leads(context: Context) -> str:

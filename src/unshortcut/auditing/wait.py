@@ -4,18 +4,19 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from unshortcut._errors import UnshortcutError
-from unshortcut.attributes.phrases import presence_directions
 from unshortcut.auditing.checks.edit_tests import usual_pairs
 from unshortcut.auditing.checks.heat_maps import USUAL_COVERS
 from unshortcut.auditing.checks.words import FIRST_IMAGES, images_to_describe
 from unshortcut.auditing.contexts import audited_rows
 from unshortcut.auditing.request import Request
 from unshortcut.auditing.sampling import samples
-from unshortcut.data import Dataset
+from unshortcut.core.dataset import Dataset
+from unshortcut.data.images import ImageInputs
 from unshortcut.encoders.batches import foresee
 from unshortcut.encoders.words import words_model
-from unshortcut.pairs.edits.base import PixelEdit
+from unshortcut.hints.attributes.shows import presence_directions
+from unshortcut.hints.edits.base import PixelEdit
+from unshortcut.utils.errors import UnshortcutError
 
 
 def expected_wait(request: Request) -> str:
@@ -25,12 +26,13 @@ def expected_wait(request: Request) -> str:
     rows = next(samples(everyone, request.seed, request.first_rows)).rows
     n_new, each = foresee(partial(request.encoder.encode, rows.inputs))
     seconds = n_new * each
-    if rows.schema.kind == "image":
+    if isinstance(rows.inputs, ImageInputs):
         seconds += _edits(request, each) + _words(request, rows)
     if (model := request.model) is not None:
         judged = next(samples(model.rows_to_judge(request.dataset)[0], request.seed)).rows
         passes = 1 + len(request.plan.sources) / 2  # its edits are about half as many as its rows
-        jobs = model.foresee(judged.inputs), foresee(partial(request.encoder.encode, judged.inputs))
+        encoders = model.predictor.encoder, request.encoder
+        jobs = [foresee(partial(encoder.encode, judged.inputs)) for encoder in encoders]
         seconds += passes * sum(n_new * each for n_new, each in jobs)
     if len(rows) == len(everyone):
         return f"Expect {_in_words(seconds)} for all {len(rows):,} rows."

@@ -1,6 +1,7 @@
 """Features that are already numbers: an .npz file, a mapping with its keys, or an array."""
 
 import math
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,13 +11,12 @@ from typing import Any, BinaryIO
 import numpy as np
 import scipy  # which loads each of its parts on first use
 
-from unshortcut._errors import UnshortcutError, listing
-from unshortcut._hashing import hash_rows
-from unshortcut._memory import check_fits
+from unshortcut.core.inputs import ArrayInputs, Inputs
 from unshortcut.data.cells import Column
-from unshortcut.data.dataset import Inputs
 from unshortcut.data.table import Table, row_names
-from unshortcut.heads.head import row_blocks
+from unshortcut.utils.arrays import check_fits, row_blocks
+from unshortcut.utils.errors import UnshortcutError, listing
+from unshortcut.utils.hashing import hash_rows
 
 _ROLE_KEYS = ("y", "attribute", "split", "unit")
 _MAP_FROM_BYTES = 1 << 28
@@ -28,9 +28,15 @@ class ArrayFile(Mapping[str, np.ndarray]):
     def __init__(self, path: Path) -> None:
         self.path = path
         self.members: dict[str, zipfile.ZipInfo | None] = {"X": None}
-        if zipfile.is_zipfile(path):
+        if path.suffix.lower() != ".npz":
+            return
+        try:
             with zipfile.ZipFile(path) as archive:
                 self.members = {m.filename.removesuffix(".npy"): m for m in archive.infolist()}
+        except (OSError, zipfile.BadZipFile) as error:
+            raise UnshortcutError(
+                f"{path} is truncated, or is no .npz file ({error}). Save it again."
+            ) from error
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.members)
@@ -56,7 +62,7 @@ class ArrayFile(Mapping[str, np.ndarray]):
         except UnshortcutError:
             raise
         except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-            if "object" in str(error).lower():
+            if re.search("object(s| arrays)", str(error).lower()):
                 raise UnshortcutError(
                     f"{key} in {self.path} holds Python objects, which are never loaded because "
                     f"they can run code. Save it as numbers, or as {key}.astype(str)."
@@ -108,7 +114,7 @@ def array_inputs(values: Any, name: str) -> Inputs:
             f"{name} has NaN or infinity in row {listing(np.flatnonzero(bad))} (counted from 0). "
             "Remove those rows, or fill in their values."
         )
-    return Inputs("array", X, hash_rows(X))
+    return ArrayInputs(X, hash_rows(X))
 
 
 def array_table(

@@ -6,15 +6,15 @@ measurement.
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from unshortcut._errors import listing, warn
-from unshortcut._hashing import hash_bytes, mix
-from unshortcut.data.dataset import Inputs
+from unshortcut.core.inputs import Inputs
+from unshortcut.utils.errors import listing, warn
+from unshortcut.utils.hashing import hash_bytes, mix
 
 PixelRange = tuple[float, float]  # the values that are black and white
 _STRAY_PIXELS = 0.001  # at each end: a dead or hot pixel must not set the range
@@ -30,7 +30,7 @@ class RangedImage:
     range: PixelRange
 
 
-class Extent(NamedTuple):
+class ValueSpan(NamedTuple):
     """The values that one image holds."""
 
     low: float
@@ -54,17 +54,17 @@ def to_eight_bits(image: Image.Image, shown: PixelRange | None) -> Image.Image:
     return Image.fromarray(255 - grey if image.info.get("inverted") else grey)
 
 
-def measure_extent(image: Image.Image) -> Extent:
+def measure_values(image: Image.Image) -> ValueSpan:
     levels = _levels(image)
     step = 1 + min(levels.shape) // _SAMPLE_SIDE
     sample = levels[::step, ::step]
     low, high = np.quantile(sample, [_STRAY_PIXELS, 1 - _STRAY_PIXELS], method="nearest").tolist()
     if low == high:  # a few bright spots may be all that there is to see
         low, high = float(levels.min()), float(levels.max())
-    return Extent(low, high, not (sample % 1).any(), _default_range(image, levels))
+    return ValueSpan(low, high, not (sample % 1).any(), _default_range(image, levels))
 
 
-def fit_range(extents: list[Extent]) -> PixelRange:
+def fit_range(extents: list[ValueSpan]) -> PixelRange:
     """A range that holds them all. Its ends are round in binary, so 12 bits give 0 to 4,095."""
     one = float(all(extent.is_whole for extent in extents))
     low, high = min(e.low for e in extents), max(e.high for e in extents)
@@ -80,13 +80,13 @@ def with_range(inputs: Inputs, rows: list[int], shown: PixelRange) -> Inputs:
     for row in rows:
         values[row] = RangedImage(values[row], shown)
     keys[rows] = mix(keys[rows], hash_bytes(np.array(shown, "<f8").tobytes()))
-    return replace(inputs, values=values, hashes=keys)
+    return type(inputs)(values, keys)
 
 
 def warn_of_lost_contrast(
-    extents: Mapping[int, Extent], shown: PixelRange | None, names: np.ndarray
+    extents: Mapping[int, ValueSpan], shown: PixelRange | None, names: np.ndarray
 ) -> None:
-    def is_lost(extent: Extent) -> bool:
+    def is_lost(extent: ValueSpan) -> bool:
         black, white = shown or extent.default
         span, visible = extent.high - extent.low, min(extent.high, white) - max(extent.low, black)
         return span > 0 and visible < max(_FAINT * (white - black), span / 2)

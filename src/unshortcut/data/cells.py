@@ -16,7 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from unshortcut.data.dataset import object_array
+from unshortcut.core.inputs import object_array
 
 MISSING = frozenset({"", "?", "nan", "null", "n/a", "#n/a", "<na>", "nat", "\\n"})
 # These may be real categories, so they mean "missing" only among numbers.

@@ -1,66 +1,24 @@
 """Trouble that makes figures look better than they are: repeats and leaks."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
-from unshortcut._errors import listing, warn
-from unshortcut.copies import find_copies, match_chances
-from unshortcut.data.dataset import SPLIT_NAMES, TEST, Dataset
-from unshortcut.data.table_inputs import TableInputs
-from unshortcut.heads.head import row_blocks
+from unshortcut.core.dataset import SPLIT_NAMES, TEST, Dataset
+from unshortcut.core.duplicates import find_duplicates
+from unshortcut.core.inputs import TableInputs
+from unshortcut.utils.arrays import row_blocks
+from unshortcut.utils.errors import listing, warn
 
 _FIRST_LOOK = 100  # rows
-
-
-@dataclass(frozen=True)
-class Duplicates:
-    """Sets of copies of one row, each an array of row indices."""
-
-    two_labels: tuple[np.ndarray, ...]
-    across_splits: tuple[np.ndarray, ...]
-
-
-def chances_of_equal_row(dataset: Dataset) -> np.ndarray:
-    """For each row, the chance that an unrelated row equals it: none, for an image or a text."""
-    inputs = dataset.inputs
-    if inputs.kind not in ("table", "array"):
-        return np.zeros(len(inputs))
-    if inputs.kind == "array":
-        return match_chances(inputs.values, inputs.hashes, dataset.y)
-    table = TableInputs.of(inputs)
-    place = {name: at for at, name in enumerate(sorted([*table.numeric, *table.categories]))}
-    cells = np.empty((len(table), len(place)), np.float32, order="F")
-    cells[:, [place[name] for name in table.numeric]] = table.numbers
-    for name, values in table.categories.items():
-        cells[:, place[name]] = pd.factorize(values)[0]
-    return match_chances(cells, inputs.hashes, dataset.y)
-
-
-def copied_rows(dataset: Dataset) -> np.ndarray:
-    """A mask of the rows that have a copy, as opposed to an equal row that chance explains."""
-    return find_copies(dataset.inputs.hashes, lambda: chances_of_equal_row(dataset))
-
-
-def find_duplicates(dataset: Dataset) -> Duplicates:
-    keys, copies = dataset.inputs.hashes, copied_rows(dataset)
-    labels = (
-        np.unique(dataset.y, axis=0, return_inverse=True)[1] if dataset.y.ndim == 2 else dataset.y
-    )
-    return Duplicates(
-        _disagreeing(keys, labels.ravel(), np.flatnonzero(dataset.labelled & copies)),
-        () if dataset.split is None else _disagreeing(keys, dataset.split, np.flatnonzero(copies)),
-    )
 
 
 def find_leaks(dataset: Dataset) -> list[str]:
     """The input columns of a table that are the label again, under any names or in any unit."""
     known = np.flatnonzero(dataset.labelled)
-    if dataset.inputs.kind != "table" or len(known) < 6:
+    if not isinstance(table := dataset.inputs, TableInputs) or len(known) < 6:
         return []
     same = _is_rescaled if dataset.y.dtype.kind == "f" else _is_renamed
-    table, leaks = TableInputs.of(dataset.inputs), []
+    leaks = []
     suspects = np.flatnonzero(_may_be_label(table.numbers, known, dataset.y[known]))
     columns = {table.numeric[at]: table.numbers[:, at] for at in suspects} | dict(table.categories)
     for name, column in columns.items():
@@ -71,13 +29,19 @@ def find_leaks(dataset: Dataset) -> list[str]:
     return leaks
 
 
-def unwanted_leaks(dataset: Dataset) -> list[str]:
-    """Those that the rows outside the test split show, but for any that the user keeps."""
-    rows = dataset.take(~dataset.within(TEST)) if dataset.within(TEST).any() else dataset
-    return [name for name in find_leaks(rows) if name not in dataset.schema.roles.keep]
+def warn_of_leaks(dataset: Dataset) -> list[str]:
+    """Returns those that the rows outside the test split show, but for any that the user keeps."""
+    leaks = find_leaks(dataset.take(~dataset.within(TEST)))
+    if columns := [name for name in leaks if name not in dataset.schema.roles.keep]:
+        warn(
+            f"An input column equals the label, or renames it: {listing(map(repr, columns))}. A "
+            "fit leaves it out. Pass --drop to confirm that, or --keep if it is known whenever "
+            "the model is used."
+        )
+    return columns
 
 
-def warn_of_trouble(dataset: Dataset, names: np.ndarray, *, leaks: bool) -> None:
+def warn_of_trouble(dataset: Dataset, names: np.ndarray) -> None:
     duplicates, classes, split = find_duplicates(dataset), dataset.schema.classes, dataset.split
 
     def examples(sets: list[np.ndarray], tags: np.ndarray, texts: tuple[object, ...]) -> str:
@@ -97,25 +61,6 @@ def warn_of_trouble(dataset: Dataset, names: np.ndarray, *, leaks: bool) -> None
             f"The same input is in more than one split: {examples(sets, split, SPLIT_NAMES)}. "
             "Such test rows are left out of the figures."
         )
-    if leaks:
-        warn_of_leaks(dataset)
-
-
-def warn_of_leaks(dataset: Dataset) -> None:
-    if columns := unwanted_leaks(dataset):
-        warn(
-            f"An input column equals the label, or renames it: {listing(map(repr, columns))}. A "
-            "fit leaves it out. Pass --drop to confirm that, or --keep if it is known whenever "
-            "the model is used."
-        )
-
-
-def _disagreeing(keys: np.ndarray, values: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
-    rows = rows[np.argsort(keys[rows], kind="stable")]
-    keys, values = keys[rows], values[rows]
-    mixed = np.unique(keys[1:][(keys[1:] == keys[:-1]) & (values[1:] != values[:-1])])
-    bounds = zip(keys.searchsorted(mixed), keys.searchsorted(mixed, "right"), strict=True)
-    return tuple(sorted((rows[start:end] for start, end in bounds), key=lambda found: found[0]))
 
 
 def _may_be_label(numbers: np.ndarray, rows: np.ndarray, y: np.ndarray) -> np.ndarray:

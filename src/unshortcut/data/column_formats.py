@@ -14,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from unshortcut._errors import UnshortcutError, warn
+from unshortcut.core.dataset import ColumnFormat
 from unshortcut.data.cells import BOUND, Column, parse_number
-from unshortcut.data.dataset import ColumnFormat
 from unshortcut.data.plain_columns import PlainBlock, plain_blocks
 from unshortcut.data.table import Table
+from unshortcut.utils.errors import UnshortcutError, warn
 
 _DAY_ZERO = pd.Timestamp("1899-12-30", tz="UTC")  # as spreadsheets count
 _START = re.compile(

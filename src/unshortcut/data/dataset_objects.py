@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from unshortcut._errors import UnshortcutError
+from unshortcut.core.recipe import Roles
 from unshortcut.data.table import Source, frame_table
-from unshortcut.specs import Roles
+from unshortcut.utils.errors import UnshortcutError
 
 _PARTS = ("input", "label", "attribute")  # of an item that is a tuple
 _NOT_PIXELS = (

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from PIL import ExifTags, Image
 
-from unshortcut._files import PathLike
 from unshortcut.data.dicom import DICOM_SUFFIXES, dicom_image, is_dicom
+from unshortcut.utils.files import PathLike
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"),

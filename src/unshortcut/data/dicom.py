@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from unshortcut._errors import UnshortcutError, require, suggestion
-from unshortcut._hashing import hash_bytes
+from unshortcut.core.inputs import object_array
 from unshortcut.data.bit_depth import source_of
-from unshortcut.data.dataset import object_array
+from unshortcut.utils.errors import UnshortcutError, require, suggestion
+from unshortcut.utils.hashing import hash_bytes
 
 DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
 _HEAD_BYTES = 132

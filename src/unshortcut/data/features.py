@@ -4,15 +4,15 @@ import re
 
 import numpy as np
 
-from unshortcut._errors import listing, warn
+from unshortcut.core.dataset import ColumnFormat, Schema
+from unshortcut.core.recipe import Roles
 from unshortcut.data.cells import Column
 from unshortcut.data.column_formats import fit_format, holds_dates, holds_numbers, plain_formats
-from unshortcut.data.dataset import ColumnFormat, Schema
 from unshortcut.data.ids import is_id_like, may_name_ids, names_subjects, too_dense_to_measure
 from unshortcut.data.image_columns import root_hint
 from unshortcut.data.plain_columns import plain_blocks
 from unshortcut.data.table import Table
-from unshortcut.specs import Roles
+from unshortcut.utils.errors import listing, warn
 
 _POSTCODE_NAME = re.compile(r"(^|[\W_])((zip|post(al)?)[\W_]?code|zip|plz|fips)5?$", re.IGNORECASE)
 _UNNAMED = re.compile(r"Unnamed: \d+")

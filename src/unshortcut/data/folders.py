@@ -7,15 +7,16 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from unshortcut._errors import UnshortcutError, listing, warn
+from unshortcut.core.dataset import SPLIT_NAMES, TRAIN
+from unshortcut.core.inputs import object_array
 from unshortcut.data.cells import Column
-from unshortcut.data.dataset import SPLIT_NAMES, TRAIN, object_array
 from unshortcut.data.decoding import IMAGE_SUFFIXES
 from unshortcut.data.dicom import is_dicom_file, read_tags
 from unshortcut.data.labels import label_key
 from unshortcut.data.mask_files import IMAGE_FOLDER, separate_masks, sub_folders
 from unshortcut.data.splits import SPLIT_WORDS
 from unshortcut.data.table import Table
+from unshortcut.utils.errors import UnshortcutError, listing, warn
 
 LAYOUTS = "class/x.jpg or domain/class/x.jpg, either of them under train/, val/ and test/"
 _TOOL_FOLDERS = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}

@@ -1,148 +1,213 @@
-"""Finding the table in rows of cells: past titles, comments, empty rows and footers."""
+"""Where the header and the data lie in a grid of cells.
+
+Titles come before the header, and a row of units may follow it. Empty rows, comments and repeats of
+the header may be anywhere, and remarks or a total come last.
+"""
 
 import math
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, islice, pairwise
-from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from unshortcut._errors import UnshortcutError, listing, warn
+from unshortcut.core.dataset import Schema
+from unshortcut.core.inputs import object_array
 from unshortcut.data.cells import Column, decimal_mark, is_missing, parse_number
-from unshortcut.data.dataset import Schema, object_array
 from unshortcut.data.decoding import IMAGE_SUFFIXES
 from unshortcut.data.table import Table, name_key, unique_names
+from unshortcut.utils.errors import UnshortcutError, listing, warn
 
-Item = TypeVar("Item")
-Row = tuple[int, list[str]]  # the line where it starts, and its cells
-_SAMPLE_ROWS = 200
-_SAMPLE_CELLS, _FEWEST_SAMPLE_ROWS = 200_000, 10
+_FIRST_ROWS, _FIRST_CELLS = 200, 200_000  # that show the layout; but at least ten rows
 _MOST_TITLE_ROWS = 50
-_CELLS_PER_BLOCK = 1 << 20
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 # What writers put around a cell, so that a spreadsheet keeps it as text.
 _TEXT_GUARD = r"""(?s)^(?:'((?:\s*[=+\-@]|[\t\n]).*)|="([^"]*)")$"""
 
 
-class StoredNumber(str):
-    """The text of a cell that a sheet holds as a number, so that its point is a decimal point."""
+@dataclass
+class Grid:
+    """The cells of a text file or a sheet, as text."""
+
+    source: str
+    cells: pa.Array  # row after row, all of one width
+    numbers: np.ndarray  # of the line or the sheet's row where each row starts
+    lengths: np.ndarray  # how many cells each row was written with, at most
+    word: str = "line"
+    decimal: str | None = None  # the mark to assume, if the cells do not show one
+    exact: np.ndarray | None = None  # (rows, width): the cells that a sheet holds as numbers
+    notes: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        cells = pc.utf8_trim_whitespace(self.cells)
+        if pc.any(pc.or_(pc.starts_with(cells, "'"), pc.starts_with(cells, "="))).as_py():
+            cells = pc.utf8_trim_whitespace(pc.replace_substring_regex(cells, _TEXT_GUARD, r"\1\2"))
+        is_filled = pc.not_equal(cells, "")
+        self.cells, self.width = (
+            pc.if_else(is_filled, cells, None),
+            len(cells) // max(len(self.numbers), 1),
+        )
+        filled = np.asarray(is_filled).reshape(len(self.numbers), self.width or 1)
+        self.counts = filled.sum(axis=1)  # of filled cells
+        self.reaches = (filled.shape[1] - filled[:, ::-1].argmax(axis=1)) * (self.counts > 0)
+
+    def row(self, row: int) -> list[str]:
+        return [cell or "" for cell in self.cells.slice(row * self.width, self.width).to_pylist()]
+
+    def columns(self, rows: np.ndarray, width: int) -> list[Column]:
+        flat = self.cells.take((np.arange(width)[:, None] + rows * self.width).ravel())
+        exact = [None] * width if self.exact is None else self.exact[rows].T
+        parts = (flat.slice(at * len(rows), len(rows)) for at in range(width))
+        return [Column(cells, typed=False, exact=exact[at]) for at, cells in enumerate(parts)]
 
 
-def grid_table(
-    rows: Iterable[Row],
-    source: str,
-    like: Schema | None,
-    *,
-    no_header: bool,
-    is_sheet: bool = False,
-    decimal: str | None = None,
-) -> Table:
-    """A table from rows of text. `decimal` is the mark to assume if the cells do not show one."""
-    word, skipped = "row" if is_sheet else "line", defaultdict[str, list[int]](list)
-    filled = _without_empty(rows, skipped["empty rows"])
-    sample = first_rows(filled, lambda row: len(row[1]))
-    header, body = _split_header(sample, source, like, no_header, skipped)
-    first = [list(map(str.strip, cells)) for _, cells in body]
-    width = len(header) or _usual(map(len, first))
-    needed = reach(header) or width
-    inputs = {*map(name_key, like.input_columns)} if like and header else set()
-    has_footer = _usual(map(_count, first)) > 1
+def grid_table(grid: Grid, like: Schema | None, *, no_header: bool) -> Table:
+    rows = np.flatnonzero(grid.counts)
+    if not len(rows):
+        raise UnshortcutError(f"{grid.source} is empty. Give a table with at least one row.")
+    first = rows[: max(10, min(_FIRST_ROWS, _FIRST_CELLS // grid.width))]
+    sample = [grid.row(row) for row in first]
+    start = None if no_header else _named_header(sample, like)
+    start = _after_titles(grid, first, sample, no_header) if start is None else start
+    skipped = {
+        "empty rows": np.flatnonzero(grid.counts == 0),
+        "the text above the table": rows[:start],
+    }
+    if no_header:
+        header, width = [], int(min(_usual(grid.lengths[first[start:]]), grid.width))
+    else:
+        header, start = sample[start][: min(grid.lengths[first[start]], grid.width)], start + 1
+        if start == len(rows):
+            raise UnshortcutError(
+                f"{grid.source} has a header and no rows. If its one row is data, pass --no-header."
+            )
+        if len(sample) > start + 3 and _holds_units(sample[start], sample[start + 1 :]):
+            skipped["a row of units"], start = rows[[start]], start + 1
+        are_named = len({cells[0] for cells in sample[start:]}) == len(sample) - start > 1
+        if are_named and (grid.reaches[first[start:]] == len(header) + 1).all():
+            header.insert(0, "")  # R writes no heading for its row names
+        width = len(header)
+    rows, columns = _data_rows(grid, rows[start:], header, width, like, skipped)
 
-    def is_remark(cells: list[str]) -> bool:
-        # Where the first column is all that the model reads, the other cells may well be empty.
-        is_input = len(cells) >= width and bool(header) and inputs == {name_key(header[0])}
-        return has_footer and not is_input and _is_remark(cells, needed)
-
-    fitted = _fit_rows(chain(body, filled), header, width, f"{source}, {word}", skipped, is_remark)
-    lines, columns = _to_columns(fitted, width, is_sheet)
-    is_category = bool(like and header and name_key(header[0]) in map(name_key, like.categorical))
-    while has_footer and _ends_in_total(columns, is_category):
-        skipped["the footer"].insert(0, lines.pop())
-        columns = [column.take(slice(-1)) for column in columns]
-
-    row_names = object_array(f"{word} {n}" for n in lines)
-    table = Table(source, {}, row_names, by_position=no_header, is_keyed=False)
-    decimal = decimal_mark(islice(chain.from_iterable(first), 20_000)) or decimal
-    headings = [re.sub(_TEXT_GUARD, r"\1\2", x) if x[:1] in "'=" else x for x in header]
-    for i, name in enumerate(unique_names(headings or range(width), table.notes)):
-        if no_header or header[i] or columns[i].cells.null_count < len(lines):
-            table.columns[name] = replace(columns[i], decimal=decimal)
-    table.header_is_doubtful = bool(header) and looks_like_data(header, first)
-    _report_skipped(table, skipped, lines, word)
+    names = object_array(f"{grid.word} {number}" for number in grid.numbers[rows])
+    table = Table(grid.source, {}, names, [*grid.notes], by_position=no_header, is_keyed=False)
+    body = [cells[:width] for cells in sample[start:]]
+    decimal = decimal_mark(islice(chain.from_iterable(body), 20_000)) or grid.decimal
+    for at, name in enumerate(unique_names(header or range(width), table.notes)):
+        if no_header or header[at] or columns[at].cells.null_count < len(rows):
+            table.columns[name] = replace(columns[at], decimal=decimal)
+    table.header_is_doubtful = bool(header) and looks_like_data(header, body)
+    _report_skipped(table, grid, skipped, rows)
     if decimal == ",":
         table.notes.append("Read commas in numbers as decimal marks.")
     return table
 
 
-def first_rows(rows: Iterable[Item], count_cells: Callable[[Item], int]) -> list[Item]:
-    """Enough to show a table's layout: fewer if they are very wide."""
-    sample, n_cells = [], 0
-    for row in islice(rows, _SAMPLE_ROWS):
-        sample.append(row)
-        n_cells += count_cells(row)
-        if n_cells > _SAMPLE_CELLS and len(sample) >= _FEWEST_SAMPLE_ROWS:
-            break
-    return sample
+def _named_header(sample: list[list[str]], like: Schema | None) -> int | None:
+    """The first row that names all of the model's inputs. One name alone may be a title."""
+    inputs = {*map(name_key, like.input_columns)} if like else set()
+    if not like or not inputs:
+        return None
+    known, found = {*map(name_key, like.columns)}, None
+    for place, cells in enumerate(sample[:_MOST_TITLE_ROWS]):
+        if inputs <= (names := {*map(name_key, cells)}):
+            if len(names & known) > 1:
+                return place
+            found = place if found is None else found
+    return found
 
 
-def header_score(rows: list[list[str]], like: Schema | None) -> np.ndarray:
-    """How many of the model's columns each early row names; 0 unless it names every input."""
-    if not like or max(map(len, rows), default=0) < len(like.input_columns):
-        return np.zeros(0, int)
-    inputs = {*map(name_key, like.input_columns)}
-    known = {*map(name_key, like.columns)}
-    scores = np.zeros(min(len(rows), _MOST_TITLE_ROWS) if inputs else 0, int)
-    for position, row in enumerate(rows[: len(scores)]):
-        if len(row) >= len(inputs) and inputs <= (names := {*map(name_key, row)}):
-            scores[position] = len(names & known)
-            if scores[position] > 1:  # one name alone may be a title
-                break
-    return scores
+def _after_titles(grid: Grid, rows: np.ndarray, sample: list[list[str]], no_header: bool) -> int:
+    """A title fills far fewer cells than the later rows do, or fewer than a heading below it."""
+    counts, lengths, later = grid.counts[rows], grid.lengths[rows], slice(len(rows) // 2, None)
+    width, usual = min(_usual(lengths[later]), grid.width), _usual(counts[later])
+    for place, (cells, count) in enumerate(zip(sample[:-1], counts, strict=False)):
+        if no_header:
+            is_title = lengths[place] < width or (count == 1 and usual > 2)
+        else:
+            below = range(place + 1, min(place + 20, len(rows)))
+            is_title = count <= usual / 3 or (count == 1 and bool(cells[0]))
+            is_title |= (count <= usual / 2 or grid.reaches[rows[place]] < usual) and any(
+                counts[at] >= max(count + 1, usual - 1) and _is_heading(sample[at]) for at in below
+            )
+        is_comment = cells[0].startswith("#") and count != usual and lengths[place] != width
+        if not (is_comment or (is_title and count < usual)):
+            return place
+    return len(rows) - 1 if width > 1 else 0
 
 
-def _split_header(
-    sample: list[Row],
-    source: str,
+def _data_rows(
+    grid: Grid,
+    rows: np.ndarray,
+    header: list[str],
+    width: int,
     like: Schema | None,
-    no_header: bool,
-    skipped: dict[str, list[int]],
-) -> tuple[list[str], list[Row]]:
-    """The header among the first rows, and the rows of data under it."""
-    if not sample:
-        raise UnshortcutError(f"{source} is empty. Give a table with at least one row.")
-    rows = [cells for _, cells in sample]
-    scores = header_score(rows, None if no_header else like)
-    start = int(scores.argmax()) if scores.any() else _first_row(rows, no_header)
-    skipped["the text above the table"] = [line for line, _ in sample[:start]]
-    if no_header:
-        return [], sample[start:]
-    header, *first = (list(map(str.strip, cells)) for cells in rows[start:])
-    if not first:
+    skipped: dict[str, np.ndarray],
+) -> tuple[np.ndarray, list[Column]]:
+    """Those of the rows under the header that hold data, and their columns."""
+    needed = max((at for at, name in enumerate(header, 1) if name), default=width)
+    opening = pd.Series(grid.columns(rows, 1)[0].cells.fill_null("").to_pylist(), dtype=object)
+    is_short, is_long = grid.lengths[rows] < width, grid.reaches[rows] > width
+    odd = np.flatnonzero(is_short | is_long)
+    comments = [at for at in odd if opening[at].startswith("#" if is_short[at] else "# ")]
+    again = np.flatnonzero(opening == header[0]) if width > 1 and header else rows[:0]
+    repeats = [at for at in again if grid.row(rows[at])[:width] == header]
+    skipped |= {"repeats of the header": rows[repeats], "comments": rows[comments]}
+    rows = np.delete(rows, [*comments, *repeats])
+    if len(long := rows[grid.reaches[rows] > width]):
         raise UnshortcutError(
-            f"{source} has a header and no rows. If its one row is data, pass --no-header."
+            f"{grid.source}, {grid.word} {grid.numbers[long[0]]} has {grid.reaches[long[0]]} cells "
+            f"where the table has {width} columns. Put quotes around any cell that holds the "
+            "separator, or name the --separator."
         )
-    if len(first) > 3 and _holds_units(first[0], first[1:]):
-        start, first = start + 1, first[1:]
-        skipped["a row of units"] = [sample[start][0]]
-    if all(reach(cells) == len(header) + 1 for cells in first) and _is_index(first):
-        header.insert(0, "")  # R writes no heading for its row names
-    return header, sample[start + 1 :]
+    end, has_footer = len(rows), len(rows) > 0 and _usual(grid.counts[rows[:_FIRST_ROWS]]) > 1
+    first_name = name_key(header[0]) if header else ""
+    # Where the first column is all that the model reads, the other cells may well be empty.
+    is_only_input = like is not None and [*map(name_key, like.input_columns)] == [first_name]
+    while has_footer and end and _is_remark(grid, rows[end - 1], width, needed, is_only_input):
+        end -= 1
+    if not end:
+        raise UnshortcutError(
+            "The table has no rows of data. Check its header and its --separator."
+        )
+    columns = grid.columns(rows[:end], width)
+    is_category = like is not None and first_name in map(name_key, like.categorical)
+    while has_footer and _ends_in_total(columns, is_category):
+        columns, end = [column.take(slice(-1)) for column in columns], end - 1
+    skipped["the footer"], rows = rows[end:], rows[:end]
+    if len(short := grid.numbers[rows[grid.lengths[rows] < needed]]):
+        warn(
+            f"{grid.source}, {grid.word} {listing(short, 5)}: fewer than {needed} cells, so the "
+            "last ones were read as missing. Check that the file is complete and that no cell was "
+            "left out."
+        )
+    return rows, columns
+
+
+def _is_remark(grid: Grid, row: int, width: int, needed: int, is_only_input: bool) -> bool:
+    """A lone phrase, such as "Source: census", where a row should be."""
+    cells, length = grid.row(row), grid.lengths[row]
+    may_be_row = length >= needed and (needed < 4 or cells[width - 1] or cells[1])
+    if grid.counts[row] != 1 or may_be_row or (is_only_input and length >= width):
+        return False
+    return not cells[0].lower().endswith(IMAGE_SUFFIXES) and parse_number(cells[0]) is None
 
 
 def _report_skipped(
-    table: Table, skipped: dict[str, list[int]], lines: list[int], word: str
+    table: Table, grid: Grid, skipped: dict[str, np.ndarray], rows: np.ndarray
 ) -> None:
-    gaps = [n for n in skipped["empty rows"] if lines[0] < n < lines[-1]]
-    gaps += skipped["comments"] + skipped["the footer"] + skipped["a row of units"]
-    table.gaps = tuple(f"{word} {n}" for n in sorted(gaps))
-    skipped["empty rows"] = [n for n in skipped["empty rows"] if n < lines[-1]]
+    empty = skipped["empty rows"] = skipped["empty rows"][skipped["empty rows"] < rows[-1]]
+    gaps = [empty[empty > rows[0]], skipped["comments"], skipped["the footer"]]
+    gaps.append(skipped.get("a row of units", rows[:0]))
+    table.gaps = tuple(f"{grid.word} {n}" for n in grid.numbers[np.sort(np.concatenate(gaps))])
     table.notes += [
-        f"Skipped {why} ({word} {listing(at, 5)})." for why, at in skipped.items() if at
+        f"Skipped {why} ({grid.word} {listing(grid.numbers[at], 5)})."
+        for why, at in skipped.items()
+        if len(at)
     ]
 
 
@@ -164,100 +229,6 @@ def looks_like_data(row: list[str], others: list[list[str]]) -> bool:
         elif parse_number(cell) is None and all(parse_number(x) is not None for x in below):
             return False
     return evidence
-
-
-def _without_empty(rows: Iterable[Row], empty: list[int]) -> Iterator[Row]:
-    for line, cells in rows:
-        if any(map(str.strip, cells)):
-            yield line, cells
-        else:
-            empty.append(line)
-
-
-def _first_row(rows: list[list[str]], no_header: bool) -> int:
-    """How many rows of titles come before the header, or before the data if there is none."""
-    later = rows[len(rows) // 2 :]
-    width, usual = _usual(map(len, later)), _usual(map(_count, later))
-    for position, cells in enumerate(rows[:-1]):
-        count = _count(cells)
-        if no_header:
-            is_title = len(cells) < width or (count == 1 and usual > 2)
-        else:
-            headings = filter(_is_heading, rows[position + 1 : position + 20])
-            has_rival = any(_count(row) >= max(count + 1, usual - 1) for row in headings)
-            is_title = (
-                count <= usual / 3
-                or (count == 1 and bool(cells[0].strip()))
-                or (has_rival and (count <= usual / 2 or reach(cells) < usual))
-            )
-        is_comment = cells[0].startswith("#") and len(cells) != width
-        if not (is_comment or (is_title and count < usual)):
-            return position
-    return len(rows) - 1 if len(rows) > 1 and width > 1 else 0
-
-
-def _fit_rows(
-    rows: Iterable[Row],
-    header: list[str],
-    width: int,
-    place: str,
-    skipped: dict[str, list[int]],
-    is_remark: Callable[[list[str]], bool],
-) -> Iterator[Row]:
-    """Rows of exactly `width` cells. Remarks at the end are no rows."""
-    short: list[int] = []
-    held: list[Row] = []  # a footer, unless more data follows
-    needed = reach(header) or width
-    for line, cells in rows:
-        opening = cells[0].strip()
-        if header and opening == header[0] and [c.strip() for c in cells] == header and width > 1:
-            skipped["repeats of the header"].append(line)
-        elif len(cells) != width and opening.startswith("#" if len(cells) < width else "# "):
-            skipped["comments"].append(line)
-        elif len(cells) > width and reach(cells) > width:
-            raise UnshortcutError(
-                f"{place} {line} has {reach(cells)} cells where the table has {width} columns. "
-                "Put quotes around any cell that holds the separator, or name the --separator."
-            )
-        elif is_remark(cells):
-            held.append((line, cells))
-        else:
-            for number, row in (*held, (line, cells)):
-                if len(row) < needed and not _TOTAL.fullmatch(row[0].strip()):
-                    short.append(number)
-                yield number, row if len(row) == width else (row + [""] * width)[:width]
-            held.clear()
-    skipped["the footer"] = [line for line, _ in held]
-    if short:
-        warn(
-            f"{place} {listing(short, 5)}: fewer than {needed} cells, so the last ones were read "
-            "as missing. Check that the file is complete and that no cell was left out."
-        )
-
-
-def _to_columns(rows: Iterator[Row], width: int, is_sheet: bool) -> tuple[list[int], list[Column]]:
-    """Columns of trimmed text, built in blocks because Python strings take much more memory."""
-    lines: list[int] = []
-    exact: list[list[bool]] = []
-    parts: list[list[pa.Array]] = [[] for _ in range(width)]
-    while block := list(islice(rows, max(1, _CELLS_PER_BLOCK // width))):
-        lines += [line for line, _ in block]
-        if is_sheet:
-            exact += [[isinstance(cell, StoredNumber) for cell in row] for _, row in block]
-        flat = pa.array(list(chain.from_iterable(row for _, row in block)), pa.large_string())
-        flat = pc.utf8_trim_whitespace(flat)
-        if pc.any(pc.or_(pc.starts_with(flat, "'"), pc.starts_with(flat, "="))).as_py():
-            flat = pc.utf8_trim_whitespace(pc.replace_substring_regex(flat, _TEXT_GUARD, r"\1\2"))
-        flat = pc.if_else(pc.equal(flat, ""), None, flat)
-        flat = flat.take(np.arange(len(flat)).reshape(-1, width).T.ravel())
-        for position, part in enumerate(parts):
-            part.append(flat.slice(position * len(block), len(block)))
-    if not lines:
-        raise UnshortcutError(
-            "The table has no rows of data. Check its header and its --separator."
-        )
-    masks = np.array(exact).T if is_sheet else [None] * width
-    return lines, [Column(pa.concat_arrays(parts.pop(0)), typed=False, exact=m) for m in masks]
 
 
 def _ends_in_total(columns: list[Column], is_category: bool) -> bool:
@@ -282,14 +253,6 @@ def _ends_in_total(columns: list[Column], is_category: bool) -> bool:
     return not is_category and has_text + is_complete + repeats < 2
 
 
-def _is_remark(cells: list[str], width: int) -> bool:
-    """A lone phrase, such as "Source: census", where a row should be."""
-    if len(cells) >= width and (width < 4 or cells[-1] or cells[1]):
-        return False
-    lone = _count(cells) == 1 and not cells[0].lower().endswith(IMAGE_SUFFIXES)
-    return lone and parse_number(cells[0].strip()) is None
-
-
 def _holds_units(row: list[str], others: list[list[str]]) -> bool:
     """Whether a row has marks such as "kg" over every column of numbers, and nothing else."""
     marks = 0
@@ -305,7 +268,7 @@ def _holds_units(row: list[str], others: list[list[str]]) -> bool:
 
 
 def _is_heading(cells: list[str]) -> bool:
-    texts = list(filter(None, map(str.strip, cells)))
+    texts = list(filter(None, cells))
     plain = all(parse_number(t) is None and not t.lower().endswith(IMAGE_SUFFIXES) for t in texts)
     return plain and len(set(texts)) == len(texts) > 1
 
@@ -315,18 +278,7 @@ def _is_number(cell: str) -> bool:
     return number is not None and not math.isnan(number)
 
 
-def _is_index(rows: list[list[str]]) -> bool:
-    return len({cells[0] for cells in rows}) == len(rows) > 1
-
-
-def _count(cells: list[str]) -> int:
-    return len(list(filter(str.strip, cells)))
-
-
-def reach(cells: list[str]) -> int:
-    return next((end for end in range(len(cells), 0, -1) if cells[end - 1].strip()), 0)
-
-
-def _usual(counts: Iterable[int]) -> int:
-    tally = Counter(counts)
-    return max(tally, key=lambda count: (tally[count], count))
+def _usual(counts: np.ndarray) -> int:
+    """The commonest; of several, the largest."""
+    tally = np.bincount(counts)
+    return int(len(tally) - 1 - tally[::-1].argmax())

@@ -12,15 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from unshortcut._errors import UnshortcutError, listing, warn
+from unshortcut.core.dataset import Schema
+from unshortcut.core.inputs import Inputs, object_array
 from unshortcut.data.bit_depth import fit_range, warn_of_lost_contrast, with_range
 from unshortcut.data.cells import Column, canonical
-from unshortcut.data.dataset import Inputs, Schema, object_array
 from unshortcut.data.decoding import IMAGE_SUFFIXES, identify
 from unshortcut.data.files import existing_path
 from unshortcut.data.folders import list_images
 from unshortcut.data.images import Unusable, image_paths, scan_images
 from unshortcut.data.table import Table
+from unshortcut.utils.errors import UnshortcutError, listing, warn
 
 _SAMPLE_VALUES = 500
 _MOST_SIBLINGS = 50

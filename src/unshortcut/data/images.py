@@ -5,7 +5,6 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,33 +12,57 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from unshortcut._errors import UnshortcutError, listing
-from unshortcut._files import PathLike
-from unshortcut._hashing import hash_bytes
-from unshortcut._progress import progress
+from unshortcut.core.inputs import PAIR_SEPARATOR, Inputs, object_array
 from unshortcut.data.bit_depth import (
-    Extent,
     RangedImage,
+    ValueSpan,
     is_deep,
-    measure_extent,
+    measure_values,
     source_of,
     to_eight_bits,
 )
-from unshortcut.data.dataset import PAIR_SEPARATOR, Inputs, object_array
 from unshortcut.data.decoding import IMAGE_SUFFIXES as IMAGE_SUFFIXES
 from unshortcut.data.decoding import content_of, fault_of, identify, orientation, upright
+from unshortcut.utils.errors import UnshortcutError, listing
+from unshortcut.utils.files import PathLike
+from unshortcut.utils.hashing import hash_bytes
+from unshortcut.utils.threads import in_threads
 
-_FILES_PER_TASK = 64
 _DARK_COLOURS = (
     "hold 16-bit colour, of which only the top eight bits are read, and those are nearly black. "
     "Save them with eight bits a colour"
 )
+THUMBNAIL = 256  # the longer side; a click enlarges it
+
+
+class ImageInputs(Inputs):
+    """`values` is an object array of whatever `open_image` takes."""
+
+    kind, noun, batch_size = "image", "images", 16
+
+    @staticmethod
+    def of(items: Iterable[PathLike | Image.Image]) -> Inputs:
+        """From paths or Pillow images. Every unreadable one is named in one error."""
+        inputs, faults, *_ = scan_images(items)
+        if faults:
+            bad = describe_faults(faults, inputs.values)
+            raise UnshortcutError(f"{bad}. Replace or remove them.")
+        return inputs
+
+    def item(self, row: int, image_size: int | None = None) -> Image.Image:
+        return open_image(self.values[row], image_size)
+
+    def preview(self, row: int, columns: Sequence[str] = ()) -> Image.Image:
+        return thumbnail(self.values[row])
+
+    def files(self) -> list[Any]:
+        return [*map(source_of, self.values)]
 
 
 class Scan(NamedTuple):
     inputs: Inputs
     faults: dict[int, str]  # by row, what is wrong with each bad image
-    extents: dict[int, Extent]  # by row, of the images with more than eight bits
+    extents: dict[int, ValueSpan]  # by row, of the images with more than eight bits
     doubts: dict[str, list[int]]  # the rows of which each holds; it completes "These images ..."
 
 
@@ -53,7 +76,7 @@ class Unusable:
 class _Checked(NamedTuple):
     key: int = 0
     fault: str | None = None
-    extent: Extent | None = None
+    extent: ValueSpan | None = None
     doubts: Sequence[str] = ()
 
 
@@ -96,13 +119,6 @@ def read_header(item: PathLike | bytes | Image.Image | RangedImage) -> Header:
     return Header(width, height, image.format, getattr(image, "quantization", {}).get(0, ()))
 
 
-def text_inputs(texts: Iterable[str]) -> Inputs:
-    values = object_array(unicodedata.normalize("NFC", text) for text in texts)
-    # Spacing is left out of the key, because it changes with the file's format.
-    keys = [hash_bytes(" ".join(text.split()).encode(errors="surrogatepass")) for text in values]
-    return Inputs("text", values, np.array(keys, np.uint64))
-
-
 def joined_texts(*columns: Iterable[str]) -> list[str]:
     """One string a row, from one column of texts or from two."""
     if len(columns) == 1:
@@ -112,33 +128,16 @@ def joined_texts(*columns: Iterable[str]) -> list[str]:
     return [PAIR_SEPARATOR.join(text.replace(mark, " ") for text in row) for row in rows]
 
 
-def image_inputs(items: Iterable[PathLike | Image.Image]) -> Inputs:
-    """Inputs from paths or Pillow images. Every unreadable one is named in one error."""
-    inputs, faults, *_ = scan_images(items)
-    if faults:
-        raise UnshortcutError(f"{describe_faults(faults, inputs.values)}. Replace or remove them.")
-    return inputs
-
-
 def scan_images(items: Iterable[Any]) -> Scan:
     values = object_array(os.fspath(x) if isinstance(x, os.PathLike) else x for x in items)
-    tasks = [values[i : i + _FILES_PER_TASK] for i in range(0, len(values), _FILES_PER_TASK)]
-    found: list[_Checked] = []
     Image.init()
-    pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
-    try:
-        with progress("Checking images", len(values)) as advance:
-            for results in pool.map(lambda task: [_check(item) for item in task], tasks):
-                found += results
-                advance(len(results))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    found = list(in_threads(_check, [*values], "Checking images"))
     doubts = defaultdict(list)
     for row, each in enumerate(found):
         for doubt in each.doubts:
             doubts[doubt].append(row)
     return Scan(
-        Inputs("image", values, np.array([each.key for each in found], np.uint64)),
+        ImageInputs(values, np.array([each.key for each in found], np.uint64)),
         {row: each.fault for row, each in enumerate(found) if each.fault},
         {row: each.extent for row, each in enumerate(found) if each.extent},
         doubts,
@@ -188,7 +187,7 @@ def _check_pixels(image: Image.Image) -> _Checked:
     content = repr(shown.size).encode() + shown.tobytes()
     if not is_deep(image):
         return _Checked(hash_bytes(content))
-    return _Checked(hash_bytes(content + image.tobytes()), extent=measure_extent(image))
+    return _Checked(hash_bytes(content + image.tobytes()), extent=measure_values(image))
 
 
 def _check_file(item: PathLike | bytes) -> _Checked:
@@ -199,7 +198,7 @@ def _check_file(item: PathLike | bytes) -> _Checked:
         form = image.size, image.mode, image.info.get("inverted")
         content = repr(form).encode() + image.tobytes()
     if is_deep(image):
-        return _Checked(hash_bytes(content), extent=measure_extent(image), doubts=doubts)
+        return _Checked(hash_bytes(content), extent=measure_values(image), doubts=doubts)
     if image.mode == "RGB" and ";16" in str(getattr(image, "tile", "")) and image.format != "BMP":
         doubts = [_DARK_COLOURS] * bool(np.asarray(image).max() < 16)
     # Where a file is plainly complete, it is spared being decoded twice.
@@ -209,3 +208,11 @@ def _check_file(item: PathLike | bytes) -> _Checked:
         image.draft(None, (1, 1))
         image.load()
     return _Checked(hash_bytes(content), doubts=doubts)
+
+
+def thumbnail(item: Any) -> Image.Image:
+    """The image in its own shape, because the shape may be the shortcut."""
+    image = open_image(item)
+    scale = THUMBNAIL / max(image.size)
+    width, height = (max(1, round(side * scale)) for side in image.size)
+    return image.resize((width, height), reducing_gap=2)

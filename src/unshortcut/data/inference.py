@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from unshortcut._errors import UnshortcutError, listing, warn
+from unshortcut.core.dataset import Schema
+from unshortcut.core.inputs import Kind
+from unshortcut.core.recipe import Roles
 from unshortcut.data.cells import Column, is_missing
 from unshortcut.data.column_formats import holds_dates, holds_numbers, matrix_format
-from unshortcut.data.dataset import Kind, Schema
 from unshortcut.data.decoding import IMAGE_SUFFIXES
 from unshortcut.data.dicom import is_dicom_file
 from unshortcut.data.features import feature_schema
@@ -19,7 +20,7 @@ from unshortcut.data.images import image_paths
 from unshortcut.data.plain_columns import plain_blocks
 from unshortcut.data.roles import free_columns, role_columns
 from unshortcut.data.table import Source, Table
-from unshortcut.specs import Roles
+from unshortcut.utils.errors import UnshortcutError, listing, warn
 
 FEATURES = "X"  # the key of an array's format
 _KINDS = {

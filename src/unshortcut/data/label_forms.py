@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from unshortcut._errors import UnshortcutError, listing, warn
+from unshortcut.core.dataset import TEST, TRAIN, Schema
+from unshortcut.core.recipe import Roles
 from unshortcut.data.cells import Column
-from unshortcut.data.dataset import TEST, TRAIN, Schema
 from unshortcut.data.table import Table
-from unshortcut.specs import Roles
+from unshortcut.utils.errors import UnshortcutError, listing, warn
 
 _FEWEST_TEST_ROWS = 10  # that would hardly all have one true label
 

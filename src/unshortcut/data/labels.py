@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from unshortcut._errors import UnshortcutError, listing, warn
+from unshortcut.core.dataset import UNLABELLED, ColumnFormat, Schema
+from unshortcut.core.inputs import object_array
 from unshortcut.data.cells import (
     SPREADSHEET_ERROR,
     Column,
@@ -19,10 +20,10 @@ from unshortcut.data.cells import (
     parse_number,
 )
 from unshortcut.data.column_formats import fit_format, read_cells
-from unshortcut.data.dataset import UNLABELLED, ColumnFormat, Schema, object_array
 from unshortcut.data.label_forms import one_hot_classes
 from unshortcut.data.multilabel import read_multilabel, warn_of_lists
 from unshortcut.data.table import Table
+from unshortcut.utils.errors import UnshortcutError, listing, warn
 
 UNRECOGNISED = -2  # a cell that names no class or split; UNLABELLED is an empty one
 

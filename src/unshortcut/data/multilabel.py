@@ -7,11 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from unshortcut._errors import UnshortcutError, listing, warn
+from unshortcut.core.dataset import UNLABELLED, Schema
 from unshortcut.data.cells import is_missing, parse_number
-from unshortcut.data.dataset import UNLABELLED, Dataset, Schema
 from unshortcut.data.table import Table, name_key
-from unshortcut.tasks.multilabel import ONE_LABEL
+from unshortcut.utils.errors import UnshortcutError, listing, warn
 
 _NO, _YES, _BLANK, _UNCERTAIN, _OTHER = range(5)
 _WORDS = {
@@ -51,16 +50,6 @@ def warn_of_lists(table: Table, name: str) -> None:
             "combination is read as a class of its own. To predict each label, pass --task "
             "multilabel."
         )
-
-
-def one_label(dataset: Dataset, index: int) -> Dataset:
-    """The same rows as a two-class problem: whether each has this label."""
-    schema, others = dataset.schema, dataset.other_columns
-    roles = replace(schema.roles, label=(schema.label_names[index],), task=ONE_LABEL.name)
-    if others is not None:  # or the audit would try the other labels as shortcuts
-        others = others.drop(columns=list(schema.roles.label), errors="ignore")
-    schema = replace(schema, roles=roles, classes=ONE_LABEL.classes, label_names=(), implied_no={})
-    return replace(dataset, schema=schema, y=dataset.y[:, index].astype(int), other_columns=others)
 
 
 def _by_layout(table: Table, schema: Schema, *, aloud: bool) -> tuple[Schema, np.ndarray]:

@@ -10,16 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from unshortcut._errors import UnshortcutError, listing
-from unshortcut._files import PathLike
-from unshortcut.data.dataset import Schema, object_array
-from unshortcut.data.files import existing_path, load_table, read_lines, separator_character
+from unshortcut.core.dataset import Schema
+from unshortcut.core.inputs import object_array
+from unshortcut.core.recipe import Roles
+from unshortcut.data.decoding import IMAGE_SUFFIXES
+from unshortcut.data.files import existing_path, load_table
 from unshortcut.data.image_columns import image_items
-from unshortcut.data.images import IMAGE_SUFFIXES
 from unshortcut.data.inference import holds_paths, mean_words
 from unshortcut.data.labels import attribute_values, label_key
 from unshortcut.data.table import Table
-from unshortcut.specs import Roles
+from unshortcut.data.text_files import read_lines, separator_character
+from unshortcut.utils.errors import UnshortcutError, listing
+from unshortcut.utils.files import PathLike
 
 _COMMENT = re.compile(r"\s*(#+(\s|$)|sep=.?$)")
 _HEADING = re.compile(

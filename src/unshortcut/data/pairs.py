@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unshortcut._alignment import align_columns, as_pandas, index_order
-from unshortcut._errors import UnshortcutError, listing
+from unshortcut.core.dataset import Dataset, Pairs, Schema
+from unshortcut.core.recipe import Roles
 from unshortcut.data.arrays import ArrayFile, find_key
-from unshortcut.data.dataset import Dataset, Pairs, Schema
-from unshortcut.data.files import existing_path, file_format, load_table
+from unshortcut.data.files import ARRAY_SUFFIXES, existing_path, load_table, suffix_of
 from unshortcut.data.folders import list_images
 from unshortcut.data.pair_files import load_pair_table, refuse_changes, side_columns, table_sides
 from unshortcut.data.reading import Reading, read_rows, refuse_bad_images
 from unshortcut.data.table import frame_table
-from unshortcut.specs import Roles
+from unshortcut.utils.errors import UnshortcutError, listing
+from unshortcut.utils.frames import align_columns, as_pandas, index_order
 
 _FORMS = (
     "Pairs are two folders with matching file names, two tables, a table with two columns of "
@@ -55,7 +55,7 @@ def read_pairs(
         name = str(source)
         if source.is_dir():
             return _two_folders(_sub_folders(source), like, roles)
-        if file_format(source) == "numpy":
+        if suffix_of(source) in ARRAY_SUFFIXES:
             source = ArrayFile(source)
     if isinstance(source, Mapping):
         a, b = find_key(source, "A"), find_key(source, "B")
@@ -232,7 +232,7 @@ def _refuse_misaligned(a: Dataset, b: Dataset) -> None:
             f"The sides of the pairs have {len(a):,} and {len(b):,} rows. Give both the same rows "
             "in the same order, or join two tables with --pair-id."
         )
-    frames = [side.other_columns for side in (a, b) if side.other_columns is not None]
+    frames = [side.other_columns for side in (a, b)]
     for name in sorted(set.intersection(*(set(frame) for frame in frames))):
         left, right = (frame[name].dropna().tolist() for frame in frames)
         if left != right and len(set(left)) == len(a) > 2 and set(left) == set(right):

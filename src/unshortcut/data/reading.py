@@ -9,22 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unshortcut._errors import UnshortcutError, listing, suggestion, warn
+from unshortcut.core.dataset import TEST, Dataset, Schema
+from unshortcut.core.inputs import ArrayInputs, Inputs, TableInputs, TextInputs, object_array
+from unshortcut.core.recipe import Roles
 from unshortcut.data.arrays import array_inputs
 from unshortcut.data.cells import Column
 from unshortcut.data.checks import warn_of_trouble
 from unshortcut.data.column_formats import read_columns
-from unshortcut.data.dataset import TEST, Dataset, Inputs, Schema, object_array
 from unshortcut.data.dicom import hashed_ids, holds_dicom, names_tag
 from unshortcut.data.features import read_categories
-from unshortcut.data.files import FEWER_ROWS
 from unshortcut.data.ids import FEWEST_SUBJECTS, PATIENT_TAG, subject_column
 from unshortcut.data.image_columns import image_items, mask_cells, read_images, root_hint
-from unshortcut.data.images import (
-    describe_faults,
-    joined_texts,
-    text_inputs,
-)
+from unshortcut.data.images import describe_faults, joined_texts
 from unshortcut.data.inference import FEATURES, feature_columns, holds_paths, input_schema
 from unshortcut.data.label_forms import blank_hidden_labels
 from unshortcut.data.labels import read_attributes, read_ids, read_labels
@@ -33,9 +29,9 @@ from unshortcut.data.sources import open_source
 from unshortcut.data.spectra import match_wavelengths
 from unshortcut.data.splits import read_split, split_indices
 from unshortcut.data.table import NO_HEADER_HINT, Source, Table
-from unshortcut.data.table_inputs import TableInputs
+from unshortcut.data.text_files import FEWER_ROWS
 from unshortcut.data.vectors import spread_vectors
-from unshortcut.specs import Roles
+from unshortcut.utils.errors import UnshortcutError, listing, suggestion, warn
 
 
 @dataclass(frozen=True)
@@ -70,9 +66,9 @@ def read_dataset(
         name = source if isinstance(source, str | os.PathLike) else "The data"
         raise UnshortcutError(f"{name} does not fit in memory. {FEWER_ROWS}") from error
     skipped = refuse_bad_images(rows.source, rows.faults, rows.places, roles.skip_bad)
-    dataset = rows.dataset if rows.keep.all() else rows.dataset.take(rows.keep)
+    dataset = rows.dataset.take(rows.keep)
     if need_labels:
-        warn_of_trouble(dataset, rows.places[rows.keep], leaks=like is None)
+        warn_of_trouble(dataset, rows.places[rows.keep])
     return replace(dataset, notes=(*dataset.notes, *skipped))
 
 
@@ -120,7 +116,7 @@ def read_rows(
         split,
         unit,
         read_ids(table, roles.pair_id),
-        _other_columns(opened, schema, mask) if others else None,
+        _other_columns(opened, schema, mask) if others else pd.DataFrame(),
         tuple(table.notes),
         table.folder,
         unit_is_inferred=infers and unit is not None,
@@ -211,7 +207,7 @@ def read_outcomes(source: Any, given: Roles) -> Dataset:
         schema, unit = _with_subjects(table, schema)
     return Dataset(
         schema,
-        Inputs("array", np.empty((len(table), 0)), np.arange(len(table), dtype=np.uint64)),
+        ArrayInputs(np.empty((len(table), 0)), np.arange(len(table), dtype=np.uint64)),
         table.names,
         y,
         read_attributes(table, roles.attribute),
@@ -265,7 +261,7 @@ def _read_inputs(opened: Source, schema: Schema) -> Inputs:
     texts = [table.columns[name].texts() for name in schema.input_columns]
     if (empty := np.any([cells == "" for cells in texts], axis=0)).any():
         table.notes.append(f"The text is empty at {listing(table.names[empty], 5)}.")
-    return text_inputs(joined_texts(*texts))
+    return TextInputs.of(joined_texts(*texts))
 
 
 def _other_columns(opened: Source, schema: Schema, mask: str | None) -> pd.DataFrame:

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from unshortcut._errors import UnshortcutError, check_choice, listing, warn
-from unshortcut.data.dataset import Schema
+from unshortcut.core.dataset import Schema
+from unshortcut.core.recipe import Roles
+from unshortcut.core.tasks import TASKS
 from unshortcut.data.dicom import names_tag
 from unshortcut.data.labels import UNRECOGNISED
 from unshortcut.data.plain_columns import plain_blocks
 from unshortcut.data.splits import flagged_split, holds_splits, split_indices
 from unshortcut.data.table import Table, name_key
-from unshortcut.specs import Roles
-from unshortcut.tasks import TASKS
+from unshortcut.utils.errors import UnshortcutError, check_choice, listing, warn
 
 LABEL_NAMES = ("label", "labels", "y", "target", "class")
 

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from unshortcut._errors import UnshortcutError, listing
 from unshortcut.data.cells import Column
 from unshortcut.data.decoding import IMAGE_SUFFIXES
 from unshortcut.data.files import read_parquet
 from unshortcut.data.splits import split_indices
 from unshortcut.data.table import Table, frame_table
+from unshortcut.utils.errors import UnshortcutError, listing
 
 
 def shards_table(folder: Path) -> Table | None:

@@ -4,23 +4,35 @@ import re
 import warnings
 import zipfile
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from unshortcut._errors import UnshortcutError, listing, warn
+import numpy as np
+import pyarrow as pa
+
 from unshortcut.data.cells import cell_text
-from unshortcut.data.grid import Row, StoredNumber, reach
+from unshortcut.data.grid import Grid
+from unshortcut.data.text_files import FEWER_ROWS
+from unshortcut.utils.arrays import check_fits
+from unshortcut.utils.errors import UnshortcutError, listing, warn
 
 _MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
 
 
-def sheet_rows(path: Path) -> tuple[Iterator[Row], list[str]]:
+class _StoredNumber(str):
+    """The text of a cell that a sheet holds as a number, so that its point is a decimal point."""
+
+
+def sheet_grid(path: Path) -> Grid:
     """The visible sheet with most rows: others are usually a cover or notes."""
     import openpyxl
 
     sheets: dict[str, dict[int, list[str]]] = {}
     try:
+        with zipfile.ZipFile(path) as book:
+            size = sum(member.file_size for member in book.infolist())
+        check_fits(size, f"the sheets of {path}", FEWER_ROWS)
         # openpyxl warns of styles and extensions, which are not read.
         with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
@@ -29,8 +41,12 @@ def sheet_rows(path: Path) -> tuple[Iterator[Row], list[str]]:
                     # openpyxl lists merged cells only if it builds every cell of the sheet.
                     xml = zipfile.ZipFile(file).read(sheet._worksheet_path)
                     sheets[sheet.title] = _unmerged(rows, _MERGED.findall(xml))
+    except UnshortcutError:
+        raise
     except Exception as error:  # openpyxl passes on whatever its parsers raise
-        raise UnshortcutError(f"Cannot read {path} as xlsx ({error}). Save it again.") from error
+        raise UnshortcutError(
+            f"{path} is truncated, or is no xlsx file ({error}). Save it again."
+        ) from error
     widths = {name: max(map(len, rows.values())) for name, rows in sheets.items()}
     chosen = max(sheets, key=lambda name: len(sheets[name]), default="")
     if sum(max(sheets[name]) > 5 and widths[name] > 1 for name in sheets) > 1:
@@ -39,11 +55,17 @@ def sheet_rows(path: Path) -> tuple[Iterator[Row], list[str]]:
             "To read another, save it as a file of its own."
         )
     rows = sheets.get(chosen, {})
-    padded = (
-        (n, rows[n] + [""] * (widths[chosen] - len(rows[n])) if n in rows else [])
-        for n in range(1, max(rows, default=0) + 1)
+    numbers, width = np.arange(1, max(rows, default=0) + 1), widths.get(chosen, 1)
+    cells = [cell for n in numbers.tolist() for cell in (rows.get(n, []) + [""] * width)[:width]]
+    return Grid(
+        str(path),
+        pa.array(cells, pa.large_string()),
+        numbers,
+        np.full(len(numbers), width),
+        word="row",
+        exact=np.reshape([isinstance(cell, _StoredNumber) for cell in cells], (-1, width)),
+        notes=[f"Read the sheet {chosen!r}."] * (len(sheets) > 1),
     )
-    return padded, [f"Read the sheet {chosen!r}."] * (len(sheets) > 1)
 
 
 def _filled_rows(rows: Iterable[tuple[Any, ...]]) -> dict[int, list[str]]:
@@ -52,9 +74,9 @@ def _filled_rows(rows: Iterable[tuple[Any, ...]]) -> dict[int, list[str]]:
     for number, row in enumerate(rows, 1):
         if any(cell is not None for cell in row):
             cells = [
-                StoredNumber(cell_text(x)) if isinstance(x, float) else cell_text(x) for x in row
+                _StoredNumber(cell_text(x)) if isinstance(x, float) else cell_text(x) for x in row
             ]
-            filled[number] = cells[: reach(cells)]
+            filled[number] = cells[: max((at for at, x in enumerate(cells, 1) if x), default=0)]
     return {number: cells for number, cells in filled.items() if cells}
 
 

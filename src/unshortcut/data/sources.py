@@ -11,19 +11,19 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from unshortcut._alignment import align_columns, align_rows, as_pandas
-from unshortcut._errors import UnshortcutError, listing
+from unshortcut.core.dataset import Schema
+from unshortcut.core.inputs import TextInputs, object_array
+from unshortcut.core.recipe import Roles
 from unshortcut.data.arrays import ArrayFile, array_inputs, array_table, find_key
 from unshortcut.data.cells import Column, cell_text, is_null, parse_number
-from unshortcut.data.dataset import Schema, object_array
 from unshortcut.data.dataset_objects import unpack_dataset
 from unshortcut.data.decoding import IMAGE_SUFFIXES
 from unshortcut.data.dicom import is_dicom_file
-from unshortcut.data.files import existing_path, file_format, load_table, read_lines
+from unshortcut.data.files import ARRAY_SUFFIXES, existing_path, load_table, suffix_of
 from unshortcut.data.folders import folder_table
 from unshortcut.data.grid import looks_like_data
 from unshortcut.data.image_columns import image_items
-from unshortcut.data.images import Unusable, text_inputs
+from unshortcut.data.images import Unusable
 from unshortcut.data.inference import holds_paths, names_files
 from unshortcut.data.roles import LABEL_NAMES, role_columns
 from unshortcut.data.shards import shards_table
@@ -36,7 +36,9 @@ from unshortcut.data.table import (
     records_table,
     row_names,
 )
-from unshortcut.specs import Roles
+from unshortcut.data.text_files import read_lines
+from unshortcut.utils.errors import UnshortcutError, listing
+from unshortcut.utils.frames import align_columns, align_rows, as_pandas
 
 _Held = Image.Image | bytes | Unusable  # an image that is given by no path
 _USUAL_HEADINGS = (*LABEL_NAMES, "text", "sentence", "review", "sentiment", "id")
@@ -95,7 +97,7 @@ def _open_path(path: Path, roles: Roles, like: Schema | None, need_labels: bool)
         return Source(table, images=images, supplied=supplied)
     if path.suffix.lower() in IMAGE_SUFFIXES or is_dicom_file(path):
         return Source(Table(str(path), {}, object_array([str(path)])), images=[path.absolute()])
-    if file_format(path) == "numpy":
+    if suffix_of(path) in ARRAY_SUFFIXES:
         return _open_arrays(ArrayFile(path), str(path), roles, like)
     if like and not need_labels and (listed := _open_lines(path, roles, like)):
         return listed
@@ -210,7 +212,7 @@ def _open_list(items: list[Any], roles: Roles, like: Schema | None) -> Source:
     if are_strings and (
         (like and like.kind == "text") or not (roles.root or names_files(Column.of(texts), Path()))
     ):
-        return Source(table, text_inputs(texts))
+        return Source(table, TextInputs.of(texts))
     table.names = object_array(text or name for text, name in zip(texts, table.names, strict=True))
     paths = image_items(replace(table, columns={"path": Column.of(texts)}), "path", roles.root)
     found = zip(items, paths, strict=True)

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from unshortcut._errors import UnshortcutError
+from unshortcut.core.dataset import Schema
 from unshortcut.data.cells import Column
 from unshortcut.data.column_formats import fit_format, read_cells
-from unshortcut.data.dataset import Schema
 from unshortcut.data.roles import free_columns
 from unshortcut.data.table import Table
+from unshortcut.utils.errors import UnshortcutError
 
 FEWEST_POINTS = 5
 _HEADER = re.compile(r"(\D*?)((?:^-)?\d+(?:[.,]\d+)?(?:e[+-]?\d+)?)(\D*|\D*cm\D*1\W?)", re.I)

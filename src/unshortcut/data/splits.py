@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 
-from unshortcut._errors import UnshortcutError, listing, warn
+from unshortcut.core.dataset import SPLIT_NAMES, TEST, TRAIN, UNLABELLED, VAL
 from unshortcut.data.cells import Column, is_missing
-from unshortcut.data.dataset import SPLIT_NAMES, TEST, TRAIN, UNLABELLED, VAL
 from unshortcut.data.labels import UNRECOGNISED, label_key
 from unshortcut.data.table import Table
+from unshortcut.utils.errors import UnshortcutError, listing, warn
 
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training", "trn", "trainset"), TRAIN),

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unshortcut._errors import listing
-from unshortcut.data import Dataset
-from unshortcut.data.dataset import SPLIT_NAMES
+from unshortcut.core.dataset import SPLIT_NAMES, Dataset
+from unshortcut.utils.errors import listing
 
 
 def describe(dataset: Dataset, *, no_excerpts: bool = False) -> list[str]:

@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from unshortcut._errors import UnshortcutError, listing, suggestion, warn
+from unshortcut.core.inputs import Inputs, object_array
+from unshortcut.core.recipe import Roles
 from unshortcut.data.cells import Column, cell_text, is_null
-from unshortcut.data.dataset import Inputs, object_array
 from unshortcut.data.decoding import IMAGE_SUFFIXES, is_image
-from unshortcut.specs import Roles
+from unshortcut.utils.errors import UnshortcutError, listing, suggestion, warn
 
 _SAMPLE_CELLS = 5
 _FEW_ROWS = 100

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from unshortcut._errors import UnshortcutError, warn
+from unshortcut.core.dataset import Schema
 from unshortcut.data.cells import Column
-from unshortcut.data.dataset import Schema
 from unshortcut.data.table import Table, name_key
+from unshortcut.utils.errors import UnshortcutError, warn
 
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|nan"
 _VECTOR = rf"^[\[({{]\s*({_NUMBER})([\s,]+({_NUMBER}|\.\.\.))+[\s,]*[\])}}]$"

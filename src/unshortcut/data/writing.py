@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from unshortcut._errors import UnshortcutError
-from unshortcut._files import PathLike, atomic_write
 from unshortcut.data.cells import is_null
+from unshortcut.utils.errors import UnshortcutError
+from unshortcut.utils.files import PathLike, atomic_write
 
 # Text that opens with a tab, a line break or a formula's sign, unless it is a number or one sign.
 _FORMULA = re.compile(

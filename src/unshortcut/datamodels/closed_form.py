@@ -11,14 +11,12 @@ import numpy as np
 from scipy.linalg import helmert
 from scipy.special import softmax
 
-from unshortcut._linalg import svd
-from unshortcut._threads import spread
 from unshortcut.datamodels.matrices import Factored, Metric, Side, row_kronecker
 from unshortcut.datamodels.subsets import FullFit
-from unshortcut.heads.head import row_blocks
-from unshortcut.heads.linear.logistic import fit_logistic, logits
-from unshortcut.heads.linear.scaling import Scaler
-from unshortcut.heads.linear.span import in_span
+from unshortcut.heads.logistic import fit_logistic, logits
+from unshortcut.heads.scaling import Scaler, in_span
+from unshortcut.utils.arrays import row_blocks, svd
+from unshortcut.utils.threads import spread
 
 _CORE_DIRECTIONS, _CORE_COEFFICIENTS = 64, 1024
 _LEAST_CURVATURE = 1e-8

@@ -9,18 +9,17 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from unshortcut._errors import UnshortcutError, check_choice, listing, warn
-from unshortcut._hashing import content_salts, hash_rows
-from unshortcut._memory import check_fits
-from unshortcut._threads import one_blas_thread
-from unshortcut._validation import as_seed, check_finite, check_weights
+from unshortcut.core.validation import as_seed, check_finite, check_weights
 from unshortcut.datamodels import search
 from unshortcut.datamodels.closed_form import Basis, ClosedForm, fit_full
 from unshortcut.datamodels.learners import EstimatorLearner, LinearLearner, SubsetLearner
-from unshortcut.datamodels.low_rank import LowRank
 from unshortcut.datamodels.matrices import Dense, Matrix
-from unshortcut.datamodels.sampling import Design, Sampler
+from unshortcut.datamodels.sampling import Design, LowRank, Sampler
 from unshortcut.datamodels.subsets import check_device
+from unshortcut.utils.arrays import check_fits
+from unshortcut.utils.errors import UnshortcutError, check_choice, listing, warn
+from unshortcut.utils.hashing import content_salts, hash_rows
+from unshortcut.utils.threads import one_blas_thread
 
 _REGRESSIONS = ("ridge", "lasso")
 _DEFAULT_MODELS = 1000

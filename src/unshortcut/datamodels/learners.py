@@ -11,9 +11,9 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import has_fit_parameter
 
-from unshortcut._errors import UnshortcutError
-from unshortcut._threads import blas_threads_for
 from unshortcut.datamodels.subsets import FullFit, solve_subsets
+from unshortcut.utils.errors import UnshortcutError
+from unshortcut.utils.threads import blas_threads_for
 
 # Added to probabilities before the logarithm: trees and neighbours give exact zeros.
 _SMOOTHING = 0.01

@@ -8,10 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from unshortcut._linalg import svd
-from unshortcut._threads import spread
 from unshortcut.datamodels.subsets import precondition
-from unshortcut.heads.head import row_blocks
+from unshortcut.utils.arrays import row_blocks, svd
+from unshortcut.utils.threads import spread
 
 _METRIC_TERMS = 3
 

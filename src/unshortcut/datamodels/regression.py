@@ -13,10 +13,9 @@ import numpy as np
 from scipy.linalg import blas, cho_solve, cholesky, solve_triangular
 from sklearn.linear_model import lasso_path
 
-from unshortcut._memory import check_fits
-from unshortcut._progress import progress
-from unshortcut._threads import blas_threads_for
-from unshortcut.heads.head import row_blocks
+from unshortcut.utils.arrays import check_fits, row_blocks
+from unshortcut.utils.messages import progress
+from unshortcut.utils.threads import blas_threads_for
 
 Blocks = Iterable[tuple[np.ndarray, np.ndarray]]  # signs (pairs, rows), margins (pairs, targets)
 
@@ -26,7 +25,7 @@ _LASSO_ROUNDS = 20
 
 
 @dataclass
-class Regression:
+class MarginRegression:
     """With `own_rows`, targets are the training rows, each seen in the subset that lacks it.
     Otherwise a target's margin is half the difference between a pair's two subsets."""
 

@@ -11,20 +11,21 @@ from functools import cached_property
 import joblib
 import numpy as np
 
-from unshortcut._files import cache_folder
-from unshortcut._progress import progress
-from unshortcut._source import source_hash
-from unshortcut._store import Store
 from unshortcut.datamodels.learners import LinearLearner, SubsetLearner
 from unshortcut.datamodels.matrices import Dense, Factored, Matrix
-from unshortcut.datamodels.regression import Regression
-from unshortcut.parallel import run_blocks
+from unshortcut.datamodels.regression import MarginRegression
+from unshortcut.datamodels.subsets import FullFit, precondition
+from unshortcut.utils.cache import Store, cache_folder, source_hash
+from unshortcut.utils.cluster import run_blocks
+from unshortcut.utils.messages import progress
 
 SECONDS_BEFORE_SAVING = 5.0
 MOST_BYTES = 4 << 30
 _CELLS_PER_BLOCK = 1 << 25
 _PROBES = 64
 _NO_ROWS = np.empty(0, int)
+# A row in the training half damps the others' influence on its own margin by its leverage.
+_MOST_LEVERAGE = 0.05
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class _Checkpoints:
 
 
 def _train_block(job: _Job, block: int) -> np.ndarray:
-    """One margin for each pair and target, as `Regression` takes them."""
+    """One margin for each pair and target, as `MarginRegression` takes them."""
     masks = job.design.halves(block)
     seed = job.design.seed + (block << 32)
     margins = job.learner.margins(masks, job.X, job.y, seed)
@@ -139,7 +140,9 @@ class Sampler:
 
     def _regress(self, job: _Job, probes: np.ndarray) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
         n_rows, n_pairs = len(self.design.order), self.design.n_pairs
-        regression = Regression(n_rows, len(job.y), n_pairs, job.own_rows, self.penalty, probes)
+        regression = MarginRegression(
+            n_rows, len(job.y), n_pairs, job.own_rows, self.penalty, probes
+        )
         checkpoints = _Checkpoints(job)
         result: np.ndarray | tuple[np.ndarray, np.ndarray]
         with closing(self._blocks(job, checkpoints)) as blocks:
@@ -170,3 +173,34 @@ class Sampler:
                     checkpoints.save(block, margins)
                 advance(2 * len(margins))
                 yield self.design.halves(block) * np.float32(2) - 1, margins
+
+
+@dataclass(frozen=True)
+class LowRank:
+    matrix: Factored
+
+    @staticmethod
+    def suits(full: FullFit, sampler: Sampler) -> bool:
+        (n_rows, width), n_pairs = full.Z.shape, sampler.design.n_pairs
+        # With fewer pairs than rows, a row's influence on itself would leak into the others'.
+        if len(full.coef) > 1 or sampler.lasso or not 2 * width <= n_rows <= n_pairs:
+            return False
+        steps = precondition(full.Z[:, None], full.inverse_diagonal, full.inverse_core)[:, 0]
+        # In a half, a row has twice its share of the loss, whose curvature is at most a quarter.
+        leverage = full.weight / 2 * np.einsum("ij,ij->i", steps, full.Z)
+        return bool(leverage.max() <= _MOST_LEVERAGE)
+
+    @classmethod
+    def of(cls, full: FullFit, sampler: Sampler) -> "LowRank":
+        width = full.Z.shape[1]
+        # The second class's margins on the unit vectors are the coefficients.
+        rows = np.r_[np.eye(width, dtype=np.float32), full.Z[sampler.probes]]
+        found = sampler.influence(rows, np.ones(len(rows), int), np.arange(width, len(rows)))
+        return cls(Factored.product(_signed(full.Z, full.y), found[:width].T.copy()))
+
+    def influence(self, Z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return _signed(Z, y) @ self.matrix.sources.features.T
+
+
+def _signed(Z: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return Z * (2 * y[:, None] - 1).astype(np.float32)

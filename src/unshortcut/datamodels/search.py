@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unshortcut._progress import progress
-from unshortcut._threads import spread
 from unshortcut.datamodels.matrices import Factored, Matrix
+from unshortcut.utils.messages import progress
+from unshortcut.utils.threads import spread
 
 SIZES = tuple(10 * 2**doublings for doublings in range(10))
 RESTARTS = 100

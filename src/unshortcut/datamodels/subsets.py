@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from unshortcut._errors import UnshortcutError, require, warn
-from unshortcut._threads import spread
+from unshortcut.utils.errors import UnshortcutError, require, warn
+from unshortcut.utils.threads import spread
 
 Array = Any  # of NumPy or of torch
 

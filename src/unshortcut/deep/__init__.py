@@ -1,6 +1,6 @@
 """GRIT and FSR inside your own torch training loop. Needs the `vision` extra."""
 
-from unshortcut._errors import require as _require
+from unshortcut.utils.errors import require as _require
 
 _require("torch", "vision")
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import WeightedRandomSampler
 
-from unshortcut._errors import UnshortcutError
-from unshortcut.heads import LinearHead
+from unshortcut.heads.base import LinearHead
+from unshortcut.utils.errors import UnshortcutError
 
 
 def pair_penalty(a: Tensor, b: Tensor) -> Tensor:

@@ -1,29 +1,32 @@
 """The one training loop."""
 
+import io
 import math
 import time
+import zipfile
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from unshortcut._errors import UnshortcutError
-from unshortcut._files import cache_folder
-from unshortcut._hashing import hash_bytes
-from unshortcut._progress import progress
-from unshortcut._source import source_hash
-from unshortcut.deep.checkpoints import RunState, read_checkpoint, write_checkpoint
+from unshortcut.deep.examples import Step, digest
 from unshortcut.deep.network import Network, reseed, seeded
 from unshortcut.deep.processes import Processes, mean_over
-from unshortcut.deep.sampler import Step
+from unshortcut.utils.cache import cache_folder, make_cache_folder, source_hash
+from unshortcut.utils.errors import UnshortcutError, warn
+from unshortcut.utils.files import atomic_write
+from unshortcut.utils.hashing import hash_bytes
+from unshortcut.utils.messages import progress
 
 SECONDS_BETWEEN_CHECKPOINTS = 30.0
 _WARM_UP = 0.05
+_PARTS = ("module", "optimizer", "scaler")
+_VALUES = ("steps_done", "best", "best_step", "best_score")
 
 
 class Objective(nn.Module):
@@ -52,7 +55,7 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Job:
+class Tracking:
     """What gives a run progress, checkpoints and a choice of epoch."""
 
     description: str
@@ -67,14 +70,16 @@ class TrainingResult:
     resumed_from: int
 
 
-def train(objective: Objective, schedule: Schedule, job: Job | None = None) -> TrainingResult:
+def run_training(
+    objective: Objective, schedule: Schedule, job: Tracking | None = None
+) -> TrainingResult:
     """Train in place. The same job goes on from its checkpoint, to the same result."""
     device = objective.network.device
     processes = Processes(device)
     run = _start(objective.to(device), schedule)
     path = job and _checkpoint_path(job, run, schedule, processes)
     reports = job if processes.rank == 0 else None
-    _restore(run, read_checkpoint(path) if reports and path else b"", processes)
+    _restore(run, _read_checkpoint(path) if reports and path else b"", processes)
     resumed_from, saved_at = run.steps_done, time.monotonic()
     loss_of = processes.averaging_gradients(objective)
     left = schedule.steps - resumed_from
@@ -90,7 +95,7 @@ def train(objective: Objective, schedule: Schedule, job: Job | None = None) -> T
             # A run that is quick to repeat never touches the disk.
             due = time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS
             if reports and path and (due or (last and path.exists())):
-                write_checkpoint(path, run.pack())
+                _write_checkpoint(path, run.pack())
                 saved_at = time.monotonic()
             advance(1)
     if processes.count > 1:
@@ -98,6 +103,41 @@ def train(objective: Objective, schedule: Schedule, job: Job | None = None) -> T
         _restore(run, run.pack(), processes)
     objective.eval().zero_grad()
     return TrainingResult(run.best_step or schedule.steps, resumed_from)
+
+
+class RunState:
+    """All that changes while a module trains."""
+
+    def __init__(self, module: nn.Module, optimizer: torch.optim.Optimizer, scaler: Any) -> None:
+        self.module, self.optimizer, self.scaler = module, optimizer, scaler
+        self.steps_done = 0
+        self.best: dict[str, Tensor] = {}
+        self.best_step, self.best_score = 0, -torch.inf
+
+    def keep_if_best(self, score: float) -> None:
+        if score >= self.best_score:
+            self.best = {
+                name: t.to("cpu", copy=True) for name, t in self.module.state_dict().items()
+            }
+            self.best_step, self.best_score = self.steps_done, score
+
+    def finish(self) -> None:
+        """Go back to the best weights, and drop what only further steps would need."""
+        if self.best:
+            self.module.load_state_dict(self.best)
+        self.best = {}
+        self.optimizer.state.clear()
+
+    def pack(self) -> bytes:
+        state, file = {name: vars(self)[name] for name in _VALUES}, io.BytesIO()
+        torch.save(state | {name: vars(self)[name].state_dict() for name in _PARTS}, file)
+        return file.getvalue()
+
+    def unpack(self, content: bytes) -> None:
+        state = torch.load(io.BytesIO(content), "cpu", weights_only=True)
+        for name in _PARTS:
+            vars(self)[name].load_state_dict(state.pop(name))
+        vars(self).update(state)
 
 
 def _start(objective: Objective, schedule: Schedule) -> RunState:
@@ -148,7 +188,27 @@ def _restore(run: RunState, content: bytes, processes: Processes) -> None:
         run.unpack(content)
 
 
-def _checkpoint_path(job: Job, run: RunState, schedule: Schedule, processes: Processes) -> Path:
+def _checkpoint_path(
+    job: Tracking, run: RunState, schedule: Schedule, processes: Processes
+) -> Path:
+    weights = (each.cpu().numpy() for each in run.module.state_dict().values())
     hardware = processes.count, processes.device.type, run.module.network.dtype
-    recipe = repr((source_hash(), job.identity, schedule, hardware, hash_bytes(run.pack())))
-    return cache_folder("training") / f"{hash_bytes(recipe.encode()):016x}.safetensors"
+    training = repr((source_hash(), job.identity, schedule, hardware, digest(*weights)))
+    return cache_folder("training") / f"{hash_bytes(training.encode()):016x}.pt"
+
+
+def _write_checkpoint(path: Path, content: bytes) -> None:
+    with atomic_write(path) as partial:
+        make_cache_folder(path.parent)
+        partial.write_bytes(content)
+
+
+def _read_checkpoint(path: Path) -> bytes:
+    """The file's content, or nothing if it is missing or damaged."""
+    if not path.is_file():
+        return b""
+    with suppress(OSError, ValueError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        if archive.testzip() is None:  # torch writes checksums, and does not read them
+            return path.read_bytes()
+    warn(f"The checkpoint {path} is damaged, so this network trains again from the start.")
+    return b""

@@ -9,19 +9,24 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from unshortcut.deep.examples import Examples, digest
-from unshortcut.deep.loop import Job, Objective, train
-from unshortcut.deep.network import Bottleneck, Network, StochasticHead, linear_head, seeded
-from unshortcut.deep.recipes import PAIR_PENALTIES, PLAIN, Recipe
-from unshortcut.deep.rescaling import scale_and_shift
-from unshortcut.deep.sampler import BatchSampler, Step
+from unshortcut.core.groups import balanced_weights
+from unshortcut.deep.examples import BatchSampler, Examples, Step, digest
+from unshortcut.deep.loop import Objective, Tracking, run_training
+from unshortcut.deep.network import (
+    Bottleneck,
+    Network,
+    StochasticHead,
+    adopt_batch_statistics,
+    linear_head,
+    seeded,
+    teachers_first,
+)
 from unshortcut.deep.semi_supervised import SemiSupervised
-from unshortcut.deep.starting import adopt_batch_statistics, teachers_first
 from unshortcut.deep.supervised import IRM, GroupDRO, MatchContrast, MatchDG, Supervised
-from unshortcut.deep.validation import NetworkScorer
-from unshortcut.heads import LinearHead
-from unshortcut.methods.grit.matching import match_rows
-from unshortcut.selection.groups import balanced_weights
+from unshortcut.deep.training import PAIR_PENALTIES, PLAIN, Training
+from unshortcut.deep.validation import NetworkScorer, scale_and_shift
+from unshortcut.heads.base import LinearHead
+from unshortcut.methods.grit.matched import match_rows
 
 _RISKS = {"mean": Supervised, "irm": IRM, "worst group": GroupDRO}
 _MATCHING_ROUNDS = 2
@@ -46,7 +51,7 @@ class Trained:
 def train_network(
     make_body: Callable[[], nn.Module],
     examples: Examples,
-    recipe: Recipe,
+    training: Training,
     weights: np.ndarray | None = None,
     start: LinearHead | None = None,
 ) -> Trained:
@@ -54,27 +59,29 @@ def train_network(
 
     `start` is a head that was fitted on the frozen body, without the held-out rows and pairs.
     """
-    if recipe.method == PLAIN:
+    if training.method == PLAIN:
         # Every method's plain network is then the same run, and shares one checkpoint.
-        examples, recipe = examples.labels_alone(), replace(recipe, pair_penalty=0.0)
-    make_network = partial(_network, make_body, examples, recipe, start)
+        examples, training = examples.labels_alone(), replace(training, pair_penalty=0.0)
+    make_network = partial(_network, make_body, examples, training, start)
     if start is not None and len(examples.pairs):
         examples = replace(examples, pairs=teachers_first(make_network(), examples))
-    if recipe.finetuning.learns_matches:
-        matches = _learned_matches(make_network(), examples, recipe)
+    if training.finetuning.learns_matches:
+        matches = _learned_matches(make_network(), examples, training)
         examples = replace(examples, pairs=np.concatenate([examples.pairs, matches]))
     if weights is None:
         problem = examples.problem(examples.labelled)
-        weights = balanced_weights(problem, problem.trains) if recipe.balanced else problem.weight
-    scorer = NetworkScorer(examples, by_group=recipe.by_group) if len(examples.validation) else None
-    if recipe.pair_penalty is None:
-        penalty = _best_penalty(make_network, examples, recipe, weights, scorer)
-        recipe = replace(recipe, pair_penalty=penalty)
+        weights = balanced_weights(problem, problem.trains) if training.balanced else problem.weight
+    scorer = (
+        NetworkScorer(examples, by_group=training.by_group) if len(examples.validation) else None
+    )
+    if training.pair_penalty is None:
+        penalty = _best_penalty(make_network, examples, training, weights, scorer)
+        training = replace(training, pair_penalty=penalty)
     network = make_network()
     before = [weight.detach().clone() for weight in _trainable(network)]
-    settings, notes = _train(network, examples, recipe, weights, scorer)
+    settings, notes = _train(network, examples, training, weights, scorer)
     if start is not None:
-        settings["blend"] = _blend(network, before, recipe.blend, scorer)
+        settings["blend"] = _blend(network, before, training.blend, scorer)
     # The logits are refitted on held-out rows, or else on training rows.
     if scorer:
         rows, shares = scorer.rows, scorer.shares
@@ -91,28 +98,28 @@ def train_network(
 def _train(
     network: Network,
     examples: Examples,
-    recipe: Recipe,
+    training: Training,
     weights: np.ndarray,
     scorer: NetworkScorer | None,
     description: str = "Training",
 ) -> tuple[dict[str, Any], tuple[str, ...]]:
-    with seeded(recipe.seed + 1):
-        objective = _objective(network, examples, recipe, weights)
-    epoch = recipe.steps_per_epoch(examples)
-    schedule = recipe.schedule(recipe.epochs * epoch)
-    validations = np.clip(round(recipe.epochs), _FEWEST_VALIDATIONS, _MOST_VALIDATIONS)
-    job = Job(
-        f"{description} ({recipe.method})",
-        f"{replace(recipe, blend=None)}{examples.digest()}{digest(weights)}",
+    with seeded(training.seed + 1):
+        objective = _objective(network, examples, training, weights)
+    epoch = training.steps_per_epoch(examples)
+    schedule = training.schedule(training.epochs * epoch)
+    validations = np.clip(round(training.epochs), _FEWEST_VALIDATIONS, _MOST_VALIDATIONS)
+    job = Tracking(
+        f"{description} ({training.method})",
+        f"{replace(training, blend=None)}{examples.digest()}{digest(weights)}",
         partial(scorer.figure, network) if scorer else None,
         -(-schedule.steps // int(validations)),
     )
-    outcome = train(objective, schedule, job)
+    outcome = run_training(objective, schedule, job)
     names = ["epochs", "batch_size", "learning_rate", *["pair_penalty"] * bool(len(examples.pairs))]
-    settings = {name: getattr(recipe, name) for name in names}
+    settings = {name: getattr(training, name) for name in names}
     notes = [
-        f"It trained with {recipe.method} for {recipe.epochs:.3g} epoch(s) "
-        f"({schedule.steps:,} steps of {recipe.batch_size} rows, in {_name(network.dtype)})."
+        f"It trained with {training.method} for {training.epochs:.3g} epoch(s) "
+        f"({schedule.steps:,} steps of {training.batch_size} rows, in {_name(network.dtype)})."
     ]
     if outcome.resumed_from:
         notes.append(f"It went on from a checkpoint at step {outcome.resumed_from:,}.")
@@ -124,7 +131,7 @@ def _train(
 def _best_penalty(
     make_network: Callable[[], Network],
     examples: Examples,
-    recipe: Recipe,
+    training: Training,
     weights: np.ndarray,
     scorer: NetworkScorer | None,
 ) -> float:
@@ -134,7 +141,7 @@ def _best_penalty(
 
     def figure(penalty: float) -> float:
         network = make_network()
-        trial = replace(recipe, pair_penalty=penalty, epochs=_TRIAL_SHARE * recipe.epochs)
+        trial = replace(training, pair_penalty=penalty, epochs=_TRIAL_SHARE * training.epochs)
         _train(network, examples, trial, weights, None, f"Trying a pair penalty of {penalty:g}")
         return scorer.figure(network)
 
@@ -179,60 +186,72 @@ def _name(dtype: torch.dtype) -> str:
 
 
 def _network(
-    make_body: Callable[[], nn.Module], examples: Examples, recipe: Recipe, start: LinearHead | None
+    make_body: Callable[[], nn.Module],
+    examples: Examples,
+    training: Training,
+    start: LinearHead | None,
 ) -> Network:
-    with seeded(recipe.seed), torch.no_grad():
+    with seeded(training.seed), torch.no_grad():
         body = make_body().eval()
         width = body(torch.tensor(examples.inputs[:1])).shape[1]
-        ordinary = Bottleneck if recipe.bottleneck else nn.Linear
-        make_head = StochasticHead if recipe.finetuning.swaps_styles else ordinary
+        ordinary = Bottleneck if training.bottleneck else nn.Linear
+        make_head = StochasticHead if training.finetuning.swaps_styles else ordinary
         head = make_head(width, examples.n_classes)
         if start is not None:
             head.weight.copy_(torch.tensor(start.weights.T))
             head.bias.copy_(torch.tensor(start.bias))
-        network = Network(body, head, recipe.device, pretrained=start is not None)
+        network = Network(body, head, training.device, pretrained=start is not None)
     if network.pretrained and network.trains_whole:
         adopt_batch_statistics(network, examples)
     return network
 
 
 def _objective(
-    network: Network, examples: Examples, recipe: Recipe, weights: np.ndarray
+    network: Network, examples: Examples, training: Training, weights: np.ndarray
 ) -> Objective:
-    how, sampler = recipe.finetuning, BatchSampler(weights, recipe.batch_size, [recipe.seed, 0])
+    how, sampler = (
+        training.finetuning,
+        BatchSampler(weights, training.batch_size, [training.seed, 0]),
+    )
     if how.semi_supervised:
         return SemiSupervised(
             network,
             examples,
             sampler,
-            BatchSampler(np.ones(len(examples.unlabelled)), recipe.batch_size, [recipe.seed, 1]),
+            BatchSampler(
+                np.ones(len(examples.unlabelled)), training.batch_size, [training.seed, 1]
+            ),
             style=how.swaps_styles,
             upcsc=how.upcsc,
         )
     pair_sampler = None
     if len(examples.pairs):
-        size = max(2, round(recipe.pairs_per_batch * recipe.batch_size))
-        pair_sampler = BatchSampler(np.ones(len(examples.pairs)), size, [recipe.seed, 1])
+        size = max(2, round(training.pairs_per_batch * training.batch_size))
+        pair_sampler = BatchSampler(np.ones(len(examples.pairs)), size, [training.seed, 1])
     kind = MatchDG if how.learns_matches else _RISKS[how.risk]
-    return kind(network, examples, sampler, pair_sampler, recipe.pair_penalty or 0.0)
+    return kind(network, examples, sampler, pair_sampler, training.pair_penalty or 0.0)
 
 
-def _learned_matches(network: Network, examples: Examples, recipe: Recipe) -> np.ndarray:
+def _learned_matches(network: Network, examples: Examples, training: Training) -> np.ndarray:
     """MatchDG's first phase: from random matches, alternate contrast and nearest neighbours."""
-    matches = _matches(examples, None, recipe.seed)
-    steps = recipe.epochs * recipe.steps_per_epoch(examples) / 2
+    matches = _matches(examples, None, training.seed)
+    steps = training.epochs * training.steps_per_epoch(examples) / 2
     for number in range(1, _MATCHING_ROUNDS + 1):
         matched = replace(examples, pairs=matches)
         sampler = BatchSampler(
-            np.ones(len(matches)), max(2, recipe.batch_size // 2), [recipe.seed, 2]
+            np.ones(len(matches)), max(2, training.batch_size // 2), [training.seed, 2]
         )
-        job = Job(f"Learning to match, round {number}", f"contrast{recipe}{matched.digest()}")
-        train(
-            MatchContrast(network, matched, sampler), recipe.schedule(steps / _MATCHING_ROUNDS), job
+        job = Tracking(
+            f"Learning to match, round {number}", f"contrast{training}{matched.digest()}"
+        )
+        run_training(
+            MatchContrast(network, matched, sampler),
+            training.schedule(steps / _MATCHING_ROUNDS),
+            job,
         )
         features = network.infer(examples.inputs, examples.labelled, logits=False)
         lengths = np.linalg.norm(features, axis=1, keepdims=True).clip(min=1e-12)
-        matches = _matches(examples, features / lengths, recipe.seed)
+        matches = _matches(examples, features / lengths, training.seed)
     return matches
 
 

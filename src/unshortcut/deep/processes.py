@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from unshortcut._errors import require
-from unshortcut._launcher import is_launched
+from unshortcut.utils.cluster import is_launched
+from unshortcut.utils.errors import require
 
 
 class Processes:

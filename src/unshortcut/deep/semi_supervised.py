@@ -6,16 +6,15 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from unshortcut._hashing import hash_bytes
-from unshortcut.deep.examples import Examples
+from unshortcut.deep.examples import BatchSampler, Examples, Step
 from unshortcut.deep.loop import Objective
 from unshortcut.deep.losses import CONFIDENT, pseudo_label_loss, upcsc_loss
 from unshortcut.deep.network import Network
-from unshortcut.deep.sampler import BatchSampler, Step
 from unshortcut.deep.supervised import shifted
 from unshortcut.deep.top_blocks import caches_activations, uncached
-from unshortcut.encoders.style import swapped_style
-from unshortcut.pairs.edits import pixels
+from unshortcut.encoders.image_network import swapped_style
+from unshortcut.hints.edits import pixels
+from unshortcut.utils.hashing import hash_bytes
 
 _EMBEDDING = 512
 _CACHED_EDITS = 4

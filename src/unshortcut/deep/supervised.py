@@ -7,15 +7,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from unshortcut.core.groups import group_indices
 from unshortcut.deep.blocks import pair_penalty
-from unshortcut.deep.examples import Examples
+from unshortcut.deep.examples import BatchSampler, Examples, Step
 from unshortcut.deep.loop import Objective
 from unshortcut.deep.losses import group_means, irm_penalty, match_contrast, teaching_loss
 from unshortcut.deep.network import Bottleneck, Network
 from unshortcut.deep.processes import mean_over
-from unshortcut.deep.sampler import BatchSampler, Step
 from unshortcut.deep.top_blocks import caches_activations
-from unshortcut.selection.groups import group_indices
 
 _IRM_PENALTY, _IRM_STARTS = 100.0, 0.4
 _GROUP_STEP = 0.01

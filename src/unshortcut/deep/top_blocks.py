@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from unshortcut._hashing import hash_bytes
-from unshortcut._store import Store
+from unshortcut.utils.cache import Store
+from unshortcut.utils.hashing import hash_bytes
 
 _CACHE_BYTES = 8 << 30
 _STORED = torch.bfloat16  # half the size of float32, and unlike float16 it cannot overflow

@@ -8,10 +8,11 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from PIL import Image
 
-from unshortcut._errors import UnshortcutError
-from unshortcut._onnx import Graph
-from unshortcut.data.dataset import Inputs, Schema
-from unshortcut.specs import Hardware
+from unshortcut.core.dataset import Schema
+from unshortcut.core.inputs import Inputs
+from unshortcut.core.recipe import Hardware
+from unshortcut.utils.errors import UnshortcutError
+from unshortcut.utils.onnx import Graph
 
 GraphInput = np.ndarray | dict[str, np.ndarray]  # by name, if the graph has several inputs
 
@@ -50,12 +51,13 @@ class Encoder(ABC):
     def describe(self) -> str:
         """A few words for the summary, such as the network's name and the image size."""
 
-    @abstractmethod
-    def state(self) -> EncoderState: ...
+    def state(self) -> EncoderState:
+        """For a model file. A model from elsewhere is written in its own format, and has none."""
+        raise NotImplementedError
 
     @classmethod
-    @abstractmethod
-    def from_state(cls, state: EncoderState) -> "Encoder": ...
+    def from_state(cls, state: EncoderState) -> "Encoder":
+        raise NotImplementedError
 
     @property
     def image_size(self) -> int | None:

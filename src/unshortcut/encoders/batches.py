@@ -11,13 +11,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from unshortcut._errors import UnshortcutError
-from unshortcut._progress import progress
-from unshortcut._store import Store
+from unshortcut.core.recipe import Hardware
 from unshortcut.data.images import open_image
 from unshortcut.encoders.hardware import choose_device
-from unshortcut.parallel import run_blocks
-from unshortcut.specs import Hardware
+from unshortcut.utils.cache import Store
+from unshortcut.utils.cluster import run_blocks
+from unshortcut.utils.errors import UnshortcutError
+from unshortcut.utils.messages import progress
 
 Runner = Callable[[list[Any]], np.ndarray]  # a batch of loaded inputs -> features
 _BATCHES_PER_RAY_BLOCK = 8

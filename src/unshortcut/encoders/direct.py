@@ -6,19 +6,19 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from unshortcut._errors import UnshortcutError
-from unshortcut._hashing import hash_bytes
-from unshortcut._onnx import Graph
-from unshortcut.data.dataset import Inputs, Schema
-from unshortcut.data.images import open_image
+from unshortcut.core.dataset import Schema
+from unshortcut.core.inputs import Inputs
+from unshortcut.core.recipe import Hardware
 from unshortcut.encoders.base import Encoder, EncoderState, GraphFeatures
 from unshortcut.encoders.batches import Cache, Job, check_repeatable, feature_cache, run_cached
-from unshortcut.specs import Hardware
+from unshortcut.utils.errors import UnshortcutError
+from unshortcut.utils.onnx import Graph
 
 _BATCH_SIZE = 32
 _ROWS_ASKED_TWICE = 8
@@ -95,12 +95,8 @@ class FunctionEncoder(Encoder):
         return self.size
 
     def encode(self, inputs: Inputs) -> np.ndarray:
-        description, values = f"Encoding with {self.describe()}", inputs.values
-        if inputs.kind == "image":
-            return self._run(description, inputs.hashes, lambda i: open_image(values[i], self.size))
-        # The inputs' own hashes ignore spacing, which a function may read.
-        keys = [hash_bytes(text.encode(errors="surrogatepass")) for text in values]
-        return self._run(description, np.array(keys, np.uint64), values.__getitem__)
+        load = partial(inputs.item, image_size=self.size)
+        return self._run(f"Encoding with {self.describe()}", inputs.cache_keys, load)
 
     def encode_images(
         self, description: str, keys: np.ndarray, make: Callable[[int], Image.Image]

@@ -8,7 +8,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from unshortcut._errors import UnshortcutError, require, suggestion, warn
+from unshortcut.utils.errors import UnshortcutError, require, suggestion, warn
 
 _PRECISIONS = ("float32", "bfloat16", "float16")
 _RUNTIMES = ("torch", "openvino")

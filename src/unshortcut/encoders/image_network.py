@@ -1,6 +1,8 @@
 """Image networks in torch: building them, and turning pixels into features."""
 
 import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +11,6 @@ import numpy as np
 import torch
 from torch import nn
 
-from unshortcut._errors import require
 from unshortcut.encoders.batches import stacked_images
 from unshortcut.encoders.loading import (
     Tensors,
@@ -18,9 +19,10 @@ from unshortcut.encoders.loading import (
     inference,
     memory_format,
     projected,
+    timm_model,
     transformers_model,
 )
-from unshortcut.encoders.resnet9 import ResNet9
+from unshortcut.utils.errors import UnshortcutError
 
 
 class PooledModel(nn.Module):
@@ -89,8 +91,10 @@ def build_network(
         if "architecture" not in config:
             inner = {name.removeprefix("model."): tensor for name, tensor in tensors.items()}
             return PooledModel(transformers_model(config, folder or inner), size, **reading).eval()
-        is_resnet9 = config["architecture"] == "resnet9"
-        network = ResNet9() if is_resnet9 else _timm_model(config, size, folder)
+        if config["architecture"] == "resnet9":
+            network = ResNet9()
+        else:
+            network = timm_model(config, folder and folder / "model.safetensors", size)
     if tensors:
         network.load_state_dict(tensors)
     return network.eval()
@@ -105,28 +109,6 @@ def stored_weights(network: nn.Module) -> dict[str, np.ndarray]:
         name: (tensor.float() if tensor.is_floating_point() else tensor).cpu().numpy().copy()
         for name, tensor in tensors.items()
     }
-
-
-def _timm_model(config: dict[str, Any], size: int, folder: Path | None) -> nn.Module:
-    timm = require("timm", "vision")
-    recorded = config.get("pretrained_cfg", config)
-    kept = ("input_size", "fixed_input_size", "first_conv", "classifier", "num_classes")
-    settings = {key: recorded[key] for key in kept if key in recorded}
-    options = {**config.get("model_args", {}), "num_classes": 0}
-    if settings.get("fixed_input_size"):
-        options["img_size"] = size
-    if config.get("global_pool"):
-        options["global_pool"] = config["global_pool"]
-    if folder is not None:
-        settings["file"] = str(folder / "model.safetensors")
-    # The entry point, unlike create_model, takes neither a hub address nor a checkpoint path.
-    build = timm.model_entrypoint(config["architecture"])
-    return build(
-        pretrained=folder is not None,
-        pretrained_cfg=settings,
-        pretrained_cfg_overlay=None,
-        **options,
-    )
 
 
 @dataclass(frozen=True)
@@ -172,3 +154,93 @@ class _Normalise(nn.Module):
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         mean, std = self.mean.to(images.device), self.std.to(images.device)
         return ((images.float() - mean) / std).permute(0, 3, 1, 2)
+
+
+class ResNet9(nn.Module):
+    """Eight convolutions from images to features; the ninth layer is the caller's head.
+
+    With `copies`, that many independent networks lie side by side in the channels of the input
+    and of the output, and run as one.
+    """
+
+    def __init__(self, width: int = 64, *, channels: int = 3, copies: int = 1) -> None:
+        super().__init__()
+
+        def block(inputs: int, outputs: int, *, pool: bool = False) -> nn.Sequential:
+            return nn.Sequential(
+                nn.Conv2d(copies * inputs, copies * outputs, 3, 1, 1, groups=copies, bias=False),
+                # Pooling first leaves a quarter of the work for the next two layers.
+                nn.MaxPool2d(2, ceil_mode=True) if pool else nn.Identity(),
+                nn.BatchNorm2d(copies * outputs),
+                nn.ReLU(),
+            )
+
+        self.num_features = 8 * width
+        self.stem = block(channels, width)
+        self.layer1 = block(width, 2 * width, pool=True)
+        self.residual1 = nn.Sequential(*(block(2 * width, 2 * width) for _ in range(2)))
+        self.layer2 = block(2 * width, 4 * width, pool=True)
+        self.layer3 = block(4 * width, 8 * width, pool=True)
+        self.residual2 = nn.Sequential(*(block(8 * width, 8 * width) for _ in range(2)))
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        maps = self.layer1(self.stem(images))
+        maps = self.layer3(self.layer2(maps + self.residual1(maps)))
+        # Sums of two maxima are large, and would start a head far too confident.
+        return (maps + self.residual2(maps)).amax(dim=(2, 3)) / 4
+
+
+class _Reached(Exception):
+    """Ends the donors' pass once their style is known."""
+
+
+@contextmanager
+def swapped_style(network: nn.Module, donors: torch.Tensor) -> Iterator[None]:
+    """Meanwhile, image i takes donor i's channel means and deviations in an early layer.
+
+    `donors` is a normalised batch. Gradients flow through the images, and not the donors.
+    """
+    layer = _early_layer(network)
+    style: list[torch.Tensor] = []
+
+    def record(module: nn.Module, inputs: Any, output: Any) -> None:
+        style.extend(_statistics(output[0] if isinstance(output, tuple) else output))
+        raise _Reached
+
+    def restyle(module: nn.Module, inputs: Any, output: Any) -> Any:
+        if isinstance(output, tuple):
+            return (restyle(module, inputs, output[0]), *output[1:])
+        mean, deviation = _statistics(output)
+        return ((output - mean) / deviation * style[1] + style[0]).to(output.dtype)
+
+    with layer.register_forward_hook(record), torch.no_grad(), suppress(_Reached):
+        network(donors)
+    with layer.register_forward_hook(restyle):
+        yield
+
+
+@dataclass(frozen=True)
+class StyleRunner(ImageRunner):
+    """A batch of (image, donor) -> features of each image in its donor's style."""
+
+    def forward(self, batch: list[tuple[np.ndarray, np.ndarray]]) -> torch.Tensor:
+        images, donors = (self.normalised(list(side)) for side in zip(*batch, strict=True))
+        with swapped_style(self.network, donors):
+            return self.network(images)
+
+
+def _early_layer(network: nn.Module) -> nn.Module:
+    """The first member of the first stack of layers."""
+    for module in network.modules():
+        if isinstance(module, nn.ModuleList | nn.Sequential) and len(module) > 1:
+            return module[0]
+    raise UnshortcutError(
+        "This encoder has no stack of layers to swap styles in. Use --ignore fourier instead."
+    )
+
+
+def _statistics(hidden: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    # Images are square, which tells (n, c, h, w) from (n, h, w, c).
+    places = (1,) if hidden.ndim == 3 else (2, 3) if hidden.shape[2] == hidden.shape[3] else (1, 2)
+    variance, mean = torch.var_mean(hidden.float(), places, correction=0, keepdim=True)
+    return mean, (variance + 1e-6).sqrt()

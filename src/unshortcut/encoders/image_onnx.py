@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from unshortcut._onnx import Graph, Value
+from unshortcut.utils.onnx import Graph, Value
 
 _CUBIC = {"mode": "cubic", "cubic_coeff_a": -0.5, "antialias": 1, "exclude_outside": 1}
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from unshortcut._errors import require
-from unshortcut._store import Store
+from unshortcut.utils.cache import Store
+from unshortcut.utils.errors import require
 
 IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 _ANSWERS_VERSION = 1

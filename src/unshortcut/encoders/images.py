@@ -12,15 +12,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
-from unshortcut._errors import UnshortcutError, require, warn
-from unshortcut._onnx import Graph
-from unshortcut._store import Store
-from unshortcut.data.dataset import Inputs, Schema
+from unshortcut.core.dataset import Schema
+from unshortcut.core.inputs import Inputs
+from unshortcut.core.recipe import Hardware
 from unshortcut.data.images import open_image
 from unshortcut.encoders.base import Encoder, EncoderState, GraphFeatures
 from unshortcut.encoders.batches import Job, Runner, check_repeatable, run_cached
-from unshortcut.encoders.checkpoint import Checkpoint, find_checkpoint
-from unshortcut.encoders.files import read_config
+from unshortcut.encoders.checkpoint import Checkpoint, find_checkpoint, read_config
 from unshortcut.encoders.hardware import choose_precision, choose_runtime, cpu_threads
 from unshortcut.encoders.image_onnx import resized, trial_images
 from unshortcut.encoders.image_settings import (
@@ -31,7 +29,9 @@ from unshortcut.encoders.image_settings import (
 )
 from unshortcut.encoders.network import NetworkEncoder
 from unshortcut.encoders.openvino_runner import openvino_runner
-from unshortcut.specs import Hardware
+from unshortcut.utils.cache import Store
+from unshortcut.utils.errors import UnshortcutError, require, warn
+from unshortcut.utils.onnx import Graph
 
 if TYPE_CHECKING:
     from unshortcut.encoders.image_network import ImageRunner
@@ -253,7 +253,7 @@ class ImageEncoder(NetworkEncoder):
 
     def _style_runner(self) -> Runner:
         plain = self._library_runner  # first, as it explains a missing torch
-        from unshortcut.encoders.style import StyleRunner
+        from unshortcut.encoders.image_network import StyleRunner
 
         return StyleRunner(**vars(plain))
 

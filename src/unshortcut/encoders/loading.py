@@ -7,11 +7,16 @@ from typing import Any
 
 import torch
 
-from unshortcut._errors import UnshortcutError, listing, require
+from unshortcut.utils.errors import UnshortcutError, listing, require
 
 # These can name code on the hub, which transformers would fetch and run.
 _CODE_SETTINGS = ("auto_map", "_implementation", "_implementation_internal", "quantization_config")
 
+_TIMM_SETTINGS = (
+    *("input_size", "fixed_input_size", "first_conv", "classifier", "num_classes"),
+    *("mean", "std", "interpolation", "crop_pct", "crop_mode"),
+)
+_UNUSED_WHEN_HEADLESS = ("pooler.dense", "mask_token", "decoder.")
 Tensors = dict[str, torch.Tensor]
 
 
@@ -31,27 +36,61 @@ def explained(name: str) -> Iterator[None]:
         ) from error
 
 
-def transformers_model(config: dict[str, Any], weights: Path | Tensors) -> Any:
-    """The headless network in float32, with the weights in a folder or from `checkpoint_weights`.
+class MissingWeightsError(ValueError):
+    pass
 
-    Either way transformers does the loading, and so translates names that it has since changed.
+
+def transformers_model(
+    config: dict[str, Any], weights: Path | Tensors, *, classifier: bool = False
+) -> Any:
+    """The headless network in float32, or else the classifier as it was saved.
+
+    The weights are in a folder, or from `checkpoint_weights`. Either way transformers does the
+    loading, and so translates names that it has since changed.
     """
     transformers = require("transformers", "text")
-    unused = ["pooler.dense", "mask_token", "decoder.", "num_batches_tracked"]
+    unused = ["num_batches_tracked", *(() if classifier else _UNUSED_WHEN_HEADLESS)]
     with quiet():
         settings = transformers.AutoConfig.for_model(**without_code(config))
-        options = {"config": settings, "dtype": torch.float32, "output_loading_info": True}
+        kind, options = transformers.AutoModel, {"dtype": torch.float32, "use_safetensors": True}
+        if classifier:
+            sees = type(settings) in transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING
+            task = "Image" if sees else "Sequence"
+            kind, options = getattr(transformers, f"AutoModelFor{task}Classification"), {}
+        options |= {"config": settings, "output_loading_info": True, "weights_only": True}
         if isinstance(weights, Path):
-            model, loaded = transformers.AutoModel.from_pretrained(
-                weights, use_safetensors=True, trust_remote_code=False, **options
-            )
+            model, loaded = kind.from_pretrained(weights, trust_remote_code=False, **options)
         else:
             architecture = transformers.MODEL_MAPPING[type(settings)]
             model, loaded = architecture.from_pretrained(None, state_dict=weights, **options)
             unused.append("text_model.")  # a CLIP-like model is fine-tuned without it
     if missing := [key for key in loaded["missing_keys"] if not any(u in key for u in unused)]:
-        raise ValueError(f"its weights lack {listing(sorted(missing), 3)}")
+        raise MissingWeightsError(f"its weights lack {listing(sorted(missing), 3)}")
     return model
+
+
+def timm_model(config: dict[str, Any], weights: Path | None, size: int | None = None) -> Any:
+    """A timm network from its config.json: with its classifier, or headless for a given `size`."""
+    recorded, options = config.get("pretrained_cfg", config), {**config.get("model_args", {})}
+    settings = {key: recorded[key] for key in _TIMM_SETTINGS if key in recorded}
+    n_classes = config.get("num_classes", recorded.get("num_classes", 1000))
+    options["num_classes"] = 0 if size else n_classes
+    if size and settings.get("fixed_input_size"):
+        options["img_size"] = size
+    if not size and recorded.get("input_size", [3])[0] == 1:
+        options["in_chans"] = 1
+    if config.get("global_pool"):
+        options["global_pool"] = config["global_pool"]
+    if weights is not None:
+        settings["file"] = str(weights)
+    # The entry point, unlike create_model, takes neither a hub address nor a checkpoint path.
+    build = require("timm", "vision").model_entrypoint(config["architecture"])
+    return build(
+        pretrained=weights is not None,
+        pretrained_cfg=settings,
+        pretrained_cfg_overlay=None,
+        **options,
+    )
 
 
 def has_class_token(config: dict[str, Any]) -> bool:

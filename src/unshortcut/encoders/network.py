@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
-from unshortcut._store import Store
+from unshortcut.core.recipe import Hardware
 from unshortcut.encoders.base import Encoder
 from unshortcut.encoders.batches import feature_cache
 from unshortcut.encoders.checkpoint import Checkpoint
 from unshortcut.encoders.hardware import choose_device, choose_precision
-from unshortcut.specs import Hardware
+from unshortcut.utils.cache import Store
 
 
 @dataclass(frozen=True, eq=False)

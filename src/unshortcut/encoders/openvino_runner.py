@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from unshortcut._errors import require, warn
-from unshortcut._onnx import silenced
-from unshortcut._store import Store
 from unshortcut.encoders.batches import Runner, stacked_images
 from unshortcut.encoders.hardware import cpu_threads
 from unshortcut.encoders.image_onnx import trial_pixels
+from unshortcut.utils.cache import Store
+from unshortcut.utils.errors import require, warn
+from unshortcut.utils.onnx import silenced
 
 if TYPE_CHECKING:
     from unshortcut.encoders.image_network import ImageRunner

@@ -4,8 +4,9 @@ import os
 
 import numpy as np
 
-from unshortcut._errors import UnshortcutError
-from unshortcut.data.dataset import Inputs, Schema
+from unshortcut.core.dataset import Schema
+from unshortcut.core.inputs import Inputs
+from unshortcut.core.recipe import EncoderSpec, Hardware
 from unshortcut.encoders.base import Encoder, EncoderState
 from unshortcut.encoders.direct import ArrayEncoder, FunctionEncoder
 from unshortcut.encoders.images import (
@@ -16,9 +17,13 @@ from unshortcut.encoders.images import (
 )
 from unshortcut.encoders.spectra import SpectrumEncoder, asks_for_spectra
 from unshortcut.encoders.table import TableEncoder
-from unshortcut.encoders.text import DEFAULT_TEXT_ENCODER, TextEncoder, text_encoder
-from unshortcut.encoders.text_pairs import TextPairEncoder
-from unshortcut.specs import EncoderSpec, Hardware
+from unshortcut.encoders.text import (
+    DEFAULT_TEXT_ENCODER,
+    TextEncoder,
+    TextPairEncoder,
+    text_encoder,
+)
+from unshortcut.utils.errors import UnshortcutError
 
 ENCODERS: dict[str, type[Encoder]] = {
     kind.type_name: kind

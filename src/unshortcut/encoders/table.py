@@ -4,25 +4,28 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from unshortcut._errors import listing
-from unshortcut._hashing import hash_bytes
-from unshortcut._memory import check_fits
-from unshortcut._onnx import Graph
-from unshortcut.data.dataset import Inputs, Schema
+from unshortcut.core.dataset import Schema
+from unshortcut.core.inputs import Inputs, TableInputs
 from unshortcut.data.ids import FEWEST_SUBJECTS
-from unshortcut.data.table_inputs import TableInputs
 from unshortcut.encoders.base import Encoder, EncoderState, GraphFeatures
-from unshortcut.encoders.table_onnx import table_to_onnx
-from unshortcut.heads.head import row_blocks
+from unshortcut.utils.arrays import check_fits, row_blocks
+from unshortcut.utils.errors import listing
+from unshortcut.utils.hashing import hash_bytes
+from unshortcut.utils.onnx import Graph
+
+if TYPE_CHECKING:
+    pass
 
 MOST_CATEGORIES = 100
 _FEWEST_ROWS = 5  # of a category that is stored, unless that is a tenth of them all
 _FEWEST_COLUMNS_OF_A_SIGNAL = 16
 _SURELY_FITS = 10_000  # features; asking the system takes longer than encoding them
+_TRIAL_ROWS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +52,9 @@ class TableEncoder(Encoder):
         cls, inputs: Inputs, schema: Schema, *, scale: str = "auto", units: np.ndarray | None = None
     ) -> "TableEncoder":
         """Learn from these rows, which must all be training rows. `units` name their subjects."""
-        table, numeric = TableInputs.of(inputs), sorted(schema.numeric)
-        numbers, summaries = table.columns(numeric), np.empty((4, len(numeric)))
+        assert isinstance(inputs, TableInputs)
+        table, numeric = inputs, sorted(schema.numeric)
+        numbers, summaries = table.numbers_of(numeric), np.empty((4, len(numeric)))
         for some in row_blocks(len(numeric), len(table)):
             summaries[:, some] = _summaries(numbers[:, some].T)
         fill, mean, deviation, span = summaries
@@ -122,7 +126,8 @@ class TableEncoder(Encoder):
         return ", ".join(parts + ["categories one-hot"] * bool(self.categories))
 
     def encode(self, inputs: Inputs) -> np.ndarray:
-        table, start = TableInputs.of(inputs), len(self.numeric)
+        assert isinstance(inputs, TableInputs)
+        table, start = inputs, len(self.numeric)
         shape = len(table), start + sum(map(len, self.categories.values()))
         if shape[0] * shape[1] > _SURELY_FITS:
             check_fits(
@@ -132,7 +137,7 @@ class TableEncoder(Encoder):
             )
         features = np.zeros(shape)
         numbers = features[:, :start]
-        numbers[:] = table.columns(self.numeric)
+        numbers[:] = table.numbers_of(self.numeric)
         np.copyto(numbers, self.fill, where=np.isnan(numbers))
         numbers -= self.center
         numbers /= self.scale
@@ -146,7 +151,8 @@ class TableEncoder(Encoder):
         return features
 
     def input_warnings(self, inputs: Inputs) -> list[str]:
-        table, messages = TableInputs.of(inputs), []
+        assert isinstance(inputs, TableInputs)
+        table, messages = inputs, []
         for name, known in self.categories.items():
             if new := self._new_categories(name, table.categories[name]):
                 messages.append(
@@ -239,3 +245,56 @@ def _quoted(values: Iterable[str]) -> str:
 
 def _filled(cells: Iterable[str | None]) -> list[str]:
     return [cell or "" for cell in cells]
+
+
+def table_to_onnx(encoder: "TableEncoder", graph: Graph, schema: Schema) -> GraphFeatures:
+    """Each input takes its columns in the order of the training file."""
+    in_order = dict.fromkeys((*schema.columns, *schema.input_columns))
+    numeric = [name for name in in_order if name in encoder.numeric]
+    categorical = [name for name in in_order if name in encoder.categories]
+    trial, parts = _trial_rows(encoder), []
+    given: Any = trial[numeric].to_numpy(float)
+    metadata: dict[str, Any] = {"columns": numeric}
+    if numeric:
+        parts.append(_scaled_numbers(encoder, graph, numeric))
+    if categorical:
+        parts += _one_hot(encoder, graph, categorical)
+        given = {"X": given} if numeric else {}
+        given["categories"] = trial[categorical].to_numpy(object)
+        metadata |= {"category_columns": categorical, "categories": encoder.categories}
+    expected = encoder.encode(TableInputs.of(trial, encoder.numeric, list(encoder.categories)))
+    return GraphFeatures(graph.op("Concat", *parts, axis=1), given, expected, metadata)
+
+
+def _scaled_numbers(encoder: "TableEncoder", graph: Graph, columns: list[str]) -> str:
+    given = graph.input("X", "f8", ["rows", len(columns)])
+    X = graph.op("Gather", given, pd.Index(columns).get_indexer(encoder.numeric), axis=1)
+    filled = graph.op("Where", graph.op("IsNaN", X), encoder.fill, X)
+    return graph.op("Div", graph.op("Sub", filled, encoder.center), encoder.scale)
+
+
+def _one_hot(encoder: "TableEncoder", graph: Graph, columns: list[str]) -> list[str]:
+    given, parts = graph.input("categories", object, ["rows", len(columns)]), []
+    for name, values in encoder.categories.items():
+        cells = graph.op("Gather", given, np.array([columns.index(name)], "i8"), axis=1)
+        codes = graph.positions(cells, _spellings(values))
+        parts.append(graph.cast(graph.op("Equal", codes, np.arange(len(values), dtype="i8")), "f8"))
+    return parts
+
+
+def _spellings(values: list[str]) -> dict[str, int]:
+    """Each value's position, also in the usual other cases: ONNX cannot ignore case by itself."""
+    cases = (str.lower, str.upper, str.title, str.capitalize)
+    others = {case(value): at for at, value in enumerate(values) for case in cases}
+    return others | {value: at for at, value in enumerate(values)}
+
+
+def _trial_rows(encoder: "TableEncoder") -> pd.DataFrame:
+    random = np.random.default_rng(0)
+    noise = random.standard_normal((_TRIAL_ROWS, len(encoder.numeric)))
+    numbers = pd.DataFrame(encoder.fill + noise * encoder.scale, columns=encoder.numeric)
+    categories = {
+        name: random.choice(np.array([*values, ""], object), _TRIAL_ROWS)
+        for name, values in encoder.categories.items()
+    }
+    return numbers.join(pd.DataFrame(categories, index=numbers.index))

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from tokenizers import Regex, Tokenizer, normalizers
 
-from unshortcut._onnx import Graph, Value
 from unshortcut.encoders.base import GraphFeatures, not_exportable
-from unshortcut.encoders.text_runner import TextRunner
+from unshortcut.encoders.text_network import TextRunner
+from unshortcut.utils.onnx import Graph, Value
 
 _ZERO, _ONE = np.int64(0), np.int64(1)
 _ROWS, _COLUMNS = np.array([0], np.int64), np.array([1], np.int64)

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from unshortcut._errors import UnshortcutError, require
-from unshortcut.data import Inputs, text_inputs
+from unshortcut.core.inputs import Inputs, TextInputs
+from unshortcut.core.recipe import Hardware
 from unshortcut.encoders.batches import Job, Runner, feature_cache, run_cached
 from unshortcut.encoders.hardware import choose_device
 from unshortcut.encoders.images import ImageEncoder, image_encoder
-from unshortcut.specs import Hardware
+from unshortcut.utils.errors import UnshortcutError, require
 
 DEFAULT_WORDS_MODEL = "google/siglip-base-patch16-224"
 _SETTING = "UNSHORTCUT_WORDS_MODEL"
@@ -31,7 +31,7 @@ class WordsModel:
         return unit_length(self.images.encode(images))
 
     def embed_phrases(self, phrases: Sequence[str]) -> np.ndarray:
-        texts = text_inputs(phrase.lower() for phrase in phrases)
+        texts = TextInputs.of(phrase.lower() for phrase in phrases)
         job = Job(
             "Reading phrases", texts.hashes, texts.values.item, self._runner, _PHRASES_PER_BATCH
         )

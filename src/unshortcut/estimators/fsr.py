@@ -5,20 +5,23 @@ from typing import Any, Self
 
 import numpy as np
 
-from unshortcut._errors import check_choice, warn
-from unshortcut._threads import one_blas_thread
-from unshortcut.estimators.base import HeadClassifier
+from unshortcut.core.problem import Problem
+from unshortcut.estimators.base import HeadClassifier, build_problem, fixed_settings
 from unshortcut.estimators.learner import EstimatorLearner, InputForm, learner_scores
-from unshortcut.estimators.validation import build_problem, fixed_settings
+from unshortcut.heads.scoring import margins
+from unshortcut.heads.search import Fold, cross_fit, make_folds
 from unshortcut.methods.contradiction import contradiction_weights
-from unshortcut.methods.fsr.guard import harm
-from unshortcut.methods.fsr.method import ASSUMPTION, describe_contradictions
-from unshortcut.methods.fsr.paper import PaperSettings, paper_weights
+from unshortcut.methods.fsr import (
+    ASSUMPTION,
+    PaperSettings,
+    describe_contradictions,
+    harm,
+    paper_weights,
+)
 from unshortcut.methods.notes import check_labels
 from unshortcut.methods.registry import configure_for
-from unshortcut.problem import Problem
-from unshortcut.selection.folds import Fold, cross_fit, make_folds
-from unshortcut.selection.scorer import margins
+from unshortcut.utils.errors import check_choice, warn
+from unshortcut.utils.threads import one_blas_thread
 
 
 class FSRClassifier(HeadClassifier):

@@ -13,14 +13,12 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import has_fit_parameter
 
-from unshortcut._alignment import as_pandas
-from unshortcut._errors import UnshortcutError, listing
-from unshortcut._threads import blas_threads_for
-from unshortcut.heads.learner import Learner, ScaledModel, ScaledRows
-from unshortcut.heads.linear.restriction import Restriction
-from unshortcut.heads.linear.scaling import Scaler
-from unshortcut.heads.projection import Projection
-from unshortcut.problem import Problem
+from unshortcut.core.problem import Problem
+from unshortcut.heads.learner import Learner, Projection, Restriction, ScaledModel, ScaledRows
+from unshortcut.heads.scaling import Scaler
+from unshortcut.utils.errors import UnshortcutError, listing
+from unshortcut.utils.frames import as_pandas
+from unshortcut.utils.threads import blas_threads_for
 
 
 @dataclass(frozen=True)

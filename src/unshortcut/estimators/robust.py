@@ -5,13 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from unshortcut._errors import UnshortcutError, warn
-from unshortcut.estimators.base import HeadClassifier
+from unshortcut.core.groups import overlap_weights
+from unshortcut.core.problem import Problem
+from unshortcut.estimators.base import HeadClassifier, build_problem, fixed_settings
 from unshortcut.estimators.learner import EstimatorHead, EstimatorLearner, InputForm
-from unshortcut.estimators.validation import build_problem, fixed_settings
 from unshortcut.methods.registry import configure_for
-from unshortcut.problem import Problem
-from unshortcut.selection.overlap import overlap_weights
+from unshortcut.utils.errors import UnshortcutError, warn
 
 
 class RobustClassifier(HeadClassifier):

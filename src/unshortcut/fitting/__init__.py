@@ -1,1 +1,1 @@
-"""From data that has been read to a model: what fit, compare and audit share."""
+"""From a `Recipe` and some rows to a fitted model. Every command that fits goes through here."""

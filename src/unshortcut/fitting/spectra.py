@@ -6,20 +6,25 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from unshortcut._errors import UnshortcutError
-from unshortcut._result import say
-from unshortcut.data import Dataset
-from unshortcut.data.dataset import TRAIN
-from unshortcut.encoders.spectra import SpectrumEncoder, spectrum_axis, within_range
-from unshortcut.encoders.spectra_steps import SavitzkyGolay, step_names
-from unshortcut.estimate import Estimate
-from unshortcut.fitting.prepare import prepare
+from unshortcut.core.dataset import TRAIN, Dataset
+from unshortcut.core.estimate import Estimate
+from unshortcut.core.flags import with_flags
+from unshortcut.core.recipe import EncoderSpec, Recipe
+from unshortcut.core.tasks.regression import Regression
+from unshortcut.encoders.spectra import (
+    SavitzkyGolay,
+    SpectrumEncoder,
+    spectrum_axis,
+    step_names,
+    within_range,
+)
+from unshortcut.fitting.rows import encode_rows
+from unshortcut.heads.search import sample_rows
+from unshortcut.hints.plan import PairPlan, add_pairs
+from unshortcut.methods.base import PAIR_GAP
 from unshortcut.methods.registry import fit_method
-from unshortcut.pairs import PairPlan, add_pairs
-from unshortcut.problem import PAIR_GAP
-from unshortcut.selection.folds import sample_rows
-from unshortcut.specs import EncoderSpec, Hardware
-from unshortcut.tasks import Regression
+from unshortcut.utils.errors import UnshortcutError
+from unshortcut.utils.messages import say
 
 CANDIDATES = ("none", "snv", "savgol", "snv,savgol", "savgol,snv", "snv,savgol:15:2:2")
 _MOST_ROWS = 1000
@@ -33,16 +38,15 @@ class _Trial(NamedTuple):
     gap: float
 
 
-def choose_steps(
-    dataset: Dataset, plan: PairPlan | None, features: EncoderSpec, seed: int
-) -> EncoderSpec:
-    """`features`, with `auto` replaced by steps and, unless one was given, by a range.
+def choose_steps(dataset: Dataset, plan: PairPlan | None, recipe: Recipe) -> Recipe:
+    """The recipe, with `auto` replaced by steps and, unless one was given, by a range.
 
     Each candidate is cross-validated. Of those within a standard error of the best, it takes the
     one whose answers differ least within held-out pairs. Test rows play no part.
     """
+    features = recipe.features
     if step_names(features.preprocess) != ["auto"]:
-        return features
+        return recipe
     axis = spectrum_axis(dataset.schema)
     if not (dataset.labelled & dataset.within(TRAIN)).any():
         raise UnshortcutError(
@@ -52,7 +56,7 @@ def choose_steps(
     whole = f"{min(axis.values()):.15g}:{max(axis.values()):.15g}"
     ranges = [whole, *_quiet_range(dataset)] if features.range is None else [features.range]
     trials = [
-        _try(dataset, plan, replace(features, preprocess=steps, range=bounds), seed)
+        _try(dataset, plan, with_flags(recipe, preprocess=steps, range=bounds))
         for bounds in ranges
         for steps in CANDIDATES
         if "savgol" not in steps or len(within_range(axis, bounds)) >= SavitzkyGolay.window
@@ -65,26 +69,26 @@ def choose_steps(
     say(
         f"Held-out {judges} chose --preprocess {chosen.preprocess}{trimmed}, of {len(trials)} ways."
     )
-    return chosen
+    return replace(recipe, features=chosen)
 
 
-def _try(dataset: Dataset, plan: PairPlan | None, features: EncoderSpec, seed: int) -> _Trial:
-    prepared = prepare(dataset, features, Hardware(), seed=seed)
-    problem = add_pairs(prepared.problem, prepared, plan)[0] if plan else prepared.problem
-    _, problem = sample_rows(problem.without_attributes(), _MOST_ROWS)
+def _try(dataset: Dataset, plan: PairPlan | None, recipe: Recipe) -> _Trial:
+    encoded = encode_rows(dataset, recipe)
+    encoded = add_pairs(encoded, plan, recipe.hardware)[0] if plan else encoded
+    _, problem = sample_rows(encoded.problem.without_attributes(), _MOST_ROWS)
     # Classes are scored as a target each, since accuracy is too coarse to tell steps apart.
     y = np.eye(problem.n_classes)[problem.y] if problem.y.ndim == 1 else problem.y.astype(float)
     known = (y >= 0) | (not dataset.schema.label_names)  # of several labels, some may be unknown
     y = np.where(known, y, (y * known).sum(axis=0) / known.sum(axis=0).clip(1))
     problem = replace(problem, y=y, task=Regression())
-    fit = fit_method("auto", problem, scale=prepared.scale, head="linear")
+    fit = fit_method("auto", problem, scale=encoded.scale, head="linear")
     assert fit.held_out is not None
     variance = np.where(y.var(axis=0) > 0, y.var(axis=0), 1)
     errors = (np.square(fit.held_out - y) / variance).mean(axis=1, where=known)
     gap = float(np.mean(np.square(fit.diagnostics.get(PAIR_GAP, 0.0)) / variance))
     scored = ~np.isnan(errors)
     mean = Estimate.of_mean(np.nan_to_num(errors), problem.folds.draws, scored / scored.sum())
-    return _Trial(features, mean.value + gap, mean.error, gap)
+    return _Trial(recipe.features, mean.value + gap, mean.error, gap)
 
 
 def _quiet_range(dataset: Dataset) -> list[str]:

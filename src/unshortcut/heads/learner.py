@@ -6,10 +6,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unshortcut.heads.head import Head
-from unshortcut.heads.linear.restriction import Restriction
-from unshortcut.heads.linear.scaling import Scaler
-from unshortcut.tasks import Task
+from unshortcut.core.tasks.base import Task
+from unshortcut.heads.base import Head
+from unshortcut.heads.scaling import Scaler
+from unshortcut.utils.onnx import Graph
+
+_UNTOUCHED = 1e-7  # a feature with less of the directions in it than this has only rounding
+_GRAIN = 1e-4  # of a feature's size: far above float32's rounding, and far below any signal
+
+
+@dataclass(frozen=True)
+class Restriction:
+    """Forbids orthonormal `directions`, or adds ½ Σ stiffness·(w·direction)² to the loss."""
+
+    directions: np.ndarray  # (rank, features)
+    stiffness: np.ndarray | None = None
+
+    def project(self, rows: np.ndarray) -> np.ndarray:
+        return rows - (rows @ self.directions.T) @ self.directions
+
 
 Candidates = Sequence[Sequence[Restriction | None]]  # a restriction for each candidate and fold
 
@@ -75,3 +90,41 @@ class Learner(ABC):
                 [self.fit(rows, w, alpha, r) for w, r in zip(weights, by_fold, strict=True)]
                 for by_fold in candidates
             ]
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Projects, and then rounds the features that this changed.
+
+    What floating point leaves of a removed feature still follows that feature, and trees can
+    split on a difference of any size.
+    """
+
+    directions: np.ndarray  # (rank, features)
+    grain: np.ndarray  # the step to which each feature is rounded; 0 for one that is untouched
+
+    @classmethod
+    def of(cls, restriction: Restriction | None, Z: np.ndarray) -> "Projection":
+        if restriction is None:
+            return cls(np.empty((0, Z.shape[1])), np.zeros(Z.shape[1]))
+        assert restriction.stiffness is None, "only a linear model can pay a penalty"
+        share = np.linalg.norm(restriction.directions, axis=0)
+        size = np.sqrt(np.einsum("ij,ij->j", Z, Z, dtype=float) / len(Z))
+        touched = share > _UNTOUCHED
+        grain = _GRAIN * (size + share * (np.linalg.norm(size[touched]) or 1))
+        return cls(restriction.directions * touched, grain * touched)
+
+    def __call__(self, Z: np.ndarray) -> np.ndarray:
+        if not len(self.directions):
+            return Z
+        step = np.where(self.grain > 0, self.grain, 1)
+        projected = Z - (Z @ self.directions.T) @ self.directions
+        return np.where(self.grain > 0, np.round(projected / step) * step, Z)
+
+    def to_onnx(self, graph: Graph, Z: str) -> str:
+        if not len(self.directions):
+            return Z
+        step = np.where(self.grain > 0, self.grain, 1)
+        along = graph.op("MatMul", graph.op("MatMul", Z, self.directions.T), self.directions)
+        steps = graph.op("Round", graph.op("Div", graph.op("Sub", Z, along), step))
+        return graph.op("Where", self.grain > 0, graph.op("Mul", steps, step), Z)

@@ -1,16 +1,13 @@
 """The default method: what the user knows picks another. FSR can do harm, so it is never picked."""
 
-from unshortcut.methods.balance import Balance, overlap
-from unshortcut.methods.base import Method
-from unshortcut.methods.finetuning import FINETUNED_AUTO
+from unshortcut.core.problem import Problem
+from unshortcut.heads.search import GridSearch
+from unshortcut.methods.balancing import fit_balanced_regression, fit_plain, fit_plain_regression
+from unshortcut.methods.base import FINETUNED_AUTO, FitResult, Method
 from unshortcut.methods.grit.matched import fit_attribute
-from unshortcut.methods.grit.method import fit_grit
-from unshortcut.methods.grit.regression import fit_grit_regression
-from unshortcut.methods.grit.settings import GritSettings
-from unshortcut.methods.regression import fit_balanced_regression, fit_plain_regression
-from unshortcut.methods.weighted import fit_plain
-from unshortcut.problem import FitResult, Problem
-from unshortcut.selection.search import GridSearch
+from unshortcut.methods.grit.method import fit_grit, fit_grit_regression
+from unshortcut.methods.grit.subspace import GritSettings
+from unshortcut.methods.settings import Balance, overlap
 
 
 class AutoSettings(GritSettings):

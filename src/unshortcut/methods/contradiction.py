@@ -7,16 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from unshortcut._threads import one_blas_thread
-from unshortcut.heads.head import row_blocks
-from unshortcut.heads.linear.logistic import logistic_path, logits
-from unshortcut.heads.linear.restriction import Restriction
-from unshortcut.heads.linear.scaling import Scaler
-from unshortcut.heads.linear.span import in_span
-from unshortcut.problem import Problem
-from unshortcut.selection.folds import CrossFit, Fold, make_folds
-from unshortcut.selection.groups import balanced_weights, equalise
-from unshortcut.selection.scorer import margins
+from unshortcut.core.groups import balanced_weights, equalise
+from unshortcut.core.problem import Problem
+from unshortcut.heads.learner import Restriction
+from unshortcut.heads.logistic import logistic_path, logits
+from unshortcut.heads.scaling import Scaler, in_span
+from unshortcut.heads.scoring import margins
+from unshortcut.heads.search import CrossFit, Fold, make_folds
+from unshortcut.utils.arrays import row_blocks
+from unshortcut.utils.threads import one_blas_thread
 
 STRONG_ALPHA = 0.01  # so strong that a model learns little but the strongest feature
 FEWEST_CONTRADICTING = 10

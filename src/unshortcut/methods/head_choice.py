@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unshortcut._errors import UnshortcutError
-from unshortcut.estimate import Estimate
+from unshortcut.core.estimate import Estimate
+from unshortcut.core.problem import Problem
+from unshortcut.heads.boosting import TreeLearner, load_lightgbm, rounds_of, row_losses
 from unshortcut.heads.learner import Learner, ScaledRows
-from unshortcut.heads.trees.learner import TreeLearner, load_lightgbm, rounds_of, row_losses
+from unshortcut.heads.search import CrossFit, GridSearch, sample_rows
+from unshortcut.methods.base import FitResult
 from unshortcut.methods.grit.shift import PairFolds
-from unshortcut.problem import FitResult, Problem
-from unshortcut.selection.folds import CrossFit, sample_rows
-from unshortcut.selection.search import GridSearch
+from unshortcut.utils.errors import UnshortcutError
 
 _FEWEST_ROWS = 1000  # with fewer, a win is rarely clear
 _MOST_COLUMNS = 100  # more are usually one signal or an embedding, and make trees slow

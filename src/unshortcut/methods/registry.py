@@ -4,24 +4,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from unshortcut._errors import UnshortcutError, check_choice, listing, warn
-from unshortcut._threads import one_blas_thread
-from unshortcut.heads import LEARNERS
-from unshortcut.heads.trees.learner import TreeLearner
+from unshortcut.core.problem import Problem
+from unshortcut.core.recipe import MethodSpec
+from unshortcut.heads.boosting import TreeLearner
+from unshortcut.heads.registry import LEARNERS
 from unshortcut.methods.auto import AUTO
-from unshortcut.methods.base import Method
+from unshortcut.methods.balancing import BALANCED, PLAIN
+from unshortcut.methods.base import FitResult, Method
 from unshortcut.methods.baselines import BASELINES
-from unshortcut.methods.fsr.method import FSR
-from unshortcut.methods.fsr.paper import PAPER_FSR
+from unshortcut.methods.fsr import FSR, PAPER_FSR
 from unshortcut.methods.grit.kernel import KERNEL_GRIT
 from unshortcut.methods.grit.matched import GRIT_NEAREST, GRIT_RANDOM
 from unshortcut.methods.grit.method import GRIT, SOFT_GRIT
 from unshortcut.methods.head_choice import HeadChoice, choose_head
 from unshortcut.methods.notes import check_labels, compared_with_plain, one_answer_warnings
 from unshortcut.methods.settings import LearnerSettings, Settings
-from unshortcut.methods.weighted import BALANCED, PLAIN
-from unshortcut.problem import FitResult, Problem
-from unshortcut.specs import MethodSpec
+from unshortcut.utils.errors import UnshortcutError, check_choice, listing, warn
+from unshortcut.utils.threads import one_blas_thread
 
 HEAD_CHOICES = ("auto", *LEARNERS)
 _LINEAR_SETTINGS = ("alpha", "pair_penalty")
@@ -52,25 +51,24 @@ class ConfiguredMethod:
     plain_settings: LearnerSettings  # those of the plain model that it is compared with
     head: HeadChoice | Literal["auto"] | None = None  # None leaves it to the settings
 
-    @one_blas_thread()
     def fit(self, problem: Problem) -> FitResult:
-        return self._fits(problem, with_plain=False)[0]
+        return self.fits(problem, with_plain=False)[0]
 
-    @one_blas_thread()
     def fit_beside_plain(self, problem: Problem) -> tuple[FitResult, FitResult]:
         """Its fit, with a note on what that costs in ordinary accuracy, and the plain model's.
 
         That is told nothing, but counts classes as the fit does: a moved threshold earns nothing.
         """
-        fit, plain = self._fits(problem, with_plain=True)
+        fit, plain = self.fits(problem, with_plain=True)
         return compared_with_plain(problem, fit, plain), plain
 
-    def without_hint(self, fit: FitResult) -> "ConfiguredMethod":
-        """What makes the plain model for this fit, from `Problem.without_hint()`."""
-        method = BALANCED if fit.balanced else PLAIN
+    def without_hint(self, balanced: bool) -> "ConfiguredMethod":
+        """What makes the plain model, from `Problem.without_hint()`."""
+        method = BALANCED if balanced else PLAIN
         return replace(self, method=method, settings=self.plain_settings)
 
-    def _fits(self, given: Problem, *, with_plain: bool) -> tuple[FitResult, FitResult]:
+    @one_blas_thread()
+    def fits(self, given: Problem, *, with_plain: bool) -> tuple[FitResult, FitResult]:
         """Its fit, and the plain model's with the same kind of head; or else its own again."""
         problem, warnings = given, check_labels(given)
         if problem.pairs is not None and not self.method.uses("pairs"):
@@ -92,7 +90,7 @@ class ConfiguredMethod:
             self.method is BALANCED and not problem.has_attribute
         )
         if with_plain and not is_told_nothing:
-            plain = run(self.without_hint(fit), problem.without_hint())
+            plain = run(self.without_hint(fit.balanced), problem.without_hint())
         fit = choice.described(fit) if choice else fit
         fit = replace(fit, warnings=(*warnings, *fit.warnings, *one_answer_warnings(problem, fit)))
         return fit, plain or fit

@@ -8,11 +8,11 @@ import pytest
 from scipy.special import log_softmax
 
 from tests.methods.baselines.problems import shortcut_problem
+from unshortcut.core.problem import make_problem
+from unshortcut.heads.search import Fold
 from unshortcut.methods.baselines.group_robust import LISA, GroupDRO
 from unshortcut.methods.baselines.invariance import CORAL, IBIRM, IRM, Fish, MatchDG, REx
 from unshortcut.methods.baselines.trainer import Batch, RotatedRows
-from unshortcut.problem import make_problem
-from unshortcut.selection.folds import Fold
 
 WEIGHT = np.random.default_rng(0).uniform(0.5, 2, 90)
 X, Y, SITE, PAIRS = shortcut_problem(90, n_classes=3, agreement=0.6)

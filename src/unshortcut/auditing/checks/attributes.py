@@ -9,20 +9,21 @@ import pandas as pd
 from scipy.stats import chi2_contingency
 from sklearn.metrics import matthews_corrcoef
 
-from unshortcut._errors import listing
-from unshortcut._text import percent
 from unshortcut.auditing.candidates import Candidate, Evidence, alike, pictures, screen
+from unshortcut.auditing.cells import possible_attributes
 from unshortcut.auditing.check import ALL_TASKS, Check, Context
 from unshortcut.auditing.checks.data_faults import DataFaultCheck
 from unshortcut.auditing.checks.sites import Traces
 from unshortcut.auditing.checks.terms import TermCheck
-from unshortcut.auditing.finding import NOT_IN_JSON, Finding, Lead, as_json, drop_flags, flag_values
-from unshortcut.auditing.other_columns import possible_attributes
+from unshortcut.auditing.finding import NOT_IN_JSON, Finding, Lead, as_json
 from unshortcut.auditing.survey import Survey
-from unshortcut.data import Dataset
-from unshortcut.data.dataset import TRAIN
-from unshortcut.evaluation.scoring import Evaluator
-from unshortcut.tasks.scoring import Answers, Figures
+from unshortcut.core.dataset import TRAIN, Dataset
+from unshortcut.core.inputs import TableInputs
+from unshortcut.core.recipe import Recipe
+from unshortcut.core.tasks.scoring import Answers, Figures
+from unshortcut.reports.evaluation import Evaluator
+from unshortcut.utils.errors import listing
+from unshortcut.utils.formatting import percent
 
 _MOST_VALUES = 12
 _MOST_CANDIDATES = 5
@@ -80,7 +81,9 @@ class AttributeCheck(Check[Attributes]):
         ties = Survey(context).ties(_columns)
         # What the user named, and a site, need not be shown to crowd out other evidence.
         candidates = [
-            Candidate("attribute", name, values, [("--attribute", name)], ties=ties.get(name, ()))
+            Candidate(
+                "attribute", name, values, [Recipe.of(attribute=name)], ties=ties.get(name, ())
+            )
             for name, values in {**named, **others}.items()
         ]
         candidates = [
@@ -93,7 +96,7 @@ class AttributeCheck(Check[Attributes]):
         context.need_more_rows(name for name in undecided if name not in settled)
         leads = _leads(context, [evidence for evidence in found if evidence.is_lead], traces)
         _record(context, others)
-        sites = [name for lead in leads for name in flag_values(lead.flags, "--attribute")]
+        sites = [name for lead in leads for name in lead.remedies[0].roles.attribute]
         at_a_site = {column for name in sites for column in (name, *traces.get(name, ()))}
         if not context.classes:
             return Attributes([], at_a_site, leads=leads) if leads else None
@@ -128,7 +131,7 @@ def _record(context: Context, others: dict[str, np.ndarray]) -> None:
 
 def _traces(context: Context, columns: dict[str, np.ndarray]) -> dict[str, dict[str, str]]:
     """For each column that looks like a site, the input columns that reveal it."""
-    if context.kind != "table" or not columns:
+    if not isinstance(context.inputs, TableInputs) or not columns:
         return {}
     traces = Traces(context)
     # An input with many numbers is a measurement, and measurements often move together.
@@ -199,7 +202,7 @@ def _site_lead(context: Context, evidence: Evidence, traces: dict[str, str]) -> 
         lead,
         what=f"the column {name} (and its traces in {listing(traces)})",
         evidence=sentences,
-        alternatives=[lead.flags + drop_flags(list(traces))],
+        remedies=[*lead.remedies, lead.remedies[0] | Recipe.of(drop=list(traces))],
     )
 
 

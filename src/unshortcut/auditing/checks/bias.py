@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 from scipy.stats import norm
 
-from unshortcut._text import number, table
 from unshortcut.auditing.candidates import FALSE_ALARMS
+from unshortcut.auditing.cells import possible_attributes
 from unshortcut.auditing.check import Check, Context
 from unshortcut.auditing.finding import NOT_IN_JSON, Finding, Lead
-from unshortcut.auditing.other_columns import possible_attributes
-from unshortcut.evaluation.scoring import Evaluator
-from unshortcut.pairs.source import PairBatch
-from unshortcut.tasks.scoring import Answers, Figures
+from unshortcut.core.recipe import Recipe
+from unshortcut.core.tasks.scoring import Answers, Figures
+from unshortcut.hints.pairs import PairBatch
+from unshortcut.reports.evaluation import Evaluator
+from unshortcut.utils.formatting import number, table
 
 _MOST_CANDIDATES = 5
 _CLEAR = 0.5  # times the model's own error
@@ -128,7 +129,7 @@ def _bias_lead(bias: Bias) -> Lead:
         "attribute",
         bias.attribute if bias.named else f"what goes with the column {bias.attribute}",
         evidence,
-        ("--attribute", bias.attribute),
+        [Recipe.of(attribute=bias.attribute)],
         "" if bias.named else f"If {bias.attribute} should not matter, that is a shortcut.",
         strength=bias.gap / (1 + bias.gap),
         rows=np.arange(len(bias.values)),
@@ -138,7 +139,7 @@ def _bias_lead(bias: Bias) -> Lead:
 
 def _shift(context: Context, batch: PairBatch) -> PairShift:
     origins = np.zeros(len(batch), int)  # one fold answers for both sides
-    before, after = (side.answers for side in context.subject.predict_pairs(batch, origins))
+    before, after = (side.answers for side in context.predict_pairs(batch, origins))
     first, second = batch.source.encode(batch, context.plain.encoder)
     differences, moves = second.astype(float) - first, after - before
     shifts, errors = _rms(moves), _rms(context.answers - context.y).clip(1e-12)
@@ -166,4 +167,4 @@ def _shift_lead(batch: PairBatch, shift: PairShift) -> Lead:
         f"({shift.bias:+.3g} on average), which is {shift.ratio:.1f} times its error otherwise."
     )
     source, strength = batch.source, shift.ratio / (1 + shift.ratio)
-    return Lead("shortcut", source.name, source.noun, evidence, source.flags, strength=strength)
+    return Lead("shortcut", source.name, source.noun, evidence, [source.remedy], strength=strength)

@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unshortcut._errors import listing
-from unshortcut._text import percent
 from unshortcut.auditing.association import Association
 from unshortcut.auditing.candidates import TELLING, Candidate, Evidence, alike, screen
-from unshortcut.auditing.cells import Gap, gaps, likeliest_columns, with_cells
+from unshortcut.auditing.cells import Gap, gaps, likeliest_columns
 from unshortcut.auditing.check import ALL_TASKS, Check, Context
 from unshortcut.auditing.checks.attributes import site_columns
 from unshortcut.auditing.checks.data_faults import DataFaultCheck
-from unshortcut.auditing.finding import IF_MEASURED, Finding, Lead, Rate, as_json, drop_flags
+from unshortcut.auditing.finding import IF_MEASURED, Finding, Lead, Rate, as_json
 from unshortcut.auditing.judged import Judged
-from unshortcut.pages.previews import quoted
+from unshortcut.core.inputs import ArrayInputs
+from unshortcut.core.recipe import Recipe
+from unshortcut.utils.errors import listing
+from unshortcut.utils.formatting import percent
+from unshortcut.utils.messages import quoted
 
 _SHUFFLED = 12
 _SHOWN = 8
@@ -68,7 +70,7 @@ class ColumnCheck(Check[Columns]):
     key, empty, tasks = "columns", (), ALL_TASKS
 
     def applies(self, context: Context) -> bool:
-        return context.kind in ("table", "array")
+        return context.inputs.is_tabular
 
     def run(self, context: Context) -> Columns | None:
         table = _Table(context)
@@ -105,7 +107,8 @@ def _is_raised(evidence: Evidence) -> bool:
 
 class _Table:
     def __init__(self, context: Context) -> None:
-        self.context = context
+        assert isinstance(context.inputs, ArrayInputs)
+        self.context, self.inputs = context, context.inputs
         self.y = Judged.of(context)[0].y
         self.columns = likeliest_columns(context.rows, self.y)
         self.views = {name: Association.of(v, self.y) for name, v in self.columns.items()}
@@ -134,8 +137,8 @@ class _Table:
         same = [other for other, view in self.views.items() if view.is_like(self.views[name])]
         constants = {other: _usual(self.columns[other]) for other in (name, *same)}
         context = self.context
-        blind = with_cells(context.rows.inputs, constants)
-        return context.subject.predict(blind, context.origins).scores
+        blind = self.inputs.with_cells(constants)
+        return context.predict(blind, context.origins).scores
 
     def lead(self, same: list[Evidence]) -> Lead:
         """One lead for columns that say the same. A column's gaps are named before its values."""
@@ -146,13 +149,15 @@ class _Table:
         if lead.kind == "column":
             lead = replace(lead, evidence=first.sentences(names[0]))
         also = f" (and with it {listing(names[1:])})" if names[1:] else ""
-        if self.context.kind == "array":  # its columns cannot be dropped by name
-            fsr = ("--method", "fsr") if self.context.classes else ()
-            return replace(lead, what=lead.what + also, flags=fsr, caveat=_CAVEAT, level="suspect")
+        if not self.context.rows.schema.table_columns:  # its columns cannot be dropped by name
+            fsr = [Recipe.of(method="fsr")] if self.context.classes else []
+            return replace(
+                lead, what=lead.what + also, remedies=fsr, caveat=_CAVEAT, level="suspect"
+            )
         what = "the column " * (lead.kind == "column") + lead.what + also
         caveat = _CAVEAT if lead.level == "suspect" else ""
-        flags = drop_flags(names) if len(names) < len(self.columns) else ()
-        return replace(lead, what=what, flags=flags, caveat=caveat)
+        remedies = [Recipe.of(drop=names)] if len(names) < len(self.columns) else []
+        return replace(lead, what=what, remedies=remedies, caveat=caveat)
 
     def column(self, evidence: Evidence) -> str:
         what = evidence.candidate.what
@@ -161,9 +166,7 @@ class _Table:
     def shuffle_test(self, evidence: Evidence) -> Column:
         context, name = self.context, evidence.candidate.what
         rows = context.shuffled_rows[:_SHUFFLED_ROWS]
-        shuffled = with_cells(
-            context.rows.inputs.take(rows), {name: np.roll(self.columns[name][rows], 1)}
-        )
+        shuffled = self.inputs.take(rows).with_cells({name: np.roll(self.columns[name][rows], 1)})
         flips = context.answers_on(shuffled, rows) != context.answers[rows]
         typical = _typical_values(context, pd.Series(self.columns[name]))
         column = Column(name, Rate.of(flips, context.units[rows]), typical)

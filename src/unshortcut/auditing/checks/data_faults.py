@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unshortcut._errors import listing
 from unshortcut.auditing.check import ALL_TASKS, Check, Context
-from unshortcut.auditing.finding import Finding, Lead, drop_flags
+from unshortcut.auditing.finding import Finding, Lead
 from unshortcut.auditing.leaks import leaking_columns
-from unshortcut.data import Dataset, find_duplicates
-from unshortcut.data.dataset import SPLIT_NAMES, TEST
-from unshortcut.prepared import take
+from unshortcut.core.dataset import SPLIT_NAMES, TEST, Dataset
+from unshortcut.core.duplicates import find_duplicates
+from unshortcut.core.inputs import TableInputs
+from unshortcut.core.recipe import Recipe
+from unshortcut.utils.errors import listing
 
 _SETS_LISTED = 20
 _ROWS_LISTED = 6
@@ -46,9 +47,9 @@ class DataFaultCheck(Check[DataFaults]):
         dataset = context.request.dataset
         assert dataset.split is not None
         duplicates = find_duplicates(dataset)
-        leaks = leaking_columns(take(dataset, dataset.labelled & ~dataset.within(TEST)))
+        leaks = leaking_columns(dataset.take(dataset.labelled & ~dataset.within(TEST)))
         context.tested.append("copies of a row in two splits, or with two labels")
-        if context.kind == "table":
+        if isinstance(context.inputs, TableInputs):
             context.tested.append("columns that leak the label")
         labels = dataset.schema.task.values(dataset.y)
         return DataFaults(
@@ -66,7 +67,7 @@ def _leak_lead(columns: list[str]) -> Lead:
         "in at all, with next to no exceptions. That is a leak: it is probably recorded after "
         "the outcome is known."
     )
-    return Lead("shortcut", "leak", what, evidence, drop_flags(columns), strength=1.0)
+    return Lead("shortcut", "leak", what, evidence, [Recipe.of(drop=columns)], strength=1.0)
 
 
 def _copies(dataset: Dataset, sets: Sequence[np.ndarray], tags: np.ndarray) -> Copies:

@@ -4,14 +4,16 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from unshortcut._errors import listing
-from unshortcut.attributes.dicom import tag_values
 from unshortcut.auditing.candidates import Candidate, Evidence, alike, pictures, screen
 from unshortcut.auditing.check import ALL_TASKS, Check, Context
 from unshortcut.auditing.checks.files import FileProperties, FileProperty
 from unshortcut.auditing.finding import Lead
 from unshortcut.auditing.survey import Survey
+from unshortcut.core.recipe import Recipe
 from unshortcut.data.dicom import holds_dicom
+from unshortcut.data.images import ImageInputs
+from unshortcut.hints.attributes.files import tag_values
+from unshortcut.utils.errors import listing
 
 _MOST_IMAGES = 8000
 # None is about the patient, and none is text that staff type for each study.
@@ -34,7 +36,9 @@ class DicomCheck(Check[DicomTags]):
     key, empty, tasks = "dicom_tags", (), ALL_TASKS
 
     def applies(self, context: Context) -> bool:
-        return context.kind == "image" and any(map(holds_dicom, context.rows.inputs.values))
+        return isinstance(context.inputs, ImageInputs) and any(
+            map(holds_dicom, context.rows.inputs.values)
+        )
 
     def run(self, context: Context) -> DicomTags:
         rows = context.sample(_MOST_IMAGES)
@@ -42,7 +46,7 @@ class DicomCheck(Check[DicomTags]):
         ties = Survey(context, _MOST_IMAGES).ties(lambda rows: tag_values(rows.inputs, list(_TAGS)))
         candidates = [
             Candidate(
-                *("dicom", tag, values, [("--attribute", f"dicom:{tag}")], "shortcut"),
+                *("dicom", tag, values, [Recipe.of(attribute=f"dicom:{tag}")], "shortcut"),
                 ties=ties.get(tag, ()),
             )
             for tag, values in tags.items()

@@ -7,20 +7,20 @@ import numpy as np
 from scipy.special import softmax
 from scipy.stats import rankdata
 
-from unshortcut import metrics
-from unshortcut._errors import listing
-from unshortcut._hashing import mix
-from unshortcut._text import percent
 from unshortcut.auditing.check import Check, Context
 from unshortcut.auditing.checks.columns import columns_to_show
 from unshortcut.auditing.finding import IF_MEASURED, Example, Finding, example
+from unshortcut.auditing.plain import Predictions
 from unshortcut.auditing.sampling import AT_RANDOM, first_size
-from unshortcut.auditing.subject import Predictions
-from unshortcut.data import Dataset
+from unshortcut.core import metrics
+from unshortcut.core.dataset import Dataset
+from unshortcut.core.problem import make_problem
+from unshortcut.heads.scoring import margins
+from unshortcut.methods.balancing import fit_balanced
 from unshortcut.methods.settings import LearnerSettings
-from unshortcut.methods.weighted import fit_balanced
-from unshortcut.problem import make_problem
-from unshortcut.selection.scorer import margins
+from unshortcut.utils.errors import listing
+from unshortcut.utils.formatting import percent
+from unshortcut.utils.hashing import mix
 
 _COMPARED = 2000
 _FEWEST = 10
@@ -92,7 +92,7 @@ class DriftCheck(Check[Drift]):
             why = f"It looked at {size:,} of them, at random. --min-rows looks at more."
             context.skip(f"{n_new - size:,} of the new inputs", why)
         X = plain.encoder.encode(new.inputs)
-        predicted = plain.predict_features(X)
+        predicted = Predictions.of(plain.predictor, plain.predictor.head.scores(X))
         area, interval, novelty = _tell_apart(context, new, X)
         moved = _in_words(area, interval)
         doubt = -margins(predicted.scores, predicted.answers)
@@ -116,7 +116,7 @@ def _confidence(predicted: Predictions, weights: np.ndarray | None = None) -> fl
 def _answer_shares(context: Context, new: Dataset, answers: np.ndarray) -> list[AnswerShare]:
     columns = [answers]
     if model := context.request.model:
-        columns.append(model.predict(new.inputs).answers)
+        columns.append(model.predictor.decide(model.predictor.scores(new.inputs)))
     before = np.bincount(context.answers, context.weights, len(context.classes))
     return [
         AnswerShare(label, before[at] / before.sum(), *(np.mean(each == at) for each in columns))
@@ -136,7 +136,7 @@ def _tell_apart(
     both = np.concatenate([context.plain.X[old], X[fresh]])
     # A row on both sides has two labels here, yet is one row: so find copies without labels.
     problem = make_problem(both, is_new, units=make_problem(both, np.zeros_like(is_new)).units)
-    fit = fit_balanced(problem, LearnerSettings(alpha=1e-3, scale=context.plain.prepared.scale))
+    fit = fit_balanced(problem, LearnerSettings(alpha=1e-3, scale=context.plain.encoded.scale))
     assert fit.held_out is not None
     measured = metrics.auroc(np.diff(fit.held_out)[:, 0], is_new == 1, problem.units)
     assert measured is not None

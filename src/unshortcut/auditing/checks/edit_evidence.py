@@ -11,11 +11,12 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, cross_val_predict
 
-from unshortcut._text import percent
-from unshortcut.attributes import FILE_PROPERTIES, rule_values
 from unshortcut.auditing.check import Context
 from unshortcut.auditing.finding import Rate
-from unshortcut.pairs.source import PairBatch
+from unshortcut.hints.attributes.files import FILE_PROPERTIES
+from unshortcut.hints.attributes.registry import rule_values
+from unshortcut.hints.pairs import PairBatch
+from unshortcut.utils.formatting import percent
 
 LEAST_SHARE = 0.05  # of the answers, that a lead must move
 _LEAST_AUROC = 0.7  # with which a cue must pick out its class
@@ -72,8 +73,8 @@ class Edited:
     def features(self) -> tuple[np.ndarray, np.ndarray]:
         """Of both sides, in the plain model's encoder and scale, whichever model is audited."""
         plain, batch = self.context.plain, self.batch
-        if batch.materials.image_size != plain.image_size:
-            batch = batch.source.make(replace(batch.materials, image_size=plain.image_size))
+        if batch.materials.image_size != plain.encoder.image_size:
+            batch = batch.source.make(replace(batch.materials, image_size=plain.encoder.image_size))
         first, second = batch.source.encode(batch, plain.encoder)
         spread = np.sqrt(first.var(axis=0).sum()) or 1.0
         return (first - first.mean(axis=0)) / spread, (second - first.mean(axis=0)) / spread

@@ -6,28 +6,22 @@ from typing import Any
 import numpy as np
 from scipy.stats import norm
 
-from unshortcut._errors import UnshortcutError
-from unshortcut._text import percent, table
-from unshortcut.auditing.candidates import DOUBT, Judged
+from unshortcut.auditing.candidates import DOUBT
 from unshortcut.auditing.check import Check, Context
 from unshortcut.auditing.checks import edit_evidence
 from unshortcut.auditing.checks.edit_evidence import LEAST_SHARE, Edited, Effect
-from unshortcut.auditing.finding import (
-    IF_MEASURED,
-    NOT_IN_JSON,
-    Finding,
-    Lead,
-    Rate,
-    as_json,
-)
+from unshortcut.auditing.finding import IF_MEASURED, NOT_IN_JSON, Finding, Lead, Rate, as_json
+from unshortcut.auditing.judged import Judged
 from unshortcut.auditing.request import Request
 from unshortcut.auditing.sampling import looks
-from unshortcut.data import open_image
-from unshortcut.pages.previews import THUMBNAIL, excerpt
-from unshortcut.pairs import cut_out_objection
-from unshortcut.pairs.edits.background import Background, MaskedBackground
-from unshortcut.pairs.source import Materials, PairBatch, PairSource
-from unshortcut.units import UNKNOWN, find_keys
+from unshortcut.core.folds import UNKNOWN, find_keys
+from unshortcut.core.inputs import TextInputs, excerpt
+from unshortcut.data.images import THUMBNAIL, ImageInputs, open_image
+from unshortcut.hints.cut_outs import cut_out_objection
+from unshortcut.hints.edits.background import Background, MaskedBackground
+from unshortcut.hints.pairs import Materials, PairBatch, PairSource
+from unshortcut.utils.errors import UnshortcutError
+from unshortcut.utils.formatting import percent, table
 
 DEFAULT_IMAGE_EDITS = ("background", "color", "style", "text")
 _NEVER_THE_SIGNAL = ("background", "text")
@@ -158,7 +152,7 @@ def _materials(context: Context) -> Materials:
         seed=request.seed,
         hardware=request.hardware,
         encoder=context.plain.encoder,
-        image_size=context.subject.image_size,
+        image_size=context.image_size,
     )
 
 
@@ -168,7 +162,7 @@ def _objection(context: Context) -> str | None:
     materials = replace(
         request.plan.materials, seed=request.seed, hardware=request.hardware, encoder=plain.encoder
     )
-    return cut_out_objection(materials, plain.prepared)
+    return cut_out_objection(materials, plain.encoded)
 
 
 def _edit(context: Context, batch: PairBatch) -> Edited:
@@ -177,7 +171,7 @@ def _edit(context: Context, batch: PairBatch) -> Edited:
         origins = _origins_of_given_pairs(context, batch)
     else:
         origins = context.origins[editable[batch.rows]]
-    sides = context.subject.predict_pairs(batch, origins)
+    sides = context.predict_pairs(batch, origins)
     if context.classes:
         y, labels = context.y, [f"class {name}" for name in context.classes]
         return Edited(context, batch, editable, y, labels, *(side.answers for side in sides))
@@ -220,9 +214,9 @@ def _test(edited: Edited) -> EditTest:
 
 
 def _shown(batch: PairBatch, index: int) -> list[Any]:
-    if batch.first.kind == "image":
+    if isinstance(batch.first, ImageInputs):
         return [open_image(side, THUMBNAIL) for side in batch.pair(index)]
-    if batch.first.kind != "text":
+    if not isinstance(batch.first, TextInputs):
         return []
     sides = batch.pair(index)
     differs = next((at for at, (a, b) in enumerate(zip(*sides, strict=False)) if a != b), 0)
@@ -256,7 +250,7 @@ def _judge(
         found = edit_evidence.moves_to_its_class(edited, sure)
     elif not flips_many:
         found = None
-    elif batch.rows is not None and batch.first.kind == "image":
+    elif batch.rows is not None and isinstance(batch.first, ImageInputs):
         found = edit_evidence.overlooks_what_is_left(edited, sure)
     else:  # the user vouches that both sides are sound inputs, so nothing is damaged
         found = Effect(test.flips.rate, 0.0)
@@ -283,7 +277,9 @@ def _donor_sentence(edited: Edited) -> str:
 def _lead(test: EditTest, effect: Effect, is_asked: bool) -> Lead:
     source = test.source
     evidence = f"Changing it flips {test.flips} of answers. {effect.sentence}".strip()
-    lead = Lead("shortcut", source.name, source.noun, evidence, source.flags, strength=effect.size)
+    lead = Lead(
+        "shortcut", source.name, source.noun, evidence, [source.remedy], strength=effect.size
+    )
     if is_asked or source.name in _NEVER_THE_SIGNAL:
         return lead
     caveat = f"If {source.noun} should not matter for this task, that is a shortcut."

@@ -7,8 +7,8 @@ import numpy as np
 
 from unshortcut.auditing.check import Context
 from unshortcut.auditing.finding import Example
-from unshortcut.data import Inputs
-from unshortcut.units import in_turns
+from unshortcut.core.folds import in_turns
+from unshortcut.core.inputs import Inputs
 
 _ROWS = 6
 _MOST_FAILING = 3
@@ -36,7 +36,7 @@ def support_lost(context: Context, row: int, edited: Inputs) -> tuple[np.ndarray
     answer, origin = context.answers[row], context.origins[row]
     # The original is asked again, as the context's scores may have been put on another scale.
     before, after = (
-        context.subject.predict(inputs, np.full(len(inputs), origin))
+        context.predict(inputs, np.full(len(inputs), origin))
         for inputs in (context.rows.inputs.take(np.array([row])), edited)
     )
     scores = np.nan_to_num(np.r_[before.scores, after.scores].astype("f4")).astype(float)

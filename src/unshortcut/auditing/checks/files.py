@@ -3,12 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from unshortcut._errors import listing
-from unshortcut.attributes import FILE_PROPERTIES, file_properties
 from unshortcut.auditing.candidates import Candidate, Evidence, alike, pictures, screen
 from unshortcut.auditing.check import ALL_TASKS, Check, Context
-from unshortcut.auditing.finding import Finding, Flags, Lead, as_json
+from unshortcut.auditing.finding import Finding, Lead, as_json
 from unshortcut.auditing.survey import Survey
+from unshortcut.core.recipe import Recipe
+from unshortcut.data.images import ImageInputs
+from unshortcut.hints.attributes.files import FILE_PROPERTIES, file_properties
+from unshortcut.utils.errors import listing
 
 _MOST_IMAGES = 2400
 _OF_CONTENT = ("sharpness", "brightness", "border", "grey")  # what is shown affects these too
@@ -47,7 +49,7 @@ class FileCheck(Check[FileProperties]):
     key, empty, tasks = "file_properties", (), ALL_TASKS
 
     def applies(self, context: Context) -> bool:
-        return context.kind == "image"
+        return isinstance(context.inputs, ImageInputs)
 
     def run(self, context: Context) -> FileProperties:
         rows = context.sample(_MOST_IMAGES)
@@ -92,16 +94,15 @@ def _lead(context: Context, same: list[Evidence]) -> Lead:
     names = [evidence.candidate.what for evidence in same]
     first, nouns = same[0], [_NOUNS.get(name, FILE_PROPERTIES[name].noun) for name in names]
     what = f"the images' {' and '.join(nouns)}"
-    balance: Flags = ("--attribute", f"file:{names[0]}")
-    edit: Flags = ("--ignore", ",".join(dict.fromkeys(_EDITS[name] for name in names)))
+    balance = Recipe.of(attribute=f"file:{names[0]}")
+    edit = Recipe.of(ignore=[_EDITS[name] for name in names])
     # Balancing needs rows that disagree; edits make their own.
-    remedies = [edit] if first.outcome == "inseparable" else [balance, edit + balance, edit]
+    remedies = [edit] if first.outcome == "inseparable" else [balance, edit | balance, edit]
     lead = replace(
         first.lead(),
         what=what,
         evidence=first.sentences(f"The {nouns[0]}", FILE_PROPERTIES[names[0]].unit),
-        flags=remedies[0],
-        alternatives=remedies[1:],
+        remedies=remedies,
         pictures=pictures(context, first),
     )
     if first.is_lead and names != ["brightness"]:

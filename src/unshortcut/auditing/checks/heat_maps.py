@@ -15,8 +15,7 @@ from unshortcut.auditing.checks.explained_rows import (
     support_lost,
 )
 from unshortcut.auditing.finding import Finding, as_json
-from unshortcut.data import image_inputs, open_image
-from unshortcut.pages.previews import thumbnail
+from unshortcut.data.images import ImageInputs, open_image, thumbnail
 
 _CELLS = 6  # each way; a cover hides 2 × 2 of them
 _CORNERS = np.array(list(product(range(_CELLS - 1), repeat=2)))
@@ -45,7 +44,7 @@ class HeatMapCheck(Check[HeatMaps]):
 
     def applies(self, context: Context) -> bool:
         is_shown = context.request.model is None or not context.is_plain
-        return context.kind == "image" and is_shown
+        return isinstance(context.inputs, ImageInputs) and is_shown
 
     def run(self, context: Context) -> HeatMaps:
         pictures = {
@@ -58,10 +57,10 @@ class HeatMapCheck(Check[HeatMaps]):
 
 
 def _heat_map(context: Context, row: int, picture: Image.Image, cover: tuple[int, ...]) -> HeatMap:
-    image = open_image(context.rows.inputs.values[row], context.subject.image_size)
+    image = open_image(context.rows.inputs.values[row], context.image_size)
 
     def hide(corners: np.ndarray) -> tuple[np.ndarray, bool]:
-        covered = image_inputs(_covered(image, top, left, cover) for top, left in corners)
+        covered = ImageInputs.of(_covered(image, top, left, cover) for top, left in corners)
         return support_lost(context, row, covered)
 
     # Covers first tile the image. Others then overlap the one that cost most, so that a mark on

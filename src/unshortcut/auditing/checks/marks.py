@@ -9,12 +9,13 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from unshortcut._hashing import mix
-from unshortcut._text import percent
 from unshortcut.auditing.check import Check, Context
 from unshortcut.auditing.finding import Example, Finding, Lead, Rate, example
 from unshortcut.auditing.survey import Survey
-from unshortcut.data import image_inputs, open_image
+from unshortcut.core.recipe import Recipe
+from unshortcut.data.images import ImageInputs, open_image
+from unshortcut.utils.formatting import percent
+from unshortcut.utils.hashing import mix
 
 _SIDE = 32  # marks are looked for in images of this size
 _LEVELS = 4  # of each channel
@@ -63,7 +64,7 @@ class MarkCheck(Check[Mark]):
     key = "mark"
 
     def applies(self, context: Context) -> bool:
-        return context.kind == "image"
+        return isinstance(context.inputs, ImageInputs)
 
     def run(self, context: Context) -> Mark | None:
         context.tested.append("a fixed mark, such as a logo or a tag")
@@ -145,7 +146,7 @@ def _telling_shares(inside: np.ndarray, total: np.ndarray, members: np.ndarray) 
 
 def _paste_test(context: Context, patch: _Patch, carrier: Any, targets: np.ndarray) -> Rate:
     """Copy the mark from one image on to others, at the size at which the model gets those."""
-    items, size = context.rows.inputs.values, context.subject.image_size
+    items, size = context.rows.inputs.values, context.image_size
 
     def corners(image: Image.Image) -> Any:
         return [round(edge * side) for edge, side in zip(patch.box, 2 * image.size, strict=True)]
@@ -155,7 +156,7 @@ def _paste_test(context: Context, patch: _Patch, carrier: Any, targets: np.ndarr
     for image in pasted:
         left, top, right, bottom = corners(image)
         image.paste(mark.resize((max(right - left, 1), max(bottom - top, 1))), (left, top))
-    after = context.answers_on(image_inputs(pasted), targets)
+    after = context.answers_on(ImageInputs.of(pasted), targets)
     return Rate.of((after == patch.label) & (context.answers[targets] != patch.label))
 
 
@@ -178,9 +179,8 @@ def _lead(mark: Mark) -> Lead:
         "mark",
         what,
         evidence,
-        ("--method", "fsr"),
+        [Recipe.of(method="fsr"), Recipe.of(ignore="text")],
         _CAVEAT,
         strength=mark.share * mark.pulled_when_pasted.rate,
-        alternatives=[("--ignore", "text")],
         pictures=mark.examples,
     )

@@ -10,7 +10,7 @@ from unshortcut.auditing.check import Check, Context
 from unshortcut.auditing.checks.columns import columns_to_show
 from unshortcut.auditing.finding import Example, Finding, as_json, example
 from unshortcut.datamodels.estimator import Datamodels
-from unshortcut.selection.scorer import margins
+from unshortcut.heads.scoring import margins
 
 _MISTAKES = 5
 _DRIVERS = 4

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from unshortcut._errors import UnshortcutWarning
-from unshortcut._text import percent, table
 from unshortcut.auditing.check import Check, Context
 from unshortcut.auditing.checks.edit_tests import EditCheck, EditTest
 from unshortcut.auditing.finding import NOT_IN_JSON, Finding
 from unshortcut.auditing.growing import first_that_decides
 from unshortcut.auditing.sampling import AT_RANDOM
-from unshortcut.evaluation.scoring import Evaluator
-from unshortcut.prepared import take
-from unshortcut.tasks.scoring import Answers, Figures
+from unshortcut.core.tasks.scoring import Answers, Figures
+from unshortcut.models.external.doubts import seen_rows_note
+from unshortcut.reports.evaluation import Evaluator
+from unshortcut.utils.errors import UnshortcutWarning
+from unshortcut.utils.formatting import percent, table
 
 _FOREIGN = "your model"  # the method of one that `fit` did not make
 _OF_GROUPS = ("groups", "worst_group", "worst_group_accuracy", "mean_group_accuracy")
@@ -68,17 +68,21 @@ class ModelCheck(Check[ModelReport]):
         rows, note, seen = model.rows_to_judge(request.dataset)
         # Its rows get their attributes by the rules that were fitted for the plain model's.
         rows = replace(rows, schema=context.rows.schema)
-        own = first_that_decides(context.about(model, each) for each in request.samples(rows))
-        plain = context.about(context.plain, own.drawn)
+        own = first_that_decides(
+            context.about(model.predictor, each) for each in request.samples(rows)
+        )
+        plain = context.about(context.plain.predictor, own.drawn)
         scored = {} if seen else _score(own, plain)
         if not own.drawn.is_whole:
             note += f" It looked at a sample of {len(own.rows):,}; evaluate scores them all."
         if scored and model.doubt:
             scored["comparison"] = {**scored["comparison"], "verdict": "not shown"}
+        if model.saved is None:
+            note += f" {seen_rows_note(own.right, plain.right)}"
         return ModelReport(
             method=model.card.get("method", _FOREIGN),
             n=len(own.rows),
-            note=f"{note} {model.seen_rows_note(own.right, plain.right)}".strip(),
+            note=note,
             notes=model.notes,
             doubt=model.doubt,
             edit_tests=_edit_tests(own, plain),
@@ -109,7 +113,7 @@ def _score(own: Context, plain: Context) -> Figures:
 
 
 def _figures(own: Context, plain: Context, mask: np.ndarray) -> Figures:
-    evaluator = Evaluator(take(own.rows, mask))
+    evaluator = Evaluator(own.rows.take(mask))
     theirs, ours = (Answers(each.answers, None, each.scores).take(mask) for each in (own, plain))
     beside = {"plain": evaluator.score(ours), "comparison": evaluator.compare(theirs, ours)}
     return {**evaluator.score(theirs), **beside}

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from unshortcut._text import percent
 from unshortcut.auditing.check import Check, Context, largest_classes
 from unshortcut.auditing.checks.columns import columns_to_show
 from unshortcut.auditing.finding import NOT_IN_JSON, Example, Finding, example
+from unshortcut.utils.formatting import percent
 
 _EXAMPLES = 6
 
@@ -46,7 +46,7 @@ class StrongestFeatureCheck(Check[StrongestFeature]):
         return context.is_plain
 
     def run(self, context: Context) -> StrongestFeature:
-        rows, problem = context.plain.prepared.rows, context.plain.prepared.problem
+        rows, problem = context.plain.encoded.rows, context.plain.encoded.problem
         trains, n_classes = problem.trains, len(context.classes)
         y, flagged = rows.y[trains], context.plain.strongest_margins[trains] < 0
         sizes, against = (

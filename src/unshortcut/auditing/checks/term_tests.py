@@ -5,15 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from unshortcut._hashing import mix
-from unshortcut.auditing.candidates import Judged
 from unshortcut.auditing.check import Context
 from unshortcut.auditing.checks.vocabulary import TermSet
 from unshortcut.auditing.finding import NOT_IN_JSON, Rate
-from unshortcut.auditing.subject import Predictions
-from unshortcut.data import text_inputs
-from unshortcut.data.dataset import PAIR_SEPARATOR
-from unshortcut.pages.previews import excerpt, quoted
+from unshortcut.auditing.judged import Judged
+from unshortcut.auditing.plain import Predictions
+from unshortcut.core.inputs import PAIR_SEPARATOR, TextInputs, excerpt
+from unshortcut.utils.hashing import mix
+from unshortcut.utils.messages import quoted
 
 _EDITED = 75  # texts on each side: of the terms' class, and of the others
 _RIVALS = 0.9  # the share of texts that hold exactly one of two rival sets
@@ -129,7 +128,7 @@ class TermTrial:
         return rows[np.argsort(keys, kind="stable")[:_EDITED]]
 
     def _predict(self, texts: list[str], rows: np.ndarray) -> Predictions:
-        return self.context.subject.predict(text_inputs(texts), self.context.origins[rows])
+        return self.context.predict(TextInputs.of(texts), self.context.origins[rows])
 
     def _answers(self, predictions: Predictions) -> np.ndarray:
         """As indices of the judged classes; -1 for a class that none of the rows has."""

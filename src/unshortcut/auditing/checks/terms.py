@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from unshortcut._text import percent
-from unshortcut.attributes import mentioned_terms
 from unshortcut.auditing.association import classes_of
-from unshortcut.auditing.candidates import Candidate, Evidence, Judged, screen
+from unshortcut.auditing.candidates import Candidate, Evidence, screen
 from unshortcut.auditing.check import Check, Context, largest_classes
 from unshortcut.auditing.checks.term_tests import TermTest, TermTrial
 from unshortcut.auditing.checks.vocabulary import (
@@ -20,11 +18,16 @@ from unshortcut.auditing.checks.vocabulary import (
     find_term_sets,
 )
 from unshortcut.auditing.finding import IF_MEASURED, NOT_IN_JSON, Finding, Lead, Rate, as_json
+from unshortcut.auditing.judged import Judged
 from unshortcut.auditing.survey import Survey
-from unshortcut.data import Dataset, text_inputs
-from unshortcut.encoders.text_pairs import TextPairEncoder, split_pair
-from unshortcut.pages.previews import quoted
-from unshortcut.pairs.edits.terms import NOTHING, TermSwap, swap_file
+from unshortcut.core.dataset import Dataset
+from unshortcut.core.inputs import TextInputs
+from unshortcut.core.recipe import Recipe
+from unshortcut.encoders.text import TextPairEncoder, split_pair
+from unshortcut.hints.attributes.cells import mentioned_terms
+from unshortcut.hints.edits.terms import NOTHING, TermSwap, swap_file
+from unshortcut.utils.formatting import percent
+from unshortcut.utils.messages import quoted
 
 _MOST_TEXTS = 30_000
 _TERMS = 8
@@ -62,7 +65,7 @@ class TermCheck(Check[Terms]):
     key, empty, tasks = "terms", (), ("classification", "regression")
 
     def applies(self, context: Context) -> bool:
-        return context.kind == "text"
+        return isinstance(context.inputs, TextInputs)
 
     def run(self, context: Context) -> Terms | None:
         survey, judged = Survey(context, _MOST_TEXTS), Judged.of(context)[0]
@@ -103,7 +106,7 @@ def _term_sets(
             vocabulary = Vocabulary(searched[side])
         except ValueError:
             continue
-        encoded = Encoded(texts, plain.encoder.each.encode(text_inputs(texts)), sampled)
+        encoded = Encoded(texts, plain.encoder.each.encode(TextInputs.of(texts)), sampled)
         sets = find_term_sets(vocabulary, classes, encoded, plain.encoder.each)
         found += [replace(each, side=side) for each in sets]
     return found
@@ -162,7 +165,7 @@ def _lengths(rows: Dataset) -> list[Candidate]:
 
 def _length(what: str, texts: np.ndarray, column: str | None = None) -> Candidate:
     lengths = np.array([len(text) for text in texts], float)
-    remedies = [("--attribute", f"length:{column}")] if column else []
+    remedies = [Recipe.of(attribute=f"length:{column}")] if column else []
     caveat = "If length should not decide the answer, that is a shortcut."
     return Candidate("length", f"{what} in characters", lengths, remedies, caveat=caveat)
 
@@ -218,7 +221,7 @@ def _leads(context: Context, found: list[tuple[Evidence, TermTrial | None]]) -> 
             sentences = (
                 f"{lead.evidence} {_sentences(trial.test, trial.judged.labels[trial.label])}"
             )
-            lead = replace(lead, evidence=sentences, flags=("--swap", path))
+            lead = replace(lead, evidence=sentences, remedies=[Recipe.of(swap=path)])
         leads.append(lead)
     return leads
 

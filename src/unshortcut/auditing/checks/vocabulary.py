@@ -14,11 +14,10 @@ from scipy.sparse import lil_matrix
 from scipy.spatial.distance import pdist
 from sklearn.feature_extraction.text import CountVectorizer
 
-from unshortcut.attributes import term_pattern
-from unshortcut.data import text_inputs
-from unshortcut.data.dataset import PAIR_SEPARATOR
+from unshortcut.core.inputs import PAIR_SEPARATOR, TextInputs
 from unshortcut.encoders.base import Encoder
-from unshortcut.pages.previews import quoted
+from unshortcut.hints.attributes.cells import term_pattern
+from unshortcut.utils.messages import quoted
 
 TELLING = 4.0  # standard errors between a term's share of a class and of the others
 _TOKEN = r"\w+|[^\w\s]"
@@ -150,7 +149,7 @@ class Meanings:
         common = np.argsort(-vocabulary.counts, kind="stable").tolist()
         self.words = [at for at in common if vocabulary.tokens[at][0].isalpha()][:_MOST_GROUPED]
         self.vectors = encoder.encode(
-            text_inputs(vocabulary.tokens[self.words] if self.words else [""])
+            TextInputs.of(vocabulary.tokens[self.words] if self.words else [""])
         )
 
     @cached_property
@@ -196,7 +195,7 @@ class Meanings:
         if not all(map(np.any, (inside, outside, holds))) or members[holds].mean() < _MOSTLY:
             return False
         apart = X[inside].mean(axis=0) - X[outside].mean(axis=0)
-        own = self.encoder.encode(text_inputs(terms.terms)).mean(axis=0)
+        own = self.encoder.encode(TextInputs.of(terms.terms)).mean(axis=0)
         along = (X @ own)[~holds]
         error = along.std() * np.sqrt(1 / inside.sum() + 1 / outside.sum())
         return bool(own @ apart > max(2 * error, np.quantile(self.vectors @ apart, _TYPICAL)))

@@ -8,13 +8,13 @@ from typing import Literal
 import numpy as np
 from scipy.stats import norm
 
-from unshortcut.attributes.phrases import (
+from unshortcut.encoders.words import WordsModel
+from unshortcut.hints.attributes.shows import (
     presence_directions,
     scene_directions,
     split_images,
     vocabulary,
 )
-from unshortcut.encoders.words import WordsModel
 
 _FALSE_ALARMS = 0.05  # in naming what sets some rows apart; leads have a test of their own
 _FEWEST_ROWS = 5

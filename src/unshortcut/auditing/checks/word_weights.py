@@ -15,8 +15,7 @@ from unshortcut.auditing.checks.explained_rows import (
     support_lost,
 )
 from unshortcut.auditing.finding import Finding, as_json
-from unshortcut.data import text_inputs
-from unshortcut.data.dataset import PAIR_SEPARATOR
+from unshortcut.core.inputs import PAIR_SEPARATOR, TextInputs
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Japanese and Chinese, where each character is tried
 _WORD = re.compile(rf"\s*(?:[{_UNSPACED}]|[^\s{_UNSPACED}]+)\s*")
@@ -46,7 +45,7 @@ class WordWeightCheck(Check[WordWeights]):
     key, empty = "word_weights", ()
 
     def applies(self, context: Context) -> bool:
-        return context.kind == "text" and not context.request.no_excerpts
+        return isinstance(context.inputs, TextInputs) and not context.request.no_excerpts
 
     def run(self, context: Context) -> WordWeights | None:
         texts = {row: context.rows.inputs.values[row] for row in rows_to_explain(context)}
@@ -60,7 +59,7 @@ def _weigh(context: Context, row: int, text: str) -> WeightedText:
     passage = _strongest_passage(context, row, words)
     distinct, where = np.unique(keys[passage], return_inverse=True)
     # A word goes from the whole text at once, or else its repeats would stand in for it.
-    shortened = text_inputs(_without(words, keys == key) for key in distinct)
+    shortened = TextInputs.of(_without(words, keys == key) for key in distinct)
     lost, flips = support_lost(context, row, shortened)
     weights = relative(lost)
     before, after = [("… ", 0.0)] * (passage.start > 0), [("…", 0.0)] * (passage.stop < len(words))
@@ -88,5 +87,5 @@ def _strongest_passage(context: Context, row: int, words: np.ndarray) -> slice:
     passages = [slice(start, start + _WORDS_SHOWN) for start in starts]
     if len(passages) == 1:
         return passages[0]
-    shortened = text_inputs(_without(words, passage) for passage in passages)
+    shortened = TextInputs.of(_without(words, passage) for passage in passages)
     return passages[support_lost(context, row, shortened)[0].argmax()]

@@ -6,16 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from unshortcut._errors import UnshortcutError
-from unshortcut._text import percent
-from unshortcut.attributes.sample import SAMPLE_SIZE, sample_order
-from unshortcut.auditing.candidates import Candidate, Evidence, Judged, screen
+from unshortcut.auditing.candidates import Candidate, Evidence, screen
 from unshortcut.auditing.check import Check, Context, largest_classes
 from unshortcut.auditing.checks.word_fits import WordFits, Words
 from unshortcut.auditing.finding import Example, Finding, Lead, example
+from unshortcut.auditing.judged import Judged
 from unshortcut.auditing.sampling import FOR_ITS_CLASS, looks
-from unshortcut.data import Dataset
+from unshortcut.core.dataset import Dataset
+from unshortcut.core.recipe import Recipe
+from unshortcut.data.images import ImageInputs
 from unshortcut.encoders.words import WordsModel, words_model
+from unshortcut.hints.attributes.shows import SAMPLE_SIZE, sample_order
+from unshortcut.utils.errors import UnshortcutError
+from unshortcut.utils.formatting import percent
 
 _WHAT = "places, objects and artefacts in the images, in words"
 _PLACE = "the place"
@@ -100,7 +103,7 @@ class WordCheck(Check[ImageWords]):
     key, tasks = "words", ("classification", "regression")
 
     def applies(self, context: Context) -> bool:
-        return context.kind == "image"
+        return isinstance(context.inputs, ImageInputs)
 
     def run(self, context: Context) -> ImageWords | None:
         if context.request.no_words:
@@ -187,7 +190,7 @@ class Seen:
         if len(places) < 2:
             return []
         phrases, nearest = self.words.phrases[places], self.fits.nearest(places)
-        remedy = ("--attribute", f"shows:{'|'.join(phrases)}")
+        remedy = Recipe.of(attribute=f"shows:{'|'.join(phrases)}")
         what = f"{_PLACE} ({_joined(phrases, 'or')})"
         each = max(1, _EXAMPLES // len(places))
         clearest = [self.fits.clearest([w], nearest == at)[:each] for at, w in enumerate(places)]
@@ -208,9 +211,8 @@ class Seen:
 
     def _thing(self, word: int, shown: np.ndarray) -> Suspect:
         phrase, kind = self.words.phrases[word], self.words.kinds[word]
-        remedies = [("--ignore", "text")] * (kind == "writing") + [
-            ("--attribute", f"shows:{phrase}")
-        ]
+        remedies = [Recipe.of(ignore="text")] * (kind == "writing")
+        remedies.append(Recipe.of(attribute=f"shows:{phrase}"))
         candidate = Candidate("words", phrase, shown, remedies, caveat=_GUESSED)
         if kind in ("writing", "mark"):
             candidate = replace(candidate, level="shortcut")

@@ -3,7 +3,15 @@
 from functools import partial
 from typing import Any
 
-from unshortcut.methods.base import Fitter, Method
+from unshortcut.methods.base import Finetuning, Fitter, Method
+from unshortcut.methods.baselines.chemometrics import (
+    PDSSettings,
+    PLSSettings,
+    fit_named_ridge,
+    fit_pds,
+    fit_pls,
+    fit_slope_bias,
+)
 from unshortcut.methods.baselines.erm import fit_craig, fit_erm, fit_random_subset, fit_swad
 from unshortcut.methods.baselines.group_robust import (
     LISA,
@@ -14,17 +22,9 @@ from unshortcut.methods.baselines.group_robust import (
 )
 from unshortcut.methods.baselines.invariance import CORAL, IBIRM, IRM, Fish, REx, fit_matchdg
 from unshortcut.methods.baselines.projected import with_projection
-from unshortcut.methods.baselines.regression import (
-    PLSSettings,
-    fit_named_ridge,
-    fit_pls,
-    fit_slope_bias,
-)
-from unshortcut.methods.baselines.standardisation import PDSSettings, fit_pds
 from unshortcut.methods.baselines.trainer import Trainer
 from unshortcut.methods.baselines.tuning import TrainerSettings, fit_on_environments
 from unshortcut.methods.baselines.two_stage import JTTSettings, fit_afr, fit_jtt, fit_xrm
-from unshortcut.methods.finetuning import Finetuning
 from unshortcut.methods.settings import LearnerSettings
 
 

@@ -5,11 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from unshortcut._hashing import mix
-from unshortcut.folds import Folds
-from unshortcut.heads.linear.scaling import Scaler
-from unshortcut.methods.baselines.stacked import Layers, forward, normalised
-from unshortcut.methods.baselines.trainer import Trainer
+from unshortcut.core.folds import Folds
+from unshortcut.core.groups import plain_weights
+from unshortcut.core.problem import Problem
+from unshortcut.heads.scaling import Scaler
+from unshortcut.heads.search import GridSearch, Weighting
+from unshortcut.methods.base import FitResult
+from unshortcut.methods.baselines.trainer import Layers, Trainer, forward, normalised
 from unshortcut.methods.baselines.tuning import (
     TrainerSettings,
     fit_reweighted,
@@ -17,9 +19,7 @@ from unshortcut.methods.baselines.tuning import (
     scorer_without_attribute,
 )
 from unshortcut.methods.settings import AlphaSettings
-from unshortcut.problem import FitResult, Problem
-from unshortcut.selection.groups import plain_weights
-from unshortcut.selection.search import GridSearch, Weighting
+from unshortcut.utils.hashing import mix
 
 _ROWS_AT_ONCE = 2000  # a larger class is covered in random parts, to bound the distance matrix
 _STEPS_PER_CHECK = 10

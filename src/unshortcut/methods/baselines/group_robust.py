@@ -4,24 +4,26 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unshortcut._hashing import mix
-from unshortcut.heads.linear.logistic import logits
-from unshortcut.methods.baselines.stacked import (
+from unshortcut.core.folds import UNKNOWN
+from unshortcut.core.groups import balanced_weights, equalise, group_indices, group_warnings
+from unshortcut.core.problem import Problem
+from unshortcut.heads.logistic import logits
+from unshortcut.heads.scoring import correctness
+from unshortcut.heads.search import Fold, GridSearch, cross_fit
+from unshortcut.methods.base import FitResult
+from unshortcut.methods.baselines.trainer import (
+    Batch,
     ForwardPass,
     Layers,
     Partition,
+    Trainer,
+    known_groups,
     normalised,
     reciprocal,
 )
-from unshortcut.methods.baselines.trainer import Batch, Trainer, known_groups
 from unshortcut.methods.baselines.tuning import fit_reweighted
 from unshortcut.methods.settings import AlphaSettings, Settings, number
-from unshortcut.problem import FitResult, Problem
-from unshortcut.selection.folds import Fold, cross_fit
-from unshortcut.selection.groups import balanced_weights, equalise, group_indices, group_warnings
-from unshortcut.selection.scorer import correctness
-from unshortcut.selection.search import GridSearch
-from unshortcut.units import UNKNOWN
+from unshortcut.utils.hashing import mix
 
 _DFR_CS = (0.01, 0.03, 0.07, 0.1, 0.3, 0.7, 1.0)
 _DFR_SAMPLES = {True: 20, False: 10}  # as published: on validation rows, and on training rows

@@ -5,14 +5,20 @@ An environment is a combination of attribute values, such as one site.
 
 import numpy as np
 
-from unshortcut._hashing import mix
-from unshortcut.methods.baselines.stacked import ForwardPass, Layers, forward, normalised
-from unshortcut.methods.baselines.trainer import Batch, Trainer
+from unshortcut.core.problem import Problem
+from unshortcut.heads.search import Fold, GridSearch, held_pairs
+from unshortcut.methods.base import FitResult
+from unshortcut.methods.baselines.trainer import (
+    Batch,
+    ForwardPass,
+    Layers,
+    Trainer,
+    forward,
+    normalised,
+)
 from unshortcut.methods.baselines.tuning import TrainerSettings, fit_trainer
 from unshortcut.methods.grit.shift import survival
-from unshortcut.problem import FitResult, Problem
-from unshortcut.selection.folds import Fold, held_pairs
-from unshortcut.selection.search import GridSearch
+from unshortcut.utils.hashing import mix
 
 WARM_UP = 0.2  # the share of training that comes before a penalty starts
 _PAIRS_PER_STEP = 64

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from unshortcut.heads import Head, LinearHead, MLPHead
-from unshortcut.heads.head import row_blocks
-from unshortcut.heads.linear.restriction import Restriction
-from unshortcut.heads.linear.scaling import Scaler
-from unshortcut.heads.projection import Projection
-from unshortcut.methods.base import Fitter, Method
+from unshortcut.core.problem import Problem
+from unshortcut.heads.base import Head, LinearHead
+from unshortcut.heads.learner import Projection, Restriction
+from unshortcut.heads.nonlinear import MLPHead
+from unshortcut.heads.scaling import Scaler
+from unshortcut.methods.base import PAIR_GAP, FitResult, Fitter, Method
 from unshortcut.methods.grit.method import GRIT
-from unshortcut.methods.grit.settings import GritSettings
+from unshortcut.methods.grit.subspace import GritSettings
 from unshortcut.methods.settings import Settings, number
-from unshortcut.problem import PAIR_GAP, FitResult, Problem
+from unshortcut.utils.arrays import row_blocks
 
 
 def with_projection(method: Method) -> Method:

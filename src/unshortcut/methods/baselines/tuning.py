@@ -5,26 +5,28 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unshortcut.heads import Head, MLPHead
-from unshortcut.heads.head import row_blocks
-from unshortcut.heads.linear.scaling import Scaler
-from unshortcut.methods.baselines.stacked import Layers, forward
+from unshortcut.core.folds import UNKNOWN
+from unshortcut.core.groups import group_warnings
+from unshortcut.core.problem import Problem
+from unshortcut.heads.base import Head
+from unshortcut.heads.nonlinear import MLPHead
+from unshortcut.heads.scaling import Scaler
+from unshortcut.heads.scoring import Scorer, calibrating_factor, correctness
+from unshortcut.heads.search import CrossFit, Fold, GridSearch, Weighting
+from unshortcut.methods.base import FitResult
 from unshortcut.methods.baselines.trainer import (
     HIDDEN_UNITS,
     LINEAR_ALPHAS,
     NETWORK_ALPHAS,
     Candidate,
+    Layers,
     RotatedRows,
     Trainer,
     environments,
+    forward,
 )
 from unshortcut.methods.settings import AlphaSettings, Settings
-from unshortcut.problem import FitResult, Problem
-from unshortcut.selection.folds import CrossFit, Fold
-from unshortcut.selection.groups import group_warnings
-from unshortcut.selection.scorer import Scorer, calibrating_factor, correctness
-from unshortcut.selection.search import GridSearch, Weighting
-from unshortcut.units import UNKNOWN
+from unshortcut.utils.arrays import row_blocks
 
 _PARAMETERS_AT_ONCE = 2.5e5  # so that the optimiser's state stays in the processor's cache
 _MOST_AXES = 4096

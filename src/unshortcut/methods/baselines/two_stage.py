@@ -7,12 +7,21 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
-from unshortcut._hashing import mix
-from unshortcut.heads.linear.logistic import fit_logistic, logits
-from unshortcut.heads.linear.scaling import Scaler
+from unshortcut.core.groups import balanced_weights, equalise
+from unshortcut.core.problem import Problem
+from unshortcut.heads.logistic import fit_logistic, logits
+from unshortcut.heads.scaling import Scaler
+from unshortcut.heads.search import SELECTION_ROWS, GridSearch, sample_rows
+from unshortcut.methods.base import FitResult
 from unshortcut.methods.baselines.group_robust import GroupDRO
-from unshortcut.methods.baselines.stacked import Layers, Partition, forward
-from unshortcut.methods.baselines.trainer import LINEAR_ALPHAS, Batch, Trainer
+from unshortcut.methods.baselines.trainer import (
+    LINEAR_ALPHAS,
+    Batch,
+    Layers,
+    Partition,
+    Trainer,
+    forward,
+)
 from unshortcut.methods.baselines.tuning import (
     TrainerSettings,
     fit_reweighted,
@@ -20,10 +29,7 @@ from unshortcut.methods.baselines.tuning import (
     scorer_without_attribute,
 )
 from unshortcut.methods.settings import as_list, number
-from unshortcut.problem import FitResult, Problem
-from unshortcut.selection.folds import sample_rows
-from unshortcut.selection.groups import balanced_weights, equalise
-from unshortcut.selection.search import SELECTION_ROWS, GridSearch
+from unshortcut.utils.hashing import mix
 
 _FEWEST_MISTAKES = 10
 # The paper goes up to 100, which inferred groups then prefer, at a cost to the true ones.

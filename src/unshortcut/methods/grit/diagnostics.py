@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from unshortcut.heads.linear.restriction import Restriction
-from unshortcut.methods.grit.settings import Removal
+from unshortcut.core.groups import equalise
+from unshortcut.core.problem import Problem
+from unshortcut.heads.learner import Restriction
+from unshortcut.heads.scoring import near_chance
+from unshortcut.heads.search import Choice, GridSearch
 from unshortcut.methods.grit.shift import PairFolds
-from unshortcut.problem import Problem
-from unshortcut.selection.groups import equalise
-from unshortcut.selection.scorer import near_chance
-from unshortcut.selection.search import Choice, GridSearch
+from unshortcut.methods.grit.subspace import Removal
 
 _SPECTRUM_KEPT = 64
 _MANY_FLIPS = 0.1

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from unshortcut._memory import check_fits
-from unshortcut._threads import spread
-from unshortcut.heads.head import row_blocks
-from unshortcut.heads.kernel import Kernel, gram
-from unshortcut.heads.linear.logistic import fit_logistic
+from unshortcut.heads.logistic import fit_logistic
+from unshortcut.heads.nonlinear import Kernel, gram
 from unshortcut.methods.grit.subspace import Subspace
+from unshortcut.utils.arrays import check_fits, row_blocks
+from unshortcut.utils.threads import spread
 
 
 @dataclass(frozen=True)

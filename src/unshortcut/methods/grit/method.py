@@ -3,21 +3,33 @@
 It chooses how much to remove by validation under shift, then fits on every training row.
 """
 
+from dataclasses import replace
 from typing import Any
 
-from unshortcut.methods.base import Method
-from unshortcut.methods.finetuning import FINETUNED_GRIT
-from unshortcut.methods.grit.diagnostics import choice_note, diagnose
-from unshortcut.methods.grit.regression import fit_grit_regression
+import numpy as np
+
+from unshortcut.core.groups import group_warnings
+from unshortcut.core.problem import Problem
+from unshortcut.heads.search import GridSearch
+from unshortcut.methods.balancing import RegressionGrid, choose_alpha
+from unshortcut.methods.base import FINETUNED_GRIT, PAIR_GAP, FitResult, Method
+from unshortcut.methods.grit.diagnostics import (
+    choice_note,
+    coverage_warnings,
+    diagnose,
+    pair_figures,
+)
 from unshortcut.methods.grit.residue import Rebalanced, rebalance
-from unshortcut.methods.grit.settings import GritSettings, PairSettings, SoftGritSettings
 from unshortcut.methods.grit.shift import PairFolds
-from unshortcut.methods.grit.subspace import unscaled_directions
+from unshortcut.methods.grit.subspace import (
+    GritSettings,
+    PairSettings,
+    SoftGritSettings,
+    unscaled_directions,
+)
 from unshortcut.methods.settings import BUDGET_ALPHAS
-from unshortcut.methods.weighted import choose_alpha
-from unshortcut.problem import FitResult, Problem
-from unshortcut.selection.groups import group_warnings
-from unshortcut.selection.search import GridSearch
+
+_NEAR_CHANCE_R2 = 0.1
 
 
 class GritSearch:
@@ -95,6 +107,46 @@ def _soft_budget(problem: Problem) -> dict[str, Any]:
     n_pairs = 1 if problem.pairs is None else len(problem.pairs)
     penalties = [total / n_pairs for total in (1.0, 5.0, 25.0, 125.0)]
     return {"alpha": BUDGET_ALPHAS[problem.task.name], "pair_penalty": penalties}
+
+
+def fit_grit_regression(problem: Problem, settings: PairSettings) -> FitResult:
+    """Under shift, the loss is the squared error plus the squared gap within held-out pairs."""
+    search = GridSearch(problem, settings.scale, settings.head)
+    rule = settings.selection or "shift"
+    pairs = PairFolds(search.sample, search.folds, search.scaler)
+    removals, warnings = settings.removals(pairs.whole, pairs.n_pairs)
+    grid = RegressionGrid(search, settings, rule, [pairs.restrictions(each) for each in removals])
+    gaps = grid.total(
+        lambda models, fold: [np.square(pairs.shifts(model, fold)).sum(axis=0) for model in models]
+    ) / sum(map(len, pairs.held))
+    best, strengths = grid.choose(grid.errors + gaps if rule == "shift" else grid.errors)
+    removal = removals[best]
+    restriction = removal.restrict(pairs.whole)
+    fit = grid.refit(best, strengths, restriction)
+
+    chosen = best, strengths, np.arange(len(strengths))
+    error, gap = grid.errors[chosen], gaps[chosen]
+    if pairs.whole.rank and (gap > error).any():
+        warnings += coverage_warnings(pairs)
+    if not removal.is_nothing() and (error > (1 - _NEAR_CHANCE_R2) * grid.variance).all():
+        warnings.append(
+            "The pairs seem to remove the signal: what is left predicts little better than the "
+            "mean. Check that the two sides of each pair really have the same target."
+        )
+    shown = ", ".join(f"{value:.3g}" for value in np.sqrt(gap))
+    return replace(
+        fit,
+        method=removal.method,
+        settings={**removal.as_json(), **fit.settings, "selection": rule},
+        diagnostics={**pair_figures(pairs, removal), PAIR_GAP: np.sqrt(gap).tolist()},
+        notes=(
+            choice_note(removal, pairs.n_pairs, rule, len(removals) > 1),
+            f"The two sides of a held-out pair still differ by {shown} (root mean square).",
+            *fit.notes,
+        ),
+        warnings=tuple(warnings),
+        removed=unscaled_directions(restriction, search.scaler),
+    )
 
 
 _FITTERS = {"classification": fit_grit, "regression": fit_grit_regression}

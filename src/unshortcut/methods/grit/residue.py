@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unshortcut.heads import LinearHead
+from unshortcut.core.groups import equalise
+from unshortcut.core.problem import Problem
+from unshortcut.heads.base import LinearHead
+from unshortcut.heads.scoring import Scorer
+from unshortcut.heads.search import Choice, GridSearch
 from unshortcut.methods.contradiction import contradiction_weights, strongest_feature_margins
-from unshortcut.methods.grit.settings import Removal
 from unshortcut.methods.grit.shift import PairFolds
-from unshortcut.problem import Problem
-from unshortcut.selection.groups import equalise
-from unshortcut.selection.scorer import Scorer
-from unshortcut.selection.search import Choice, GridSearch
+from unshortcut.methods.grit.subspace import Removal
 
 _RANKS = (1, 2, 4, 8, 16, 32)
 _ENOUGH_OF_BEST = 0.9

@@ -5,15 +5,13 @@ Ordinary validation rewards a model for using the shortcut, so it cannot say how
 
 import numpy as np
 
-from unshortcut._hashing import mix
-from unshortcut.heads.head import row_blocks
-from unshortcut.heads.learner import ScaledModel
-from unshortcut.heads.linear.restriction import Restriction
-from unshortcut.heads.linear.scaling import Scaler
-from unshortcut.methods.grit.settings import Removal
-from unshortcut.methods.grit.subspace import Subspace, rounding_noise
-from unshortcut.problem import Problem
-from unshortcut.selection.folds import Fold, held_pairs
+from unshortcut.core.problem import Problem
+from unshortcut.heads.learner import Restriction, ScaledModel
+from unshortcut.heads.scaling import Scaler
+from unshortcut.heads.search import Fold, held_pairs
+from unshortcut.methods.grit.subspace import Removal, Subspace, rounding_noise
+from unshortcut.utils.arrays import row_blocks
+from unshortcut.utils.hashing import mix
 
 _MOST_SHIFTS = 64
 

@@ -1,1 +1,0 @@
-"""The command line: each module parses one command and prints its result."""

@@ -1,0 +1,1 @@
+"""One module a command: its flags, its function and its text."""

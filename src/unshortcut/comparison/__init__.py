@@ -1,1 +1,0 @@
-"""Many methods under one protocol."""

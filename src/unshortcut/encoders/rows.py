@@ -1,0 +1,58 @@
+"""A data set's rows as the arrays that methods work on."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from unshortcut.core.dataset import VAL, Dataset
+from unshortcut.core.duplicates import folds_of
+from unshortcut.core.problem import Problem, attribute_codes
+from unshortcut.core.recipe import Hardware
+from unshortcut.data.images import ImageInputs
+from unshortcut.encoders.base import Encoder
+from unshortcut.encoders.images import weak_view
+from unshortcut.encoders.table import TableEncoder
+
+
+@dataclass(frozen=True)
+class EncodedRows:
+    rows: Dataset  # the labelled training and validation rows, in the problem's order
+    encoder: Encoder
+    problem: Problem
+    scale: str = "auto"  # how a head scales the features
+
+    @classmethod
+    def of(cls, rows: Dataset, encoder: Encoder, seed: int = 0, scale: str = "auto") -> Self:
+        spans, problem = encoder.column_spans, as_problem(rows, seed=seed)  # its errors come first
+        problem = replace(
+            problem,
+            X=encoder.encode(rows.inputs),
+            is_table=isinstance(encoder, TableEncoder) and encoder.standardised,
+            categories=[spans[name] for name in sorted(rows.schema.categorical) if name in spans],
+        )
+        return cls(rows, encoder, problem, scale)
+
+    def with_weak_view(self, hardware: Hardware) -> Self:
+        """For images, add the poorer features in which FSR looks for the strongest feature."""
+        if not isinstance(self.rows.inputs, ImageInputs) or self.encoder.is_function:
+            return self
+        view = weak_view(hardware).encode(self.rows.inputs)
+        return replace(self, problem=replace(self.problem, view=view))
+
+
+def as_problem(rows: Dataset, *, seed: int = 0) -> Problem:
+    """Labelled rows, none of them test rows, with one blank column in place of features."""
+    fields: dict[str, Any] = {"attributes": np.empty((len(rows), 0), int)}
+    folds = folds_of(rows)
+    return Problem(
+        X=np.zeros((len(rows), 1)),
+        y=rows.y,
+        task=rows.schema.task,
+        weight=np.ones(len(rows)) if rows.weight is None else rows.weight,
+        trains=~rows.within(VAL),
+        units=folds.units,
+        order=folds.order,
+        seed=seed,
+        **fields | attribute_codes(rows.attributes),
+    )

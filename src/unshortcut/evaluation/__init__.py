@@ -1,1 +1,0 @@
-"""Figures with intervals, and the verdict against another model."""

@@ -1,0 +1,191 @@
+"""What a repair adds to a fit: it starts from the user's last layer, and must fit back into it."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from unshortcut.core.dataset import Dataset, Pairs
+from unshortcut.core.inputs import TableInputs
+from unshortcut.core.problem import Problem
+from unshortcut.core.rates import shift_to_rates
+from unshortcut.core.recipe import Recipe
+from unshortcut.core.tasks.scoring import Threshold
+from unshortcut.heads.base import Head, LinearHead
+from unshortcut.heads.scoring import calibrating_factor
+from unshortcut.hints.given import GivenPairs
+from unshortcut.hints.plan import PairPlan
+from unshortcut.methods.base import FitResult
+from unshortcut.methods.notes import ordinary_rows
+from unshortcut.models.external.base import Layer
+from unshortcut.models.external.binding import Binding
+from unshortcut.models.predictor import Predictor
+from unshortcut.utils.errors import UnshortcutError
+from unshortcut.utils.hashing import mix
+
+_SHARES = np.linspace(0, 1, 11)  # of their layer
+_RIDGE = 1e-6
+
+
+@dataclass(frozen=True)
+class Original:
+    """The user's model, as the starting point of its repair."""
+
+    predictor: Predictor  # its head is the last layer
+    has_bias: bool
+    keeps_rates: bool  # a table's model is served with a threshold of its own
+    has_true_labels: bool  # or else the targets are its own answers
+
+    @classmethod
+    def of(cls, binding: Binding) -> Self:
+        predictor, layer, dataset = binding.repairable, binding.find_layer(), binding.dataset
+        has_bias = isinstance(layer, Layer) and layer.bias is not None
+        keeps_rates = dataset.inputs.is_tabular and not binding.model.serves_top_class
+        return cls(predictor, has_bias, keeps_rates, bool(dataset.labelled.any()))
+
+    def head(self, classes: np.ndarray | slice = slice(None)) -> LinearHead:
+        whole = self.predictor.head
+        assert isinstance(whole, LinearHead)
+        return whole.of_outputs(classes)
+
+    def adapt(
+        self, problem: Problem, fit: FitResult, learnt: np.ndarray, shrinks: bool
+    ) -> FitResult:
+        """The fit, drawn towards their layer and moved to their rates, where each is called for."""
+        if not isinstance(fit.head, LinearHead):
+            raise UnshortcutError(
+                f"The method {fit.method} does not give a linear layer, so it cannot go into your "
+                "model. Choose another, or make a new model with `unshortcut fit`."
+            )
+        theirs = self.head(learnt)
+        fit = _shrink(problem, fit, theirs) if shrinks else fit
+        return _at_rates_of(theirs, problem, fit) if self.keeps_rates else fit
+
+    def with_head(
+        self, head: Head, learnt: np.ndarray, X: np.ndarray, threshold: Threshold | None
+    ) -> Predictor:
+        """Their model with this head's differences between the classes that trained on `X`.
+
+        What those classes share stays as it was, and sets them against the others. The layer has
+        no place for a threshold but its bias.
+        """
+        assert isinstance(head, LinearHead)
+        if threshold:
+            is_positive = np.arange(2) == threshold.positive
+            head = replace(head, bias=head.bias - threshold.log_odds * is_positive)
+        matrix = np.vstack([self.head().weights, self.head().bias])
+        new = np.vstack([head.weights, head.bias])
+        new = new - new.mean(axis=1, keepdims=True)
+        if not learnt.all():  # the winner must stand as high as it did
+            new *= _lead(self.head(learnt).scores(X)) / (_lead(head.scores(X)) or 1)
+        matrix[:, learnt] = new + matrix[:, learnt].mean(axis=1, keepdims=True)
+        weights, bias = matrix[:-1], matrix[-1]
+        if not self.has_bias:
+            weights, bias = weights + np.outer(_constant_direction(X), bias), 0 * bias
+        return replace(self.predictor, head=LinearHead(weights, bias))
+
+
+def with_column_pairs(plan: PairPlan, dataset: Dataset, recipe: Recipe) -> PairPlan:
+    """Add pairs that differ in the columns which must not matter, but which the model reads."""
+    schema, inputs = dataset.schema, plan.materials.inputs
+    names = [
+        name for name in (*dataset.attributes, *schema.roles.drop) if name in schema.table_columns
+    ]
+    if not names or recipe.learning.method not in ("auto", "grit", "grit-soft"):
+        return plan
+    order = np.argsort(mix(inputs.hashes, recipe.seed))
+    first = inputs.take(order[: plan.materials.n_pairs])
+    moved = {name: np.roll(first.values[name].to_numpy(), at) for at, name in enumerate(names, 1)}
+    frame = first.values.assign(**moved).astype(first.values.dtypes)
+    note = f"They differ in {', '.join(names)}, which your model reads and will still take."
+    source = GivenPairs(Pairs(first, TableInputs.of(frame, schema.numeric, schema.categorical)))
+    source.notes = (f"Made {len(first):,} pairs of rows. {note}",)
+    return replace(plan, sources=(*plan.sources, source))
+
+
+def _shrink(problem: Problem, fit: FitResult, theirs: LinearHead) -> FitResult:
+    """Mix the refitted layer with theirs, from which the same directions are removed first.
+
+    The mix has the least held-out loss, with rows weighted as the method weighted them, and moved
+    as the pairs move them. Few rows make a poor refit, and so leave most of their layer.
+    """
+    if fit.held_out is None:
+        return fit
+    assert isinstance(fit.head, LinearHead)
+    theirs = _without(theirs, fit.removed, problem.X.mean(axis=0, dtype=float))
+    weight = problem.weight if fit.row_weights is None else fit.row_weights
+    rows = np.flatnonzero(~np.isnan(fit.held_out[:, 0]) & (weight > 0))
+    if not len(rows):
+        return fit
+    own = theirs.scores(problem.X)
+    y, shares = problem.y[rows], weight[rows] / weight[rows].sum()
+    n_units = len(np.unique(problem.units[rows]))
+    moved = [
+        _moved(problem, head, s, rows) for head, s in ((fit.head, fit.held_out), (theirs, own))
+    ]
+    y_twice, halves = np.tile(y, 2), np.tile(shares / 2, 2)
+
+    def loss(share: float) -> float:
+        scores = (1 - share) * moved[0] + share * scale * moved[1]
+        factor = calibrating_factor(scores, y_twice, halves, n_units)
+        return -halves @ log_softmax(factor * scores, axis=1)[np.arange(len(scores)), y_twice]
+
+    scale = _spread(moved[0]) / (_spread(moved[1]) or 1)
+    share = float(min(_SHARES, key=loss))
+    held_out = (1 - share) * fit.held_out + share * scale * own
+    factor = calibrating_factor(held_out[rows], y, shares, n_units)
+    ours, kept = factor * (1 - share), factor * share * scale
+    head = LinearHead(
+        ours * fit.head.weights + kept * theirs.weights, ours * fit.head.bias + kept * theirs.bias
+    )
+    less = "" if fit.removed is None else ", less what was projected out"
+    note = f"The new layer is {1 - share:.0%} refitted, and {share:.0%} your own{less}."
+    return replace(
+        fit,
+        head=head,
+        held_out=factor * held_out,
+        settings={**fit.settings, "own_share": round(share, 1)},
+        notes=(*fit.notes, note),
+    )
+
+
+def _without(head: LinearHead, removed: np.ndarray | None, centre: np.ndarray) -> LinearHead:
+    """The head that sees every row at the centre, along the removed directions."""
+    if removed is None:
+        return head
+    lost = removed.T @ (removed @ head.weights)
+    return LinearHead(head.weights - lost, head.bias + centre @ lost)
+
+
+def _moved(problem: Problem, head: LinearHead, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """These rows' scores twice over: moved by a pair each, one way and then the other."""
+    shifts = np.zeros((len(rows), scores.shape[1]))
+    if (pairs := problem.pairs) is not None:
+        turn = np.argsort(np.argsort(problem.units[rows], kind="stable")) % len(pairs)
+        shifts = (pairs.differences() @ head.weights)[np.argsort(pairs.keys, kind="stable")][turn]
+    return np.r_[scores[rows] + shifts, scores[rows] - shifts]
+
+
+def _spread(scores: np.ndarray) -> float:
+    return float(scores.std(axis=1).mean())
+
+
+def _at_rates_of(theirs: LinearHead, problem: Problem, fit: FitResult) -> FitResult:
+    """The fit, with the mean probabilities that their layer gives the same held-out rows."""
+    scores = fit.head.scores(problem.X) if fit.held_out is None else fit.held_out
+    rows, weight = ordinary_rows(problem, ~np.isnan(scores[:, 0]))
+    shares = weight / weight.sum()
+    rates = shares @ softmax(theirs.scores(problem.X[rows]), axis=1)
+    return fit.shifted(shift_to_rates(scores[rows], shares, rates))
+
+
+def _lead(scores: np.ndarray) -> float:
+    return float(np.mean(scores.max(axis=1) - scores.mean(axis=1)))
+
+
+def _constant_direction(X: np.ndarray) -> np.ndarray:
+    """Weights under which every row gives about 1, to stand in for a bias."""
+    moments = X.T.astype(float) @ X / len(X)
+    ridge = _RIDGE * np.trace(moments) * np.eye(len(moments))
+    return np.linalg.solve(moments + ridge, X.mean(axis=0))

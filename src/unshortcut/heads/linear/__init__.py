@@ -1,1 +1,0 @@
-"""The logistic and ridge solvers that every linear method shares."""

@@ -1,1 +1,0 @@
-"""Boosted trees: LightGBM grows them, and they are kept and run as plain arrays."""

@@ -1,0 +1,1 @@
+"""Attributes that are not columns: rules that give each row a value, such as `file:aspect`."""

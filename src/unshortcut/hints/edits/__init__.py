@@ -1,0 +1,1 @@
+"""Pairs made by editing images or texts."""

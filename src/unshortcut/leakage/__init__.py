@@ -1,0 +1,1 @@
+"""Finding what would leak from training rows into test rows: subjects, order and copies."""

@@ -1,0 +1,190 @@
+"""Whether the rows have an order, by a date or in the file, that makes random rows too easy."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from unshortcut.core.dataset import Dataset
+from unshortcut.core.estimate import Estimate
+from unshortcut.core.folds import N_FOLDS, Folds
+from unshortcut.data.cells import Column
+from unshortcut.data.column_formats import MOST_STRAY_CELLS, holds_dates, read_times
+from unshortcut.data.ids import words_of
+from unshortcut.leakage.probe import NEGLIGIBLE, Probe, columns_of, is_measured
+from unshortcut.utils.errors import UnshortcutError
+
+_NAMES_TIME = re.compile(
+    r"(^| )(date|datetime|timestamp|time stamp|\w+ed (at|on))( |$)|^(time|day|week|year)$"
+)
+_NAMES_BIRTH = re.compile(r"birth|(^| )(dob|born)( |$)")  # an age, and no time of recording
+_PERIOD = r"^(\d{4})[-/ ]?[MQW]?(\d\d?)$"  # 2021-08, 2021-W32 or 2021Q3
+_WEEKS = 53  # numbers up to this may start again, as a day of the month does
+_MOST_DATES = 3
+_MOST_SITES = 30
+_RUNS = 1.25  # for each value of a site column, within a class
+_STRETCHES = 2 * N_FOLDS  # so many that a trend is mostly interpolated, which costs little
+_NEIGHBOURS = 50  # rows that a sample takes together
+_GROSS = 0.05  # a loss that counts even if only a few stretches show it
+_SHUFFLED = 0.01  # the p-value above which rows look shuffled, and no forest need be grown
+
+
+@dataclass(frozen=True)
+class Order:
+    time: str | None  # None for the file's own order
+    sites: tuple[str, ...] = ()
+    by_class: bool = False
+
+    def of(self, dataset: Dataset) -> np.ndarray:
+        """A number for each row. One without a time counts as the earliest, and so trains.
+
+        The file's order counts within each site, and perhaps each class: it may be sorted so.
+        """
+        if self.time is not None:
+            return np.nan_to_num(times_of(dataset, self.time), nan=-np.inf)
+        columns, strata = columns_of(dataset), dataset.schema.task.strata(dataset.y)
+        sites = [columns[name] for name in self.sites if name in columns]
+        return _ranks(
+            np.arange(len(dataset)), _cells(len(dataset), [strata] * self.by_class + sites)
+        )
+
+
+def times_of(dataset: Dataset, name: str) -> np.ndarray:
+    cells = dataset.column(name)
+    times = None if cells is None else read_times(Column.of(cells.to_numpy()))
+    if times is None and cells is not None:
+        periods = cells.dropna().astype(str).str.extract(_PERIOD).astype(float) @ [100, 1]
+        times = periods.reindex(cells.index).to_numpy() if periods.notna().all() else None
+    if times is None:
+        raise UnshortcutError(
+            f"--time {name} holds neither dates nor numbers. Write dates as 2024-01-31."
+        )
+    return times
+
+
+def date_columns(dataset: Dataset, columns: Mapping[str, np.ndarray]) -> list[str]:
+    """Those that hold dates, or numbers under a name such as timestamp."""
+
+    def is_date(name: str, values: np.ndarray) -> bool:
+        if values.dtype.kind not in "fiu":
+            return name not in dataset.schema.categorical and holds_dates(Column.of(values))
+        form = dataset.schema.formats.get(name)
+        if form and form.dates not in (None, "clock"):
+            return True
+        return bool(_NAMES_TIME.search(words_of(name)) and (values > _WEEKS).any())
+
+    return [name for name, values in columns.items() if is_date(name, values)]
+
+
+def find_order(probe: Probe) -> tuple[Order, Estimate] | None:
+    """The first order under which random rows would score clearly higher, and by how much."""
+    gaps = {
+        name: pd.isna(probe.columns[name]).mean()
+        for name in date_columns(probe.rows, probe.columns)
+        if not _NAMES_BIRTH.search(words_of(name))
+    }
+    dates = sorted((name for name in gaps if gaps[name] <= MOST_STRAY_CELLS), key=gaps.__getitem__)
+    times = [*dates[:_MOST_DATES], None]
+    for time in times:
+        values = np.arange(len(probe.rows)) if time is None else Order(time).of(probe.rows)
+        if len(np.unique(values)) < N_FOLDS or _looks_shuffled(probe, values):
+            continue
+        order = Order(time, () if time else tuple(_site_columns(probe)))
+        if time is None:
+            values = next(_sorting_inputs(probe, order), values)
+        for in_turn in (False, True) if time else (False,):
+            if losses := _flattery(probe, values, order.sites, len(times), in_turn=in_turn):
+                # Where class rates drift, stretches of each class fall apart, and are too hard.
+                by_class = time is None and losses[0].value <= losses[-1].value
+                return replace(order, by_class=by_class), losses[0 if by_class else -1]
+    return None
+
+
+def _flattery(
+    probe: Probe, values: np.ndarray, sites: Sequence[str], tries: int, *, in_turn: bool
+) -> list[Estimate]:
+    """What the order costs when cut within each class and across them, if both are clear.
+
+    The first alone would blame a file that is sorted by a telling input, and the second one that
+    is sorted by class. `in_turn`, rows are predicted from earlier ones alone, which also finds
+    regimes that outlast a stretch.
+    """
+    places = [probe.columns[name] for name in sites]
+    divisions = [[probe.strata, *places], places] if probe.strata.any() else [places]
+    rows, losses = probe.sample(Folds(probe.units, values).deal(1 + len(values) // _NEIGHBOURS)), []
+    at_random = probe.random_scores(rows, in_turn=in_turn)
+    for division in divisions:
+        ranks = _ranks(values, _cells(len(values), division))
+        stretches = Folds(probe.units, ranks).deal(_STRETCHES)[rows]
+        if len(np.unique(stretches)) <= _STRETCHES // 3:
+            return []
+        if in_turn:
+            folds, draws, bar = stretches * N_FOLDS // _STRETCHES, probe.units[rows], _GROSS
+        else:
+            folds, draws, bar = stretches % N_FOLDS, stretches, 0
+        lost = at_random - probe.scores(rows, folds, in_turn=in_turn)
+        tested = ~np.isnan(lost)
+        loss = probe.mean(rows[tested], lost[tested], draws[tested])
+        if loss.value <= NEGLIGIBLE or not loss.is_clearly_above(bar, tries):
+            return []
+        losses.append(loss)
+    return losses
+
+
+def _looks_shuffled(probe: Probe, values: np.ndarray) -> bool:
+    """Whether, within each class, stretches differ in their inputs no more than random rows do."""
+    rows = np.argsort(values, kind="stable")
+    X, strata = probe.features[rows], probe.strata[rows]
+    if not probe.rows.schema.classes:  # the target may drift, or how it follows from the inputs
+        y = _ranks(probe.rows.y[rows, 0], 0 * strata).astype(np.float32)[:, None] - 0.5
+        X = np.hstack([X, y, (X - X.mean(axis=0)) * y])
+    stretches = (_ranks(np.arange(len(X)), strata) * 2 * _STRETCHES).astype(int)
+    centred = pd.DataFrame(X) - pd.DataFrame(X).groupby(strata).transform("mean")
+    cells, variances = centred.groupby([strata, stretches]), centred.var().to_numpy()
+    between = (cells.size().to_numpy() @ np.square(cells.mean().to_numpy()))[variances > 0]
+    squares, freedom = between / variances[variances > 0], cells.ngroups - len(np.unique(strata))
+    if not (len(squares) and freedom):
+        return True
+    chances = (
+        len(squares) * chdtrc(freedom, squares.max()),
+        chdtrc(freedom * len(squares), squares.sum()),
+    )
+    return bool(min(chances) > _SHUFFLED)
+
+
+def _site_columns(probe: Probe) -> Iterator[str]:
+    """The columns of few values by which the file is arranged, perhaps within each class."""
+    by_class = np.argsort(probe.strata, kind="stable")
+    for name, values in probe.columns.items():
+        codes = pd.factorize(values, use_na_sentinel=False)[0]
+        if 0 < codes.max() < _MOST_SITES and not is_measured(values):
+            cells = _cells(len(codes), [probe.strata, codes])[by_class]
+            is_arranged = np.count_nonzero(np.diff(cells)) + 1 <= _RUNS * (cells.max() + 1)
+            if is_arranged and not date_columns(probe.rows, {name: values}):
+                yield name
+
+
+def _sorting_inputs(probe: Probe, order: Order) -> Iterator[np.ndarray]:
+    """The inputs by which each class and site is sorted. Order then means no more than they do."""
+    cells = _cells(len(probe.rows), [probe.strata, *(probe.columns[name] for name in order.sites)])
+    rows = np.argsort(cells, kind="stable")
+    for values in probe.features.T:
+        steps = np.diff(values[rows])[np.diff(cells[rows]) == 0]
+        if np.count_nonzero(steps) >= _STRETCHES and ((steps >= 0).all() or (steps <= 0).all()):
+            yield values
+
+
+def _cells(n_rows: int, columns: Sequence[np.ndarray]) -> np.ndarray:
+    cells = np.zeros(n_rows, int)
+    for values in columns:
+        codes = pd.factorize(values, use_na_sentinel=False)[0]
+        cells = pd.factorize(cells * (codes.max() + 1) + codes)[0]
+    return cells
+
+
+def _ranks(values: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Within each cell, from 0 to below 1."""
+    return (pd.Series(values).groupby(cells).rank().to_numpy() - 0.5) / np.bincount(cells)[cells]

@@ -1,0 +1,102 @@
+"""Finding the column that names a subject, where its name does not say so."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from unshortcut.core.estimate import Estimate
+from unshortcut.core.folds import N_FOLDS, Folds
+from unshortcut.data.ids import FEWEST_SUBJECTS, is_nested, may_name_ids, names_category, words_of
+from unshortcut.leakage.order import date_columns
+from unshortcut.leakage.probe import NEGLIGIBLE, Probe, is_measured
+from unshortcut.utils.arrays import row_blocks
+from unshortcut.utils.hashing import mix
+
+_FEWEST_VALUES = 20  # with fewer, a column is a site or a batch, which an attribute deals with
+_FEWEST_CODES = 10  # such as R1 to R10
+_NAMES_BATCH = re.compile(r"batch|plate|instrument|device|machine|(^| )(lab|lot|run|group)( |$)")
+_NAMES_KIND = re.compile(
+    r"(^| )(product|brand|store|shop|department|genre|species|occupation)( |$)"
+)
+_LEAST_AGREEMENT = 1 / 3  # of the rows, beyond chance, share the value with their nearest row
+_QUERIES, _TRIED = 400, 3
+
+
+def find_subject(probe: Probe) -> tuple[str, Estimate] | None:
+    """A repeated column whose rows are near neighbours, and how much random rows would flatter.
+
+    A proxy, such as the age, does as much harm as the id, so the finest column is taken.
+    """
+    codes = _repeated_columns(probe)
+    if not codes:
+        return None
+    queries = np.argsort(mix(probe.units), kind="stable")[:_QUERIES]
+    nearest = _nearest(probe.features, queries, probe.units)
+    likely = [n for n in codes if _agreement(codes[n], queries, nearest) >= _LEAST_AGREEMENT]
+    tried = sorted(likely, key=lambda name: -codes[name].max())[:_TRIED]
+    for name in tried:
+        others = probe.features_without([name])
+        if not others.size:
+            continue
+        nearest = _nearest(others, queries, probe.units)
+        if _agreement(codes[name], queries, nearest) >= _LEAST_AGREEMENT:
+            flattery = _flattery(probe, codes[name])
+            if flattery.value > NEGLIGIBLE and flattery.is_clearly_above(0, len(tried)):
+                return name, flattery
+    return None
+
+
+def _repeated_columns(probe: Probe) -> dict[str, np.ndarray]:
+    """The codes of each column of words or whole numbers that has many values, mostly repeated."""
+    roles, found, categories = probe.rows.schema.roles, {}, []
+    for name, values in probe.columns.items():
+        if is_measured(values) or name in (roles.unit, roles.pair_id, roles.time):
+            continue
+        codes, distinct = pd.factorize(values)
+        if len(distinct) > 0.75 * len(codes):  # too few repeat
+            continue
+        texts = distinct.astype(str)
+        codes = np.append(texts.argsort().argsort(), -1)[codes]  # whatever the rows' order
+        words = words_of(name)
+        if name in roles.keep or names_category(name) or _NAMES_KIND.search(words):
+            categories.append(codes)
+            continue
+        are_codes = values.dtype.kind == "O" and all(re.search(r"\d", text) for text in texts)
+        fewest = _FEWEST_CODES if are_codes and not _NAMES_BATCH.search(words) else _FEWEST_VALUES
+        sizes = np.bincount(codes[codes >= 0], minlength=1)
+        is_repeated = sizes[sizes > 1].sum() > len(codes) / 2 and sizes.max() < len(codes) / N_FOLDS
+        if is_repeated and len(sizes) >= (FEWEST_SUBJECTS if may_name_ids(name) else fewest):
+            found[name] = codes
+    dates = date_columns(probe.rows, {name: probe.columns[name] for name in found})
+    return {
+        name: codes
+        for name, codes in found.items()
+        # What only describes a category, such as a city's population, is no subject either.
+        if name not in dates and not any(is_nested(kind, codes) for kind in categories)
+    }
+
+
+def _nearest(X: np.ndarray, queries: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """Each query's nearest row that is no copy of it. Content breaks ties, and not position."""
+    order = np.argsort(mix(units, 1), kind="stable")
+    points, nearest = X[order], []
+    lengths = np.square(points).sum(axis=1)
+    for block in row_blocks(len(queries), len(X)):
+        distances = lengths - 2 * X[queries[block]] @ points.T
+        distances[units[queries[block], None] == units[order]] = np.inf
+        nearest.append(order[distances.argmin(axis=1)])
+    return np.concatenate(nearest)
+
+
+def _agreement(codes: np.ndarray, queries: np.ndarray, nearest: np.ndarray) -> float:
+    chance = np.square(np.bincount(codes[codes >= 0]) / len(codes)).sum()
+    agrees = (codes[queries] == codes[nearest]) & (codes[queries] >= 0)
+    return float((agrees.mean() - chance) / (1 - chance))
+
+
+def _flattery(probe: Probe, codes: np.ndarray) -> Estimate:
+    subjects = np.where(codes >= 0, mix(codes), probe.units)
+    rows = probe.sample(subjects)
+    apart = Folds(subjects[rows]).deal(N_FOLDS, probe.strata[rows])
+    return probe.mean(rows, probe.random_scores(rows) - probe.scores(rows, apart), subjects[rows])

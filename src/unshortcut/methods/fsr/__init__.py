@@ -1,1 +1,0 @@
-"""FSR: find the strongest feature with datamodels, and weaken it."""

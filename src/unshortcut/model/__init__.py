@@ -1,1 +1,0 @@
-"""An encoder, a head and a card, together: predicting, saving, loading and exporting."""

@@ -1,0 +1,149 @@
+"""Signs that another model is being read wrongly, or is judged on rows that it has seen."""
+
+import copy
+import shlex
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.stats import binomtest
+
+from unshortcut.core.dataset import Dataset
+from unshortcut.core.recipe import Roles
+from unshortcut.data.checks import warn_of_leaks
+from unshortcut.data.images import ImageInputs
+from unshortcut.models.external.base import ExternalModel
+from unshortcut.models.external.binding import Binding, bind, rows_by_class
+from unshortcut.models.external.encoder import ExternalEncoder
+from unshortcut.models.external.pixels import NORMALISATIONS, Pixels
+from unshortcut.models.external.spec import ExternalSpec
+from unshortcut.models.predictor import Predictor
+from unshortcut.utils.errors import UnshortcutError, warn
+from unshortcut.utils.messages import say
+
+_ROWS, _ROWS_PER_CLASS, _IMAGES = 200, 10, 64
+_CHANCE = 0.002
+_FEWEST_ROWS, _FEW_MISTAKES = 100, 0.01
+
+SEEN_ROWS = "Rows that your model trained on hide a shortcut: it may know them by heart."
+
+
+def bind_and_check(
+    model: ExternalModel, data: Any, dataset: Dataset, roles: Roles, spec: ExternalSpec
+) -> Binding:
+    """Match the model to `dataset`, which was read from `data`, and say what was assumed."""
+    if dataset.schema.roles.task != "classification":
+        raise UnshortcutError(
+            "A model from elsewhere must be a classifier with one label, so leave out --task. To "
+            "score a regression, give its answers as a column: evaluate DATA --predictions COL."
+        )
+    warn_of_leaks(dataset)
+    binding = _check_reading(bind(model, data, dataset, roles, spec))
+    say(*binding.describe())
+    return binding
+
+
+def _check_reading(binding: Binding) -> Binding:
+    """The model, in ImageFolder's order if that is plainly its own, or else with any doubt."""
+    dataset, classes = binding.dataset, binding.dataset.schema.classes
+    rows = rows_by_class(dataset, max(_ROWS, _ROWS_PER_CLASS * len(classes)))
+    sample = dataset.take(rows[dataset.labelled[rows]])
+    if not len(sample):
+        return binding
+    answers = binding.predictor.scores(sample.inputs).argmax(axis=1)
+    moves = _better_order(answers, sample.y, len(binding.order.classes))
+    if moves is None or not _order_may_be_wrong(binding):
+        return replace(binding, doubt=_normalisation_doubt(binding, sample, answers))
+    order = replace(binding.order, outputs=binding.order.outputs[moves])
+    figures = f"{np.mean(answers == moves[sample.y]):.0%} of {len(sample):,} rows right"
+    figures += f", against {np.mean(answers == sample.y):.0%}"
+    if order.is_assumed and order.by_output == sorted(order.classes, key=str):
+        warn(
+            "Your model's class order is that of texts (0, 1, 10, 11, 2), as ImageFolder sorts "
+            f"them: that gets {figures}. It is read in that order; --classes sets another."
+        )
+        return replace(binding, order=order)
+    other, same = (shlex.quote(",".join(map(str, o.by_output))) for o in (order, binding.order))
+    doubt = (
+        f"Your model's class order seems to be another: --classes {other} gets {figures}. If the "
+        f"order is right and the model is that wrong here, confirm it with --classes {same}."
+    )
+    return replace(binding, doubt=doubt)
+
+
+def _order_may_be_wrong(binding: Binding) -> bool:
+    """Of two named classes, a shortcut that has turned round is the likelier cause of a swap."""
+    labels = binding.encoder.labels if binding.encoder.part == "labels" else ()
+    if binding.classes_were_given or list(labels) != list(range(len(labels))):
+        return False
+    return binding.order.is_assumed or len(binding.dataset.schema.classes) > 2
+
+
+def _better_order(answers: np.ndarray, y: np.ndarray, n_classes: int) -> np.ndarray | None:
+    """For each class, the answer that stands for it, if some are plainly swapped."""
+    counts = np.zeros((n_classes, n_classes))
+    np.add.at(counts, (y, answers), 1)
+    moves = linear_sum_assignment(counts + np.eye(n_classes) / 2, maximize=True)[1]
+    moved = moves[y] != y
+    before, after = (answers == y)[moved], (answers == moves[y])[moved]
+    return moves if moved.any() and after.mean() > 2 / 3 and _wins(after, before) else None
+
+
+def _normalisation_doubt(binding: Binding, sample: Dataset, answers: np.ndarray) -> str:
+    pixels = binding.model.preprocessing
+    is_assumed = isinstance(pixels, Pixels) and "--normalize" in pixels.assumed
+    if not is_assumed or not isinstance(sample.inputs, ImageInputs):
+        return ""
+    sample = sample.take(np.arange(min(len(sample), _IMAGES)))
+    right = answers[: len(sample)] == sample.y
+    if not _wins(np.ones_like(right), right):  # not even a faultless reading could
+        return ""
+    tried = {
+        name: _normalised_as(binding.predictor, name).scores(sample.inputs).argmax(axis=1)
+        == sample.y
+        for name in NORMALISATIONS
+    }
+    best = max(tried, key=lambda name: tried[name].sum())
+    if not _wins(tried[best], right):
+        return ""
+    return (
+        f"Your model seems to take another normalisation: with --normalize {best} it gets "
+        f"{tried[best].mean():.0%} of {len(sample)} rows right, against {right.mean():.0%}. Give "
+        "the one that it was trained with."
+    )
+
+
+def _normalised_as(predictor: Predictor, name: str) -> Predictor:
+    encoder = predictor.encoder
+    assert isinstance(encoder, ExternalEncoder)
+    model = copy.copy(encoder.model)
+    assert isinstance(model.preprocessing, Pixels)
+    model.preprocessing = replace(model.preprocessing, normalize=name)
+    return replace(predictor, encoder=replace(encoder, model=model))
+
+
+def _wins(right: np.ndarray, other: np.ndarray) -> bool:
+    """By a sign test on the rows where the two differ."""
+    gained, differ = int((right & ~other).sum()), int((right != other).sum())
+    return bool(differ and binomtest(gained, differ, alternative="greater").pvalue < _CHANCE)
+
+
+def seen_rows_note(right: np.ndarray, held_out_right: np.ndarray | None = None) -> str:
+    """The caveat on training rows. It is a warning too if the model is suspiciously good here.
+
+    `held_out_right` is another model's on the same rows, which it is known not to have seen.
+    """
+    mistakes = 1 - right.mean()
+    is_suspicious = len(right) >= _FEWEST_ROWS and mistakes <= _FEW_MISTAKES
+    if held_out_right is not None:
+        is_far_ahead = mistakes < (1 - held_out_right.mean()) / 4
+        is_suspicious = is_far_ahead and _wins(right, held_out_right)
+    if not is_suspicious:
+        return SEEN_ROWS
+    note = (
+        f"Your model gets {right.mean():.1%} of these {len(right):,} rows right, which is "
+        f"suspiciously good. {SEEN_ROWS} If it trained on these, give rows that it has not seen."
+    )
+    warn(note)
+    return note

@@ -1,1 +1,0 @@
-"""Refitting the last layer of a model that was made elsewhere."""

@@ -1,0 +1,1 @@
+"""Figures with intervals, verdicts against another model, and their text and pages."""

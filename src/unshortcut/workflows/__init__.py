@@ -1,1 +1,0 @@
-"""One module a command: the only code that joins readers, encoders, methods and reports."""
