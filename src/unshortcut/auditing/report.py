@@ -24,7 +24,6 @@ from unshortcut.auditing.checks.files import FileCheck
 from unshortcut.auditing.checks.heat_maps import HeatMapCheck
 from unshortcut.auditing.checks.marks import MarkCheck
 from unshortcut.auditing.checks.mistakes import MistakeCheck
-from unshortcut.auditing.checks.model import ModelCheck
 from unshortcut.auditing.checks.strongest import StrongestFeatureCheck
 from unshortcut.auditing.checks.terms import TermCheck
 from unshortcut.auditing.checks.word_weights import WordWeightCheck
@@ -32,6 +31,7 @@ from unshortcut.auditing.checks.words import WordCheck
 from unshortcut.auditing.command import AdvisedFit
 from unshortcut.auditing.finding import NOT_IN_JSON, Finding, Lead, Rate, Untested, as_json
 from unshortcut.auditing.judged import beats_guessing
+from unshortcut.auditing.own_model import ModelCheck
 from unshortcut.auditing.verdict import Verdict, conclude
 from unshortcut.core.duplicates import folds_of
 from unshortcut.data.summary import describe

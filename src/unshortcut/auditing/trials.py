@@ -19,7 +19,7 @@ from unshortcut.encoders.base import Encoder
 from unshortcut.fitting.pipeline import FoldFit, Prepared, cross_fit_recipe, prepare
 from unshortcut.fitting.repair import Original
 from unshortcut.fitting.rows import resources_of
-from unshortcut.heads.search import sample_rows
+from unshortcut.heads.cross_fit import sample_rows
 from unshortcut.hints.attributes.registry import rule_values
 from unshortcut.hints.plan import PairPlan, plan_pairs
 

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 import pandas as pd
 
+from unshortcut.utils.errors import listing
 from unshortcut.utils.hashing import hash_bytes, hash_rows, mix
 
 Kind = Literal["image", "text", "table", "array"]
@@ -48,6 +49,14 @@ class Inputs(ABC):
     @abstractmethod
     def preview(self, row: int, columns: Sequence[str] = ()) -> Any:
         """What a page shows of a row: a picture, an excerpt, or these cells by name."""
+
+    def describe(self, columns: Sequence[str]) -> str:
+        """For the summary of what was read. `columns` are those that they came from."""
+        return self.noun + f" ({listing(columns)})" * bool(columns)
+
+    def hashed_tag(self, name: str) -> list[str | None]:
+        """A hash of each one's value for this DICOM tag. Only image files have any."""
+        return []
 
     @property
     def cache_keys(self) -> np.ndarray:
@@ -103,6 +112,9 @@ class ArrayInputs(Inputs):
 
     def preview(self, row: int, columns: Sequence[str] = ()) -> dict[str, Any]:
         return {name: float(self.values[row, _place(name)]) for name in columns[:_CELLS_SHOWN]}
+
+    def describe(self, columns: Sequence[str]) -> str:
+        return f"{width:,} features" if (width := self.values.shape[1]) else ""
 
     def matrix(self) -> np.ndarray:
         """Every cell as a number, such that equal cells have equal numbers."""
@@ -177,6 +189,14 @@ class TableInputs(ArrayInputs):
     def preview(self, row: int, columns: Sequence[str] = ()) -> dict[str, Any]:
         cells = self.item(row)
         return {name: cells[name] for name in list(columns or cells.index)[:_CELLS_SHOWN]}
+
+    def describe(self, columns: Sequence[str]) -> str:
+        kinds = {"numeric": self.numeric, "categorical": tuple(self.categories)}
+        return "; ".join(
+            f"{len(names):,} {kind} ({listing(names, 15)})"
+            for kind, names in kinds.items()
+            if names
+        )
 
     def numbers_of(self, names: Sequence[str]) -> np.ndarray:
         if tuple(names) == self.numeric:

@@ -23,6 +23,7 @@ from unshortcut.data.bit_depth import (
 )
 from unshortcut.data.decoding import IMAGE_SUFFIXES as IMAGE_SUFFIXES
 from unshortcut.data.decoding import content_of, fault_of, identify, orientation, upright
+from unshortcut.data.dicom import hashed_ids, holds_dicom
 from unshortcut.utils.errors import UnshortcutError, listing
 from unshortcut.utils.files import PathLike
 from unshortcut.utils.hashing import hash_bytes
@@ -54,6 +55,9 @@ class ImageInputs(Inputs):
 
     def preview(self, row: int, columns: Sequence[str] = ()) -> Image.Image:
         return thumbnail(self.values[row])
+
+    def hashed_tag(self, name: str) -> list[str | None]:
+        return hashed_ids(self.values, name) if any(map(holds_dicom, self.values)) else []
 
     def files(self) -> list[Any]:
         return [*map(source_of, self.values)]

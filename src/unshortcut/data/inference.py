@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from unshortcut.core.dataset import Schema
-from unshortcut.core.inputs import Kind
+from unshortcut.core.inputs import ArrayInputs, Kind, TableInputs, TextInputs
 from unshortcut.core.recipe import Roles
 from unshortcut.data.cells import Column, is_missing
 from unshortcut.data.column_formats import holds_dates, holds_numbers, matrix_format
@@ -16,19 +16,14 @@ from unshortcut.data.dicom import is_dicom_file
 from unshortcut.data.features import feature_schema
 from unshortcut.data.ids import is_id_like
 from unshortcut.data.image_columns import ImageRoot, root_hint
-from unshortcut.data.images import image_paths
+from unshortcut.data.images import ImageInputs, image_paths
 from unshortcut.data.plain_columns import plain_blocks
 from unshortcut.data.roles import free_columns, role_columns
 from unshortcut.data.table import Source, Table
 from unshortcut.utils.errors import UnshortcutError, listing, warn
 
 FEATURES = "X"  # the key of an array's format
-_KINDS = {
-    "image": "images",
-    "text": "texts",
-    "table": "a table of numbers and categories",
-    "array": "an array of features",
-}
+KINDS = {each.kind: each for each in (ImageInputs, TextInputs, TableInputs, ArrayInputs)}
 _WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]{1,2}|\S+")  # some scripts have no spaces
 _SAMPLE_VALUES = 500
 
@@ -130,7 +125,7 @@ def _inferred_schema(table: Table, roles: Roles) -> Schema:
         return feature_schema(table, roles, free)
     unused = [name for name in free if name != named]
     rest = f", and not {listing(unused)}" if unused else ""
-    table.notes.append(f"Took {named!r} ({_KINDS[kind]}) as the only input{rest}.")
+    table.notes.append(f"Took {named!r} ({KINDS[kind].noun}) as the only input{rest}.")
     if kind == "text" and sum(holds_numbers(table.columns[name]) for name in unused) > 3:
         warn(
             f"Only the text in {named!r} is an input. Pass --input {named} to confirm that, or "
@@ -141,13 +136,13 @@ def _inferred_schema(table: Table, roles: Roles) -> Schema:
 
 def _remembered_schema(table: Table, roles: Roles, given: tuple[str, ...], like: Schema) -> Schema:
     free = free_columns(table, roles)
-    if like.kind == "table":
+    if like.table_columns:
         if not {*like.input_columns} & {*table.columns}:
             kind = _find_input(table, free)[0]
             if kind != "table":
                 raise _wrong_kind(table, kind, like)
         return replace(like, roles=roles)
-    if like.kind == "array":
+    if like.width:
         free = feature_columns(table, replace(like, roles=roles))
         if not all(holds_numbers(table.columns[name]) for name in free):
             raise _wrong_kind(table, _find_input(table, free)[0], like)
@@ -184,11 +179,13 @@ def _remembered_schema(table: Table, roles: Roles, given: tuple[str, ...], like:
 
 def _wrong_kind(table: Table, kind: Kind, like: Schema) -> UnshortcutError:
     fix = "Give it the same kind of data"
-    if like.kind in ("image", "text") and table.columns and kind != "array":
+    if not KINDS[like.kind].is_tabular and table.columns and kind != "array":
         fix += ", or name the column with --input" + " and the images' --root" * (
             like.kind == "image"
         )
-    return table.error(f"holds {_KINDS[kind]}, but the model reads {_KINDS[like.kind]}.", f"{fix}.")
+    return table.error(
+        f"holds {KINDS[kind].noun}, but the model reads {KINDS[like.kind].noun}.", f"{fix}."
+    )
 
 
 def _wrong_width(table: Table, width: int, like: Schema) -> UnshortcutError:

@@ -16,6 +16,7 @@ from unshortcut.core.recipe import Roles
 from unshortcut.data.arrays import ArrayFile, find_key
 from unshortcut.data.files import ARRAY_SUFFIXES, existing_path, load_table, suffix_of
 from unshortcut.data.folders import list_images
+from unshortcut.data.inference import KINDS
 from unshortcut.data.pair_files import load_pair_table, refuse_changes, side_columns, table_sides
 from unshortcut.data.reading import Reading, read_rows, refuse_bad_images
 from unshortcut.data.table import frame_table
@@ -173,7 +174,7 @@ def _two_folders(folders: list[Path], like: Schema, roles: Roles) -> Pairs:
 
 
 def _one_table(source: Path | pd.DataFrame, like: Schema, roles: Roles) -> Pairs:
-    is_wide = like.kind in ("table", "array") or len(like.input_columns) > 1
+    is_wide = KINDS[like.kind].is_tabular or len(like.input_columns) > 1
     if roles.pair_id and (is_wide or _has_one_side(source, like, roles)):
         rows = read_rows(source, roles, like, need_labels=False)
         notes = refuse_bad_images(rows.source, rows.faults, rows.places, roles.skip_bad)

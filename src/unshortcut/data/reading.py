@@ -16,12 +16,12 @@ from unshortcut.data.arrays import array_inputs
 from unshortcut.data.cells import Column
 from unshortcut.data.checks import warn_of_trouble
 from unshortcut.data.column_formats import read_columns
-from unshortcut.data.dicom import hashed_ids, holds_dicom, names_tag
+from unshortcut.data.dicom import names_tag
 from unshortcut.data.features import read_categories
 from unshortcut.data.ids import FEWEST_SUBJECTS, PATIENT_TAG, subject_column
 from unshortcut.data.image_columns import image_items, mask_cells, read_images, root_hint
 from unshortcut.data.images import describe_faults, joined_texts
-from unshortcut.data.inference import FEATURES, feature_columns, holds_paths, input_schema
+from unshortcut.data.inference import FEATURES, KINDS, feature_columns, holds_paths, input_schema
 from unshortcut.data.label_forms import blank_hidden_labels
 from unshortcut.data.labels import read_attributes, read_ids, read_labels
 from unshortcut.data.roles import resolve_roles, role_columns
@@ -86,7 +86,7 @@ def read_rows(
     if mask is not None:
         given = replace(given, drop=(*given.drop, mask := _mask_column(opened, mask)))
     roles = _settle_roles(opened, given, like, need_labels)
-    if not like or like.kind in ("table", "array"):
+    if not like or KINDS[like.kind].is_tabular:
         wanted = [name for name in map(table.find, given.inputs) if name] or list(table.columns)
         taken = {*role_columns(roles), *roles.categorical}
         spread_vectors(table, [name for name in wanted if name not in taken], like)
@@ -95,12 +95,13 @@ def read_rows(
         match_wavelengths(table, schema)
     schema, y = read_labels(table, schema, like, need_labels)
     split, keep = read_split(table, roles.split, schema.task.labelled(y), need_labels)
-    names, places = _row_names(opened, schema)
+    names = places = table.names
     if schema.kind == "image":
+        names, places = _image_names(opened, schema)
         learns = None if like else keep & (split != TEST)
         schema, inputs, faults = read_images(table, _images(opened, schema), places, schema, learns)
     else:
-        inputs, faults = _read_inputs(opened, schema), {}
+        inputs, faults = opened.inputs or _READERS[schema.kind](table, schema), {}
     keep[list(faults)] = False
     _warn_of_layout(table, need_labels)
     unit = _read_units(table, roles.unit, inputs, need_labels, is_given=bool(given.unit))
@@ -154,7 +155,7 @@ def _read_units(
         return read_ids(table, name)
     if not (needed or is_given):
         return None
-    ids = hashed_ids(inputs.values, name) if inputs.kind == "image" else []
+    ids = inputs.hashed_tag(name)
     if is_given and not any(ids):
         raise UnshortcutError(
             f"--unit {name} is in none of the inputs. Give DICOM files that have it, or a column."
@@ -173,10 +174,9 @@ def _with_subjects(
     name = subject_column(table, [n for n in table.columns if n not in {*taken, roles.pair_id}])
     if name is not None:
         return replace(schema, roles=replace(roles, unit=name)), read_ids(table, name)
-    if inputs is not None and inputs.kind == "image" and any(map(holds_dicom, inputs.values)):
-        ids = hashed_ids(inputs.values, PATIENT_TAG)
-        if len({*ids} - {None}) >= FEWEST_SUBJECTS:  # anonymising may give every file one id
-            return replace(schema, roles=replace(roles, unit=PATIENT_TAG)), object_array(ids)
+    ids = [] if inputs is None else inputs.hashed_tag(PATIENT_TAG)
+    if len({*ids} - {None}) >= FEWEST_SUBJECTS:  # anonymising may give every file one id
+        return replace(schema, roles=replace(roles, unit=PATIENT_TAG)), object_array(ids)
     return schema, None
 
 
@@ -219,9 +219,9 @@ def read_outcomes(source: Any, given: Roles) -> Dataset:
     ).take(keep)
 
 
-def _row_names(opened: Source, schema: Schema) -> tuple[np.ndarray, np.ndarray]:
+def _image_names(opened: Source, schema: Schema) -> tuple[np.ndarray, np.ndarray]:
     lines = opened.table.names
-    if schema.kind != "image" or opened.images is not None:
+    if opened.images is not None:
         return lines, lines
     cells = opened.table.columns[schema.roles.input or ""].texts()
     places = (
@@ -248,16 +248,13 @@ def _images(opened: Source, schema: Schema) -> list[Any]:
     return items
 
 
-def _read_inputs(opened: Source, schema: Schema) -> Inputs:
-    table = opened.table
-    if opened.inputs is not None:
-        return opened.inputs
-    if schema.kind == "table":
-        return _table_inputs(table, schema)
-    if schema.kind == "array":
-        names, form = feature_columns(table, schema), schema.formats.get(FEATURES)
-        X = read_columns(table, names, dict.fromkeys(names, form) if form else {}, strict=True)
-        return array_inputs(np.ascontiguousarray(X), table.source)
+def _array_inputs(table: Table, schema: Schema) -> Inputs:
+    names, form = feature_columns(table, schema), schema.formats.get(FEATURES)
+    X = read_columns(table, names, dict.fromkeys(names, form) if form else {}, strict=True)
+    return array_inputs(np.ascontiguousarray(X), table.source)
+
+
+def _text_inputs(table: Table, schema: Schema) -> Inputs:
     texts = [table.columns[name].texts() for name in schema.input_columns]
     if (empty := np.any([cells == "" for cells in texts], axis=0)).any():
         table.notes.append(f"The text is empty at {listing(table.names[empty], 5)}.")
@@ -267,7 +264,7 @@ def _read_inputs(opened: Source, schema: Schema) -> Inputs:
 def _other_columns(opened: Source, schema: Schema, mask: str | None) -> pd.DataFrame:
     table, roles = opened.table, schema.roles
     inputs = {*schema.numeric, *schema.categorical, *roles.inputs}
-    if schema.kind == "array" and opened.inputs is None:
+    if schema.width and opened.inputs is None:
         inputs = set(table.columns)
     inputs.difference_update(role_columns(roles))
     others = {
@@ -306,3 +303,6 @@ def _table_inputs(table: Table, schema: Schema) -> Inputs:
         where = listing((f"{n:,} in {name!r}" for name, n in gaps), 5)
         table.notes.append(f"Imputed {sum(counts):,} missing input cells: {where}.")
     return TableInputs(numeric, numbers, categories)
+
+
+_READERS = {"table": _table_inputs, "array": _array_inputs, "text": _text_inputs}

@@ -24,7 +24,7 @@ from unshortcut.data.folders import folder_table
 from unshortcut.data.grid import looks_like_data
 from unshortcut.data.image_columns import image_items
 from unshortcut.data.images import Unusable
-from unshortcut.data.inference import holds_paths, names_files
+from unshortcut.data.inference import KINDS, holds_paths, names_files
 from unshortcut.data.roles import LABEL_NAMES, role_columns
 from unshortcut.data.shards import shards_table
 from unshortcut.data.table import (
@@ -53,7 +53,7 @@ def open_source(source: Any, roles: Roles, like: Schema | None, need_labels: boo
     if (
         isinstance(source, pd.Series)
         and like
-        and like.kind == "table"
+        and like.table_columns
         and set(source.index.tolist()) & set(like.columns)
     ):
         source = source.to_dict()  # one row of a frame
@@ -108,7 +108,7 @@ def _open_path(path: Path, roles: Roles, like: Schema | None, need_labels: bool)
 def _open_lines(path: Path, roles: Roles, like: Schema) -> Source | None:
     """A .txt file with one text or path a line, and no header."""
     if (
-        like.kind not in ("text", "image")
+        KINDS[like.kind].is_tabular
         or path.suffix.lower() != ".txt"
         or roles.input
         or roles.separator
@@ -150,7 +150,7 @@ def _aligned(table: Table, like: Schema | None) -> Source:
 def _open_arrays(
     arrays: Mapping[str, Any], source: str, roles: Roles, like: Schema | None
 ) -> Source:
-    remembered = like.roles if like and like.kind == "array" else Roles()
+    remembered = like.roles if like and like.width else Roles()
     key = find_key(arrays, *(roles.inputs or (*remembered.inputs, "X")))
     if key is None and {"data", "format", "shape"} <= set(arrays):
         raise UnshortcutError(
@@ -175,7 +175,7 @@ def _open_arrays(
 def _open_matrix(matrix: Any, roles: Roles, like: Schema | None) -> Source:
     if like and like.kind == "text" and np.shape(matrix)[1:] == (len(like.input_columns),):
         return Source(frame_table(pd.DataFrame(matrix, columns=list(like.input_columns))))
-    if not like or like.kind != "table" or np.ndim(matrix) != 2:
+    if not like or not like.table_columns or np.ndim(matrix) != 2:
         return _open_arrays({"X": matrix}, "The array", roles, like)
     if type(matrix) is np.ndarray:  # a masked array, for one, needs pandas
         table = columns_table(range(matrix.shape[1]), matrix.T, len(matrix), "The array")
@@ -223,7 +223,7 @@ def _open_list(items: list[Any], roles: Roles, like: Schema | None) -> Source:
 
 def _name_as_model(table: Table, like: Schema) -> None:
     """Give columns the names that the model knows them by."""
-    if table.by_position and like.columns and like.kind != "array":
+    if table.by_position and like.columns and not like.width:
         if len(table) > 1:
             _drop_header(table, like)
         names = next((names for names in like.layouts if len(names) == len(table.columns)), None)
@@ -253,7 +253,7 @@ def _drop_header(table: Table, like: Schema) -> None:
     stands_out = [0] in strays or (
         not looks_like_data(first, others)
         and (like.kind != "text" or any(name_key(cell) in _USUAL_HEADINGS for cell in first))
-        and (like.kind != "table" or len(others) >= 20)
+        and (not like.table_columns or len(others) >= 20)
     )
     if is_numbered or (are_names and stands_out):
         table.notes.append(f"Skipped the header ({table.names[0]}); columns go by position.")

@@ -35,7 +35,7 @@ def wavelengths(names: Iterable[str]) -> dict[str, float]:
 
 def match_wavelengths(table: Table, like: Schema) -> None:
     """Replace the table's spectrum by one on the model's wavelengths, interpolated if need be."""
-    known = wavelengths(like.columns) if like.kind == "table" else {}
+    known = wavelengths(like.columns) if like.table_columns else {}
     inputs = set(like.numeric)
     wanted = {name: value for name, value in known.items() if name in inputs}
     if not wanted or known.keys() & set(like.categorical) or not _is_grid(known):

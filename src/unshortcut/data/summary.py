@@ -20,20 +20,8 @@ def describe(dataset: Dataset, *, no_excerpts: bool = False) -> list[str]:
         n_units = len(set(dataset.unit) - {None}) + pd.isna(dataset.unit).sum()
         rows += f", in {n_units:,} units ({roles.unit})"
     lines = [rows]
-    if schema.kind == "table":
-        kinds = (("numeric", schema.numeric), ("categorical", schema.categorical))
-        lines.append(
-            "Inputs: "
-            + "; ".join(
-                f"{len(names):,} {kind} ({listing(names, 15)})" for kind, names in kinds if names
-            )
-        )
-    elif schema.kind != "array":
-        lines.append(
-            f"Inputs: {schema.kind}s" + (f" ({listing(roles.inputs)})" * bool(roles.input))
-        )
-    elif schema.width:
-        lines.append(f"Inputs: {schema.width:,} features")
+    if inputs := dataset.inputs.describe(roles.inputs):
+        lines.append(f"Inputs: {inputs}")
     if dataset.labelled.any() and schema.classes:
         sizes = np.bincount(dataset.y[dataset.labelled], minlength=len(schema.classes))
         lines.append(f"Classes of {listing(roles.label)}: {_counts(schema.classes, sizes, 12)}")

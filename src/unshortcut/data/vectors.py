@@ -22,11 +22,11 @@ def spread_vectors(table: Table, names: Iterable[str], like: Schema | None) -> N
         [part.removesuffix(".0") for part in like.numeric if part.endswith(".0")] if like else []
     )
     fitted = {name_key(stem): stem for stem in firsts if f"{stem}.0" not in table.columns}
-    if like and like.kind != "array" and not fitted:
+    if like and not like.width and not fitted:
         return
     for name in names:
         stem = fitted.get(name_key(name), name)
-        if like and like.kind != "array":
+        if like and not like.width:
             is_vector = name_key(name) in fitted and table.columns[name].is_text
             width = sum(x.rpartition(".")[0] == stem for x in like.numeric) if is_vector else 0
         else:

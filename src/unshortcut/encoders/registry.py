@@ -5,8 +5,9 @@ import os
 import numpy as np
 
 from unshortcut.core.dataset import Schema
-from unshortcut.core.inputs import Inputs
+from unshortcut.core.inputs import ArrayInputs, Inputs, TableInputs
 from unshortcut.core.recipe import EncoderSpec, Hardware
+from unshortcut.data.images import ImageInputs
 from unshortcut.encoders.base import Encoder, EncoderState
 from unshortcut.encoders.direct import ArrayEncoder, FunctionEncoder
 from unshortcut.encoders.images import (
@@ -50,34 +51,33 @@ def make_encoder(
 
     `units` name the rows' subjects, of whom a table's encoder keeps nothing.
     """
-    encoder, image_size = spec.encoder, spec.image_size
-    if image_size is not None and inputs.kind != "image":
+    is_image = isinstance(inputs, ImageInputs)
+    if spec.image_size is not None and not is_image:
         raise UnshortcutError(
-            f"--image-size is for images, but the input is of kind {inputs.kind!r}. Leave it "
-            "out, or name a column of image paths with --input."
+            f"--image-size is for images, but the input is {inputs.noun}. Leave it out, or name a "
+            "column of image paths with --input."
         )
-    if encoder is not None and inputs.kind in ("array", "table"):
+    if spec.encoder is not None and inputs.is_tabular:
         raise UnshortcutError(
-            f"--encoder is for images and text, but the input is of kind {inputs.kind!r}. "
-            "Leave it out, or name a column of image paths or of text with --input."
+            f"--encoder is for images and text, but the input is {inputs.noun}. Leave it out, or "
+            "name a column of image paths or of text with --input."
         )
     if asks_for_spectra(spec):
         return SpectrumEncoder.fit(inputs, schema, spec, units)
-    if inputs.kind == "array":
-        return ArrayEncoder(inputs.values.shape[1])
-    if inputs.kind == "table":
+    if isinstance(inputs, TableInputs):
         return TableEncoder.fit(inputs, schema, scale=spec.scale, units=units)
+    if isinstance(inputs, ArrayInputs):
+        return ArrayEncoder(inputs.values.shape[1])
     made: Encoder
-    if callable(encoder):
-        check_size(image_size)
-        name = getattr(encoder, "__name__", type(encoder).__name__)
-        made = FunctionEncoder(encoder, name, image_size)
-    elif inputs.kind == "image":
-        made = image_encoder(os.fspath(encoder or DEFAULT_IMAGE_ENCODER), image_size, hardware)
+    if callable(source := spec.encoder):
+        check_size(spec.image_size)
+        name = getattr(source, "__name__", type(source).__name__)
+        made = FunctionEncoder(source, name, spec.image_size)
+    elif is_image:
+        made = image_encoder(os.fspath(source or DEFAULT_IMAGE_ENCODER), spec.image_size, hardware)
     else:
-        made = text_encoder(os.fspath(encoder or DEFAULT_TEXT_ENCODER), hardware)
-    is_pair = inputs.kind == "text" and schema and len(schema.input_columns) == 2
-    return TextPairEncoder(made) if is_pair else made
+        made = text_encoder(os.fspath(source or DEFAULT_TEXT_ENCODER), hardware)
+    return TextPairEncoder(made) if len(schema.input_columns) == 2 else made
 
 
 def restore_encoder(state: EncoderState) -> Encoder:

@@ -171,7 +171,7 @@ class SpectrumEncoder(Encoder):
         axis = spectrum_axis(schema)
         kept = within_range(axis, spec.range)
         raw: Encoder = ArrayEncoder(schema.width)
-        if schema.kind == "table":
+        if schema.table_columns:
             raw = TableEncoder.fit(inputs, schema, scale="global", units=units)
         features, spans = raw.encode(inputs), raw.column_spans
         place = {key: spans[key].start if spans else key for key in axis}
@@ -181,7 +181,7 @@ class SpectrumEncoder(Encoder):
         for step in map(parse_step, step_names(spec.preprocess)):
             steps.append(step.fitted(spectra))
             spectra = steps[-1].apply(spectra)
-        each_point = spec.scale == "columns" and schema.kind == "table"  # else the head does it
+        each_point = spec.scale == "columns" and bool(schema.table_columns)  # else the head does it
         scale = _scale(spectra, features[:, others], each_point)
         return cls(
             raw, points, others, tuple(steps), scale, (min(kept.values()), max(kept.values()))
@@ -269,7 +269,7 @@ def keep_range(dataset: Dataset, features: EncoderSpec) -> Dataset:
         return dataset
     schema, axis = dataset.schema, spectrum_axis(dataset.schema)
     outside = axis.keys() - within_range(axis, features.range).keys()
-    if schema.kind != "table" or not outside:
+    if not schema.table_columns or not outside:
         return dataset
     schema = replace(
         schema,
@@ -284,12 +284,12 @@ def keep_range(dataset: Dataset, features: EncoderSpec) -> Dataset:
 
 def spectrum_axis(schema: Schema) -> dict[Any, float]:
     """The wavelengths in rising order, by a table's column name or by an array's position."""
-    if schema.kind == "array":
+    if schema.width:
         named = wavelengths(schema.columns)
         if len(named) == schema.width:
             return {schema.columns.index(name): value for name, value in named.items()}
         return {position: position for position in range(schema.width)}
-    if schema.kind != "table":
+    if not schema.table_columns:
         raise UnshortcutError(
             f"--preprocess and --range are for spectra, but the inputs are {schema.kind}s. Leave "
             "them out."

@@ -8,8 +8,8 @@ import numpy as np
 from unshortcut.core.problem import Problem
 from unshortcut.estimators.base import HeadClassifier, build_problem, fixed_settings
 from unshortcut.estimators.learner import EstimatorLearner, InputForm, learner_scores
+from unshortcut.heads.cross_fit import Fold, cross_fit, make_folds
 from unshortcut.heads.scoring import margins
-from unshortcut.heads.search import Fold, cross_fit, make_folds
 from unshortcut.methods.contradiction import contradiction_weights
 from unshortcut.methods.fsr import (
     ASSUMPTION,

@@ -19,7 +19,7 @@ from unshortcut.encoders.spectra import (
     within_range,
 )
 from unshortcut.fitting.rows import encode_rows
-from unshortcut.heads.search import sample_rows
+from unshortcut.heads.cross_fit import sample_rows
 from unshortcut.hints.plan import PairPlan, add_pairs
 from unshortcut.methods.base import PAIR_GAP
 from unshortcut.methods.registry import fit_method

@@ -1,22 +1,17 @@
 """A grid search over restrictions and regularisation strengths, and then the final fit."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from numbers import Integral
-from typing import Any, Generic, TypeVar
+from dataclasses import dataclass
 
 import numpy as np
 
-from unshortcut.core.folds import N_FOLDS
-from unshortcut.core.groups import class_indices, group_indices
 from unshortcut.core.problem import Problem
 from unshortcut.heads.base import Head
+from unshortcut.heads.cross_fit import CrossFit, Fold, make_folds, sample_rows
 from unshortcut.heads.learner import Candidates, Learner, Restriction, ScaledModel, ScaledRows
 from unshortcut.heads.registry import LEARNERS
 from unshortcut.heads.scaling import in_span
 from unshortcut.heads.scoring import BrierScorer, Scorer, calibrating_factor
-from unshortcut.utils.errors import UnshortcutError
-from unshortcut.utils.hashing import mix
 from unshortcut.utils.threads import one_blas_thread
 
 Weighting = Callable[[Problem, np.ndarray], np.ndarray]  # from a mask of training rows to weights
@@ -28,45 +23,10 @@ _FLOAT64_CELLS = {"selection": 1e5, "final": 1e7}
 # Above this many multiplications a step, candidates meet at one alpha, and the winner goes on.
 _FULL_GRID_WORK = 2.5e9
 _STILL_RISING = 1e-3
-Fitted = TypeVar("Fitted")
-
-
-@dataclass(frozen=True)
-class Fold:
-    train: np.ndarray  # masks over rows
-    held: np.ndarray
-    index: int = 0  # its place in the list of folds
 
 
 # From a fold's model, the fold and the model's scores there, to a row score for each held row.
 RowScorer = Callable[[ScaledModel, Fold, np.ndarray], np.ndarray]
-
-
-@dataclass(frozen=True)
-class CrossFit(Generic[Fitted]):
-    """A model for each fold. A solver that fits all folds at once builds this directly."""
-
-    folds: Sequence[Fold]
-    models: Sequence[Fitted]
-
-    def __iter__(self) -> Iterator[tuple[Fitted, Fold]]:
-        return zip(self.models, self.folds, strict=True)
-
-    def held_out(
-        self, predict: Callable[[Fitted, Fold], np.ndarray], fill: float = 0.0
-    ) -> np.ndarray:
-        """An array (rows, ...) in which each row has what the model that never saw it gave.
-
-        `predict` answers for its fold's held rows. A row that no fold holds out gets `fill`.
-        """
-        values = None
-        for model, fold in self:
-            found = predict(model, fold)
-            if values is None:
-                values = np.full((len(fold.held), *found.shape[1:]), fill, float)
-            values[fold.held] = found
-        assert values is not None
-        return values
 
 
 @dataclass(frozen=True)
@@ -239,66 +199,3 @@ class GridSearch:
         values = np.full((len(self.problem), sampled.shape[1]), np.nan, np.float32)
         values[self.rows[self.held]] = sampled[self.held]
         return values
-
-
-def cross_fit(folds: Sequence[Fold], fit: Callable[[Fold], Fitted]) -> CrossFit[Fitted]:
-    """Fit a model to the training rows of each fold."""
-    return CrossFit(folds, [fit(fold) for fold in folds])
-
-
-def make_folds(problem: Problem) -> list[Fold]:
-    """Validation rows are shared out among the held-out parts, and are never trained on."""
-    cv: Any = N_FOLDS if problem.cv is None else problem.cv
-    if isinstance(cv, str) and cv == "validation":
-        return [Fold(problem.trains, ~problem.trains)]
-    if isinstance(cv, Integral):
-        if int(cv) < 2:
-            raise UnshortcutError(f"cv must be a splitter, or at least 2 folds, not {cv}.")
-        strata = 2 * group_indices(problem) + problem.trains
-        dealt = problem.folds.deal(int(cv), strata, problem.seed)
-        helds = [dealt == fold for fold in range(int(cv))]
-        folds = [Fold(problem.trains & ~held, held) for held in helds]
-    else:
-        rows = np.arange(len(problem))
-        folds = [
-            Fold(np.isin(rows, train) & problem.trains, np.isin(rows, held)) for train, held in cv
-        ]
-    usable = [fold for fold in folds if fold.train.any() and fold.held.any()]
-    if not usable:
-        raise UnshortcutError(
-            "Settings cannot be chosen from 1 sample or unit: nothing is left to hold out. Give "
-            "more rows, or name a finer unit."
-        )
-    return [replace(fold, index=index) for index, fold in enumerate(usable)]
-
-
-def held_pairs(problem: Problem, folds: list[Fold]) -> list[np.ndarray]:
-    """For each fold, a mask of the pairs that it holds out."""
-    assert problem.pairs is not None
-    # A single fold holds out validation rows, from which no pair was made.
-    in_folds, n_folds = np.full(len(problem), len(folds) > 1), max(len(folds), N_FOLDS)
-    return [
-        problem.pairs.held_out(~fold.train, in_folds, fold.index, n_folds, problem.seed)
-        for fold in folds
-    ]
-
-
-def sample_rows(problem: Problem, most: int) -> tuple[np.ndarray, Problem]:
-    """About `most` rows, with small groups whole and large ones reweighted to their true size."""
-    if len(problem) <= most or isinstance(problem.cv, list):
-        return np.arange(len(problem)), problem
-    groups = group_indices(problem)
-    if groups.max() > most // 10:
-        groups = class_indices(problem)
-    groups = 2 * groups + problem.trains
-    sizes = np.bincount(groups)
-    quota = np.minimum(sizes, np.maximum(sizes * most / len(problem), most / 2 / (sizes > 0).sum()))
-    largest = problem.X.max(axis=1).astype(np.float32)  # tells the rows of one unit apart
-    keys = mix(problem.units + largest.view(np.uint32), problem.seed + 1)
-    order = np.lexsort((keys, groups))
-    place = np.arange(len(problem)) - (np.cumsum(sizes) - sizes)[groups[order]]
-    rows = np.sort(order[place < quota[groups[order]]])
-    sample = problem.take(rows)
-    return rows, replace(
-        sample, weight=sample.weight * (sizes[groups[rows]] / np.ceil(quota[groups[rows]]))
-    )

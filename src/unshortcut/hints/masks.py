@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from unshortcut.core.dataset import Dataset
 from unshortcut.core.inputs import Inputs
 from unshortcut.data.decoding import IMAGE_SUFFIXES
-from unshortcut.data.images import image_paths, read_header, scan_images
+from unshortcut.data.images import ImageInputs, image_paths, read_header, scan_images
 from unshortcut.data.table import name_key
 from unshortcut.hints import boxes
 from unshortcut.utils.errors import UnshortcutError, listing, suggestion, warn
@@ -76,7 +76,7 @@ def read_masks(dataset: Dataset, name: str) -> Masks:
 
 def _cells(dataset: Dataset, name: str) -> tuple[str, dict[int, Any]]:
     """The column's own name, and its filled cells by row: Pillow images or text."""
-    if dataset.schema.kind != "image":
+    if not isinstance(dataset.inputs, ImageInputs):
         raise UnshortcutError(
             f"--mask marks parts of images, but the input is of kind {dataset.schema.kind!r}. "
             "Leave it out, or name the column of images with --input."

@@ -7,9 +7,10 @@ import numpy as np
 
 from unshortcut.core.groups import balanced_weights, group_warnings, plain_weights
 from unshortcut.core.problem import Problem
+from unshortcut.heads.cross_fit import CrossFit, Fold
 from unshortcut.heads.learner import Candidates, Restriction, ScaledModel, ScaledRows
 from unshortcut.heads.logistic import SPARE_ALPHAS
-from unshortcut.heads.search import Choice, CrossFit, Fold, GridSearch, Weighting
+from unshortcut.heads.search import Choice, GridSearch, Weighting
 from unshortcut.methods.base import FitResult, Method
 from unshortcut.methods.settings import Balance, LearnerSettings, equal_groups
 

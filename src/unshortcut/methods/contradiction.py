@@ -9,11 +9,11 @@ import numpy as np
 
 from unshortcut.core.groups import balanced_weights, equalise
 from unshortcut.core.problem import Problem
+from unshortcut.heads.cross_fit import CrossFit, Fold, make_folds
 from unshortcut.heads.learner import Restriction
 from unshortcut.heads.logistic import logistic_path, logits
 from unshortcut.heads.scaling import Scaler, in_span
 from unshortcut.heads.scoring import margins
-from unshortcut.heads.search import CrossFit, Fold, make_folds
 from unshortcut.utils.arrays import row_blocks
 from unshortcut.utils.threads import one_blas_thread
 

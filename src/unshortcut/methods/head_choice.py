@@ -7,8 +7,9 @@ import numpy as np
 from unshortcut.core.estimate import Estimate
 from unshortcut.core.problem import Problem
 from unshortcut.heads.boosting import TreeLearner, load_lightgbm, rounds_of, row_losses
+from unshortcut.heads.cross_fit import CrossFit, sample_rows
 from unshortcut.heads.learner import Learner, ScaledRows
-from unshortcut.heads.search import CrossFit, GridSearch, sample_rows
+from unshortcut.heads.search import GridSearch
 from unshortcut.methods.base import FitResult
 from unshortcut.methods.grit.shift import PairFolds
 from unshortcut.utils.errors import UnshortcutError

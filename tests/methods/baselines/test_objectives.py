@@ -9,7 +9,7 @@ from scipy.special import log_softmax
 
 from tests.methods.baselines.problems import shortcut_problem
 from unshortcut.core.problem import make_problem
-from unshortcut.heads.search import Fold
+from unshortcut.heads.cross_fit import Fold
 from unshortcut.methods.baselines.group_robust import LISA, GroupDRO
 from unshortcut.methods.baselines.invariance import CORAL, IBIRM, IRM, Fish, MatchDG, REx
 from unshortcut.methods.baselines.trainer import Batch, RotatedRows

@@ -8,7 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from unshortcut.core.problem import Problem
 from unshortcut.heads.base import LinearHead
-from unshortcut.heads.search import Fold, GridSearch, cross_fit, make_folds
+from unshortcut.heads.cross_fit import Fold, cross_fit, make_folds
+from unshortcut.heads.search import GridSearch
 from unshortcut.methods.balancing import fit_plain_regression
 from unshortcut.methods.base import PAIR_GAP, FitResult
 from unshortcut.methods.grit.shift import split_pairs

@@ -7,9 +7,10 @@ import numpy as np
 from unshortcut.core.folds import UNKNOWN
 from unshortcut.core.groups import balanced_weights, equalise, group_indices, group_warnings
 from unshortcut.core.problem import Problem
+from unshortcut.heads.cross_fit import Fold, cross_fit
 from unshortcut.heads.logistic import logits
 from unshortcut.heads.scoring import correctness
-from unshortcut.heads.search import Fold, GridSearch, cross_fit
+from unshortcut.heads.search import GridSearch
 from unshortcut.methods.base import FitResult
 from unshortcut.methods.baselines.trainer import (
     Batch,

@@ -6,7 +6,8 @@ An environment is a combination of attribute values, such as one site.
 import numpy as np
 
 from unshortcut.core.problem import Problem
-from unshortcut.heads.search import Fold, GridSearch, held_pairs
+from unshortcut.heads.cross_fit import Fold, held_pairs
+from unshortcut.heads.search import GridSearch
 from unshortcut.methods.base import FitResult
 from unshortcut.methods.baselines.trainer import (
     Batch,

@@ -9,8 +9,8 @@ import numpy as np
 from unshortcut.core.folds import UNKNOWN
 from unshortcut.core.groups import balanced_weights, equalise, group_indices
 from unshortcut.core.problem import Problem
+from unshortcut.heads.cross_fit import Fold
 from unshortcut.heads.scoring import correctness
-from unshortcut.heads.search import Fold
 from unshortcut.methods.settings import BUDGET_ALPHAS
 from unshortcut.utils.hashing import mix
 

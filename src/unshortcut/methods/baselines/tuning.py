@@ -9,10 +9,11 @@ from unshortcut.core.folds import UNKNOWN
 from unshortcut.core.groups import group_warnings
 from unshortcut.core.problem import Problem
 from unshortcut.heads.base import Head
+from unshortcut.heads.cross_fit import CrossFit, Fold
 from unshortcut.heads.nonlinear import MLPHead
 from unshortcut.heads.scaling import Scaler
 from unshortcut.heads.scoring import Scorer, calibrating_factor, correctness
-from unshortcut.heads.search import CrossFit, Fold, GridSearch, Weighting
+from unshortcut.heads.search import GridSearch, Weighting
 from unshortcut.methods.base import FitResult
 from unshortcut.methods.baselines.trainer import (
     HIDDEN_UNITS,

@@ -9,9 +9,10 @@ from scipy.special import softmax
 
 from unshortcut.core.groups import balanced_weights, equalise
 from unshortcut.core.problem import Problem
+from unshortcut.heads.cross_fit import sample_rows
 from unshortcut.heads.logistic import fit_logistic, logits
 from unshortcut.heads.scaling import Scaler
-from unshortcut.heads.search import SELECTION_ROWS, GridSearch, sample_rows
+from unshortcut.heads.search import SELECTION_ROWS, GridSearch
 from unshortcut.methods.base import FitResult
 from unshortcut.methods.baselines.group_robust import GroupDRO
 from unshortcut.methods.baselines.trainer import (

@@ -9,10 +9,10 @@ import numpy as np
 
 from unshortcut.core.groups import balanced_weights, group_indices, plain_weights
 from unshortcut.core.problem import Problem
+from unshortcut.heads.cross_fit import Fold, cross_fit, make_folds, sample_rows
 from unshortcut.heads.nonlinear import Kernel, KernelHead
 from unshortcut.heads.scaling import Scaler
 from unshortcut.heads.scoring import Scorer, calibrating_factor, correctness
-from unshortcut.heads.search import Fold, cross_fit, make_folds, sample_rows
 from unshortcut.methods.base import FitResult, Method
 from unshortcut.methods.grit.diagnostics import signal_warnings
 from unshortcut.methods.grit.kernel_solvers import (

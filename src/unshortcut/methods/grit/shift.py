@@ -6,9 +6,9 @@ Ordinary validation rewards a model for using the shortcut, so it cannot say how
 import numpy as np
 
 from unshortcut.core.problem import Problem
+from unshortcut.heads.cross_fit import Fold, held_pairs
 from unshortcut.heads.learner import Restriction, ScaledModel
 from unshortcut.heads.scaling import Scaler
-from unshortcut.heads.search import Fold, held_pairs
 from unshortcut.methods.grit.subspace import Removal, Subspace, rounding_noise
 from unshortcut.utils.arrays import row_blocks
 from unshortcut.utils.hashing import mix
