@@ -27,11 +27,11 @@ _UNEVEN = 3  # times as many rows in one class as in another
 
 
 @dataclass(frozen=True)
-class Gain:
-    """One remedy against the plain model. Merits are a `Task`'s: higher is better."""
+class Outcome:
+    """One remedy against the plain model. A higher row score is better."""
 
     remedy: Recipe
-    gain: float  # in the mean merit over groups, once the lead no longer goes with the label
+    gain: float  # in the mean row score over groups, once the lead no longer goes with the label
     error: float  # of the gain
     harms: bool
     sentence: str
@@ -75,40 +75,47 @@ class Adviser:
         except UnshortcutError:
             return True
 
-    def attempt(self, lead: Lead, remedy: Recipe) -> Gain:
+    def attempt(self, lead: Lead, remedy: Recipe) -> Outcome:
         with quietly():
             repaired = self.trials.attempt(remedy)
             plain = self.trials.baseline(repaired)
         price = self._price([plain, repaired])
         if lead.kind == "leak":
             honest = "What a leak adds will not be there when the model is used."
-            return Gain(remedy, 0, 0, False, f"{price} {honest}")
+            return Outcome(remedy, 0, 0, False, f"{price} {honest}")
         groups = self._groups(lead)
         if groups and not lead.inseparable:
             return self._by_groups(remedy, [plain, repaired], groups, price)
         if repaired.shares_pairs(plain):
             return self._by_pairs(lead, remedy, repaired, price)
         unknown = "The gain cannot be measured on these rows."
-        return Gain(remedy, 0, 0, self._is_guessing(repaired), f"{price} {unknown}")
+        return Outcome(remedy, 0, 0, self._is_guessing(repaired), f"{price} {unknown}")
 
     def _is_guessing(self, trial: Trial) -> bool:
-        by_class = pd.Series(self._merit(trial)).groupby(self.task.strata(self.trials.y)).mean()
+        by_class = (
+            pd.Series(self._row_scores(trial)).groupby(self.task.strata(self.trials.y)).mean()
+        )
         return bool(self.context.classes) and by_class.mean() < 1 / len(by_class) + _CLEAR_SKILL
 
-    def _merit(self, trial: Trial) -> np.ndarray:
-        return 1.0 * self.task.merit(trial.answers, self.trials.y)
+    def _row_scores(self, trial: Trial) -> np.ndarray:
+        return 1.0 * self.task.row_scores(trial.answers, self.trials.y)
 
-    def _mean(self, merit: np.ndarray) -> float:
-        return float(np.average(merit, weights=self.trials.weights))
+    def _mean(self, row_scores: np.ndarray) -> float:
+        return float(np.average(row_scores, weights=self.trials.weights))
 
     def _price(self, trials: Sequence[Trial]) -> str:
-        merits, strata = [self._merit(trial) for trial in trials], self.task.strata(self.trials.y)
-        price = self._change("Over all rows", [self._mean(merit) for merit in merits])
+        model_scores, strata = (
+            [self._row_scores(trial) for trial in trials],
+            self.task.strata(self.trials.y),
+        )
+        price = self._change(
+            "Over all rows", [self._mean(row_scores) for row_scores in model_scores]
+        )
         sizes = pd.Series(self.trials.weights).groupby(strata).sum()
         if sizes.max() < _UNEVEN * sizes.min():
             return price
         balanced = equalise(strata, None, self.trials.weights)
-        by_class = [balanced @ merit for merit in merits]
+        by_class = [balanced @ row_scores for row_scores in model_scores]
         return f"{price} {self._change('With classes counted equally', by_class)}"
 
     def _groups(self, lead: Lead) -> list[np.ndarray]:
@@ -124,9 +131,11 @@ class Adviser:
 
     def _by_groups(
         self, remedy: Recipe, trials: Sequence[Trial], groups: list[np.ndarray], price: str
-    ) -> Gain:
-        before, after = map(self._merit, trials)
-        means = np.array([[merit[rows].mean() for rows in groups] for merit in (before, after)])
+    ) -> Outcome:
+        before, after = map(self._row_scores, trials)
+        means = np.array(
+            [[row_scores[rows].mean() for rows in groups] for row_scores in (before, after)]
+        )
         mean = group_mean(after - before, groups, self.trials.units)
         error = mean.error if mean else 0.0
         (gain,), (worst_gain,) = np.diff(means.mean(axis=1)), np.diff(means.min(axis=1))
@@ -139,27 +148,27 @@ class Adviser:
         sentence = self._change("In the worst group", means.min(axis=1))
         is_clear = mean and replace(mean, value=gain, error=noise).is_clearly_above()
         doubt = "" if harms or is_clear else " That is no clear gain, so check it with evaluate."
-        return Gain(remedy, gain, error, harms, f"{sentence} {price}{doubt}")
+        return Outcome(remedy, gain, error, harms, f"{sentence} {price}{doubt}")
 
-    def _by_pairs(self, lead: Lead, remedy: Recipe, repaired: Trial, price: str) -> Gain:
+    def _by_pairs(self, lead: Lead, remedy: Recipe, repaired: Trial, price: str) -> Outcome:
         plain = self.trials.baseline(repaired)
         sides = [trial.answers_on_pairs(repaired) for trial in (plain, repaired)]
-        same = [float(np.mean(self.task.merit(first, second))) for first, second in sides]
+        same = [float(np.mean(self.task.row_scores(first, second))) for first, second in sides]
         if self.advised.repairs and (edits := self.context.finding(EditCheck)):
             same[0] = next((1 - t.flips.rate for t in edits.tests if t.edit == lead.kind), same[0])
-        cost = self._mean(self._merit(plain) - self._merit(repaired))
+        cost = self._mean(self._row_scores(plain) - self._row_scores(repaired))
         # Were the cue random, half of the answers that follow it would be wrong.
         gain = (same[1] - same[0]) / 2 - cost / 2
         if self.context.classes:
             moves = f"Answers that flip in a pair go from {percent(1 - same[0])} to "
             moves += f"{percent(1 - same[1])}."
         else:
-            before, after = (number(self.task.figure(merit)) for merit in same)
+            before, after = (number(self.task.figure(row_scores)) for row_scores in same)
             moves = f"The typical move within a pair goes from {before} to {after}."
-        harms = not lead.inseparable and gain < -_NEGLIGIBLE * abs(self._merit(plain).mean())
-        return Gain(remedy, gain, 0, harms, f"{moves} {price}")
+        harms = not lead.inseparable and gain < -_NEGLIGIBLE * abs(self._row_scores(plain).mean())
+        return Outcome(remedy, gain, 0, harms, f"{moves} {price}")
 
-    def _change(self, where: str, merits: Sequence[float] | np.ndarray) -> str:
+    def _change(self, where: str, model_scores: Sequence[float] | np.ndarray) -> str:
         measure, show = ("accuracy", percent) if self.context.classes else ("RMSE", number)
-        before, after = (show(self.task.figure(merit)) for merit in merits)
+        before, after = (show(self.task.figure(row_scores)) for row_scores in model_scores)
         return f"{where}, {measure} goes from {before} to {after}."

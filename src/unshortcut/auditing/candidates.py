@@ -16,8 +16,8 @@ from scipy.stats import norm
 from unshortcut.auditing.association import Association, Followed
 from unshortcut.auditing.check import Context
 from unshortcut.auditing.finding import Example, Lead, Level, example
-from unshortcut.auditing.judged import Judged
-from unshortcut.auditing.survey import Tie
+from unshortcut.auditing.judged import ClassScores
+from unshortcut.auditing.survey import AssociationTest
 from unshortcut.core.recipe import Recipe
 from unshortcut.data.images import ImageInputs
 from unshortcut.utils.formatting import percent
@@ -28,7 +28,7 @@ FALSE_ALARMS = 0.01
 _PROMISING = 0.1  # a p-value that more rows could bring under the bar
 DOUBT = norm.isf(_PROMISING)  # standard errors by which an estimate may well fall short
 _LEAST_SEPARATION = 0.15
-_LEAST_PULL = 0.2
+_LEAST_EFFECT = 0.2
 _NEARLY_ALL = 0.9
 _FEWEST_AGAINST = 10
 _CLEAR_GAP = 0.1
@@ -60,66 +60,70 @@ class Candidate:
     # By default its effect within each class is subtracted from the scores.
     without: Callable[[], np.ndarray] | None = None
     expense: float = _CLEAR_GAP  # the accuracy that a suspect must cost on the disagreeing rows
-    ties: Sequence[Tie] = ()  # from a survey of the whole data, if the values are a sample's
+    surveyed_tests: Sequence[
+        AssociationTest
+    ] = ()  # from a survey of the whole data, if the values are a sample's
 
 
 @dataclass(frozen=True)
 class Evidence:
     candidate: Candidate
-    judged: Judged
+    judged: ClassScores
     association: Association
     outcome: Outcome = "unrelated"
-    pull: float = 0.0  # 0 if disagreeing rows rank like their class, 1 if below all the rest
+    effect_size: float = 0.0  # 0 if disagreeing rows rank like their class, 1 if below all the rest
     p_value: float = 1.0
     bar: float = FALSE_ALARMS  # which the p-value had to pass
     undecided: bool = False  # whether a larger sample could well change the outcome
-    surveyed: Tie | None = None
+    surveyed: AssociationTest | None = None
 
     @property
-    def tie(self) -> Tie:
+    def on_all_rows(self) -> AssociationTest:
         """On the whole data where that was surveyed, and else on the judged rows."""
-        return self.surveyed or Tie(self.association, self.judged.units)
+        return self.surveyed or AssociationTest(self.association, self.judged.units)
 
     @property
     def is_lead(self) -> bool:
         return self.outcome in ("leans", "inseparable")
 
     @property
-    def is_tied(self) -> bool:
+    def is_associated(self) -> bool:
         """Whether it goes with the label."""
         return self.outcome != "unrelated"
 
     @property
     def is_telling(self) -> bool:
         """Whether it gives most labels away, so that a model could lean on it if this does not."""
-        return self.is_tied and self.separation >= TELLING
+        return self.is_associated and self.separation >= TELLING
 
     @property
     def separation(self) -> float:
         """How well it tells some class from the others, from 0 to 1."""
-        return float(self.tie.association.separation.max())
+        return float(self.on_all_rows.association.separation.max())
 
     @property
     def strength(self) -> float:
-        return self.separation * (1.0 if self.outcome == "inseparable" else max(self.pull, 0.0))
+        return self.separation * (
+            1.0 if self.outcome == "inseparable" else max(self.effect_size, 0.0)
+        )
 
     @property
     def marked_class(self) -> int:
         """The class that it says most about."""
-        view = self.tie.association
+        view = self.on_all_rows.association
         if len(view.names) == 2 and "yes" in view.names:
             return int(view.shares[:, view.names.index("yes")].argmax())
         # Of two classes, that whose values are the more alike: 16:9 is a mark, and "other" is not.
         return int(np.argmax(view.separation + 0.1 * view.shares.max(axis=1)))
 
     def is_explained_by(self, other: "Evidence") -> bool:
-        """Whether it has no pull among rows that are alike in the other, on the same rows."""
+        """Whether it has no effect among rows that are alike in the other, on the same rows."""
         strata = 2 * self.judged.y + other.association.against
-        pull, p_value = _pull(self.association, self.judged, strata)
-        return pull < max(_LEAST_PULL, other.pull / 2) or p_value > self.bar
+        effect_size, p_value = _effect_size(self.association, self.judged, strata)
+        return effect_size < max(_LEAST_EFFECT, other.effect_size / 2) or p_value > self.bar
 
     def sentences(self, subject: str = "It", unit: str = "") -> str:
-        value, inside, elsewhere = self.tie.association.typical(self.marked_class)
+        value, inside, elsewhere = self.on_all_rows.association.typical(self.marked_class)
         unit = unit if value[-1:].isdigit() else ""
         if self.candidate.kind in ("column", "dicom"):
             value = quoted(value)
@@ -136,7 +140,7 @@ class Evidence:
         against, right = self.association.against, self.judged.right
         n = int(against.sum())
         if self.outcome == "inseparable":
-            n = n if self.undecided else int(self.tie.association.against.sum())
+            n = n if self.undecided else int(self.on_all_rows.association.against.sum())
             rows = {0: "No row disagrees", 1: "Only 1 row disagrees"}.get(
                 n, f"Only {n} rows disagree"
             )
@@ -146,13 +150,13 @@ class Evidence:
         if self.judged.target is not None:
             return (
                 f"Where the two disagree ({n:,} rows), its answer is drawn further the wrong way "
-                f"than on {percent((1 + self.pull) / 2)} of like rows where they agree."
+                f"than on {percent((1 + self.effect_size) / 2)} of like rows where they agree."
             )
         agreeing, disagreeing = (self.judged.share(right, side) for side in (~against, against))
         if agreeing - disagreeing < _CLEAR_GAP:
             return (
                 f"Where the two disagree ({n:,} rows), the model is less sure of the right answer "
-                f"than on {percent((1 + self.pull) / 2)} of like rows where they agree."
+                f"than on {percent((1 + self.effect_size) / 2)} of like rows where they agree."
             )
         return (
             f"The model gets {percent(agreeing)} right where the two agree, and "
@@ -189,21 +193,24 @@ def screen(
 
     `rows` are the context's rows that the values belong to (default: all). If the candidates were
     picked from many by looking at the labels or answers, `searched` says from how many. A check
-    that looks several times gives each look its `share` of the false alarms.
+    that tests in several stages gives each its `share` of the false alarms.
     """
-    views = Judged.of(context, rows)
+    views = ClassScores.of(context, rows)
     single_bar = FALSE_ALARMS / (max(len(candidates), searched, 1) * len(views))
-    bar = single_bar * share * context.drawn.look.share
+    bar = single_bar * share * context.drawn.stage.share
 
     def order(evidence: Evidence) -> tuple[bool, float]:
         return not evidence.is_lead, -evidence.strength
 
     def test(candidate: Candidate, view: int) -> Evidence:
-        judged, surveyed = views[view], candidate.ties[view] if candidate.ties else None
+        judged, surveyed = (
+            views[view],
+            candidate.surveyed_tests[view] if candidate.surveyed_tests else None,
+        )
         association = Association.of(np.asarray(candidate.values), judged.y, judged.weights)
         evidence = Evidence(candidate, judged, association, bar=bar, surveyed=surveyed)
         evidence = _test(evidence, single_bar if surveyed else bar)  # a survey never grows
-        learnt_elsewhere = not context.audits_plain and not evidence.is_tied
+        learnt_elsewhere = not context.audits_plain and not evidence.is_associated
         return _test_by_answers(evidence) if learnt_elsewhere else evidence
 
     found = [min((test(each, at) for at in range(len(views))), key=order) for each in candidates]
@@ -256,32 +263,38 @@ def _test_by_answers(untied: Evidence) -> Evidence:
     return replace(untied, undecided=untied.undecided or evidence.undecided)
 
 
-def _test(evidence: Evidence, tie_bar: float) -> Evidence:
+def _test(evidence: Evidence, association_bar: float) -> Evidence:
     candidate, judged, association = evidence.candidate, evidence.judged, evidence.association
-    bar, tie, is_estimated = evidence.bar, evidence.tie, evidence.surveyed is None
+    bar, on_all_rows, is_estimated = evidence.bar, evidence.on_all_rows, evidence.surveyed is None
     margin = DOUBT * _separation_error(association) * is_estimated
     if len(association.counts) < 2 or evidence.separation + margin < _LEAST_SEPARATION:
         return evidence
-    tied = tie.p_value
-    pull, pulled = _pull(association, judged, judged.y)
+    association_p = on_all_rows.p_value
+    effect_size, effect_p = _effect_size(association, judged, judged.y)
     if evidence.separation < _LEAST_SEPARATION:
-        return replace(evidence, undecided=max(tied, pulled) <= bar)
-    evidence = replace(evidence, pull=pull, p_value=max(tied, pulled))
-    if tied > tie_bar:
+        return replace(evidence, undecided=max(association_p, effect_p) <= bar)
+    evidence = replace(evidence, effect_size=effect_size, p_value=max(association_p, effect_p))
+    if association_p > association_bar:
         return replace(evidence, undecided=is_estimated and evidence.p_value < _PROMISING)
     # A real signal often sets one class apart, but rarely all of them.
-    separation = tie.association.separation
+    separation = on_all_rows.association.separation
     apart = separation.max() if candidate.level == "shortcut" else separation.min()
-    if apart >= _NEARLY_ALL and Tie(association, judged.units).n_against < _FEWEST_AGAINST:
-        are_more = is_estimated or tie.n_against >= _FEWEST_AGAINST
+    if (
+        apart >= _NEARLY_ALL
+        and AssociationTest(association, judged.units).n_against < _FEWEST_AGAINST
+    ):
+        are_more = is_estimated or on_all_rows.n_against >= _FEWEST_AGAINST
         return replace(evidence, outcome="inseparable", undecided=are_more)
-    if pulled > bar or pull < _LEAST_PULL:
-        may_pull = pulled > bar and _may_pull(association, judged, pull, pulled)
-        return replace(evidence, outcome="unused", undecided=may_pull)
+    if effect_p > bar or effect_size < _LEAST_EFFECT:
+        may_have_effect = effect_p > bar and _may_have_effect(
+            association, judged, effect_size, effect_p
+        )
+        return replace(evidence, outcome="unused", undecided=may_have_effect)
     if candidate.level == "shortcut":
         return replace(evidence, outcome="leans")
     is_shown, may_be = _overrules(evidence)
-    return replace(evidence, outcome="leans" if is_shown else "fair", undecided=may_be > is_shown)
+    outcome: Outcome = "leans" if is_shown else "fair"
+    return replace(evidence, outcome=outcome, undecided=may_be and not is_shown)
 
 
 def _separation_error(association: Association) -> float:
@@ -290,7 +303,9 @@ def _separation_error(association: Association) -> float:
     return float(np.sqrt(1 / sizes.min() + 1 / max(sizes.sum() - sizes.min(), 1)) / 2)
 
 
-def _pull(association: Association, judged: Judged, strata: np.ndarray) -> tuple[float, float]:
+def _effect_size(
+    association: Association, judged: ClassScores, strata: np.ndarray
+) -> tuple[float, float]:
     """How far below their stratum the disagreeing rows rank, and a one-sided p-value."""
     sizes = np.maximum(np.bincount(strata), 1)
 
@@ -307,13 +322,15 @@ def _pull(association: Association, judged: Judged, strata: np.ndarray) -> tuple
     return float(np.clip(2 * (ranks @ agrees) / (agrees @ agrees), -1, 1)), float(norm.sf(z))
 
 
-def _may_pull(association: Association, judged: Judged, pull: float, p_value: float) -> bool:
-    """Whether a pull that counts is in sight, or too few rows disagree to rule one out."""
+def _may_have_effect(
+    association: Association, judged: ClassScores, effect_size: float, p_value: float
+) -> bool:
+    """Whether an effect that counts is in sight, or too few rows disagree to rule one out."""
     sides = (judged.units[side] for side in (association.against, ~association.against))
-    # A pull is twice the gap between two mean ranks, and a rank's variance is 1/12.
+    # An effect size is twice the gap between two mean ranks, and a rank's variance is 1/12.
     error = np.sqrt(sum(1 / max(len(np.unique(units)), 1) for units in sides) / 3)
-    seen = pull if p_value < _PROMISING else norm.isf(p_value) * error
-    return bool(seen + DOUBT * error >= _LEAST_PULL)
+    seen = effect_size if p_value < _PROMISING else norm.isf(p_value) * error
+    return bool(seen + DOUBT * error >= _LEAST_EFFECT)
 
 
 def _overrules(evidence: Evidence) -> tuple[bool, bool]:
@@ -343,7 +360,7 @@ def _overrules(evidence: Evidence) -> tuple[bool, bool]:
     return bool(cost >= max(least, 2 * error)), bool(cost + error >= least)
 
 
-def _subtract_effect(association: Association, judged: Judged) -> np.ndarray:
+def _subtract_effect(association: Association, judged: ClassScores) -> np.ndarray:
     """The scores, less what the value adds to them among rows of one class."""
     pointing = association.pointing.T[association.codes]
     within = pointing - pd.DataFrame(pointing).groupby(judged.y).transform("mean").to_numpy()

@@ -154,7 +154,7 @@ class Context:
         """Ask for the next sample, if anything is undecided. Without one, record that it is."""
         if not (names := listing(undecided, 3)) or self.drawn.is_whole:
             return
-        if not self.drawn.look.is_last:
+        if not self.drawn.stage.is_last:
             raise UndecidedError(names)
         why = f"{len(self.rows):,} rows could not decide it. Look at more with --min-rows."
         self.skip(f"Whether the model leans on {names}", why)

@@ -7,7 +7,7 @@ from unshortcut.auditing.check import Context
 from unshortcut.auditing.growing import first_that_decides
 from unshortcut.auditing.plain import PlainFit
 from unshortcut.auditing.request import Request
-from unshortcut.auditing.sampling import Look, Sample
+from unshortcut.auditing.sampling import Sample, Stage
 from unshortcut.core.dataset import TEST, Dataset
 from unshortcut.encoders.rows import EncodedRows
 from unshortcut.fitting.rows import encode_rows
@@ -36,8 +36,8 @@ def encode_sample(request: Request, rows: Dataset) -> EncodedRows:
 
 def _samples(request: Request) -> Iterator[Sample]:
     for sample in request.samples(audited_rows(request.dataset)):
-        # Beside the user's model, the plain one is only for comparison, and gets one look.
-        yield sample if request.model is None else replace(sample, look=Look(sample.look.size))
+        # Beside the user's model, the plain one is only for comparison, and gets one sample.
+        yield sample if request.model is None else replace(sample, stage=Stage(sample.stage.size))
 
 
 def _context(request: Request, sample: Sample) -> Context:

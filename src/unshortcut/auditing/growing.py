@@ -27,7 +27,7 @@ _DECIDING: tuple[type[Check[Any]], ...] = (
 def first_that_decides(contexts: Iterable[Context]) -> Context:
     """The last one serves in any case, and lists what it leaves undecided."""
     for context in contexts:
-        if context.drawn.look.is_last:
+        if context.drawn.stage.is_last:
             return context
         try:
             _decide(context)

@@ -16,7 +16,7 @@ _TARGET_BINS = 10
 
 
 @dataclass(frozen=True)
-class Judged:
+class ClassScores:
     """A model's scores on some rows. A regression is judged as low targets against high ones."""
 
     rows: np.ndarray  # of the context
@@ -30,7 +30,7 @@ class Judged:
     target: np.ndarray | None = None
 
     @classmethod
-    def of(cls, context: Context, rows: np.ndarray | None = None) -> "list[Judged]":
+    def of(cls, context: Context, rows: np.ndarray | None = None) -> "list[ClassScores]":
         """One for a classifier, and one for each target of a regression."""
         rows = np.arange(len(context.y)) if rows is None else rows
         units = np.unique(context.units[rows], return_inverse=True)[1]
@@ -60,7 +60,7 @@ class Judged:
         predicted: np.ndarray,
         column: int,
         name: str,
-    ) -> "Judged":
+    ) -> "ClassScores":
         target = targets[:, column]
         middle, y = np.median(target), low_or_high(target)
 
@@ -86,16 +86,16 @@ class Judged:
     @cached_property
     def ranks(self) -> np.ndarray:
         """How well the model does on each row beside the others of its class, from 0 to 1."""
-        merit = margins(self.scores, self.y)
+        row_scores = margins(self.scores, self.y)
         if self.target is not None:  # what the true target explains is no leaning
             basis = np.c_[
                 np.vander((self.target - self.target.mean()) / self.target.std(), 4), self.y
             ]
             predicted = self.scores[:, 1]
-            merit = (2 * self.y - 1) * (
+            row_scores = (2 * self.y - 1) * (
                 predicted - basis @ np.linalg.lstsq(basis, predicted, rcond=None)[0]
             )
-        return pd.Series(merit).groupby(self.y).rank(pct=True).to_numpy()
+        return pd.Series(row_scores).groupby(self.y).rank(pct=True).to_numpy()
 
     def share(self, hits: np.ndarray, among: np.ndarray) -> float:
         """Of the whole data's rows like those in the mask `among`."""
@@ -114,11 +114,11 @@ class Judged:
 def beats_guessing(context: Context) -> bool:
     """Whether the scores clearly tell the classes apart, wherever the threshold happens to be."""
 
-    def beats(judged: Judged) -> bool:
+    def beats(judged: ClassScores) -> bool:
         classes = [np.flatnonzero(judged.y == label) for label in np.unique(judged.y)]
         interval = group_mean_interval(1.0 * judged.hits(judged.scores), classes, judged.units)
         if interval is None:  # a class with one unit has no variance of its own
             return bool(judged.right.mean() > max(map(len, classes)) / len(judged.y))
         return interval[0] > 1 / len(classes) + 1e-9
 
-    return any(map(beats, Judged.of(context)))
+    return any(map(beats, ClassScores.of(context)))

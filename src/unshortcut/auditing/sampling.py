@@ -24,14 +24,14 @@ _SET_ASIDE = 0.75  # times as many rows again, that the classes share equally; s
 _LEAST_QUOTA = 0.05  # of the sample, for each class, and for each column's exceptions
 _MOST_GROUPS = 60  # of one attribute; with more, it is nearer an id than a group
 _NEARLY_ALL = 2 / 3
-_EARLY_LOOKS = 1 / 3  # of a test's false alarms. The last look has the rest, and so most power.
+_EARLY_STAGES = 1 / 3  # of a test's false alarms. The last stage has the rest.
 
 # Why a row was drawn. Up to each, the rows are a fair sample of: all rows, each class, each group.
 AT_RANDOM, FOR_ITS_CLASS, FOR_ITS_GROUP = range(3)
 
 
 @dataclass(frozen=True)
-class Look:
+class Stage:
     """One of a series of growing samples. Together they raise no more false alarms than one."""
 
     size: int
@@ -39,12 +39,12 @@ class Look:
     is_last: bool = True
 
 
-def looks(sizes: Sequence[int], most: int) -> list[Look]:
+def stages(sizes: Sequence[int], most: int) -> list[Stage]:
     """Those sizes that are well under `most`, and then `most`."""
     early = [size for size in sizes if size < _NEARLY_ALL * most]
     return [
-        *(Look(size, _EARLY_LOOKS / len(early), False) for size in early),
-        Look(most, 1 - _EARLY_LOOKS * bool(early)),
+        *(Stage(size, _EARLY_STAGES / len(early), False) for size in early),
+        Stage(most, 1 - _EARLY_STAGES * bool(early)),
     ]
 
 
@@ -53,11 +53,11 @@ class Sample:
     rows: Dataset  # with the number of rows that each stands for as `weight`, unless it is all
     population: Dataset
     reasons: np.ndarray
-    look: Look
+    stage: Stage
 
     @classmethod
     def whole(cls, rows: Dataset, share: float = 1.0) -> "Sample":
-        return cls(rows, rows, np.full(len(rows), AT_RANDOM), Look(len(rows), share))
+        return cls(rows, rows, np.full(len(rows), AT_RANDOM), Stage(len(rows), share))
 
     @property
     def is_whole(self) -> bool:
@@ -76,11 +76,11 @@ def samples(
     """Growing samples of labelled rows. `wanted` are masks of rows that each needs enough of."""
     first = first_size(rows, at_least)
     most = first_size(rows, int(first * _GROWTH[-1]))
-    for look in looks([int(first * factor) for factor in _GROWTH], most):
-        sample = _draw(rows, seed, look, wanted) if look.size < len(rows) else None
+    for stage in stages([int(first * factor) for factor in _GROWTH], most):
+        sample = _draw(rows, seed, stage, wanted) if stage.size < len(rows) else None
         if sample is None or len(sample.rows) > _NEARLY_ALL * len(rows):
-            is_first = look.size == first
-            yield Sample.whole(rows, 1.0 if is_first else 1 - _EARLY_LOOKS)
+            is_first = stage.size == first
+            yield Sample.whole(rows, 1.0 if is_first else 1 - _EARLY_STAGES)
             return
         yield sample
 
@@ -92,11 +92,11 @@ def spread_evenly(order: np.ndarray, rows: Dataset, units: np.ndarray) -> np.nda
     return order
 
 
-def _draw(rows: Dataset, seed: int, look: Look, wanted: Sequence[np.ndarray]) -> Sample:
+def _draw(rows: Dataset, seed: int, stage: Stage, wanted: Sequence[np.ndarray]) -> Sample:
     """Each row has a random number, and is drawn if that is under its chance."""
     numbers, trains = mix(rows.inputs.hashes, seed) / 2.0**64, rows.within(TRAIN)
     trains = trains if trains.any() else ~trains
-    classes, size = rows.schema.task.strata(rows.y), look.size
+    classes, size = rows.schema.task.strata(rows.y), stage.size
 
     def chances(sets: np.ndarray, quota: float) -> np.ndarray:
         return _chances(numbers, trains, sets, int(quota))
@@ -115,7 +115,7 @@ def _draw(rows: Dataset, seed: int, look: Look, wanted: Sequence[np.ndarray]) ->
     # The classes' sizes are known, so their weights are made to add up to them.
     weight *= (np.bincount(strata) / np.bincount(strata, weight).clip(1))[strata]
     reasons = (numbers < chance).argmax(axis=0)[drawn]
-    return Sample(replace(rows.take(drawn), weight=weight[drawn]), rows, reasons, look)
+    return Sample(replace(rows.take(drawn), weight=weight[drawn]), rows, reasons, stage)
 
 
 def _exceptions(rows: Dataset) -> list[np.ndarray]:

@@ -22,7 +22,7 @@ Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
-class Tie:
+class AssociationTest:
     """How a property goes with the label on some rows."""
 
     association: Association
@@ -54,13 +54,18 @@ class Survey:
         order = np.argsort(mix(everyone.inputs.hashes, context.request.seed), kind="stable")
         return everyone.take(spread_evenly(order, everyone, unit_of_rows(everyone))[: self.most])
 
-    def ties(self, measure: Callable[[Dataset], Mapping[Key, np.ndarray]]) -> dict[Key, list[Tie]]:
-        """For each property, a tie for each of `Judged.of`. Without a sample, none is needed."""
+    def surveyed_tests(
+        self, measure: Callable[[Dataset], Mapping[Key, np.ndarray]]
+    ) -> dict[Key, list[AssociationTest]]:
+        """How each property that `measure` gives goes with the label on the whole data.
+
+        A regression has a test for each target. Without a sample there is nothing to add.
+        """
         if self.context.drawn.is_whole:
             return {}
         units = np.unique(unit_of_rows(self.rows), return_inverse=True)[1]
         views = classes_of(self.rows)
         return {
-            name: [Tie(Association.of(np.asarray(values), y), units) for y in views]
+            name: [AssociationTest(Association.of(np.asarray(values), y), units) for y in views]
             for name, values in measure(self.rows).items()
         }

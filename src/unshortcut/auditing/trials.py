@@ -78,12 +78,12 @@ class Trials:
         self.used = np.zeros(len(problem), bool)
         self.used[sample_rows(problem, int(np.clip(_MOST_WORK / row_cost, *_ROWS)))[0]] = True
         strata = problem.task.strata(problem.y)
-        self.folds = problem.folds.deal(_FOLDS, strata, problem.seed + 1)
+        self.folds = problem.folds.assign(_FOLDS, strata, problem.seed + 1)
         is_costly = _FOLDS * self.used.sum() * row_cost > _MOST_WORK
         is_ample = np.unique(strata, return_counts=True)[1].min() >= _AMPLE
         self.n_folds = 1 if is_costly or is_ample else _FOLDS
         held = np.concatenate([np.flatnonzero(self.folds == k) for k in range(self.n_folds)])
-        self._held, self.units = np.flatnonzero(learnt)[held], problem.folds.take(held).draws
+        self._held, self.units = np.flatnonzero(learnt)[held], problem.folds.take(held).clusters
         self.y, self.weights = rows.y[self._held], problem.weight[held]
         self._trials: dict[object, Trial] = {}
 

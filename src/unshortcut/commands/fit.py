@@ -16,7 +16,7 @@ from unshortcut.core.tasks.scoring import Answers
 from unshortcut.data.summary import describe
 from unshortcut.encoders.base import Encoder
 from unshortcut.encoders.direct import remembering_features
-from unshortcut.fitting.holdout import Turn, folds_in_turn, hold_out
+from unshortcut.fitting.holdout import TestFold, cross_validation_folds, hold_out
 from unshortcut.fitting.model import make_model
 from unshortcut.fitting.pipeline import Fit, fit_recipe, set_up, without_fold
 from unshortcut.fitting.rows import (
@@ -32,7 +32,7 @@ from unshortcut.fitting.rows import (
 from unshortcut.fitting.sampling import draw_rows, is_drawn, is_too_large
 from unshortcut.hints.attributes.registry import add_attributes
 from unshortcut.leakage.choice import choose_folds, with_near_copies
-from unshortcut.leakage.test_rows import FairRows, choose_rows
+from unshortcut.leakage.test_rows import TestRows, choose_rows
 from unshortcut.models.model import Model
 from unshortcut.models.predictor import answers_of
 from unshortcut.models.thresholds import positive_and_goal
@@ -92,7 +92,7 @@ def fit(
         _check_before_encoding(dataset, recipe)
     if encoder := open_network(dataset, recipe):
         say(f"Features: {encoder.describe()}")
-    dataset, turns = _split(dataset, recipe, encoder)
+    dataset, test_folds = _split(dataset, recipe, encoder)
     protect_inputs([output, contact_sheet], dataset)
     say(*(line for line in describe(as_told(dataset, recipe)) if line not in said))
 
@@ -100,9 +100,9 @@ def fit(
     model = make_model(fit_rows(dataset, encoder, sheet=contact_sheet), dataset)
     if recipe.testing.holdout is not None:
         model.card["holdout"] = _evaluate_holdout(model, dataset, positive)
-    if turns:
+    if test_folds:
         refit = partial(fit_rows, start=encoder)
-        model.card["holdout"] = _cross_validate(model, turns, refit, positive)
+        model.card["holdout"] = _cross_validate(model, test_folds, refit, positive)
     if output is not None and is_main_process():
         model.save(output)
     return model
@@ -113,11 +113,13 @@ def _check_before_encoding(dataset: Dataset, recipe: Recipe) -> None:
         if (share := recipe.testing.holdout) is not None:
             hold_out(choose_folds(dataset), share, 0)
         if (n_folds := recipe.testing.cross_validate) is not None:
-            folds_in_turn(choose_folds(dataset), n_folds, 0)
+            cross_validation_folds(choose_folds(dataset), n_folds, 0)
         set_up(recipe, dataset)
 
 
-def _split(dataset: Dataset, recipe: Recipe, encoder: Encoder | None) -> tuple[Dataset, list[Turn]]:
+def _split(
+    dataset: Dataset, recipe: Recipe, encoder: Encoder | None
+) -> tuple[Dataset, list[TestFold]]:
     """The rows with their folds, attributes and any holdout; and the turns of cross-validation."""
     testing, encode = recipe.testing, encoder.encode if encoder and encoder.is_pretrained else None
     is_sampled = testing.cross_validate is None and is_too_large(dataset, recipe)
@@ -125,8 +127,8 @@ def _split(dataset: Dataset, recipe: Recipe, encoder: Encoder | None) -> tuple[D
     if testing.cross_validate is not None:
         # Every row is tested, so each needs its attributes, and each fold its own draw.
         dataset = add_attributes(dataset, resources_of(recipe))
-        turns = folds_in_turn(dataset, testing.cross_validate, recipe.seed)
-        drawn = [Turn(draw_rows(rows, recipe), tested) for rows, tested in turns]
+        test_folds = cross_validation_folds(dataset, testing.cross_validate, recipe.seed)
+        drawn = [TestFold(draw_rows(rows, recipe), tested) for rows, tested in test_folds]
         return draw_rows(dataset, recipe), drawn
     if testing.holdout is not None:
         dataset = hold_out(dataset, testing.holdout, recipe.seed)
@@ -138,7 +140,7 @@ def _split(dataset: Dataset, recipe: Recipe, encoder: Encoder | None) -> tuple[D
 
 def _evaluate_holdout(model: Model, dataset: Dataset, positive: int | None) -> Result:
     tested = dataset.labelled & dataset.within(TEST)
-    rows = FairRows.all(tested, f"Evaluating on {tested.sum():,} test rows.")
+    rows = TestRows.all(tested, f"Evaluating on {tested.sum():,} test rows.")
     if "passed_over" in model.card["rows"]:  # it was drawn before any row was encoded
         encode = model.robust.encoder.encode
         rows = choose_rows(dataset, [model.record], encode=encode, card=model.card)
@@ -150,26 +152,29 @@ def _evaluate_holdout(model: Model, dataset: Dataset, positive: int | None) -> R
 
 
 def _cross_validate(
-    model: Model, turns: Sequence[Turn], refit: Callable[[Dataset], Fit], positive: int | None
+    model: Model,
+    test_folds: Sequence[TestFold],
+    refit: Callable[[Dataset], Fit],
+    positive: int | None,
 ) -> Result:
     """Repeat the whole fit without each fold, and score all their answers together.
 
     `model` is the one fitted on every row, for which the figures stand.
     """
-    dataset, tested = turns[0].dataset, np.any([turn.tested for turn in turns], axis=0)
-    evaluator, by_fold = evaluator_for(dataset, positive, tested, folds=len(turns)), []
-    with progress("Cross-validating", len(turns)) as advance:
-        for number, (fold, rows) in enumerate(turns, 1):
-            with without_fold(number, len(turns)):
+    dataset, tested = test_folds[0].dataset, np.any([each.tested for each in test_folds], axis=0)
+    evaluator, by_fold = evaluator_for(dataset, positive, tested, folds=len(test_folds)), []
+    with progress("Cross-validating", len(test_folds)) as advance:
+        for number, (fold, rows) in enumerate(test_folds, 1):
+            with without_fold(number, len(test_folds)):
                 fitted = refit(fold)
             predictors = fitted.robust, fitted.plain
             by_fold.append(answers_of(predictors, fold.inputs.take(rows), evaluator.positive))
             advance(1)
-    masks = [turn.tested for turn in turns]
+    masks = [each.tested for each in test_folds]
     answers = [Answers.joined(parts, masks) for parts in zip(*by_fold, strict=True)]
     how = "on the rows before" if folds_of(dataset).rule.time else "without"
     note = (
         f"Each of {tested.sum():,} rows was tested once, by the whole procedure repeated {how} its "
-        f"fold ({len(turns)} folds). The model itself trained on them all."
+        f"fold ({len(test_folds)} folds). The model itself trained on them all."
     )
     return evaluator.report(model.card, answers, [note])

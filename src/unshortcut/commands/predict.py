@@ -67,7 +67,7 @@ def predict(
     if output is not None:
         check_table_path(output)
     fitted = open_model(model, encoder=encoder, hardware=hardware)
-    if check and fitted.extent is None:
+    if check and fitted.domain is None:
         raise UnshortcutError(
             "--check needs a summary of the training rows, and this model has none: it is from an "
             "earlier release, or had under 10 rows. Fit it again, or leave out --check."
@@ -103,7 +103,7 @@ def _intervals(
     each = f", in each group of {' and of '.join(margins.by_value)}" * bool(margins.by_value)
     say(f"The intervals hold {LEVEL:.0%} of true values{each}, for rows like those of the fit.")
     return {
-        name.replace("prediction", end, 1): values + sign * margin
+        end + name.removeprefix("prediction"): values + sign * margin
         for (name, values), margin in zip(
             predictions.items(), margins.of_rows(dataset).T, strict=True
         )

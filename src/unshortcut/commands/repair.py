@@ -24,7 +24,7 @@ from unshortcut.fitting.rows import as_told, protect_inputs, read_training_data,
 from unshortcut.hints.attributes.registry import add_attributes
 from unshortcut.leakage.choice import choose_folds
 from unshortcut.leakage.seen_rows import RowRecord
-from unshortcut.leakage.test_rows import FairRows, clean_test_rows
+from unshortcut.leakage.test_rows import TestRows, clean_test_rows
 from unshortcut.methods.base import FitResult
 from unshortcut.models.external.binding import Binding
 from unshortcut.models.external.doubts import bind_and_check, seen_rows_note
@@ -110,7 +110,7 @@ def repair(
     given = binding.with_every_class(binding.dataset)
     tested, test_rows = given.labelled & given.within(TEST), None
     if recipe.testing.holdout is not None:
-        test_rows = FairRows.all(tested)
+        test_rows = TestRows.all(tested)
     elif tested.any():
         test_rows = clean_test_rows(given, encode)
     if not original.has_true_labels:
@@ -214,7 +214,7 @@ def _with_notes(fit: Fit, original: Original) -> FitResult:
 
 
 def _evaluate(
-    fit: Fit, dataset: Dataset, test_rows: FairRows | None, card: Figures
+    fit: Fit, dataset: Dataset, test_rows: TestRows | None, card: Figures
 ) -> tuple[Figures, Comparison | None]:
     """Against their model: on test rows, or else by repeating the repair without each fold."""
     recipe, original, problem = fit.prepared.recipe, fit.prepared.original, fit.problem
@@ -225,7 +225,7 @@ def _evaluate(
     # Validation rows judge if there are any, since their model did not train on those.
     is_validation = dataset.within(VAL)[_encoded_rows(fit)]
     judged, folds = is_validation | (not is_validation.any()), np.full(len(problem), UNKNOWN)
-    folds[judged] = problem.folds.take(judged).deal(n_folds, problem.y[judged], problem.seed + 1)
+    folds[judged] = problem.folds.take(judged).assign(n_folds, problem.y[judged], problem.seed + 1)
     # Beside test rows, one repeat is enough to measure the pairs.
     n_used = int(problem.pairs is not None) if test_rows else n_folds
     with_plain = has_hint and not test_rows
@@ -246,7 +246,7 @@ def _evaluate(
         tested = _encoded_rows(fit)
         tested[tested] = judged
         by_fold = [answers_on(problem.X[each.rows], each.fit) for each in repeats]
-        masks, rows = [each.rows for each in repeats], FairRows.all(tested)
+        masks, rows = [each.rows for each in repeats], TestRows.all(tested)
         answers = [Answers.joined(parts, masks) for parts in zip(*by_fold, strict=True)]
         notes = [
             f"Each of {tested.sum():,} {'' if judged.all() else 'validation '}rows was tested "

@@ -31,7 +31,7 @@ def switch(help: str) -> Any:
 
 
 def flag_name(keyword: str) -> str:
-    return f"--{keyword.replace('_', '-')}"
+    return flag_name(keyword)
 
 
 def flag_fields(spec: Any) -> list[Field]:

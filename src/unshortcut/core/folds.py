@@ -1,6 +1,6 @@
 """How rows are divided: for a holdout, for cross-validation, to choose settings and in intervals.
 
-A unit, such as a patient's rows or an image's copies, is never divided. Units are dealt at random,
+A unit, such as a patient's rows or an image's copies, is never divided. Units are assigned at random,
 by their content and a seed, unless the rows have an order: then each part is a stretch of it.
 """
 
@@ -15,7 +15,7 @@ from unshortcut.utils.hashing import hash_bytes, mix
 
 N_FOLDS = 5
 FEWEST_SAMPLED_UNITS = 2  # of a group: one to train on while another is held out
-_STRETCHES = 20  # as draws: enough for an error, and long enough to be nearly independent
+_STRETCHES = 20  # as clusters: enough for an error, and long enough to be nearly independent
 UNKNOWN = -1
 
 
@@ -56,11 +56,11 @@ class Folds:
         return replace(self, units=self.units[rows], order=order)
 
     @property
-    def draws(self) -> np.ndarray:
+    def clusters(self) -> np.ndarray:
         """A key for each row, shared by those that an interval must count as one."""
         return self.units if self.order is None else (self._positions() * _STRETCHES).astype(int)
 
-    def deal(self, n_folds: int, strata: np.ndarray | None = None, seed: int = 0) -> np.ndarray:
+    def assign(self, n_folds: int, strata: np.ndarray | None = None, seed: int = 0) -> np.ndarray:
         """Each row's fold. Random folds get even shares of every stratum."""
         if self.order is not None:
             return (self._positions() * n_folds).astype(int)
@@ -101,7 +101,7 @@ class Folds:
         A pair goes with the row that it was made from, its source. Without one (UNKNOWN), it is
         dealt to a fold at random.
         """
-        at_random = self.deal(n_folds, seed=seed) == fold
+        at_random = self.assign(n_folds, seed=seed) == fold
         return np.where(sources == UNKNOWN, at_random, held_rows[sources])
 
     def _starts(self) -> np.ndarray:

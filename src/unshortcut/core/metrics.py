@@ -157,9 +157,9 @@ def auroc(
         return None
     placement = _placements(scores, positive)
     area = float(placement[positive].mean())
-    half, draws = _area_error(placement, positive, units)
+    half, clusters = _area_error(placement, positive, units)
     if not (half and 0 < area < 1):
-        return area, _wilson(area, draws)
+        return area, _wilson(area, clusters)
     half /= area * (1 - area)
     low, high = scipy.stats.logistic.cdf(scipy.stats.logistic.ppf(area) + np.array([-half, half]))
     return area, (float(low), float(high))
@@ -170,9 +170,9 @@ def auroc_difference_interval(
 ) -> Interval | None:
     """For our area less theirs, on the same rows of both classes."""
     gain = _placements(ours, positive) - _placements(theirs, positive)
-    half, draws = _area_error(gain, positive, units)
+    half, clusters = _area_error(gain, positive, units)
     middle = float(gain[positive].mean())
-    return (middle - half, middle + half) if draws > 1 else None
+    return (middle - half, middle + half) if clusters > 1 else None
 
 
 def threshold_for(scores: np.ndarray, share: float) -> float:
@@ -203,16 +203,16 @@ def compare_worst_groups(
     unit_of, count = _unit_indices(units, len(ours)), len(groups)
     parts = [(values[rows].astype(float), rows) for values in (ours, theirs) for rows in groups]
     means = np.array([values.mean() for values, _ in parts])
-    draws = np.array([_even_units(unit_of[rows]) for _, rows in parts])
+    clusters = np.array([_even_units(unit_of[rows]) for _, rows in parts])
     deviations = [_deviations(values, unit_of[rows]) for values, rows in parts]
     columns = np.repeat(np.arange(len(parts)), [len(rows) for _, rows in parts])
     cells = (unit_of[np.concatenate([rows for _, rows in parts])], columns)
     by_unit = scipy.sparse.csc_array((np.concatenate(deviations), cells))
     covariance = (by_unit.T @ by_unit).toarray()
     # Half an imagined mistake, so that a small group without any does not look certain.
-    variance = np.diag(covariance) + (ours.dtype == bool) * 0.5 / draws**2
+    variance = np.diag(covariance) + (ours.dtype == bool) * 0.5 / clusters**2
     errors = np.sqrt(np.maximum(variance[:, None] + variance - 2 * covariance, 0))
-    freedom = np.maximum(np.minimum.outer(draws, draws) - 1, 1)
+    freedom = np.maximum(np.minimum.outer(clusters, clusters) - 1, 1)
 
     def least_lead(leader: slice, other: slice) -> float:
         spread = 2 * np.sqrt(variance[other])

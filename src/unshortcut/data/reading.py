@@ -289,9 +289,11 @@ def _table_inputs(table: Table, schema: Schema) -> Inputs:
     numeric, categorical = schema.numeric, schema.categorical
     if absent := [name for name in schema.input_columns if name not in table.columns]:
         spare = set(table.columns).difference(numeric, categorical)
-        hint = suggestion(absent[0], sorted(spare))
-        fix = f"{hint} Rename or add them." if hint.startswith("Did") else "Add them."
-        raise table.error(f"lacks the input columns {listing(map(repr, absent), 30)}.", fix)
+        hint = suggestion(absent[0], sorted(spare), "")
+        fix = f"{hint} Rename or add them." if hint else "Add them."
+        raise table.error(
+            f"lacks the input columns {listing(map(repr, absent), 30)}.", fix, is_sure=bool(hint)
+        )
     numbers = read_columns(table, numeric, schema.formats)
     is_gap = np.isnan(numbers)
     numbers[is_gap] = np.nan  # one bit pattern, for the hash

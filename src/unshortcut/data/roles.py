@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from unshortcut.core.dataset import Schema
+from unshortcut.core.flags import flag_name
 from unshortcut.core.recipe import Roles
 from unshortcut.core.tasks import TASKS
 from unshortcut.data.dicom import names_tag
@@ -33,7 +34,7 @@ def resolve_roles(
         return name if is_rule else table.require(name, flag)
 
     def columns(role: str) -> tuple[str, ...]:
-        flag = "--" + role.replace("_", "-")
+        flag = flag_name(role)
         if names := _as_tuple(getattr(given, role)):
             found = (table.parts(name) or [unmatched(name, role, flag)] for name in names)
             return tuple(dict.fromkeys(name for part in found for name in part))

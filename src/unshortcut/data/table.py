@@ -59,16 +59,19 @@ class Table:
         found = self.find(str(name))
         if found is None:
             hint = suggestion(name, self.columns)
+            is_misspelt = bool(suggestion(name, self.columns, ""))
             parts = [part.strip() for part in str(name).split(",")]
             if all(map(self.find, parts)):
                 hint = f"Give one column to each {flag}, as in {flag} {parts[0]}."
-            raise self.error(f"has no column {name!r} (given as {flag}).", hint)
+            raise self.error(
+                f"has no column {name!r} (given as {flag}).", hint, is_sure=is_misspelt
+            )
         return found
 
-    def error(self, problem: str, fix: str) -> UnshortcutError:
-        """An error about the columns, which blames a missing header where one is suspected."""
+    def error(self, problem: str, fix: str, *, is_sure: bool = False) -> UnshortcutError:
+        """An error about the columns. A suspected missing header displaces an unsure fix."""
         if self.header_is_doubtful:
-            fix = f"{fix} {NO_HEADER_HINT}" if fix.startswith("Did you mean") else NO_HEADER_HINT
+            fix = f"{fix} {NO_HEADER_HINT}" if is_sure else NO_HEADER_HINT
         if len(self.columns) == 1 and not self.is_keyed:
             fix += " It was read as one column; if it has more, name their --separator."
         return UnshortcutError(f"{self.source} {problem} {fix}")

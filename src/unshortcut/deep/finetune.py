@@ -131,7 +131,10 @@ class Trainer:
     def _examples(self, plan: PairPlan | None) -> Examples:
         rows, problem, is_labelled = self.rows, self.problem, self.rows.labelled
         trains, units = ~rows.within(VAL), rows.inputs.hashes.copy()
-        trains[is_labelled], units[is_labelled] = problem.trains & ~self.aside, problem.folds.draws
+        trains[is_labelled], units[is_labelled] = (
+            problem.trains & ~self.aside,
+            problem.folds.clusters,
+        )
         attributes = attribute_codes(rows.attributes).get("attributes", np.empty((len(rows), 0)))
         items, pairs = list(rows.inputs.values), {}
         if plan:
@@ -242,8 +245,10 @@ def _rows_set_aside(problem: Problem) -> np.ndarray:
     if (~trains).sum() >= _ENOUGH_VALIDATION_ROWS and (show_groups or not needs_groups):
         return aside
     every = max(N_FOLDS, trains.sum() // _MOST_ROWS_SET_ASIDE)
-    dealt = problem.folds.take(trains).deal(every, group_indices(problem)[trains], problem.seed)
-    aside[trains] = dealt == every - 1
+    assigned = problem.folds.take(trains).assign(
+        every, group_indices(problem)[trains], problem.seed
+    )
+    aside[trains] = assigned == every - 1
     aside &= np.isin(problem.y, problem.y[trains & ~aside])  # every class must train
     return aside & ((aside | ~trains).sum() >= _FEWEST_HELD_ROWS)
 

@@ -8,7 +8,7 @@ from unshortcut.core.groups import group_indices
 from unshortcut.deep.examples import Examples
 from unshortcut.deep.network import Network
 from unshortcut.heads.scoring import BrierScorer
-from unshortcut.methods.grit.shift import survival
+from unshortcut.methods.grit.shift import accuracy_under_shift
 
 _WIDEST_LOG_SCALE = 12.0
 
@@ -25,7 +25,7 @@ class NetworkScorer(BrierScorer):
         if not by_group:
             self.shares, self.groups = problem.weight / problem.weight.sum(), 0 * self.groups
         self.y = problem.y
-        self._second_half = problem.folds.deal(2, group_indices(problem)) == 1
+        self._second_half = problem.folds.assign(2, group_indices(problem)) == 1
 
     def judge(self, network: Network, *, refit: bool = True) -> np.ndarray:
         """A score for each row. With `refit`, each half has the logits' refit of the other half."""
@@ -40,7 +40,7 @@ class NetworkScorer(BrierScorer):
         if not len(pairs):
             return self.row_scores(logits, self.y)
         a, b = np.split(network.infer(inputs, pairs.T.ravel()), 2)
-        return survival(logits / scales, self.y, a - b)
+        return accuracy_under_shift(logits / scales, self.y, a - b)
 
     def figure(self, network: Network) -> float:
         return float(self.score(self.judge(network)))

@@ -261,7 +261,7 @@ def missing_module_weights(folder: Path) -> list[str]:
 def offline_advice(name: str) -> str:
     return (
         f"To work offline, run `hf download {name} --local-dir FOLDER` on another machine, copy "
-        "the folder, and give that in its place, as in --encoder FOLDER."
+        "the folder, and name the folder in its place."
     )
 
 

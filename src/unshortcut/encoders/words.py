@@ -62,8 +62,7 @@ def words_model(hardware: Hardware) -> WordsModel:
     try:
         images = image_encoder(name, _SIDE, hardware)
     except UnshortcutError as error:
-        cause = str(error).replace("pass --encoder ", f"set {_SETTING}=")
-        raise UnshortcutError(cause) from error
+        raise UnshortcutError(f"{error} This model is named by {_SETTING}.") from error
     if "text_config" not in images.config:
         raise UnshortcutError(f"{name} does not read text. Set {_SETTING} to a SigLIP model.")
     return WordsModel(images)

@@ -19,7 +19,7 @@ from unshortcut.fitting.spectra import choose_steps
 from unshortcut.fitting.trials import EncodedSplit, Outcome
 from unshortcut.hints.plan import PairPlan, add_pairs
 from unshortcut.leakage.seen_rows import Encode
-from unshortcut.leakage.test_rows import FairRows, clean_test_rows
+from unshortcut.leakage.test_rows import TestRows, clean_test_rows
 from unshortcut.reports.evaluation import Evaluator, as_given
 from unshortcut.utils.errors import UnshortcutError, suggestion, warn
 
@@ -30,7 +30,7 @@ _USUAL_HOLDOUT = 0.2
 class Division:
     dataset: Dataset  # with test rows
     seed: int
-    rows: FairRows
+    rows: TestRows
     left_out: str | None = None  # the attribute's value that the test rows have
 
     def test_rows(self) -> Dataset:
@@ -62,7 +62,7 @@ def divide(
     divisions = []
     for seed in seeds:
         part = hold_out(dataset, share, seed)
-        divisions.append(Division(part, seed, FairRows.all(part.labelled & part.within(TEST))))
+        divisions.append(Division(part, seed, TestRows.all(part.labelled & part.within(TEST))))
     if folds_of(dataset).order is not None:
         return divisions, f"the last {share:.0%} of the training rows"
     return divisions, f"{share:.0%} of the training rows, set aside anew for each seed"

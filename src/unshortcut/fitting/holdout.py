@@ -20,7 +20,7 @@ _NEAR_ENOUGH = 0.01  # of the share that was asked for
 Dealer = Callable[[Folds, np.ndarray, int], np.ndarray]  # with strata and a seed, to parts
 
 
-class Turn(NamedTuple):
+class TestFold(NamedTuple):
     dataset: Dataset  # whatever this turn may not learn from is a test row
     tested: np.ndarray  # a mask of the labelled ones that it is scored on
 
@@ -48,7 +48,7 @@ def hold_out(dataset: Dataset, share: float, seed: int) -> Dataset:
     return _with_test_rows(dataset, parts == 1)
 
 
-def folds_in_turn(dataset: Dataset, n_folds: int, seed: int) -> list[Turn]:
+def cross_validation_folds(dataset: Dataset, n_folds: int, seed: int) -> list[TestFold]:
     """The data once for each fold, with that fold of its training rows as test rows.
 
     In time, a fold is tested by what came before it, so one more stretch is never tested.
@@ -65,19 +65,24 @@ def folds_in_turn(dataset: Dataset, n_folds: int, seed: int) -> list[Turn]:
     count = n_folds + is_timed
 
     def part_of(folds: Folds, strata: np.ndarray, seed: int) -> np.ndarray:
-        return folds.deal(count, strata, seed)
+        return folds.assign(count, strata, seed)
 
-    parts, turns = _draw(dataset, "--cross-validate", part_of, np.full(count, 1 / count), seed), []
+    parts, test_folds = (
+        _draw(dataset, "--cross-validate", part_of, np.full(count, 1 / count), seed),
+        [],
+    )
     for fold in np.unique(parts[parts >= 0])[int(is_timed) :]:
         unseen = parts >= fold if is_timed else parts == fold
         learnt = dataset.y[dataset.labelled & (parts >= 0) & ~unseen]
         if not is_timed or len(np.unique(learnt)) > 1:  # the earliest rows may have one class
-            turns.append(Turn(_with_test_rows(dataset, unseen), dataset.labelled & (parts == fold)))
-    if not turns:
+            test_folds.append(
+                TestFold(_with_test_rows(dataset, unseen), dataset.labelled & (parts == fold))
+            )
+    if not test_folds:
         raise UnshortcutError(
             "No later rows can be tested: the earlier ones all have one label. Check the dates."
         )
-    return turns
+    return test_folds
 
 
 def _with_test_rows(dataset: Dataset, tested: np.ndarray) -> Dataset:

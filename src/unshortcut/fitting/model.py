@@ -17,7 +17,7 @@ from unshortcut.fitting.pipeline import Fit
 from unshortcut.fitting.sampling import describe_sample, evenly_drawn, is_drawn
 from unshortcut.leakage.seen_rows import RowRecord, sketch_of
 from unshortcut.methods.base import PAIR_GAP, FitResult
-from unshortcut.models.extent import measure_extent
+from unshortcut.models.domain import measure_domain
 from unshortcut.models.intervals import Margins
 from unshortcut.models.model import Model
 from unshortcut.models.thresholds import positive_and_goal
@@ -51,7 +51,7 @@ def make_model(fit: Fit, given: Dataset) -> Model:
         fit.plain,
         RowRecord.of(given, trained, sketch_of(rows, problem.X), holdout),
         card,
-        measure_extent(problem.X, unit_of_rows(rows), problem.pairs),
+        measure_domain(problem.X, unit_of_rows(rows), problem.pairs),
         _margins(result, rows, problem.pairs),
     )
 
@@ -142,7 +142,7 @@ def _with_deeper_reliance(rows: Dataset, fit: FitResult, plain: FitResult) -> Fi
         for scores, offsets in ((fit.held_out, fit.offsets), (plain.held_out, plain.offsets))
     )
     rows = rows.take(scored)
-    if not (found := deeper_reliance(rows, folds_of(rows).draws, ours, theirs)):
+    if not (found := deeper_reliance(rows, folds_of(rows).clusters, ours, theirs)):
         return fit
     note = describe_reliance(found, "the plain model")
     return replace(

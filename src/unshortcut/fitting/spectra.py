@@ -87,7 +87,7 @@ def _try(dataset: Dataset, plan: PairPlan | None, recipe: Recipe) -> _Trial:
     errors = (np.square(fit.held_out - y) / variance).mean(axis=1, where=known)
     gap = float(np.mean(np.square(fit.diagnostics.get(PAIR_GAP, 0.0)) / variance))
     scored = ~np.isnan(errors)
-    mean = Estimate.of_mean(np.nan_to_num(errors), problem.folds.draws, scored / scored.sum())
+    mean = Estimate.of_mean(np.nan_to_num(errors), problem.folds.clusters, scored / scored.sum())
     return _Trial(recipe.features, mean.value + gap, mean.error, gap)
 
 

@@ -64,8 +64,8 @@ def make_folds(problem: Problem) -> list[Fold]:
         if int(cv) < 2:
             raise UnshortcutError(f"cv must be a splitter, or at least 2 folds, not {cv}.")
         strata = 2 * group_indices(problem) + problem.trains
-        dealt = problem.folds.deal(int(cv), strata, problem.seed)
-        helds = [dealt == fold for fold in range(int(cv))]
+        assigned = problem.folds.assign(int(cv), strata, problem.seed)
+        helds = [assigned == fold for fold in range(int(cv))]
         folds = [Fold(problem.trains & ~held, held) for held in helds]
     else:
         rows = np.arange(len(problem))

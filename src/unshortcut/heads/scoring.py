@@ -60,7 +60,7 @@ class Scorer:
     """One rule, applied to the masked rows. `shares` is how much each row counts."""
 
     def __init__(self, problem: Problem, rule: str, held: np.ndarray) -> None:
-        self.rule, self.units = rule, np.unique(problem.folds.draws, return_inverse=True)[1]
+        self.rule, self.units = rule, np.unique(problem.folds.clusters, return_inverse=True)[1]
         self.n_units = len(np.unique(problem.units))
         validation = held & ~problem.trains
         if rule == "oracle" and not validation.any():

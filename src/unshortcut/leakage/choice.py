@@ -18,7 +18,7 @@ from unshortcut.data.cells import Column
 from unshortcut.data.ids import PATIENT_TAG, names_person
 from unshortcut.leakage.near_copies import near_copy_groups
 from unshortcut.leakage.order import Order, find_order
-from unshortcut.leakage.probe import FEWEST_ROWS, Probe
+from unshortcut.leakage.split_tester import FEWEST_ROWS, SplitTester
 from unshortcut.leakage.subjects import find_subject
 
 _LONG_LIVED = 0.5  # of the rows lie between a subject's first and last
@@ -47,15 +47,15 @@ def choose_folds(
     folds = _linked(dataset, Folds(unit_of_rows(dataset)), used, X)
     why = ", since that names a subject" * dataset.unit_is_inferred
     if search and order is None and used.sum() >= FEWEST_ROWS:
-        probe = Probe(dataset.take(used), folds.units[used], X)
+        tester = SplitTester(dataset.take(used), folds.units[used], X)
         may_be_visit = dataset.unit_is_inferred and not names_person(str(roles.unit))
-        if (dataset.unit is None or may_be_visit) and (subject := find_subject(probe)):
+        if (dataset.unit is None or may_be_visit) and (subject := find_subject(tester)):
             dataset = _with_subject(dataset, subject[0])
             folds = _linked(dataset, Folds(unit_of_rows(dataset)), used, X)
-            why = f", since they are near neighbours and {probe.in_words(subject[1])}"
-            probe.units = folds.units[used]
-        if found := find_order(probe):
-            order, reasons = _found_order(dataset, found[0], probe.in_words(found[1]))
+            why = f", since they are near neighbours and {tester.in_words(subject[1])}"
+            tester.units = folds.units[used]
+        if found := find_order(tester):
+            order, reasons = _found_order(dataset, found[0], tester.in_words(found[1]))
     unit = dataset.schema.roles.unit
     if dataset.unit is not None:
         name = "DICOM patient" if unit == PATIENT_TAG else repr(unit)
@@ -105,16 +105,16 @@ def _with_subject(dataset: Dataset, name: str) -> Dataset:
     return replace(dataset.with_roles(unit=name), unit=unit, unit_is_inferred=True)
 
 
-def _found_order(dataset: Dataset, order: Order, flattery: str) -> tuple[Order | None, list[str]]:
+def _found_order(dataset: Dataset, order: Order, optimism: str) -> tuple[Order | None, list[str]]:
     """The order and its reason, unless a split column scatters its test rows through it."""
     what = f"later rows by {order.time!r}" if order.time else "whole stretches of the file"
-    stretches = Folds(np.arange(len(dataset)), order.of(dataset)).draws
+    stretches = Folds(np.arange(len(dataset)), order.of(dataset)).clusters
     tested = dataset.within(TEST)
     if np.isin(np.unique(stretches[~tested]), stretches[tested]).mean() > _SCATTERED:
         return None, [
-            f"the split column puts test rows among the training rows, and {flattery} than {what}"
+            f"the split column puts test rows among the training rows, and {optimism} than {what}"
         ]
-    return order, [f"{what} are tested, since {flattery}"]
+    return order, [f"{what} are tested, since {optimism}"]
 
 
 def _nothing_found(dataset: Dataset, searched: bool) -> str:

@@ -14,7 +14,7 @@ from unshortcut.core.folds import N_FOLDS, Folds
 from unshortcut.data.cells import Column
 from unshortcut.data.column_formats import MOST_STRAY_CELLS, holds_dates, read_times
 from unshortcut.data.ids import words_of
-from unshortcut.leakage.probe import NEGLIGIBLE, Probe, columns_of, is_measured
+from unshortcut.leakage.split_tester import NEGLIGIBLE, SplitTester, columns_of, is_measured
 from unshortcut.utils.errors import UnshortcutError
 
 _NAMES_TIME = re.compile(
@@ -79,32 +79,32 @@ def date_columns(dataset: Dataset, columns: Mapping[str, np.ndarray]) -> list[st
     return [name for name, values in columns.items() if is_date(name, values)]
 
 
-def find_order(probe: Probe) -> tuple[Order, Estimate] | None:
+def find_order(tester: SplitTester) -> tuple[Order, Estimate] | None:
     """The first order under which random rows would score clearly higher, and by how much."""
     gaps = {
-        name: pd.isna(probe.columns[name]).mean()
-        for name in date_columns(probe.rows, probe.columns)
+        name: pd.isna(tester.columns[name]).mean()
+        for name in date_columns(tester.rows, tester.columns)
         if not _NAMES_BIRTH.search(words_of(name))
     }
     dates = sorted((name for name in gaps if gaps[name] <= MOST_STRAY_CELLS), key=gaps.__getitem__)
     times = [*dates[:_MOST_DATES], None]
     for time in times:
-        values = np.arange(len(probe.rows)) if time is None else Order(time).of(probe.rows)
-        if len(np.unique(values)) < N_FOLDS or _looks_shuffled(probe, values):
+        values = np.arange(len(tester.rows)) if time is None else Order(time).of(tester.rows)
+        if len(np.unique(values)) < N_FOLDS or _looks_shuffled(tester, values):
             continue
-        order = Order(time, () if time else tuple(_site_columns(probe)))
+        order = Order(time, () if time else tuple(_site_columns(tester)))
         if time is None:
-            values = next(_sorting_inputs(probe, order), values)
+            values = next(_sorting_inputs(tester, order), values)
         for in_turn in (False, True) if time else (False,):
-            if losses := _flattery(probe, values, order.sites, len(times), in_turn=in_turn):
+            if losses := _optimism(tester, values, order.sites, len(times), in_turn=in_turn):
                 # Where class rates drift, stretches of each class fall apart, and are too hard.
                 by_class = time is None and losses[0].value <= losses[-1].value
                 return replace(order, by_class=by_class), losses[0 if by_class else -1]
     return None
 
 
-def _flattery(
-    probe: Probe, values: np.ndarray, sites: Sequence[str], tries: int, *, in_turn: bool
+def _optimism(
+    tester: SplitTester, values: np.ndarray, sites: Sequence[str], tries: int, *, in_turn: bool
 ) -> list[Estimate]:
     """What the order costs when cut within each class and across them, if both are clear.
 
@@ -112,34 +112,37 @@ def _flattery(
     is sorted by class. `in_turn`, rows are predicted from earlier ones alone, which also finds
     regimes that outlast a stretch.
     """
-    places = [probe.columns[name] for name in sites]
-    divisions = [[probe.strata, *places], places] if probe.strata.any() else [places]
-    rows, losses = probe.sample(Folds(probe.units, values).deal(1 + len(values) // _NEIGHBOURS)), []
-    at_random = probe.random_scores(rows, in_turn=in_turn)
+    places = [tester.columns[name] for name in sites]
+    divisions = [[tester.strata, *places], places] if tester.strata.any() else [places]
+    rows, losses = (
+        tester.sample(Folds(tester.units, values).assign(1 + len(values) // _NEIGHBOURS)),
+        [],
+    )
+    at_random = tester.random_scores(rows, in_turn=in_turn)
     for division in divisions:
         ranks = _ranks(values, _cells(len(values), division))
-        stretches = Folds(probe.units, ranks).deal(_STRETCHES)[rows]
+        stretches = Folds(tester.units, ranks).assign(_STRETCHES)[rows]
         if len(np.unique(stretches)) <= _STRETCHES // 3:
             return []
         if in_turn:
-            folds, draws, bar = stretches * N_FOLDS // _STRETCHES, probe.units[rows], _GROSS
+            folds, clusters, bar = stretches * N_FOLDS // _STRETCHES, tester.units[rows], _GROSS
         else:
-            folds, draws, bar = stretches % N_FOLDS, stretches, 0
-        lost = at_random - probe.scores(rows, folds, in_turn=in_turn)
+            folds, clusters, bar = stretches % N_FOLDS, stretches, 0
+        lost = at_random - tester.scores(rows, folds, in_turn=in_turn)
         tested = ~np.isnan(lost)
-        loss = probe.mean(rows[tested], lost[tested], draws[tested])
+        loss = tester.mean(rows[tested], lost[tested], clusters[tested])
         if loss.value <= NEGLIGIBLE or not loss.is_clearly_above(bar, tries):
             return []
         losses.append(loss)
     return losses
 
 
-def _looks_shuffled(probe: Probe, values: np.ndarray) -> bool:
+def _looks_shuffled(tester: SplitTester, values: np.ndarray) -> bool:
     """Whether, within each class, stretches differ in their inputs no more than random rows do."""
     rows = np.argsort(values, kind="stable")
-    X, strata = probe.features[rows], probe.strata[rows]
-    if not probe.rows.schema.classes:  # the target may drift, or how it follows from the inputs
-        y = _ranks(probe.rows.y[rows, 0], 0 * strata).astype(np.float32)[:, None] - 0.5
+    X, strata = tester.features[rows], tester.strata[rows]
+    if not tester.rows.schema.classes:  # the target may drift, or how it follows from the inputs
+        y = _ranks(tester.rows.y[rows, 0], 0 * strata).astype(np.float32)[:, None] - 0.5
         X = np.hstack([X, y, (X - X.mean(axis=0)) * y])
     stretches = (_ranks(np.arange(len(X)), strata) * 2 * _STRETCHES).astype(int)
     centred = pd.DataFrame(X) - pd.DataFrame(X).groupby(strata).transform("mean")
@@ -155,23 +158,25 @@ def _looks_shuffled(probe: Probe, values: np.ndarray) -> bool:
     return bool(min(chances) > _SHUFFLED)
 
 
-def _site_columns(probe: Probe) -> Iterator[str]:
+def _site_columns(tester: SplitTester) -> Iterator[str]:
     """The columns of few values by which the file is arranged, perhaps within each class."""
-    by_class = np.argsort(probe.strata, kind="stable")
-    for name, values in probe.columns.items():
+    by_class = np.argsort(tester.strata, kind="stable")
+    for name, values in tester.columns.items():
         codes = pd.factorize(values, use_na_sentinel=False)[0]
         if 0 < codes.max() < _MOST_SITES and not is_measured(values):
-            cells = _cells(len(codes), [probe.strata, codes])[by_class]
+            cells = _cells(len(codes), [tester.strata, codes])[by_class]
             is_arranged = np.count_nonzero(np.diff(cells)) + 1 <= _RUNS * (cells.max() + 1)
-            if is_arranged and not date_columns(probe.rows, {name: values}):
+            if is_arranged and not date_columns(tester.rows, {name: values}):
                 yield name
 
 
-def _sorting_inputs(probe: Probe, order: Order) -> Iterator[np.ndarray]:
+def _sorting_inputs(tester: SplitTester, order: Order) -> Iterator[np.ndarray]:
     """The inputs by which each class and site is sorted. Order then means no more than they do."""
-    cells = _cells(len(probe.rows), [probe.strata, *(probe.columns[name] for name in order.sites)])
+    cells = _cells(
+        len(tester.rows), [tester.strata, *(tester.columns[name] for name in order.sites)]
+    )
     rows = np.argsort(cells, kind="stable")
-    for values in probe.features.T:
+    for values in tester.features.T:
         steps = np.diff(values[rows])[np.diff(cells[rows]) == 0]
         if np.count_nonzero(steps) >= _STRETCHES and ((steps >= 0).all() or (steps <= 0).all()):
             yield values

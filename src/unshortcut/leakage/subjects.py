@@ -9,7 +9,7 @@ from unshortcut.core.estimate import Estimate
 from unshortcut.core.folds import N_FOLDS, Folds
 from unshortcut.data.ids import FEWEST_SUBJECTS, is_nested, may_name_ids, names_category, words_of
 from unshortcut.leakage.order import date_columns
-from unshortcut.leakage.probe import NEGLIGIBLE, Probe, is_measured
+from unshortcut.leakage.split_tester import NEGLIGIBLE, SplitTester, is_measured
 from unshortcut.utils.arrays import row_blocks
 from unshortcut.utils.hashing import mix
 
@@ -23,34 +23,34 @@ _LEAST_AGREEMENT = 1 / 3  # of the rows, beyond chance, share the value with the
 _QUERIES, _TRIED = 400, 3
 
 
-def find_subject(probe: Probe) -> tuple[str, Estimate] | None:
+def find_subject(tester: SplitTester) -> tuple[str, Estimate] | None:
     """A repeated column whose rows are near neighbours, and how much random rows would flatter.
 
     A proxy, such as the age, does as much harm as the id, so the finest column is taken.
     """
-    codes = _repeated_columns(probe)
+    codes = _repeated_columns(tester)
     if not codes:
         return None
-    queries = np.argsort(mix(probe.units), kind="stable")[:_QUERIES]
-    nearest = _nearest(probe.features, queries, probe.units)
+    queries = np.argsort(mix(tester.units), kind="stable")[:_QUERIES]
+    nearest = _nearest(tester.features, queries, tester.units)
     likely = [n for n in codes if _agreement(codes[n], queries, nearest) >= _LEAST_AGREEMENT]
     tried = sorted(likely, key=lambda name: -codes[name].max())[:_TRIED]
     for name in tried:
-        others = probe.features_without([name])
+        others = tester.features_without([name])
         if not others.size:
             continue
-        nearest = _nearest(others, queries, probe.units)
+        nearest = _nearest(others, queries, tester.units)
         if _agreement(codes[name], queries, nearest) >= _LEAST_AGREEMENT:
-            flattery = _flattery(probe, codes[name])
-            if flattery.value > NEGLIGIBLE and flattery.is_clearly_above(0, len(tried)):
-                return name, flattery
+            optimism = _optimism(tester, codes[name])
+            if optimism.value > NEGLIGIBLE and optimism.is_clearly_above(0, len(tried)):
+                return name, optimism
     return None
 
 
-def _repeated_columns(probe: Probe) -> dict[str, np.ndarray]:
+def _repeated_columns(tester: SplitTester) -> dict[str, np.ndarray]:
     """The codes of each column of words or whole numbers that has many values, mostly repeated."""
-    roles, found, categories = probe.rows.schema.roles, {}, []
-    for name, values in probe.columns.items():
+    roles, found, categories = tester.rows.schema.roles, {}, []
+    for name, values in tester.columns.items():
         if is_measured(values) or name in (roles.unit, roles.pair_id, roles.time):
             continue
         codes, distinct = pd.factorize(values)
@@ -68,7 +68,7 @@ def _repeated_columns(probe: Probe) -> dict[str, np.ndarray]:
         is_repeated = sizes[sizes > 1].sum() > len(codes) / 2 and sizes.max() < len(codes) / N_FOLDS
         if is_repeated and len(sizes) >= (FEWEST_SUBJECTS if may_name_ids(name) else fewest):
             found[name] = codes
-    dates = date_columns(probe.rows, {name: probe.columns[name] for name in found})
+    dates = date_columns(tester.rows, {name: tester.columns[name] for name in found})
     return {
         name: codes
         for name, codes in found.items()
@@ -95,8 +95,10 @@ def _agreement(codes: np.ndarray, queries: np.ndarray, nearest: np.ndarray) -> f
     return float((agrees.mean() - chance) / (1 - chance))
 
 
-def _flattery(probe: Probe, codes: np.ndarray) -> Estimate:
-    subjects = np.where(codes >= 0, mix(codes), probe.units)
-    rows = probe.sample(subjects)
-    apart = Folds(subjects[rows]).deal(N_FOLDS, probe.strata[rows])
-    return probe.mean(rows, probe.random_scores(rows) - probe.scores(rows, apart), subjects[rows])
+def _optimism(tester: SplitTester, codes: np.ndarray) -> Estimate:
+    subjects = np.where(codes >= 0, mix(codes), tester.units)
+    rows = tester.sample(subjects)
+    apart = Folds(subjects[rows]).assign(N_FOLDS, tester.strata[rows])
+    return tester.mean(
+        rows, tester.random_scores(rows) - tester.scores(rows, apart), subjects[rows]
+    )

@@ -16,13 +16,13 @@ _REMNANT = 0.2  # a handful of clean rows under this share are only the least ob
 
 
 @dataclass(frozen=True)
-class FairRows:
+class TestRows:
     clean: np.ndarray  # a mask of those that the figures use
     given: np.ndarray  # the same, with the relatives of training rows
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def all(cls, tested: np.ndarray, *notes: str) -> "FairRows":
+    def all(cls, tested: np.ndarray, *notes: str) -> "TestRows":
         """For rows that were set aside with their relatives."""
         return cls(tested, tested, notes)
 
@@ -39,7 +39,7 @@ def choose_rows(
     keep_seen: bool = False,
     encode: Encode | None = None,
     card: dict[str, Any] | None = None,
-) -> FairRows:
+) -> TestRows:
     """The labelled rows of the asked split that are a fair test.
 
     `card` is that of a model of ours. Any other is taken to have trained on the rows marked train.
@@ -70,16 +70,16 @@ def choose_rows(
             "high."
         )
     named = "" if which == "all" else f" {which}"
-    return FairRows(clean, wanted, (f"Evaluating on {clean.sum():,}{named} rows.", *notes))
+    return TestRows(clean, wanted, (f"Evaluating on {clean.sum():,}{named} rows.", *notes))
 
 
-def clean_test_rows(dataset: Dataset, encode: Encode | None) -> FairRows:
+def clean_test_rows(dataset: Dataset, encode: Encode | None) -> TestRows:
     """For what is fitted and tested in one run: its test rows, less the relatives of the others."""
     tested, trains = (dataset.labelled & dataset.within(*s) for s in ([TEST], [TRAIN, VAL]))
     rows, notes = dataset.take(trains), list[str]()
     records = [RowRecord.of(dataset, trains, encode and sketch_of(rows, encode(rows.inputs)))]
     clean = _without_relatives(dataset, tested, tested, records, encode, None, notes)
-    return FairRows(clean, tested, tuple(notes))
+    return TestRows(clean, tested, tuple(notes))
 
 
 def _seen(dataset: Dataset, records: Sequence[RowRecord]) -> Seen:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from unshortcut.core.flags import flag_name
 from unshortcut.core.problem import Problem
 from unshortcut.heads.base import Head
 from unshortcut.methods.settings import LINEAR_ONLY, AlphaSettings, Settings
@@ -68,7 +69,7 @@ class FinetuneSettings(Settings):
                 valid = isinstance(value, Integral) and int(value) >= 2
                 wanted = "a whole number, 2 or more"
             if value is not None and not valid:
-                flag = f"--{name.replace('_', '-')}"
+                flag = flag_name(name)
                 raise UnshortcutError(f"{flag} must be {wanted}, not {value!r}.")
         if self.train_blocks is not None and not re.fullmatch(
             r"all|[1-9][0-9]*", str(self.train_blocks)

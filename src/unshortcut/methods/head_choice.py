@@ -62,7 +62,7 @@ def _contest(problem: Problem, scale: str) -> HeadChoice:
     )
     # Each target counts by its own error, so that their units do not matter.
     gains = ((linear - trees) / np.maximum(shares @ linear, 1e-300)).mean(axis=1)
-    gain = Estimate.of_mean(gains, search.sample.folds.draws, shares)
+    gain = Estimate.of_mean(gains, search.sample.folds.clusters, shares)
     loss = "log loss" if problem.task.classes else "squared error"
     if gain.is_clearly_above():
         return HeadChoice(

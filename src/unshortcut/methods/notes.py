@@ -72,8 +72,8 @@ def compared_with_plain(problem: Problem, fit: FitResult, plain: FitResult) -> F
     if fit.held_out is plain.held_out:
         shown = f"accuracy is {ours:.1%}" if task.classes else f"RMSE is {ours:.3g}"
         return replace(fit, notes=(*fit.notes, f"Cross-validated {shown}."))
-    if setback := setback_warning(problem, fit, plain):
-        fit = replace(fit, notes=(setback, *fit.notes), warnings=(setback, *fit.warnings))
+    if harm := harm_warning(problem, fit, plain):
+        fit = replace(fit, notes=(harm, *fit.notes), warnings=(harm, *fit.warnings))
     warnings = _costly_pair_warnings(problem, ours, theirs) if task.classes else ()
     notes = price_notes(fit.diagnostics)
     return replace(fit, notes=(*fit.notes, *notes), warnings=(*fit.warnings, *warnings))
@@ -122,7 +122,7 @@ def _costly_pair_warnings(problem: Problem, ours: float, theirs: float) -> tuple
 
 @dataclass(frozen=True)
 class _Groups:
-    """Both models' held-out merit, on rows that are divided into groups."""
+    """Both models' held-out row scores, on rows that are divided into groups."""
 
     index: np.ndarray
     weight: np.ndarray
@@ -130,13 +130,15 @@ class _Groups:
     ours: np.ndarray
     plain: np.ndarray
 
-    def means(self, merit: np.ndarray) -> np.ndarray:
-        return np.bincount(self.index, self.weight * merit) / np.bincount(self.index, self.weight)
+    def means(self, row_scores: np.ndarray) -> np.ndarray:
+        return np.bincount(self.index, self.weight * row_scores) / np.bincount(
+            self.index, self.weight
+        )
 
-    def deviations(self, merit: np.ndarray) -> np.ndarray:
+    def deviations(self, row_scores: np.ndarray) -> np.ndarray:
         """What each row adds to the error of its group's mean."""
         share = self.weight / np.bincount(self.index, self.weight)[self.index]
-        return share * (merit - self.means(merit)[self.index])
+        return share * (row_scores - self.means(row_scores)[self.index])
 
     def loss(self, ours: np.ndarray, plain: np.ndarray) -> Estimate:
         """The plain model's mixture of the groups' means, less ours."""
@@ -146,11 +148,13 @@ class _Groups:
         return Estimate.of_terms(loss, terms, self.units)
 
 
-def setback_warning(problem: Problem, fit: FitResult, plain: FitResult) -> str | None:
+def harm_warning(problem: Problem, fit: FitResult, plain: FitResult) -> str | None:
     """A warning if the worst group clearly fell, or the mean did with no gain for the worst."""
     assert fit.held_out is not None and plain.held_out is not None
     task, scored = problem.task, ~np.isnan(fit.held_out[:, 0] + plain.held_out[:, 0])
-    merits = [task.merit(task.decide(s), problem.y) * 1.0 for s in (fit.held_out, plain.held_out)]
+    model_scores = [
+        task.row_scores(task.decide(s), problem.y) * 1.0 for s in (fit.held_out, plain.held_out)
+    ]
     # Unbalanced, a second attribute would still help the plain model within the first one's groups.
     weight = balanced_weights(problem, scored) if len(problem.attributes.T) > 1 else problem.weight
     for name, keys in _groupings(problem, fit):
@@ -158,8 +162,8 @@ def setback_warning(problem: Problem, fit: FitResult, plain: FitResult) -> str |
         rows[rows] = np.bincount(keys[rows])[keys[rows]] >= _SMALLEST_GROUP
         if not rows.any():
             continue
-        index, units = np.unique(keys[rows], return_inverse=True)[1], problem.folds.draws[rows]
-        groups = _Groups(index, weight[rows], units, merits[0][rows], merits[1][rows])
+        index, units = np.unique(keys[rows], return_inverse=True)[1], problem.folds.clusters[rows]
+        groups = _Groups(index, weight[rows], units, model_scores[0][rows], model_scores[1][rows])
         if found := _clear_loss(problem, groups):
             return (
                 f"This model does worse than the plain one for {name}: on held-out rows, {found}. "

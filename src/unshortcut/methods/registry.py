@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from unshortcut.core.flags import flag_name
 from unshortcut.core.problem import Problem
 from unshortcut.core.recipe import MethodSpec
 from unshortcut.heads.boosting import TreeLearner
@@ -124,7 +125,7 @@ def configure(
         misplaced = dict.fromkeys(("rank", "pair_penalty"), "pairs") | misplaced
     for name in given:
         if name in misplaced:
-            flag = f"--{name.replace('_', '-')}"
+            flag = flag_name(name)
             raise UnshortcutError(f"{flag} only applies with {misplaced[name]}. Leave it out here.")
     return _configured(method, kind, given, context)
 
@@ -187,7 +188,7 @@ def _allowed_head(
     if isinstance(head, str):
         check_choice("head", head, HEAD_CHOICES)
     fixed = [name for name in _LINEAR_SETTINGS if values.get(name) is not None]
-    obstacle = f"--{fixed[0].replace('_', '-')}" if fixed else None
+    obstacle = flag_name(fixed[0]) if fixed else None
     if kind is not method.settings:
         obstacle = "--finetune"
     elif "head" not in kind.names() or method in (SOFT_GRIT, *BASELINES):

@@ -16,7 +16,7 @@ from unshortcut.encoders.base import Encoder, EncoderState
 from unshortcut.encoders.registry import restore_encoder
 from unshortcut.heads.registry import restore_head
 from unshortcut.leakage.seen_rows import RowRecord
-from unshortcut.models.extent import Extent
+from unshortcut.models.domain import ApplicabilityDomain
 from unshortcut.models.file import (
     Arrays,
     Card,
@@ -54,7 +54,7 @@ class Model:
     plain: Predictor
     record: RowRecord
     card: dict[str, Any]
-    extent: Extent | None = None  # of the training rows, in the model's own features
+    domain: ApplicabilityDomain | None = None  # of the training rows, in the model's own features
     margins: Margins | None = None  # of a regression's intervals
 
     @property
@@ -80,7 +80,7 @@ class Model:
         """Write one safetensors file. An earlier file stays intact until this one is whole."""
         card = {**self.card, "schema": schema_to_json(self.schema)}
         arrays = self.record.arrays()
-        arrays |= {} if self.extent is None else prefixed("extent", asdict(self.extent))
+        arrays |= {} if self.domain is None else prefixed("extent", asdict(self.domain))
         if self.margins is not None:
             arrays["margins"], card["value_margins"] = self.margins.widest, self.margins.by_value
         states = {
@@ -171,7 +171,7 @@ def read_like_model(
 def checked_scores(model: Model, dataset: Dataset) -> tuple[np.ndarray, np.ndarray | None]:
     """The model's scores, and a mask of the rows far from its training data, of which it warns."""
     features = model.robust.encoder.encode(dataset.inputs)
-    outside = None if model.extent is None else model.extent.check(features, dataset.names)
+    outside = None if model.domain is None else model.domain.check(features, dataset.names)
     return model.robust.head.scores(features), outside
 
 
@@ -225,14 +225,14 @@ def _restore(card: Card, arrays: Arrays) -> Model:
 
     schema, encoder = schema_from_json(card.pop("schema")), encoder_named("encoder")
     has_two = "plain_encoder" in card or under("plain_encoder", arrays)
-    extent, margins = under("extent", arrays), arrays.get("margins")
+    domain, margins = under("extent", arrays), arrays.get("margins")
     return Model(
         schema,
         predictor("head", encoder),
         predictor("plain_head", encoder_named("plain_encoder") if has_two else encoder),
         RowRecord.from_arrays(arrays, card["rows"]["trained_on"]),
         card,
-        Extent(**extent) if extent else None,
+        ApplicabilityDomain(**domain) if domain else None,
         None if margins is None else Margins(margins, card.pop("value_margins", {})),
     )
 

@@ -10,7 +10,7 @@ from unshortcut.core.dataset import Dataset
 from unshortcut.core.duplicates import folds_of
 from unshortcut.core.rates import answers_as_often
 from unshortcut.core.tasks.scoring import Answers, Figures, Group, ScoredRows
-from unshortcut.leakage.test_rows import FairRows
+from unshortcut.leakage.test_rows import TestRows
 from unshortcut.models.model import Model
 from unshortcut.models.predictor import answers_of
 from unshortcut.reports.reliance import deeper_reliance
@@ -47,7 +47,7 @@ class Evaluator:
         present = {group.name for group in groups}
         self.rows = ScoredRows(
             rows.y,
-            folds_of(rows).draws,
+            folds_of(rows).clusters,
             self.positive,
             groups,
             _groups(rows, ()) if rows.attributes else [],
@@ -70,10 +70,14 @@ class Evaluator:
         return self.task.figures(answers, self.rows)
 
     def compare(self, ours: Answers, theirs: Answers) -> Figures:
-        """The paired verdict on the worst group's merit, and what was traded for it."""
-        merits = [self.task.merit(answers.decided, self.rows.y) for answers in (ours, theirs)]
+        """The paired verdict on the worst group's mean row score, and what was traded for it."""
+        model_scores = [
+            self.task.row_scores(answers.decided, self.rows.y) for answers in (ours, theirs)
+        ]
         groups = [group.rows for group in self.rows.judged]
-        worst = metrics.compare_worst_groups(merits[0], merits[1], groups, self.rows.units)
+        worst = metrics.compare_worst_groups(
+            model_scores[0], model_scores[1], groups, self.rows.units
+        )
         trade = self.task.trade(ours, theirs, self.rows)
         beats_chance = self.task.beats_chance(ours, self.rows)
         summary = f"The trade: {', '.join(map(str, trade))}."
@@ -82,7 +86,7 @@ class Evaluator:
             summary += " The model does not clearly beat chance here, so it cannot count as better."
             verdict = "not shown" if verdict == "better" else verdict
         if verdict != "not shown" and self._small_groups_disagree(
-            *(merits if verdict == "better" else merits[::-1])
+            *(model_scores if verdict == "better" else model_scores[::-1])
         ):
             summary += " The groups too small to judge point the other way, so there is no verdict."
             verdict = "not shown"
@@ -113,9 +117,11 @@ class Evaluator:
             second = answers_as_often(theirs.scores, first)
         elif ours.scores is not None:
             first = answers_as_often(ours.scores, second)
-        merits = [self.task.merit(decided, self.rows.y) for decided in (first, second)]
+        model_scores = [self.task.row_scores(decided, self.rows.y) for decided in (first, second)]
         groups = [group.rows for group in self.rows.judged]
-        worst = metrics.compare_worst_groups(merits[0], merits[1], groups, self.rows.units)
+        worst = metrics.compare_worst_groups(
+            model_scores[0], model_scores[1], groups, self.rows.units
+        )
         return worst.verdict == "better"
 
     def _small_groups_disagree(self, winner: np.ndarray, loser: np.ndarray) -> bool:
@@ -177,7 +183,7 @@ class Evaluator:
         return Result(content, render_evaluation)
 
 
-def as_given(dataset: Dataset, rows: FairRows, positive: int | None, answers: Answers) -> Figures:
+def as_given(dataset: Dataset, rows: TestRows, positive: int | None, answers: Answers) -> Figures:
     """The headline figures with the relatives of training rows left in, if there are any."""
     if np.array_equal(rows.clean, rows.given):
         return {}

@@ -126,8 +126,8 @@ def _worst_groups(
 ) -> list[tuple[Figures, ...]]:
     """Each group's figures for every model, in their own order. Of too many, the worst."""
     groups = list(zip(*(model.figures["groups"] for model in models), strict=True))
-    merits = np.array([[group[measure] for group in same] for same in groups])
-    lowest = (merits if higher_is_better else -merits).min(axis=1)
+    model_scores = np.array([[group[measure] for group in same] for same in groups])
+    lowest = (model_scores if higher_is_better else -model_scores).min(axis=1)
     too_small = [not same[0]["judged"] for same in groups]
     return [groups[index] for index in np.sort(np.lexsort((lowest, too_small))[:_GROUPS])]
 
@@ -137,11 +137,11 @@ def _changed_rows(
 ) -> dict[str, tuple[int, list[ShownRow]]]:
     """The count and some examples of the rows mended and broken, or of one model's mistakes."""
     task, rows = evaluator.task, evaluator.dataset
-    after, *before = (1.0 * task.merit(model.answers.decided, rows.y) for model in models)
+    after, *before = (1.0 * task.row_scores(model.answers.decided, rows.y) for model in models)
     if before:
         changes = {"mended": after - before[0], "broken": before[0] - after}
     else:
-        changes = {"wrong": task.merit(rows.y, rows.y) - after}
+        changes = {"wrong": task.row_scores(rows.y, rows.y) - after}
     sides = {}
     for side, change in changes.items():
         changed = np.flatnonzero(change > 0)

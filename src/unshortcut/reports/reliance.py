@@ -1,7 +1,7 @@
 """Whether a model leans on something more than another model did.
 
 With one shortcut gone, a model makes more of whatever else predicts the label, and that may be a
-second shortcut (Li et al., 2023, "A Whac-A-Mole Dilemma"). A value's *pull* towards a class is how
+second shortcut (Li et al., 2023, "A Whac-A-Mole Dilemma"). A value's *effect* on a class is how
 much likelier it makes that answer, among rows that share the true label and the other attributes.
 """
 
@@ -46,7 +46,7 @@ def _plainly_continuous(frame: pd.DataFrame) -> pd.Index:
 def deeper_reliance(
     rows: Dataset, units: np.ndarray, ours: np.ndarray, theirs: np.ndarray
 ) -> list[Figures]:
-    """The attributes and columns that clearly pull our answers harder, the largest rise first."""
+    """The attributes and columns that clearly sway our answers more, the largest rise first."""
     classes = rows.schema.classes
     if not classes or np.array_equal(ours, theirs):
         return []
@@ -55,11 +55,11 @@ def deeper_reliance(
     units, found = np.unique(units, return_inverse=True)[1], []
     for name, (codes, values) in coded.items():
         strata = _strata(rows.y, [coded[other][0] for other in rows.attributes if other != name])
-        pulls = _Pulls(codes, strata, units, len(classes))
+        effects = _Effects(codes, strata, units, len(classes))
         # Of two values or two classes, one mirrors the other.
         n_tests = len(coded) * np.prod([1 if n == 2 else n for n in (len(values), len(classes))])
-        if rise := pulls.clearest_rise(ours, theirs, int(n_tests)):
-            value, answer, pull, other_pull = rise
+        if rise := effects.clearest_rise(ours, theirs, int(n_tests)):
+            value, answer, effect, other_effect = rise
             text = _as_text(values[value])
             found.append(
                 {
@@ -67,8 +67,8 @@ def deeper_reliance(
                     "is_input": name in rows.schema.input_columns and name not in rows.attributes,
                     "value": text if name in rows.attributes else quoted(text),
                     "answer": classes[answer],
-                    "pull": pull,
-                    "other_pull": other_pull,
+                    "pull": effect,
+                    "other_pull": other_effect,
                 }
             )
     return sorted(found, key=lambda one: (one["is_input"], abs(one["other_pull"]) - one["pull"]))
@@ -97,8 +97,8 @@ def describe_reliance(found: Sequence[Figures], other: str) -> str:
 
 
 @dataclass(frozen=True)
-class _Pulls:
-    """A pull is the slope of an answer on a value, once each stratum's means are taken out."""
+class _Effects:
+    """An effect is the slope of an answer on a value, once each stratum's means are taken out."""
 
     codes: np.ndarray
     strata: np.ndarray
@@ -108,24 +108,24 @@ class _Pulls:
     def clearest_rise(
         self, ours: np.ndarray, theirs: np.ndarray, tries: int
     ) -> tuple[int, int, float, float] | None:
-        """A value, a class, and both pulls, if ours clearly passes the size of theirs."""
+        """A value, a class, and both effects, if ours clearly passes the size of theirs."""
         counts = _table(self.strata, self.codes, self.codes.max() + 1)
         shares = counts.multiply(1 / counts.sum(axis=1)[:, None])
         spread = (counts - counts.multiply(shares)).sum(axis=0)[:, None].clip(1e-9)
 
-        def pulls(answers: np.ndarray) -> np.ndarray:
+        def effects(answers: np.ndarray) -> np.ndarray:
             expected = shares.T @ self._by_class(self.strata, answers)
             return (self._by_class(self.codes, answers) - expected).toarray() / spread
 
-        pull, other_pull = pulls(ours), pulls(theirs)
-        rise = pull - np.abs(other_pull)
+        effect, other_effect = effects(ours), effects(theirs)
+        rise = effect - np.abs(other_effect)
         clearness = (rise >= _LEAST_RISE) * rise * np.sqrt(spread)
         value, answer = map(int, np.unravel_index(clearness.round(9).argmax(), rise.shape))
         sides = ((ours == answer) + sign * (theirs == answer) for sign in (-1.0, 1.0))
         slopes = (self._slope(self.codes == value, side) for side in sides)
         if not (clearness.any() and all(slope.is_clearly_above(0, tries) for slope in slopes)):
             return None
-        return value, answer, float(pull[value, answer]), float(other_pull[value, answer])
+        return value, answer, float(effect[value, answer]), float(other_effect[value, answer])
 
     def _by_class(self, index: np.ndarray, answers: np.ndarray) -> csr_array:
         # A user's own model may leave a row unanswered, as -1.

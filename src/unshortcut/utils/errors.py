@@ -78,7 +78,7 @@ def suggestion(name: str, known: Iterable[str], otherwise: str | None = None) ->
     close = difflib.get_close_matches(str(name).casefold(), by_folded, n=3)
     if close:
         return f"Did you mean {' or '.join(repr(by_folded[item]) for item in close)}?"
-    return otherwise or f"Choose from: {listing(by_folded.values(), 30)}."
+    return f"Choose from: {listing(by_folded.values(), 30)}." if otherwise is None else otherwise
 
 
 def check_choice(what: str, value: str, choices: Sequence[str]) -> None:

@@ -78,11 +78,15 @@ class AttributeCheck(Check[Attributes]):
     def run(self, context: Context) -> Attributes | None:
         named, others = context.rows.attributes, possible_attributes(context.rows)
         traces = _traces(context, {**named, **others})
-        ties = Survey(context).ties(_columns)
+        surveyed_tests = Survey(context).surveyed_tests(_columns)
         # What the user named, and a site, need not be shown to crowd out other evidence.
         candidates = [
             Candidate(
-                "attribute", name, values, [Recipe.of(attribute=name)], ties=ties.get(name, ())
+                "attribute",
+                name,
+                values,
+                [Recipe.of(attribute=name)],
+                surveyed_tests=surveyed_tests.get(name, ()),
             )
             for name, values in {**named, **others}.items()
         ]
@@ -100,7 +104,9 @@ class AttributeCheck(Check[Attributes]):
         at_a_site = {column for name in sites for column in (name, *traces.get(name, ()))}
         if not context.classes:
             return Attributes([], at_a_site, leads=leads) if leads else None
-        tied = sorted((e for e in found if e.is_tied), key=lambda evidence: -evidence.separation)
+        tied = sorted(
+            (e for e in found if e.is_associated), key=lambda evidence: -evidence.separation
+        )
         offered = [evidence.candidate.what for evidence in tied[:_MOST_CANDIDATES]]
         shown = named or {name: others[name] for name in offered}
         attributes = [_measure(context, name, values) for name, values in shown.items()]

@@ -14,7 +14,7 @@ from unshortcut.auditing.check import ALL_TASKS, Check, Context
 from unshortcut.auditing.checks.attributes import site_columns
 from unshortcut.auditing.checks.data_faults import DataFaultCheck
 from unshortcut.auditing.finding import IF_MEASURED, Finding, Lead, Rate, as_json
-from unshortcut.auditing.judged import Judged
+from unshortcut.auditing.judged import ClassScores
 from unshortcut.core.inputs import ArrayInputs
 from unshortcut.core.recipe import Recipe
 from unshortcut.utils.errors import listing
@@ -109,7 +109,7 @@ class _Table:
     def __init__(self, context: Context) -> None:
         assert isinstance(context.inputs, ArrayInputs)
         self.context, self.inputs = context, context.inputs
-        self.y = Judged.of(context)[0].y
+        self.y = ClassScores.of(context)[0].y
         self.columns = likeliest_columns(context.rows, self.y)
         self.views = {name: Association.of(v, self.y) for name, v in self.columns.items()}
         self.gaps = {str(gap): gap for gap in gaps(self.columns)}

@@ -43,11 +43,13 @@ class DicomCheck(Check[DicomTags]):
     def run(self, context: Context) -> DicomTags:
         rows = context.sample(_MOST_IMAGES)
         tags = tag_values(context.rows.inputs.take(rows), list(_TAGS))
-        ties = Survey(context, _MOST_IMAGES).ties(lambda rows: tag_values(rows.inputs, list(_TAGS)))
+        surveyed_tests = Survey(context, _MOST_IMAGES).surveyed_tests(
+            lambda rows: tag_values(rows.inputs, list(_TAGS))
+        )
         candidates = [
             Candidate(
                 *("dicom", tag, values, [Recipe.of(attribute=f"dicom:{tag}")], "shortcut"),
-                ties=ties.get(tag, ()),
+                surveyed_tests=surveyed_tests.get(tag, ()),
             )
             for tag, values in tags.items()
             if len(pd.unique(values)) > 1

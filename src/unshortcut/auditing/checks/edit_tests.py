@@ -11,9 +11,9 @@ from unshortcut.auditing.check import Check, Context
 from unshortcut.auditing.checks import edit_evidence
 from unshortcut.auditing.checks.edit_evidence import LEAST_SHARE, Edited, Effect
 from unshortcut.auditing.finding import IF_MEASURED, NOT_IN_JSON, Finding, Lead, Rate, as_json
-from unshortcut.auditing.judged import Judged
+from unshortcut.auditing.judged import ClassScores
 from unshortcut.auditing.request import Request
-from unshortcut.auditing.sampling import looks
+from unshortcut.auditing.sampling import stages
 from unshortcut.core.folds import UNKNOWN, find_keys
 from unshortcut.core.inputs import TextInputs, excerpt
 from unshortcut.data.images import THUMBNAIL, ImageInputs, open_image
@@ -28,7 +28,7 @@ _NEVER_THE_SIGNAL = ("background", "text")
 _EXAMPLES = 4
 _MOST_UNCACHED_PAIRS = 200
 _GLANCE, _GROWING = 50, (100, 200)  # pairs of an edit that the user did not ask for
-_FALSE_ALARMS = 0.0047  # 2.6 standard errors, at a single look
+_FALSE_ALARMS = 0.0047  # 2.6 standard errors, in a test of one stage
 
 
 @dataclass(frozen=True)
@@ -126,11 +126,11 @@ def _until_decided(
         test = _test(edit(_GLANCE))
         if _most_flips(test) < LEAST_SHARE:
             return test, None
-    for look in looks(() if is_asked else _GROWING, materials.n_pairs):
-        edited = edit(look.size)
+    for stage in stages(() if is_asked else _GROWING, materials.n_pairs):
+        edited = edit(stage.size)
         test = _test(edited)
-        effect, note = _judge(edited, test, is_asked, norm.isf(_FALSE_ALARMS * look.share))
-        if effect or look.is_last or (needs_flips and test.flips.rate < LEAST_SHARE):
+        effect, note = _judge(edited, test, is_asked, norm.isf(_FALSE_ALARMS * stage.share))
+        if effect or stage.is_last or (needs_flips and test.flips.rate < LEAST_SHARE):
             break
         if not _judge(edited, test, is_asked, -DOUBT)[0]:
             break
@@ -180,7 +180,7 @@ def _edit(context: Context, batch: PairBatch) -> Edited:
             *(context, batch, editable, target.y, target.labels),
             *(target.as_scores(side.scores).argmax(axis=1) for side in sides),
         )
-        for target in Judged.of(context)
+        for target in ClassScores.of(context)
     ]
     return max(targets, key=lambda edited: np.mean(edited.before != edited.after))
 
@@ -262,7 +262,7 @@ def _error_rate(edited: Edited) -> float:
     context = edited.context
     if context.classes:
         return 1 - context.rate(context.right).rate
-    return max(1 - view.right.mean() for view in Judged.of(context))
+    return max(1 - view.right.mean() for view in ClassScores.of(context))
 
 
 def _donor_sentence(edited: Edited) -> str:

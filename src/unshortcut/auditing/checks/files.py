@@ -54,9 +54,18 @@ class FileCheck(Check[FileProperties]):
     def run(self, context: Context) -> FileProperties:
         rows = context.sample(_MOST_IMAGES)
         values = file_properties(context.rows.inputs.take(rows))
-        ties = Survey(context, _MOST_IMAGES).ties(lambda rows: file_properties(rows.inputs))
+        surveyed_tests = Survey(context, _MOST_IMAGES).surveyed_tests(
+            lambda rows: file_properties(rows.inputs)
+        )
         candidates = [
-            Candidate("file", name, values[name], (), "shortcut", ties=ties.get(name, ()))
+            Candidate(
+                "file",
+                name,
+                values[name],
+                (),
+                "shortcut",
+                surveyed_tests=surveyed_tests.get(name, ()),
+            )
             for name in _EDITS
         ]
         found = screen(context, candidates, rows)
@@ -65,7 +74,7 @@ class FileCheck(Check[FileProperties]):
         # What the user named is the attribute check's to report.
         named = {name.lower() for name in context.rows.attributes}
         raised = [e for e in found if _is_raised(e) and f"file:{e.candidate.what}" not in named]
-        # Where the model was not shown to lean, its pull is noise, and must not decide the order.
+        # Where the model was not shown to lean, the effect is noise, and must not set the order.
         raised.sort(key=lambda e: (not e.is_lead, -(e.strength if e.is_lead else e.separation)))
         raised = [e for at, e in enumerate(raised) if not _is_side_effect(e, raised[:at])]
         return FileProperties(

@@ -11,7 +11,7 @@ from scipy.stats import norm
 from unshortcut.auditing.candidates import FALSE_ALARMS
 from unshortcut.auditing.cells import gaps, likeliest_columns
 from unshortcut.auditing.check import Context
-from unshortcut.auditing.judged import Judged
+from unshortcut.auditing.judged import ClassScores
 
 _LEAST_SHARE = 0.05  # of the rows, for a site's traces to count
 _TRACE = 0.5  # how far apart a site's rows and the others' are, from 0 to 1
@@ -21,7 +21,7 @@ class Traces:
     """Each measurement's ranks and each gap, as they vary among rows of one class."""
 
     def __init__(self, context: Context) -> None:
-        judged = Judged.of(context)[0]
+        judged = ClassScores.of(context)[0]
         self.strata = judged.strata
         columns = likeliest_columns(context.rows, judged.y)
         found = list(gaps(columns))

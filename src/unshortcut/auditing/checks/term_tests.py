@@ -8,7 +8,7 @@ import numpy as np
 from unshortcut.auditing.check import Context
 from unshortcut.auditing.checks.vocabulary import TermSet
 from unshortcut.auditing.finding import NOT_IN_JSON, Rate
-from unshortcut.auditing.judged import Judged
+from unshortcut.auditing.judged import ClassScores
 from unshortcut.auditing.plain import Predictions
 from unshortcut.core.inputs import PAIR_SEPARATOR, TextInputs, excerpt
 from unshortcut.utils.hashing import mix
@@ -39,7 +39,7 @@ class TermTrial:
     """Texts are edited only when a result is asked for, and once."""
 
     context: Context
-    judged: Judged  # all of the context's rows
+    judged: ClassScores  # all of the context's rows
     terms: TermSet
 
     @cached_property

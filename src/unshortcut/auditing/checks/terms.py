@@ -18,7 +18,7 @@ from unshortcut.auditing.checks.vocabulary import (
     find_term_sets,
 )
 from unshortcut.auditing.finding import IF_MEASURED, NOT_IN_JSON, Finding, Lead, Rate, as_json
-from unshortcut.auditing.judged import Judged
+from unshortcut.auditing.judged import ClassScores
 from unshortcut.auditing.survey import Survey
 from unshortcut.core.dataset import Dataset
 from unshortcut.core.inputs import TextInputs
@@ -68,7 +68,7 @@ class TermCheck(Check[Terms]):
         return isinstance(context.inputs, TextInputs)
 
     def run(self, context: Context) -> Terms | None:
-        survey, judged = Survey(context, _MOST_TEXTS), Judged.of(context)[0]
+        survey, judged = Survey(context, _MOST_TEXTS), ClassScores.of(context)[0]
         try:
             vocabulary = Vocabulary(survey.rows.inputs.values)
         except ValueError:
@@ -90,7 +90,7 @@ class TermCheck(Check[Terms]):
 
 
 def _term_sets(
-    survey: Survey, whole: Vocabulary, judged: Judged, labels: list[int]
+    survey: Survey, whole: Vocabulary, judged: ClassScores, labels: list[int]
 ) -> list[TermSet]:
     """With two texts a row, each is searched alone: a "not" may tell in one and not the other."""
     context, plain = survey.context, survey.context.plain
@@ -136,9 +136,11 @@ def _candidates(survey: Survey, trials: list[TermTrial]) -> list[Candidate]:
         holders = [trial.terms.held_by(rows.inputs.values) for trial in trials]
         return dict(enumerate([*holders, *(each.values for each in _lengths(rows))]))
 
-    ties = survey.ties(measure)
+    surveyed_tests = survey.surveyed_tests(measure)
     found = [*(_candidate(trial, trials) for trial in trials), *_lengths(survey.context.rows)]
-    return [replace(each, ties=ties.get(at, ())) for at, each in enumerate(found)]
+    return [
+        replace(each, surveyed_tests=surveyed_tests.get(at, ())) for at, each in enumerate(found)
+    ]
 
 
 def _candidate(trial: TermTrial, trials: list[TermTrial]) -> Candidate:
@@ -181,14 +183,14 @@ def _distinct(
         others = [other for _, other in kept if other]
         if trial is None:
             kept.append((evidence, trial))
-        elif evidence.is_tied and len(others) < _TESTED:
+        elif evidence.is_associated and len(others) < _TESTED:
             kept += [(evidence, trial)] * (not any(map(trial.repeats, others)))
     return kept
 
 
 def _class_terms(
     context: Context,
-    judged: Judged,
+    judged: ClassScores,
     vocabulary: Vocabulary,
     y: np.ndarray,
     label: int,

@@ -140,5 +140,5 @@ class WordFits:
         # A word that fits no image can still fit some less badly, so it must also be seen.
         oftener = (self.seen[these].mean(axis=0) - self.seen[those].mean(axis=0))[words]
         clear = np.flatnonzero((gap > bar * error) & (oftener >= _LEAST_SHARE))
-        merit = gap * self.spread[words] * oftener
-        return words[clear[np.argsort(-merit[clear], kind="stable")[:_NAMED]]].tolist()
+        row_scores = gap * self.spread[words] * oftener
+        return words[clear[np.argsort(-row_scores[clear], kind="stable")[:_NAMED]]].tolist()

@@ -10,8 +10,8 @@ from unshortcut.auditing.candidates import Candidate, Evidence, screen
 from unshortcut.auditing.check import Check, Context, largest_classes
 from unshortcut.auditing.checks.word_fits import WordFits, Words
 from unshortcut.auditing.finding import Example, Finding, Lead, example
-from unshortcut.auditing.judged import Judged
-from unshortcut.auditing.sampling import FOR_ITS_CLASS, looks
+from unshortcut.auditing.judged import ClassScores
+from unshortcut.auditing.sampling import FOR_ITS_CLASS, stages
 from unshortcut.core.dataset import Dataset
 from unshortcut.core.recipe import Recipe
 from unshortcut.data.images import ImageInputs
@@ -117,11 +117,11 @@ class WordCheck(Check[ImageWords]):
             return None
         fair = np.flatnonzero(context.reasons <= FOR_ITS_CLASS)
         order = fair[images_to_describe(context.rows.take(fair))]
-        for look in looks([FIRST_IMAGES, _MORE_IMAGES], min(len(order), SAMPLE_SIZE)):
-            seen = Seen(context, model, words, order[: look.size], look.share)
+        for stage in stages([FIRST_IMAGES, _MORE_IMAGES], min(len(order), SAMPLE_SIZE)):
+            seen = Seen(context, model, words, order[: stage.size], stage.share)
             if not (undecided := seen.undecided()):
                 break
-        context.need_more_rows(undecided if look.size < SAMPLE_SIZE else ())
+        context.need_more_rows(undecided if stage.size < SAMPLE_SIZE else ())
         context.tested.append(f"{len(words.phrases):,} {_WHAT}")
         return seen.finding()
 
@@ -143,7 +143,7 @@ class Seen:
         self, context: Context, model: WordsModel, words: Words, rows: np.ndarray, share: float
     ) -> None:
         self.context, self.words, self.rows = context, words, rows
-        self.judged = Judged.of(context, rows)[0]
+        self.judged = ClassScores.of(context, rows)[0]
         images = model.embed_images(context.rows.inputs.take(rows))
         self.fits = WordFits(words, images, self.judged.y)
         self.labels = largest_classes(np.bincount(self.judged.y))
@@ -166,7 +166,7 @@ class Seen:
 
     def finding(self) -> ImageWords:
         classes = [self._describe(label) for label in self.labels]
-        tied = [each for each in self.evidence if each.is_tied]
+        tied = [each for each in self.evidence if each.is_associated]
         artefacts = [each for each in tied if each.candidate.level == "shortcut"][:1]
         leads = {self._slot(each): each for each in reversed(tied) if each.is_lead}
         for each in artefacts:

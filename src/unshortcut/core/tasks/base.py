@@ -46,12 +46,12 @@ class Task(ABC):
         """A head's scores as `Answers.positive_scores`."""
 
     @abstractmethod
-    def merit(self, answers: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def row_scores(self, answers: np.ndarray, y: np.ndarray) -> np.ndarray:
         """How good each row's answer is. Higher is better, and means of it can be compared."""
 
     @abstractmethod
-    def figure(self, mean_merit: float) -> float:
-        """A mean merit as the headline figure."""
+    def figure(self, mean_score: float) -> float:
+        """A mean row score as the headline figure."""
 
     @abstractmethod
     def values(self, answers: np.ndarray) -> np.ndarray:
@@ -87,4 +87,6 @@ class Task(ABC):
 
     def score(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray | None = None) -> float:
         """The headline figure of a head's scores."""
-        return self.figure(float(np.average(self.merit(self.decide(scores), y), weights=weight)))
+        return self.figure(
+            float(np.average(self.row_scores(self.decide(scores), y), weights=weight))
+        )

@@ -45,11 +45,11 @@ class Classification(Task):
     def ranking(self, scores: np.ndarray, positive: int | None) -> np.ndarray | None:
         return None if positive is None else log_odds(scores, positive)
 
-    def merit(self, answers: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def row_scores(self, answers: np.ndarray, y: np.ndarray) -> np.ndarray:
         return answers == y
 
-    def figure(self, mean_merit: float) -> float:
-        return mean_merit
+    def figure(self, mean_score: float) -> float:
+        return mean_score
 
     def values(self, answers: np.ndarray) -> np.ndarray:
         return np.array(self.classes)[answers]

@@ -45,12 +45,12 @@ class Multilabel(Task):
     def ranking(self, scores: np.ndarray, positive: int | None) -> np.ndarray:
         return scores
 
-    def merit(self, answers: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def row_scores(self, answers: np.ndarray, y: np.ndarray) -> np.ndarray:
         """The share of a row's known labels that are right."""
         return (answers == y).sum(axis=1) / (y >= 0).sum(axis=1)
 
-    def figure(self, mean_merit: float) -> float:
-        return mean_merit
+    def figure(self, mean_score: float) -> float:
+        return mean_score
 
     def values(self, answers: np.ndarray) -> np.ndarray:
         return answers
@@ -75,25 +75,30 @@ class Multilabel(Task):
 
     def figures(self, answers: Answers, rows: ScoredRows) -> Figures:
         """Those of whole rows. Unknown cells count for nothing."""
-        merit, found = self.merit(answers.decided, rows.y), (answers.decided == 1) & (rows.y >= 0)
+        row_scores, found = (
+            self.row_scores(answers.decided, rows.y),
+            (answers.decided == 1) & (rows.y >= 0),
+        )
         hits, sizes = (found & (rows.y == 1)).sum(axis=0), (1 * found + (rows.y == 1)).sum(axis=0)
         return {
-            "accuracy": merit.mean(),
-            "interval": metrics.mean_interval(merit, rows.units),
-            **rows.rate("exact_match", merit == 1, np.arange(len(merit))),
+            "accuracy": row_scores.mean(),
+            "interval": metrics.mean_interval(row_scores, rows.units),
+            **rows.rate("exact_match", row_scores == 1, np.arange(len(row_scores))),
             "micro_f1": 2 * hits.sum() / sizes.sum() if sizes.any() else None,
             "macro_f1": np.mean(2 * hits[sizes > 0] / sizes[sizes > 0]) if sizes.any() else None,
         }
 
     def trade(self, ours: Answers, theirs: Answers, rows: ScoredRows) -> list[Difference]:
-        merits = np.array([self.merit(answers.decided, rows.y) for answers in (ours, theirs)])
+        model_scores = np.array(
+            [self.row_scores(answers.decided, rows.y) for answers in (ours, theirs)]
+        )
         return [
             Difference.of(
                 key, name, both.mean(axis=1), metrics.mean_interval(both[0] - both[1], rows.units)
             )
             for key, name, both in (
-                ("accuracy", "accuracy over all labels", merits),
-                ("exact_match", "rows with every label right", 1.0 * (merits == 1)),
+                ("accuracy", "accuracy over all labels", model_scores),
+                ("exact_match", "rows with every label right", 1.0 * (model_scores == 1)),
             )
         ]
 

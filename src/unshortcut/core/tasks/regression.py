@@ -38,11 +38,11 @@ class Regression(Task):
     def ranking(self, scores: np.ndarray, positive: int | None) -> None:
         return None
 
-    def merit(self, answers: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def row_scores(self, answers: np.ndarray, y: np.ndarray) -> np.ndarray:
         return -np.square(answers - y).mean(axis=1)
 
-    def figure(self, mean_merit: float) -> float:
-        return float(np.sqrt(-mean_merit))
+    def figure(self, mean_score: float) -> float:
+        return float(np.sqrt(-mean_score))
 
     def values(self, answers: np.ndarray) -> np.ndarray:
         return answers[:, 0] if answers.shape[1] == 1 else answers
@@ -72,9 +72,11 @@ class Regression(Task):
         return result
 
     def trade(self, ours: Answers, theirs: Answers, rows: ScoredRows) -> list[Difference]:
-        merits = [self.merit(answers.decided, rows.y) for answers in (ours, theirs)]
-        gain, groups = merits[0] - merits[1], [group.rows for group in rows.judged]
-        by_group = np.array([[merit[group].mean() for group in groups] for merit in merits])
+        model_scores = [self.row_scores(answers.decided, rows.y) for answers in (ours, theirs)]
+        gain, groups = model_scores[0] - model_scores[1], [group.rows for group in rows.judged]
+        by_group = np.array(
+            [[row_scores[group].mean() for group in groups] for row_scores in model_scores]
+        )
 
         def difference(
             key: str, name: str, means: np.ndarray, saved: metrics.Interval | None
@@ -85,19 +87,23 @@ class Regression(Task):
             change = saved and (-saved[1] / total, -saved[0] / total)
             return Difference.of(key, name, errors, change, form=".3g")
 
-        worst = metrics.compare_worst_groups(merits[0], merits[1], groups, rows.units).interval
+        worst = metrics.compare_worst_groups(
+            model_scores[0], model_scores[1], groups, rows.units
+        ).interval
         mean = metrics.group_mean_interval(gain, groups, rows.units)
         overall = metrics.mean_interval(gain, rows.units)
         trade = [
             difference("worst_group_rmse", "worst group's RMSE", by_group.min(axis=1), worst),
             difference("mean_group_rmse", "RMSE over groups", by_group.mean(axis=1), mean),
-            difference("rmse", "RMSE over all rows", np.mean(merits, axis=1), overall),
+            difference("rmse", "RMSE over all rows", np.mean(model_scores, axis=1), overall),
         ]
         return trade if len(groups) > 1 else trade[:1]
 
     def beats_chance(self, answers: Answers, rows: ScoredRows) -> bool:
         """Against the best constant answer, the mean."""
-        gain = self.merit(answers.decided, rows.y) - self.merit(rows.y.mean(axis=0), rows.y)
+        gain = self.row_scores(answers.decided, rows.y) - self.row_scores(
+            rows.y.mean(axis=0), rows.y
+        )
         interval = metrics.mean_interval(gain, rows.units)
         return interval is not None and interval[0] > 0
 

@@ -30,9 +30,8 @@ def make_rule(name: str, resources: Resources | None = None) -> Rule:
     written = name.partition(":")[0]
     kind = written.strip().lower()
     if kind not in RULES:
-        hint = suggestion(f"{written}:", [f"{known}:" for known in RULES])
         usages = listing(rule.usage for rule in RULES.values() if rule is not Function)
-        fix = hint if hint.startswith("Did you") else f"The rules are: {usages}."
+        fix = suggestion(f"{written}:", [f"{rule}:" for rule in RULES], f"The rules are: {usages}.")
         raise UnshortcutError(f"--attribute {name!r} is neither a column nor a rule. {fix}")
     rule = RULES[kind](name, resources or Resources())
     if not rule.argument:

@@ -45,7 +45,7 @@ def fit_weighted_erm(
 def random_half(problem: Problem, rows: np.ndarray) -> np.ndarray:
     """Weights that keep half of each class's units."""
     weight = problem.weight * rows
-    weight[rows] *= Folds(problem.units[rows]).deal(2, problem.y[rows], problem.seed + 3) == 0
+    weight[rows] *= Folds(problem.units[rows]).assign(2, problem.y[rows], problem.seed + 3) == 0
     lost = np.bincount(problem.y, weight)[problem.y] == 0  # a class of one unit
     return np.where(lost, problem.weight * rows, weight)
 
@@ -122,7 +122,7 @@ class SWAD(Trainer):
 
     def prepare(self) -> None:
         every = max(5, len(self.problem) // _MOST_WATCHED)
-        watched = self.problem.folds.deal(every, self.problem.y, self.problem.seed + 3) == 4
+        watched = self.problem.folds.assign(every, self.problem.y, self.problem.seed + 3) == 4
         watched &= (self.masks & ~watched).any(axis=1).all()
         self.watched = np.flatnonzero(watched)
         self.watch_weights = normalised(self.row_weights()[:, watched])

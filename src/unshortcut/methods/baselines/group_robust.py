@@ -180,8 +180,8 @@ def fit_dfr(given: Problem, settings: DFRSettings) -> FitResult:
     )
 
     Z, samples = search.scaled(problem.X), _DFR_SAMPLES[bool(on_validation)]
-    draws = (balanced_sample(problem, problem.trains, draw) for draw in range(samples))
-    coef = np.mean([sparse_head(problem, Z, drawn, Cs[best]) for drawn in draws], axis=0)
+    samples_drawn = (balanced_sample(problem, problem.trains, draw) for draw in range(samples))
+    coef = np.mean([sparse_head(problem, Z, drawn, Cs[best]) for drawn in samples_drawn], axis=0)
     held_out = np.full((len(given), given.n_classes), np.nan, np.float32)
     held_out[rows] = search.to_all_rows(scores[best])
     head = search.scaler.head(coef, problem.n_classes)

@@ -18,7 +18,7 @@ from unshortcut.methods.baselines.trainer import (
     normalised,
 )
 from unshortcut.methods.baselines.tuning import TrainerSettings, fit_trainer
-from unshortcut.methods.grit.shift import survival
+from unshortcut.methods.grit.shift import accuracy_under_shift
 from unshortcut.utils.hashing import mix
 
 WARM_UP = 0.2  # the share of training that comes before a penalty starts
@@ -196,7 +196,7 @@ class MatchDG(Trainer):
         held = self.held[fold.index, self.order]
         pairs = self.order[held] if held.any() else self.order
         a, b = (forward(layers, side[pairs]).scores[0].T for side in self.rows.pairs)
-        return survival(scores, y, a - b)
+        return accuracy_under_shift(scores, y, a - b)
 
 
 def fit_matchdg(problem: Problem, settings: TrainerSettings) -> FitResult:

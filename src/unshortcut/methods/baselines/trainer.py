@@ -257,8 +257,8 @@ class Trainer:
         classes = np.arange(self.problem.n_classes)[:, None]
         size = BATCH_ROWS * self.BATCH_MULTIPLE
         for step in range(STEPS):
-            draws = (np.arange(size) + self.rng.random(size)) / size
-            rows = order[np.searchsorted(reached[:-1], draws)]
+            clusters = (np.arange(size) + self.rng.random(size)) / size
+            rows = order[np.searchsorted(reached[:-1], clusters)]
             weight = normalised(weights[:, rows] / probabilities[rows]).astype(np.float32)
             targets = (self.problem.y[rows] == classes).astype(np.float32)
             yield Batch(rows, self.rows.Z[rows], targets, weight, step / STEPS)

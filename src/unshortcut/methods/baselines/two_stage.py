@@ -107,7 +107,7 @@ class AFR(Trainer):
 
     def prepare(self) -> None:
         problem, Z = self.problem, self.rows.Z
-        fifth = problem.folds.deal(5, problem.y, problem.seed + 3) == 0
+        fifth = problem.folds.assign(5, problem.y, problem.seed + 3) == 0
         masks, mask_of = np.unique(self.masks, axis=0, return_inverse=True)
         firsts, seconds = [], []
         for mask in masks:
@@ -163,7 +163,7 @@ def train_twins(problem: Problem, Z: np.ndarray, rate: float) -> tuple[np.ndarra
     twin's answer, with a chance that grows with that twin's confidence.
     """
     classes, each = problem.n_classes, np.arange(len(Z))
-    holder = problem.folds.deal(2, problem.y, problem.seed + 3)
+    holder = problem.folds.assign(2, problem.y, problem.seed + 3)
     own = (problem.weight * (holder == np.arange(2)[:, None])).astype(np.float32)
     twins, labels = np.zeros((2, classes, Z.shape[1]), np.float32), problem.y
     velocity = np.zeros_like(twins)

@@ -77,7 +77,7 @@ def signal_warnings(problem: Problem, scores: np.ndarray, held: np.ndarray) -> l
     """Warn if held-out scores do little better than guessing."""
     y, task = problem.y, problem.task
     chance = 1 / len(np.unique(y))
-    accuracy = equalise(y, None, problem.weight * held) @ task.merit(task.decide(scores), y)
+    accuracy = equalise(y, None, problem.weight * held) @ task.row_scores(task.decide(scores), y)
     if accuracy >= near_chance(len(np.unique(y))):
         return []
     return [

@@ -22,7 +22,7 @@ from unshortcut.methods.grit.kernel_solvers import (
     check_size,
     solve_nystrom,
 )
-from unshortcut.methods.grit.shift import split_pairs, survival
+from unshortcut.methods.grit.shift import accuracy_under_shift, split_pairs
 from unshortcut.methods.settings import LINEAR_ONLY, Settings, as_list, number
 from unshortcut.utils.errors import check_choice
 from unshortcut.utils.hashing import hash_rows, mix
@@ -238,7 +238,7 @@ class KernelSearch:
 
         def row_scores(found: _FoldScores, fold: Fold) -> np.ndarray:
             if self.rule == "shift" and len(found.shifts):
-                return survival(found.rows, y[fold.held], found.shifts)
+                return accuracy_under_shift(found.rows, y[fold.held], found.shifts)
             return correctness(found.rows, y[fold.held])
 
         fitted = cross_fit(self.folds, fit)

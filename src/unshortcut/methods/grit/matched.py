@@ -166,8 +166,8 @@ def match_rows(
         if nearest:
             found = np.resize(_nearest(problem.X, chosen[: inside.sum()], others, scale), quota)
         else:
-            draws = mix(problem.units[chosen] + np.arange(quota, dtype=np.uint64), problem.seed)
-            found = others[draws % np.uint64(len(others))]
+            clusters = mix(problem.units[chosen] + np.arange(quota, dtype=np.uint64), problem.seed)
+            found = others[clusters % np.uint64(len(others))]
         anchors.append(chosen)
         partners.append(found)
     return np.concatenate(anchors), np.concatenate(partners)

@@ -47,7 +47,7 @@ class GritSearch:
             self.alphas,
             search.scorer(self.rule),
             [pairs.restrictions(removal) for removal in self.removals],
-            pairs.survival if self.rule == "shift" else None,
+            pairs.accuracy_under_shift if self.rule == "shift" else None,
             offsets=self.balance.offsets,
         )
         self.removal = self.removals[self.choice.candidate]

@@ -59,7 +59,7 @@ def rebalance(
         return contradiction_weights(sample.y, sampled, sample.n_classes, sample.weight * rows)
 
     second = search.choose(
-        weighting, alphas, first.scorer, [pairs.restrictions(removal)], pairs.survival
+        weighting, alphas, first.scorer, [pairs.restrictions(removal)], pairs.accuracy_under_shift
     )
     gain = (sample.task.decide(second.held_out) == sample.y) - before
     net = few.estimate(gain) + many.estimate(gain)

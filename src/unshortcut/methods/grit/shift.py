@@ -16,7 +16,7 @@ from unshortcut.utils.hashing import mix
 _MOST_SHIFTS = 64
 
 
-def survival(scores: np.ndarray, y: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+def accuracy_under_shift(scores: np.ndarray, y: np.ndarray, shifts: np.ndarray) -> np.ndarray:
     """For each row, the share of shifts under which its class wins at both +shift and -shift.
 
     `scores` is (rows, classes), and `shifts` is what each pair adds to them: (pairs, classes).
@@ -69,9 +69,11 @@ class PairFolds:
         """How far each of a fold's held-out pairs moves each score."""
         return model.shifts(self._first_sides[fold.index], self.differences[fold.index])
 
-    def survival(self, model: ScaledModel, fold: Fold, scores: np.ndarray) -> np.ndarray:
+    def accuracy_under_shift(
+        self, model: ScaledModel, fold: Fold, scores: np.ndarray
+    ) -> np.ndarray:
         """The row scores of a fold's held-out rows, under its held-out pairs."""
-        return survival(scores, self._y[fold.held], self.shifts(model, fold))
+        return accuracy_under_shift(scores, self._y[fold.held], self.shifts(model, fold))
 
     def coverage(self) -> float:
         """The share of held-out pairs' energy that lies in the span of the other pairs."""

@@ -38,7 +38,7 @@ def _some(width: int) -> range:
     return range(0, width, 1 + width // (_MOST_COLUMNS + 1))
 
 
-class Probe:
+class SplitTester:
     """Labelled rows as a fit with no hint would see them: an attribute's column is an input.
 
     `X` holds the features of anything but a table.
@@ -81,7 +81,7 @@ class Probe:
         return order[occurrences(groups[order]) < most][:_MOST_ROWS]
 
     def random_scores(self, rows: np.ndarray, *, in_turn: bool = False) -> np.ndarray:
-        folds = Folds(self.units[rows]).deal(N_FOLDS, self.strata[rows])
+        folds = Folds(self.units[rows]).assign(N_FOLDS, self.strata[rows])
         return self.scores(rows, folds, in_turn=in_turn)
 
     def scores(self, rows: np.ndarray, folds: np.ndarray, *, in_turn: bool = False) -> np.ndarray:
@@ -108,11 +108,11 @@ class Probe:
         scores = answers.argmax(1) == y if is_class else 1 - np.square(answers - targets).mean(1)
         return np.where(in_turn & (folds == folds.min()), np.nan, scores)
 
-    def mean(self, rows: np.ndarray, values: np.ndarray, draws: np.ndarray) -> Estimate:
+    def mean(self, rows: np.ndarray, values: np.ndarray, clusters: np.ndarray) -> Estimate:
         """With classes counted equally."""
         shares = equalise(self.strata[rows], None, np.ones(len(rows)))
-        return Estimate.of_mean(values, draws, shares)
+        return Estimate.of_mean(values, clusters, shares)
 
-    def in_words(self, flattery: Estimate) -> str:
-        size = f"{100 * flattery.value:.0f} points"
+    def in_words(self, optimism: Estimate) -> str:
+        size = f"{100 * optimism.value:.0f} points"
         return f"random rows would score {size if self.rows.schema.classes else 'clearly'} higher"

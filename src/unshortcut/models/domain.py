@@ -21,7 +21,7 @@ _LEAST_LIMIT = 0.1  # of the usual row's distance from the centre: nothing neare
 
 
 @dataclass(frozen=True, eq=False)
-class Extent:
+class ApplicabilityDomain:
     """Where the training rows' features lie: along their main directions, and off them.
 
     Chemometrics knows the two distances as the roots of Hotelling's T² and of the Q residual.
@@ -60,8 +60,10 @@ class Extent:
 
 
 @one_blas_thread()
-def measure_extent(X: np.ndarray, units: np.ndarray, pairs: PairSet | None = None) -> Extent | None:
-    """The rows' extent, with limits beyond held-out rows and both sides of the pairs.
+def measure_domain(
+    X: np.ndarray, units: np.ndarray, pairs: PairSet | None = None
+) -> ApplicabilityDomain | None:
+    """The rows' domain, with limits beyond held-out rows and both sides of the pairs.
 
     With too few rows to hold any out, there is none.
     """
@@ -124,8 +126,8 @@ def _main_directions(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarr
     return values[:count], directions[:count]
 
 
-def _summary(rows: np.ndarray, scale: np.ndarray, count: int | None = None) -> Extent:
-    """An extent without limits, of `count` directions or else of as many as matter."""
+def _summary(rows: np.ndarray, scale: np.ndarray, count: int | None = None) -> ApplicabilityDomain:
+    """A domain without limits, of `count` directions or else of as many as matter."""
     center = rows.mean(axis=0)
     scaled = (rows - center) / scale
     most = min(_MOST_DIRECTIONS, max(len(rows) // 10, 1), rows.shape[1])
@@ -133,6 +135,6 @@ def _summary(rows: np.ndarray, scale: np.ndarray, count: int | None = None) -> E
     if count is None:
         count = 1 + np.searchsorted(np.cumsum(values**2), _MAIN_SHARE * np.square(scaled).sum())
     deviations = np.maximum(values[:count] / np.sqrt(len(rows)), 1e-6)
-    return Extent(
+    return ApplicabilityDomain(
         center, scale, directions[:count].astype(np.float16), deviations, *np.ones((2, 2))
     )
