@@ -31,8 +31,8 @@ class Outcome:
     """One remedy against the plain model. A higher row score is better."""
 
     remedy: Recipe
-    gain: float  # in the mean row score over groups, once the lead no longer goes with the label
-    error: float  # of the gain
+    gain: float  # in row score over the plain model, were the lead unrelated to the label
+    error: float  # the gain's standard error
     harms: bool
     sentence: str
 
@@ -119,7 +119,7 @@ class Adviser:
         return f"{price} {self._change('With classes counted equally', by_class)}"
 
     def _groups(self, lead: Lead) -> list[np.ndarray]:
-        """Among the held-out rows: each class where the lead agrees with it, and where not."""
+        """Groups of held-out rows: by class, and by whether the lead agrees with the label."""
         sides = lead.values if lead.against is None else lead.against
         if lead.rows is None or sides is None:
             return []

@@ -13,18 +13,18 @@ from unshortcut.core.dataset import Dataset
 _MOST_BINS = 10
 _ROWS_A_BIN = 30
 _LEAST_LIKENESS = 0.6
-_FEW_ROWS = 10  # if no more than about these disagree with either, they cannot be told apart
+_FEW_ROWS = 10  # a pseudo-count: with so few disagreeing rows, two properties look alike
 
 
 @dataclass(frozen=True)
 class Association:
-    """Classes count equally throughout, so that a rare one matters as much as a common one."""
+    """A contingency table of class by value, with all classes weighted equally."""
 
     y: np.ndarray  # class indices without gaps
     codes: np.ndarray  # value indices; an empty cell is a value of its own
     names: list[str]  # of the values
     edges: np.ndarray | None = None  # between the bins of a measurement
-    stands_for: np.ndarray | None = None  # of a sample: how many rows of the whole each is
+    stands_for: np.ndarray | None = None  # sampling weights, if the rows are a sample
 
     @classmethod
     def of(
@@ -51,7 +51,7 @@ class Association:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """Those of each class add up to 1."""
+        """Row weights that add up to 1 within each class."""
         own = 1 if self.stands_for is None else self.stands_for
         return own / np.bincount(self.y, self.stands_for)[self.y]
 
@@ -68,7 +68,7 @@ class Association:
 
     @cached_property
     def support(self) -> np.ndarray:
-        """The probability of each row's class from its value alone, learnt from the other rows."""
+        """Each row's leave-one-out probability of its own class, given only its value."""
         own, prior = self.shares[self.y, self.codes] - self.weights, 1 / len(self.y)
         total = self.shares.sum(axis=0)[self.codes] - self.weights
         return (own + prior) / (total + prior * len(self.counts))
@@ -80,15 +80,15 @@ class Association:
 
     @cached_property
     def separation(self) -> np.ndarray:
-        """For each class, the share of it that its values pick out, less that of the others."""
+        """Each class's Youden's J (sensitivity + specificity - 1), predicted from the value."""
         elsewhere = (self.shares.sum(axis=0) - self.shares) / max(len(self.shares) - 1, 1)
-        one_row = 1 / self.counts.sum(axis=1, keepdims=True)  # a row may not vouch for itself
+        one_row = 1 / self.counts.sum(axis=1, keepdims=True)  # leave-one-out
         picked = (self.shares * (self.shares - one_row > elsewhere)).sum(axis=1)
         return (picked - (elsewhere * (self.shares > elsewhere)).sum(axis=1)).clip(0)
 
     @property
     def accuracy(self) -> float:
-        """Of answering by the value alone."""
+        """The balanced accuracy of predicting the class from the value alone."""
         return float(self.shares.max(axis=0).sum() * self.chance)
 
     def is_like(self, other: "Association") -> bool:
@@ -130,7 +130,7 @@ class Association:
 
 @dataclass(frozen=True, kw_only=True)
 class Followed(Association):
-    """Values that point to the class which a model answers for them, whatever the labels say.
+    """The association of the values with a model's predictions, in place of the labels.
 
     A model may have learnt a shortcut elsewhere that these rows do not hold.
     """
@@ -167,7 +167,7 @@ def low_or_high(target: np.ndarray) -> np.ndarray:
 
 
 def _edges(values: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Quantiles, and the one cut that best sets a class apart, which they could straddle."""
+    """Bin edges: the quantiles, and the one cut that best separates a class from the rest."""
     order, sizes = np.argsort(values, kind="stable"), np.bincount(y)
     values, y = values[order], y[order]
     below = np.cumsum(1 / sizes[y]) / np.count_nonzero(sizes)

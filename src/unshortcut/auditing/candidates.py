@@ -23,10 +23,10 @@ from unshortcut.data.images import ImageInputs
 from unshortcut.utils.formatting import percent
 from unshortcut.utils.messages import quoted
 
-# An audit screens at most five families of candidates, so its false alarms stay under 5%.
+# The significance level of one family of candidates. An audit tests at most five: 5% in all.
 FALSE_ALARMS = 0.01
-_PROMISING = 0.1  # a p-value that more rows could bring under the bar
-DOUBT = norm.isf(_PROMISING)  # standard errors by which an estimate may well fall short
+_PROMISING = 0.1  # a p-value below this could become significant with more rows
+DOUBT = norm.isf(_PROMISING)  # the z of a one-sided 90% confidence bound
 _LEAST_SEPARATION = 0.15
 _LEAST_EFFECT = 0.2
 _NEARLY_ALL = 0.9
@@ -34,7 +34,7 @@ _FEWEST_AGAINST = 10
 _CLEAR_GAP = 0.1
 _HARDLY_EVER = 0.05  # on rows that are merely hard, a model is right more often than this
 _FIRM = 0.8
-TELLING = 0.5  # a separation at which a candidate alone gets three rows in four right
+TELLING = 0.5  # the Youden's J at which a candidate alone has 75% balanced accuracy
 _UNPROVEN = "It goes so closely with the label that another model could well lean on it."
 
 Outcome = Literal[
@@ -56,7 +56,7 @@ class Candidate:
     remedies: Sequence[Recipe]  # the likeliest first
     level: Level = "suspect"
     caveat: str = ""
-    # The scores of the same rows, had the model not seen it. Asked for only if all else is met.
+    # The scores of the same rows, had the model not seen it. Computed only if the other tests pass.
     # By default its effect within each class is subtracted from the scores.
     without: Callable[[], np.ndarray] | None = None
     expense: float = _CLEAR_GAP  # the accuracy that a suspect must cost on the disagreeing rows
@@ -73,13 +73,13 @@ class Evidence:
     outcome: Outcome = "unrelated"
     effect_size: float = 0.0  # 0 if disagreeing rows rank like their class, 1 if below all the rest
     p_value: float = 1.0
-    bar: float = FALSE_ALARMS  # which the p-value had to pass
+    bar: float = FALSE_ALARMS  # the significance level, after correction for multiple tests
     undecided: bool = False  # whether a larger sample could well change the outcome
     surveyed: AssociationTest | None = None
 
     @property
     def on_all_rows(self) -> AssociationTest:
-        """On the whole data where that was surveyed, and else on the judged rows."""
+        """Its association with the label: on the whole data if measured, else on the sample."""
         return self.surveyed or AssociationTest(self.association, self.judged.units)
 
     @property
@@ -93,12 +93,12 @@ class Evidence:
 
     @property
     def is_telling(self) -> bool:
-        """Whether it gives most labels away, so that a model could lean on it if this does not."""
+        """Whether it predicts the label well enough to be a shortcut for some model."""
         return self.is_associated and self.separation >= TELLING
 
     @property
     def separation(self) -> float:
-        """How well it tells some class from the others, from 0 to 1."""
+        """Its largest Youden's J over the classes, from 0 to 1."""
         return float(self.on_all_rows.association.separation.max())
 
     @property
@@ -113,11 +113,11 @@ class Evidence:
         view = self.on_all_rows.association
         if len(view.names) == 2 and "yes" in view.names:
             return int(view.shares[:, view.names.index("yes")].argmax())
-        # Of two classes, that whose values are the more alike: 16:9 is a mark, and "other" is not.
+        # Break ties by the class with one dominant value: 16:9 marks a class, "other" does not.
         return int(np.argmax(view.separation + 0.1 * view.shares.max(axis=1)))
 
     def is_explained_by(self, other: "Evidence") -> bool:
-        """Whether it has no effect among rows that are alike in the other, on the same rows."""
+        """Whether its effect vanishes once stratified by `other`. Both must cover the same rows."""
         strata = 2 * self.judged.y + other.association.against
         effect_size, p_value = _effect_size(self.association, self.judged, strata)
         return effect_size < max(_LEAST_EFFECT, other.effect_size / 2) or p_value > self.bar
@@ -193,7 +193,7 @@ def screen(
 
     `rows` are the context's rows that the values belong to (default: all). If the candidates were
     picked from many by looking at the labels or answers, `searched` says from how many. A check
-    that tests in several stages gives each its `share` of the false alarms.
+    that tests in several stages gives each its `share` of the significance level.
     """
     views = ClassScores.of(context, rows)
     single_bar = FALSE_ALARMS / (max(len(candidates), searched, 1) * len(views))
@@ -209,7 +209,7 @@ def screen(
         )
         association = Association.of(np.asarray(candidate.values), judged.y, judged.weights)
         evidence = Evidence(candidate, judged, association, bar=bar, surveyed=surveyed)
-        evidence = _test(evidence, single_bar if surveyed else bar)  # a survey never grows
+        evidence = _test(evidence, single_bar if surveyed else bar)  # the whole data is tested once
         learnt_elsewhere = not context.audits_plain and not evidence.is_associated
         return _test_by_answers(evidence) if learnt_elsewhere else evidence
 
@@ -298,7 +298,7 @@ def _test(evidence: Evidence, association_bar: float) -> Evidence:
 
 
 def _separation_error(association: Association) -> float:
-    """The most that its standard error can be, as a difference between two shares."""
+    """An upper bound on the standard error of `separation`, a difference of two proportions."""
     sizes = association.counts.sum(axis=1)
     return float(np.sqrt(1 / sizes.min() + 1 / max(sizes.sum() - sizes.min(), 1)) / 2)
 
@@ -306,7 +306,10 @@ def _separation_error(association: Association) -> float:
 def _effect_size(
     association: Association, judged: ClassScores, strata: np.ndarray
 ) -> tuple[float, float]:
-    """How far below their stratum the disagreeing rows rank, and a one-sided p-value."""
+    """A stratified rank-biserial effect size, and its one-sided p-value.
+
+    It is positive if the model does worse on the rows where the value and the label disagree.
+    """
     sizes = np.maximum(np.bincount(strata), 1)
 
     def centred(values: np.ndarray) -> np.ndarray:
@@ -325,7 +328,7 @@ def _effect_size(
 def _may_have_effect(
     association: Association, judged: ClassScores, effect_size: float, p_value: float
 ) -> bool:
-    """Whether an effect that counts is in sight, or too few rows disagree to rule one out."""
+    """Whether the effect size's upper confidence bound reaches `_LEAST_EFFECT`."""
     sides = (judged.units[side] for side in (association.against, ~association.against))
     # An effect size is twice the gap between two mean ranks, and a rank's variance is 1/12.
     error = np.sqrt(sum(1 / max(len(np.unique(units)), 1) for units in sides) / 3)
@@ -334,9 +337,9 @@ def _may_have_effect(
 
 
 def _overrules(evidence: Evidence) -> tuple[bool, bool]:
-    """Whether, where it points the wrong way, the model follows it though the rest knows better.
+    """Whether the model follows the candidate on rows that it would get right without it.
 
-    The first answer is whether that is shown, and the second whether more rows could show it.
+    Returns whether that is shown, and whether more rows could show it.
     """
     association, judged, without = evidence.association, evidence.judged, evidence.candidate.without
     against, weights = association.against, association.weights

@@ -31,7 +31,7 @@ class Gap:
 
 
 def likeliest_columns(rows: Dataset, y: np.ndarray) -> dict[str, np.ndarray]:
-    """Every category, and of very many numbers those whose means differ most between classes.
+    """Every categorical column, and the numeric ones whose means differ most between classes.
 
     Numbers are floats, and categories objects. Images and texts have no columns.
     """
@@ -50,7 +50,7 @@ def likeliest_columns(rows: Dataset, y: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _spreads(columns: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """How much each column's class means vary, beside its values. Empty is below all the rest."""
+    """Each column's standard deviation of class means, over its own. Missing counts as lowest."""
     columns = np.where(np.isnan(columns), np.nanmin(columns, axis=0, initial=0) - 1, columns)
     members = csr_array((np.ones(len(y)), (y, np.arange(len(y)))))
     means = members @ columns / np.maximum(np.bincount(y), 1)[:, None]

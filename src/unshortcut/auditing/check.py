@@ -33,13 +33,13 @@ class UndecidedError(Exception):
 
 @dataclass(frozen=True)
 class Context:
-    """The subject and the rows that it is judged on. Each array has an entry for each row."""
+    """The audited model and the rows that it is judged on. Each array has an entry a row."""
 
     request: Request
     plain: PlainFit
     subject: Predictor  # the model under audit
     drawn: Sample
-    rows: Dataset  # the drawn ones; of very many, the plain model judges only some
+    rows: Dataset  # the sampled rows; if very many, only those with held-out predictions
     origins: np.ndarray  # where the row is among the plain model's, or UNKNOWN
     predictions: Predictions  # the subject's
     units: np.ndarray
@@ -117,7 +117,7 @@ class Context:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """How many rows of the whole data each stands for."""
+        """Sampling weights: how many rows of the whole data each row stands for."""
         return np.ones(len(self.rows)) if self.rows.weight is None else self.rows.weight
 
     @cached_property
@@ -126,14 +126,14 @@ class Context:
         return self.drawn.reasons[self.plain.index] if self.is_plain else self.drawn.reasons
 
     def weights_of(self, rows: np.ndarray) -> np.ndarray:
-        """For some rows that were chosen by their class alone, to stand for the whole data."""
+        """Sampling weights for a subsample stratified by class, scaled to the true class sizes."""
         strata = self.rows.schema.task.strata(self.y)
         is_fair = (self.reasons[rows] <= FOR_ITS_CLASS).all()
         weights, own = np.ones(len(rows)) if is_fair else self.weights[rows], strata[rows]
         return weights * np.bincount(strata, self.weights)[own] / np.bincount(own, weights)[own]
 
     def rate(self, hits: np.ndarray) -> Rate:
-        """The share of the whole data, from a hit or a miss on each row."""
+        """The weighted rate of a boolean for each row, with its 95% interval."""
         return Rate.of(hits, self.units, self.rows.weight)
 
     def sample(self, size: int) -> np.ndarray:
@@ -174,7 +174,7 @@ class Context:
         return _predictions(self.subject, self.plain, self.subject.encoder.encode(inputs), origins)
 
     def predict_pairs(self, batch: PairBatch, origins: np.ndarray) -> list[Predictions]:
-        """On the first sides and on the second."""
+        """The predictions on the pairs' first sides, and those on their second sides."""
         sides = batch.source.encode(batch, self.subject.encoder)
         return [_predictions(self.subject, self.plain, X, origins) for X in sides]
 
@@ -203,7 +203,7 @@ class Check(ABC, Generic[Found]):
 
 
 def largest_classes(sizes: np.ndarray) -> list[int]:
-    """The classes that a finding has room for, in their own order."""
+    """The indices of the `_MOST_CLASSES` largest classes, in ascending order."""
     return sorted(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES].tolist())
 
 

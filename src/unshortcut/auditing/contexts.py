@@ -1,4 +1,4 @@
-"""The plain model on each of an audit's samples, and on every row."""
+"""Fitting the plain model on an audit's samples, to give the `Context` that checks run in."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,7 +20,7 @@ def audited_rows(dataset: Dataset) -> Dataset:
 
 
 def plain_context(request: Request) -> Context:
-    """On the first sample that decides every finding."""
+    """The plain model's context, on the first sample that leaves no check undecided."""
     return first_that_decides(_context(request, sample) for sample in _samples(request))
 
 

@@ -25,7 +25,7 @@ _DECIDING: tuple[type[Check[Any]], ...] = (
 
 
 def first_that_decides(contexts: Iterable[Context]) -> Context:
-    """The last one serves in any case, and lists what it leaves undecided."""
+    """The first context in which no check needs more rows, or else the last."""
     for context in contexts:
         if context.drawn.stage.is_last:
             return context

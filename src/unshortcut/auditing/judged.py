@@ -23,9 +23,9 @@ class ClassScores:
     y: np.ndarray  # class indices without gaps
     labels: list[str]
     units: np.ndarray  # indices
-    weights: np.ndarray  # the rows of the whole data that each stands for
+    weights: np.ndarray  # sampling weights
     scores: np.ndarray
-    as_scores: Callable[[np.ndarray], np.ndarray]  # from the model's own to such as `scores`
+    as_scores: Callable[[np.ndarray], np.ndarray]  # puts raw model scores in the form of `scores`
     right: np.ndarray  # by the model's own answers
     target: np.ndarray | None = None
 
@@ -87,7 +87,7 @@ class ClassScores:
     def ranks(self) -> np.ndarray:
         """How well the model does on each row beside the others of its class, from 0 to 1."""
         row_scores = margins(self.scores, self.y)
-        if self.target is not None:  # what the true target explains is no leaning
+        if self.target is not None:  # rank the residuals, after regressing on the true target
             basis = np.c_[
                 np.vander((self.target - self.target.mean()) / self.target.std(), 4), self.y
             ]
@@ -98,14 +98,14 @@ class ClassScores:
         return pd.Series(row_scores).groupby(self.y).rank(pct=True).to_numpy()
 
     def share(self, hits: np.ndarray, among: np.ndarray) -> float:
-        """Of the whole data's rows like those in the mask `among`."""
+        """The weighted mean of `hits` over the rows in the mask `among`."""
         return float(np.average(hits[among], weights=self.weights[among]))
 
     def hits(self, scores: np.ndarray) -> np.ndarray:
         return self.fair_answers(scores) == self.y
 
     def fair_answers(self, scores: np.ndarray) -> np.ndarray:
-        """The answers once the scores are centred between the classes, however rare one is."""
+        """Predictions after subtracting the class-balanced mean score, to undo class imbalance."""
         balanced = self.weights / np.bincount(self.y, self.weights)[self.y]
         centre = np.average(scores, axis=0, weights=balanced)
         return (scores - centre).argmax(axis=1)

@@ -57,7 +57,7 @@ def _is_filled_for_a_class(view: Association) -> bool:
 
 
 def _is_large(view: Association) -> bool:
-    """Whether exceptions are not missing by mere chance: another value has many, or many rows."""
+    """Whether the sample is large enough for a value without exceptions not to be chance."""
     exceptions = view.against.sum()
     return bool(exceptions >= _FEWEST_ROWS or view.counts.sum(axis=1).min() >= 5 * _FEWEST_ROWS)
 

@@ -1,4 +1,4 @@
-"""The user's model beside the plain one, on rows that neither trained on. Its leads come apart."""
+"""Comparing the user's model with the plain one, on rows that neither trained on."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -120,7 +120,7 @@ def _figures(own: Context, plain: Context, mask: np.ndarray) -> Figures:
 
 
 def _edit_tests(own: Context, plain: Context) -> list[EditTest]:
-    """The model's tests with the plain model's flips: the edits in order, then given pairs."""
+    """The model's edit tests, each with the plain model's flip rate. Given pairs come last."""
 
     def by_source(context: Context) -> dict[object, EditTest]:
         found = context.finding(EditCheck)

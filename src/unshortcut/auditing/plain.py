@@ -25,7 +25,7 @@ class Predictions:
 
 
 class PlainFit:
-    """Very large data is judged on a sample, so `rows` may be fewer than the encoded rows.
+    """The cross-fitted plain model. On very large data, `rows` is a sample of the encoded rows.
 
     Attributes
     ----------
@@ -57,13 +57,13 @@ class PlainFit:
         return strongest_feature_margins(self.encoded.problem, self.encoded.scale)
 
     def held_out_scores(self, X: np.ndarray, origins: np.ndarray) -> np.ndarray:
-        """Scores that owe nothing to the judged rows from which these features were made.
+        """Out-of-fold scores for features that were made from `rows`, such as edited copies.
 
-        `origins` has such a row for each, or UNKNOWN.
+        `origins` has the index of each one's source row, or UNKNOWN.
         """
         head, is_known = self.predictor.head, origins != UNKNOWN
         scores = head.scores(X)
-        if not self._fit.fold_heads:  # the held-out answer, plus what the edit does to the model's
+        if not self._fit.fold_heads:  # subtract the source row's in-sample optimism
             optimism = head.scores(self.X[origins]) - self.held_out.scores[origins]
             return scores - optimism * is_known[:, None]
         for held, fold_head in self._fit.fold_heads:

@@ -1,4 +1,4 @@
-"""Running the checks, and their findings as JSON, a summary and a score for each row."""
+"""Running the checks, and their findings as JSON, a summary, a page and the `Audit` result."""
 
 import datetime
 import warnings
@@ -141,7 +141,7 @@ class Report:
 
 
 def describe_lead(lead: Lead, opening: str, command: str, said: str = "") -> list[str]:
-    """Its lines in a summary that ends with `command`, and that has already `said` something."""
+    """A lead's lines in the summary. It does not repeat `command`, or the caveat in `said`."""
     leans = "may lean" if lead.inseparable or lead.unproven else "leans"
     caveat = "" if lead.caveat == said else lead.caveat
     lines = [f"{lead.evidence} {caveat}".strip(), lead.command if lead.command != command else ""]
@@ -154,7 +154,7 @@ def run_checks(context: Context, command: AdvisedFit) -> Report:
         context.skip(*_beyond_the_sample(context))
     model = context.finding(ModelCheck)  # its warnings are the user's concern
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UnshortcutWarning)  # the steps' own doubts are not findings
+        warnings.simplefilter("ignore", UnshortcutWarning)  # warnings here are not findings
         by_check = {check: context.finding(check) for check in CHECKS}
         verdict = conclude(context, [found for found in by_check.values() if found], command)
     theirs = run_checks(model.context, command) if model else None

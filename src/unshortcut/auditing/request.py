@@ -1,4 +1,4 @@
-"""What the user asked of an audit."""
+"""What the user asked of an audit, and the draft files that it writes for them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -79,7 +79,7 @@ class Request:
         return max(self.min_rows, self.recipe.pairing.n_pairs * edits_images)
 
     def samples(self, rows: Dataset) -> Iterator[Sample]:
-        """Of these labelled rows, with the attributes that were too costly to compute for all."""
+        """Growing samples of these rows, with the attributes too costly to compute for all."""
         for sample in samples(rows, self.seed, self.first_rows, self._editable(rows.inputs)):
             if not self.recipe.no_attribute:
                 sample = replace(
@@ -88,7 +88,7 @@ class Request:
             yield sample
 
     def for_every_row(self) -> "Request":
-        """Just what the plain model needs, with no sample, and no network that is loaded."""
+        """A request for the plain model alone on all rows. It holds no loaded network."""
         return Request(
             self.dataset,
             replace(self.plan, sources=()),
@@ -103,7 +103,7 @@ class Request:
         )
 
     def with_fewer_pairs(self, plan: PairPlan) -> PairPlan:
-        """Given pairs cost as rows do, so there are no more than a first sample has rows."""
+        """The plan, with the user's own pairs subsampled to the size of the first sample."""
         most = first_size(self.dataset, self.first_rows)
 
         def fewer(source: PairSource) -> PairSource:

@@ -14,7 +14,7 @@ from unshortcut.methods.contradiction import contradiction_weights
 
 
 def row_scores(context: Context, index: pd.Index | None = None) -> Scores:
-    """`index` is for the lines. After a sample they wait until somebody asks for them."""
+    """A frame with this `index` or, if the audit saw a sample, a function that computes it."""
     if not context.drawn.is_whole:
         return partial(_of_every_row, context.request.for_every_row(), index)
     scores = _margins(context) if context.classes else _residuals(context)

@@ -1,7 +1,7 @@
-"""The samples that an audit goes through, where each row costs a pass through a network.
+"""The growing samples that an audit uses, where each row costs a pass through a network.
 
-All are starts of one order, which content and the seed decide, and which edits follow too. So a
-larger sample holds the smaller, and the rows that `fit` would edit are in all of them.
+They are nested: each is a prefix of one random order, set by content and the seed. Edits use the
+same order, so the rows that `fit` would edit are in all of them.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,22 +20,23 @@ from unshortcut.utils.hashing import mix
 
 _FIRST_ROWS = {ImageInputs: 400, TextInputs: 2000}  # of the training rows
 _GROWTH = (1, 2.5, 6.25)
-_SET_ASIDE = 0.75  # times as many rows again, that the classes share equally; so do the groups
+_SET_ASIDE = 0.75  # of the sample size: a quota split evenly over classes, and one over groups
 _LEAST_QUOTA = 0.05  # of the sample, for each class, and for each column's exceptions
 _MOST_GROUPS = 60  # of one attribute; with more, it is nearer an id than a group
 _NEARLY_ALL = 2 / 3
-_EARLY_STAGES = 1 / 3  # of a test's false alarms. The last stage has the rest.
+_EARLY_STAGES = 1 / 3  # of the significance level (alpha spending); the last stage has the rest
 
-# Why a row was drawn. Up to each, the rows are a fair sample of: all rows, each class, each group.
+# Why a row was drawn. Rows with a reason up to each of these are a uniform sample of: all rows,
+# each class, each group.
 AT_RANDOM, FOR_ITS_CLASS, FOR_ITS_GROUP = range(3)
 
 
 @dataclass(frozen=True)
 class Stage:
-    """One of a series of growing samples. Together they raise no more false alarms than one."""
+    """One look of a sequential test. The stages share one significance level."""
 
     size: int
-    share: float = 1.0  # of a test's false alarms
+    share: float = 1.0  # of the significance level
     is_last: bool = True
 
 
@@ -50,7 +51,7 @@ def stages(sizes: Sequence[int], most: int) -> list[Stage]:
 
 @dataclass(frozen=True)
 class Sample:
-    rows: Dataset  # with the number of rows that each stands for as `weight`, unless it is all
+    rows: Dataset  # with sampling weights in `weight`, unless it is the whole data
     population: Dataset
     reasons: np.ndarray
     stage: Stage
@@ -86,14 +87,14 @@ def samples(
 
 
 def spread_evenly(order: np.ndarray, rows: Dataset, units: np.ndarray) -> np.ndarray:
-    """These rows reordered, so that any start of them is spread evenly over classes and units."""
+    """These rows reordered, so that any prefix is spread evenly over classes and units."""
     for keys in (units, rows.schema.task.strata(rows.y)):
         order = in_turns(order, keys[order])
     return order
 
 
 def _draw(rows: Dataset, seed: int, stage: Stage, wanted: Sequence[np.ndarray]) -> Sample:
-    """Each row has a random number, and is drawn if that is under its chance."""
+    """Poisson sampling: a row is drawn if its random number is under its inclusion probability."""
     numbers, trains = mix(rows.inputs.hashes, seed) / 2.0**64, rows.within(TRAIN)
     trains = trains if trains.any() else ~trains
     classes, size = rows.schema.task.strata(rows.y), stage.size
@@ -112,7 +113,7 @@ def _draw(rows: Dataset, seed: int, stage: Stage, wanted: Sequence[np.ndarray]) 
     chance = np.array([chances(everyone, size), chances(classes, quota), np.max(by_group, axis=0)])
     drawn = (numbers < chance).any(axis=0)
     weight, strata = drawn / chance.max(axis=0), _cells(classes, trains)
-    # The classes' sizes are known, so their weights are made to add up to them.
+    # Post-stratify: the weights add up to each class's known size.
     weight *= (np.bincount(strata) / np.bincount(strata, weight).clip(1))[strata]
     reasons = (numbers < chance).argmax(axis=0)[drawn]
     return Sample(replace(rows.take(drawn), weight=weight[drawn]), rows, reasons, stage)
@@ -126,9 +127,9 @@ def _exceptions(rows: Dataset) -> list[np.ndarray]:
 
 
 def _chances(numbers: np.ndarray, trains: np.ndarray, sets: np.ndarray, quota: int) -> np.ndarray:
-    """For each row, the chance that draws `quota` of its set's training rows.
+    """For each row, the inclusion probability that draws `quota` of its set's training rows.
 
-    Validation rows have the same chance, unless that would draw more than `quota` of them.
+    Validation rows have the same one, unless that would draw more than `quota` of them.
     """
     place = pd.Series(numbers).groupby([sets, trains]).rank(method="min").to_numpy()
     beyond = pd.Series(np.where(place > quota, numbers, 1.0))

@@ -122,7 +122,7 @@ class Trials:
         return rows.without_inputs(sorted({*dropped, *attributes}))
 
     def _values(self, rule: str) -> np.ndarray:
-        """Phrases meet only the images that the check of words has already encoded."""
+        """An attribute rule's values. `shows:` runs only on images that `WordCheck` encoded."""
         words = self.context.finding(WordCheck)
         resources = replace(
             resources_of(self.recipe), n_described=words.n_images if words else None
@@ -130,7 +130,7 @@ class Trials:
         return rule_values(rule, replace(self.rows, split=None), resources)
 
     def _plan(self, recipe: Recipe) -> PairPlan:
-        """The recipe's pairs, but few more than the checks have already encoded."""
+        """The recipe's pairs, limited to about as many as the checks have already encoded."""
         request, pairing, tested = (
             self.context.request,
             recipe.pairing,

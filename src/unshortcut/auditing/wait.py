@@ -43,7 +43,7 @@ def expected_wait(request: Request) -> str:
 
 
 def _edits(request: Request, each: float) -> float:
-    """One edit is timed, and stands for the others. Without one, `each` does."""
+    """Seconds to encode the edited images. One edit is timed, or else each takes `each`."""
     plan, encoder = request.plan, request.encoder
     assert encoder is not None
     materials = replace(plan.materials, seed=request.seed, image_size=encoder.image_size)

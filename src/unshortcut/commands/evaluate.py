@@ -223,7 +223,7 @@ def _open_external(
 def _check_positive(
     dataset: Dataset, positive: int | None, gates: list[Gate], threshold: float | None
 ) -> None:
-    """Whatever rests on the class that is looked for must not rest on a guess."""
+    """Refuse a limit or a threshold that needs a positive class, if none is named or implied."""
     uses = [f"The limit on {gate.key} is about" for gate in gates if gate.key.endswith(_DETECTION)]
     uses += [f"--threshold {threshold} is for"] * (threshold is not None)
     if uses and positive is None and len(dataset.schema.classes) == 2:
@@ -231,7 +231,7 @@ def _check_positive(
 
 
 def _with_folds(dataset: Dataset, model: Model | None, tested: np.ndarray) -> tuple[Dataset, str]:
-    """With the draws of its intervals, as the fit chose them; and a line on that."""
+    """The data with the units and order that intervals cluster by; and a line on the split."""
     if model is None or "split" not in model.card or dataset.schema.roles.random_split:
         dataset = choose_folds(dataset, search=False)
     else:

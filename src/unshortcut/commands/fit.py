@@ -120,12 +120,12 @@ def _check_before_encoding(dataset: Dataset, recipe: Recipe) -> None:
 def _split(
     dataset: Dataset, recipe: Recipe, encoder: Encoder | None
 ) -> tuple[Dataset, list[TestFold]]:
-    """The rows with their folds, attributes and any holdout; and the turns of cross-validation."""
+    """The rows with their folds, attributes and any holdout; and any cross-validation folds."""
     testing, encode = recipe.testing, encoder.encode if encoder and encoder.is_pretrained else None
     is_sampled = testing.cross_validate is None and is_too_large(dataset, recipe)
     dataset = without_subject(choose_folds(dataset, None if is_sampled else encode))
     if testing.cross_validate is not None:
-        # Every row is tested, so each needs its attributes, and each fold its own draw.
+        # Every row is tested, so each needs its attributes, and each fold its own sample.
         dataset = add_attributes(dataset, resources_of(recipe))
         test_folds = cross_validation_folds(dataset, testing.cross_validate, recipe.seed)
         drawn = [TestFold(draw_rows(rows, recipe), tested) for rows, tested in test_folds]
@@ -141,7 +141,7 @@ def _split(
 def _evaluate_holdout(model: Model, dataset: Dataset, positive: int | None) -> Result:
     tested = dataset.labelled & dataset.within(TEST)
     rows = TestRows.all(tested, f"Evaluating on {tested.sum():,} test rows.")
-    if "passed_over" in model.card["rows"]:  # it was drawn before any row was encoded
+    if "passed_over" in model.card["rows"]:  # the holdout was not checked for near copies
         encode = model.robust.encoder.encode
         rows = choose_rows(dataset, [model.record], encode=encode, card=model.card)
     evaluator = evaluator_for(dataset, positive, rows.clean)

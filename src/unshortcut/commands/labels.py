@@ -163,7 +163,7 @@ def _named_once(remarks: Mapping[str, Sequence[str]]) -> list[str]:
 
 
 def _thresholds(prepared: Prepared, fit: FitResult) -> Threshold | None:
-    """One for each label. A label with no rows to set it on is found from one half up."""
+    """A threshold for each label. One with too few rows to set it keeps a probability of 0.5."""
     rows, cuts = prepared.encoded.rows, []
     if (goal := positive_and_goal(prepared.recipe, rows.schema)[1]) is None:
         return None

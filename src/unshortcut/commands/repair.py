@@ -226,7 +226,7 @@ def _evaluate(
     is_validation = dataset.within(VAL)[_encoded_rows(fit)]
     judged, folds = is_validation | (not is_validation.any()), np.full(len(problem), UNKNOWN)
     folds[judged] = problem.folds.take(judged).assign(n_folds, problem.y[judged], problem.seed + 1)
-    # Beside test rows, one repeat is enough to measure the pairs.
+    # With test rows, one fold is enough: it only measures flips on held-out pairs.
     n_used = int(problem.pairs is not None) if test_rows else n_folds
     with_plain = has_hint and not test_rows
     repeats = cross_fit_recipe(fit.prepared, folds, n_folds, n_used, with_plain=with_plain)

@@ -1,4 +1,4 @@
-"""Whether equal rows of a table are copies of one case, or two cases that happen to agree.
+"""Which equal rows are copies of one case, and the row keys and units that follow from that.
 
 Two patients can give the same fourteen yes/no answers. Two rows that agree in ten measurements are
 one row written twice. So each row gets the chance that an unrelated row would equal it, and equal
@@ -26,7 +26,7 @@ _RANKING_ROWS = 2000
 _MOST_MISLABELLED, _FEWEST_CONFLICTS = 0.1, 5
 _LAG = 10  # rows; more than the copies of one case usually are
 _NOTICEABLE = 0.05  # of the rows
-_FEWEST_MULTIPLES = 8  # counts, which are all even once in 256 times
+_FEWEST_MULTIPLES = 8  # for a common factor to count: 8 are all even 1 time in 256
 
 
 def match_chances(cells: np.ndarray, keys: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -119,7 +119,7 @@ def find_copies(keys: np.ndarray, chances: Callable[[], np.ndarray]) -> np.ndarr
 
 
 def shown_cases(keys: np.ndarray) -> np.ndarray | None:
-    """An index for each row's case, where the file shows copies that no single row could.
+    """A case index for each row, if the pattern of repeats shows duplication; or else None.
 
     `keys` are those of whole rows with their labels, in the order of the file.
     """
@@ -141,7 +141,7 @@ def shown_cases(keys: np.ndarray) -> np.ndarray | None:
 
 
 def _rows_a_case(counts: np.ndarray) -> float:
-    """From how often each row occurs; 1 if independent rows could occur so often.
+    """Estimated rows a case, from how often each row occurs; 1 if chance explains the repeats.
 
     However common each row is, the number n(k) that occur k times then has no bulge:
     k n(k)² ≤ (k + 1) n(k − 1) n(k + 1), since their counts are a mixture of Poisson's.
@@ -150,7 +150,7 @@ def _rows_a_case(counts: np.ndarray) -> float:
         return factor
     times = np.arange(_LAG + 2)
     number = np.bincount(counts, minlength=len(times))[: len(times)]
-    reach = critical_value() / 2  # the root of a count has an error of a half
+    reach = critical_value() / 2  # a Poisson count's root has a standard error of 1/2
     least, most = (
         np.square((np.sqrt(number) - reach).clip(0)),
         np.square(np.sqrt(number + 1) + reach),
@@ -168,7 +168,7 @@ def content_units(X: np.ndarray, keys: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def folds_of(dataset: Dataset) -> Folds:
-    """Those that were chosen, or else random ones."""
+    """The data's `Folds`, or random ones by unit if none were chosen."""
     return dataset.folds or Folds(unit_of_rows(dataset))
 
 

@@ -1,8 +1,7 @@
-"""A figure with its standard error, and the one meaning of "clearly".
+"""An estimate with its standard error, and the one meaning of "clearly".
 
-A figure is clearly above a bar if its whole 95% interval is. Rows of one unit are not independent,
-so every error is summed over units. Where the best of several figures is picked, `tries` shares
-the 5% among them (Bonferroni's rule).
+It is clearly above a value if its whole 95% interval is. Standard errors are cluster-robust, by
+unit. Where the best of several is picked, `tries` is the number of comparisons (Bonferroni).
 """
 
 from dataclasses import dataclass
@@ -24,13 +23,13 @@ def critical_value(freedom: Any = np.inf, tries: float = 1) -> Any:
 class Estimate:
     value: float
     error: float
-    freedom: float = np.inf  # the units that the error rests on, less one
+    freedom: float = np.inf  # degrees of freedom: the number of units, less one
 
     @classmethod
     def of_terms(
         cls, value: float, terms: np.ndarray, units: np.ndarray, freedom: float | None = None
     ) -> Self:
-        """From what each row adds to the error of `value`."""
+        """With a cluster-robust standard error, from each row's influence on `value`."""
         by_unit = np.bincount(np.unique(units, return_inverse=True)[1], terms)
         freedom = len(by_unit) - 1 if freedom is None else freedom
         return cls(float(value), float(np.linalg.norm(by_unit)), freedom)
@@ -43,9 +42,9 @@ class Estimate:
         shares: np.ndarray,
         groups: np.ndarray | None = None,
     ) -> Self:
-        """The mean in which rows have these shares. For a paired difference, pass the differences.
+        """The mean under weights `shares`. For a paired difference, pass the differences.
 
-        `groups` have fixed shares, so what differs between them adds no error.
+        `groups` are strata of fixed weight, so differences between them add no variance.
         """
         groups = np.zeros(len(values), int) if groups is None else groups
         totals = np.bincount(groups, shares)
@@ -55,7 +54,7 @@ class Estimate:
         return cls.of_terms(shares @ values, terms[counted], units[counted])
 
     def __add__(self, other: "Estimate") -> "Estimate":
-        """For figures from different rows."""
+        """The sum of two independent estimates."""
         error = float(np.hypot(self.error, other.error))
         return Estimate(self.value + other.value, error, min(self.freedom, other.freedom))
 

@@ -1,7 +1,7 @@
 """How rows are divided: for a holdout, for cross-validation, to choose settings and in intervals.
 
-A unit, such as a patient's rows or an image's copies, is never divided. Units are assigned at random,
-by their content and a seed, unless the rows have an order: then each part is a stretch of it.
+A unit, such as a patient's rows or an image's copies, is never divided. Units are assigned at
+random, by content and seed. If the rows have an order, each part is a contiguous block of it.
 """
 
 from bisect import bisect_right
@@ -15,7 +15,7 @@ from unshortcut.utils.hashing import hash_bytes, mix
 
 N_FOLDS = 5
 FEWEST_SAMPLED_UNITS = 2  # of a group: one to train on while another is held out
-_STRETCHES = 20  # as clusters: enough for an error, and long enough to be nearly independent
+_STRETCHES = 20  # blocks of ordered rows: enough for a standard error, yet nearly independent
 UNKNOWN = -1
 
 
@@ -80,7 +80,7 @@ class Folds:
     def sample(self, groups: np.ndarray, most: int, seed: int = 0) -> np.ndarray:
         """Draw about `most` rows, by whole units, with the small groups whole.
 
-        Returns how many rows each stands for, which is 0 if it is not drawn. A unit counts
+        Returns each row's sampling weight, which is 0 if it is not drawn. A unit counts
         towards its smallest group.
         """
         keys = mix(mix(self.units, seed))

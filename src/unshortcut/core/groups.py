@@ -91,7 +91,7 @@ def group_warnings(problem: Problem, *, has_pairs: bool) -> list[str]:
 
 
 def overlap_weights(problem: Problem, rows: np.ndarray) -> np.ndarray:
-    """Training weights for the masked rows. They sum to 1, and each class has the same share."""
+    """Overlap weights for the masked rows. They sum to 1, and each class has the same share."""
     factors = overlap_factors(problem, rows)
     return problem.weight * rows * factors[np.arange(len(problem)), problem.y]
 

@@ -1,6 +1,6 @@
-"""Figures with 95% intervals, and the paired verdict on the worst group.
+"""Metrics with 95% intervals, and the paired verdict on the worst group.
 
-The unit is the draw: rows of one unit are not independent, so every variance sums over units.
+Rows of one unit are not independent, so every variance is clustered by unit.
 """
 
 from collections.abc import Sequence
@@ -59,7 +59,7 @@ def _wilson(share: float, n: float) -> Interval:
 def proportion_interval(
     hits: np.ndarray, units: np.ndarray | None = None, weights: np.ndarray | None = None
 ) -> Interval:
-    """Wilson's interval, at the number of independent rows that the units are worth.
+    """Wilson's interval, at the effective sample size of the clustered rows.
 
     With a sample's `weights`, that is Kish's effective number, which errs on the wide side.
     """
@@ -135,7 +135,7 @@ def _placements(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
 def _area_error(
     placement: np.ndarray, positive: np.ndarray, units: np.ndarray | None
 ) -> tuple[float, float]:
-    """The half-width of the area's interval, and the units that the rarer class is worth."""
+    """The half-width of the AUROC's interval, and the smaller class's effective sample size."""
     unit_of, deviations = _unit_indices(units, len(positive)), placement.copy()
     counts, worth = [], []
     for side in (positive, ~positive):
@@ -209,7 +209,7 @@ def compare_worst_groups(
     cells = (unit_of[np.concatenate([rows for _, rows in parts])], columns)
     by_unit = scipy.sparse.csc_array((np.concatenate(deviations), cells))
     covariance = (by_unit.T @ by_unit).toarray()
-    # Half an imagined mistake, so that a small group without any does not look certain.
+    # A pseudo-count of half an error, so that a small group without any does not look certain.
     variance = np.diag(covariance) + (ours.dtype == bool) * 0.5 / clusters**2
     errors = np.sqrt(np.maximum(variance[:, None] + variance - 2 * covariance, 0))
     freedom = np.maximum(np.minimum.outer(clusters, clusters) - 1, 1)

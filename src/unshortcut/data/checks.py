@@ -30,7 +30,7 @@ def find_leaks(dataset: Dataset) -> list[str]:
 
 
 def warn_of_leaks(dataset: Dataset) -> list[str]:
-    """Returns those that the rows outside the test split show, but for any that the user keeps."""
+    """Warn of and return the columns that leak the label outside the test split, but for --keep."""
     leaks = find_leaks(dataset.take(~dataset.within(TEST)))
     if columns := [name for name in leaks if name not in dataset.schema.roles.keep]:
         warn(
@@ -73,7 +73,7 @@ def _may_be_label(numbers: np.ndarray, rows: np.ndarray, y: np.ndarray) -> np.nd
     for some in row_blocks(numbers.shape[1], len(rows)):
         block = numbers[rows, some] - numbers[rows, some].mean(axis=0)
         lengths = np.outer(np.linalg.norm(block, axis=0), np.linalg.norm(y, axis=0))
-        unrelated += (np.abs(block.T @ y) <= 0.99 * lengths).all(axis=1).tolist()  # not with gaps
+        unrelated += (np.abs(block.T @ y) <= 0.99 * lengths).all(axis=1).tolist()  # False if NaN
     return ~np.array(unrelated, bool)
 
 

@@ -13,7 +13,7 @@ from unshortcut.data.table import Table
 PATIENT_TAG = "dicom:PatientID"
 FEWEST_SUBJECTS = 5  # one for each fold. With fewer values, a column is a category
 _MOST_CATEGORIES = 30  # that are written as words, such as the subjects of a school
-_COLLISIONS = 10  # that measurements would have by chance, where an id has none
+_COLLISIONS = 10  # repeats that a measurement would show by chance, where an id has none
 _MOST_REPEATS = 0.02  # of a row id's values, as when a few rows were entered twice
 
 _PERSON = (
@@ -47,7 +47,7 @@ def may_name_ids(name: str) -> bool:
 
 
 def names_person(name: str) -> bool:
-    """For a column of ids. Under a name that marks none, they are mail addresses."""
+    """Whether an id column names people. Under a name unlike an id's, it holds mail addresses."""
     words, patterns = words_of(name), (_NAMES_PERSON, _PERSON, _NAMES_CONTACT)
     return any(re.search(each, words) for each in patterns) or not may_name_ids(name)
 
@@ -72,7 +72,7 @@ def is_id_like(name: str, column: Column) -> bool:
 
 
 def too_dense_to_measure(count: int, span: np.ndarray, repeats: np.ndarray | int) -> np.ndarray:
-    """Whether so many whole numbers in this span, with so few repeats, must be counted out."""
+    """Whether whole numbers fill their span with too few repeats to be anything but ids."""
     widest = np.maximum(count - 1, count**2 / 2 / _COLLISIONS / (1 + repeats))
     return (count >= 10) & (repeats <= _MOST_REPEATS * count) & (span <= widest)
 

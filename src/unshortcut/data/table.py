@@ -69,7 +69,7 @@ class Table:
         return found
 
     def error(self, problem: str, fix: str, *, is_sure: bool = False) -> UnshortcutError:
-        """An error about the columns. A suspected missing header displaces an unsure fix."""
+        """An error about the columns. A missing-header hint may replace `fix`, unless `is_sure`."""
         if self.header_is_doubtful:
             fix = f"{fix} {NO_HEADER_HINT}" if is_sure else NO_HEADER_HINT
         if len(self.columns) == 1 and not self.is_keyed:

@@ -1,4 +1,4 @@
-"""The one training loop."""
+"""The one training loop, and its checkpoints."""
 
 import io
 import math

@@ -62,7 +62,7 @@ class Cut:
             stack.enter_context(
                 self.block.register_forward_pre_hook(lambda _, inputs: (activations, *inputs[1:]))
             )
-            # The top blocks of a text network need every row's mask. An image is only a prop.
+            # A text network's top blocks need every row's mask. For images, one dummy input does.
             return network(*arguments) if len(arguments) > 1 else network(arguments[0][:1])
 
 

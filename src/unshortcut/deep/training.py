@@ -190,9 +190,9 @@ def _blocks(trainable: Trainable, given: int | str | None, is_brief: bool) -> in
 
 
 def _learning_rate(trainable: Trainable, blocks: int | None) -> float:
-    """Adam moves a weight by about this a step, and networks' weights differ tenfold in size.
+    """A rate in proportion to the typical weight, which differs tenfold between networks.
 
-    A whole transformer would forget what it knows at a rate that suits the rest.
+    A transformer with every layer training gets a lower one, or it would forget its pretraining.
     """
     network = trainable.network()
     layers = [layer for layer in network.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]

@@ -28,7 +28,7 @@ class NetworkScorer(BrierScorer):
         self._second_half = problem.folds.assign(2, group_indices(problem)) == 1
 
     def judge(self, network: Network, *, refit: bool = True) -> np.ndarray:
-        """A score for each row. With `refit`, each half has the logits' refit of the other half."""
+        """A score for each row. With `refit`, each half's logits are calibrated on the other."""
         inputs, pairs = self.examples.inputs, self.examples.held_pairs
         logits = network.infer(inputs, self.rows).astype(float)
         scales = np.ones((len(logits), 1))

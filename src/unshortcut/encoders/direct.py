@@ -138,7 +138,7 @@ class FunctionEncoder(Encoder):
         return features
 
     def _checked_call(self, batch: list[Any]) -> np.ndarray:
-        """The first time, some of the inputs are given again, in other company."""
+        """Call the function. The first time, check that some rows get the same features again."""
         if self._is_repeatable:
             return self._call(batch)
         again = [copy(item) for item in batch[:_ROWS_ASKED_TWICE][::-1]]  # it may edit its images

@@ -57,7 +57,7 @@ def choose_precision(device: str) -> str:
 def choose_runtime(device: str, precision: str, n_bytes: int) -> str:
     """What runs an image network whose weights have this size.
 
-    The number of images has no say, as a row's features would then depend on its company.
+    The number of images has no say, as a row's features would then depend on the other rows.
     """
     forced = _setting("UNSHORTCUT_RUNTIME", _RUNTIMES)
     if device != "cpu" or precision == "float16":

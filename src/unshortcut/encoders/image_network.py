@@ -1,4 +1,4 @@
-"""Image networks in torch: building them, and turning pixels into features."""
+"""Image networks in torch: building and running them, ResNet9, and swapping styles in a layer."""
 
 import inspect
 from collections.abc import Iterator

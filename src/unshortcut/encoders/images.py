@@ -317,7 +317,7 @@ def _nearest_whole_size(encoder: ImageEncoder, wanted: int) -> int:
     near = {wanted, encoder.size, *(max(1, round(wanted / step)) * step for step in _STRIDES)}
     for size in sorted(near, key=lambda size: (abs(size - wanted), -size)):
         if size == encoder.size:
-            encoder.network()  # a fault at its own size is no matter of size
+            encoder.network()  # raises if it fails even at its native size
             break
         with suppress(UnshortcutError):
             if replace(encoder, size=size).sees_whole_image():

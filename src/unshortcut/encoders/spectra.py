@@ -337,7 +337,7 @@ def _parse_range(bounds: Any) -> list[float]:
 
 
 def _scale(spectra: np.ndarray, others: np.ndarray, each_point: bool) -> np.ndarray:
-    """The spectrum keeps its own unit, and each feature beside it varies as much as all of it."""
+    """Divisors that give each other feature the total variance of the spectrum."""
     own, beside = (np.sort(part, axis=0).std(axis=0) for part in (spectra, others))
     scale = np.where(each_point & (own > 1e-12 * own.max()), own, 1)
     is_constant = np.ptp(others, axis=0) == 0

@@ -1,4 +1,4 @@
-"""A table's numbers and categories as features."""
+"""A table's numbers and categories as features, in NumPy and as ONNX steps."""
 
 from collections import Counter
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Texts -> features, through a pretrained network."""
+"""Texts, or pairs of texts, -> features, through a pretrained network."""
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace

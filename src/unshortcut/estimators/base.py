@@ -1,4 +1,4 @@
-"""What the scikit-learn classifiers share: predictions from a fitted head."""
+"""What the estimators share: checking `fit`'s arguments, and predicting from a fitted head."""
 
 from numbers import Integral
 from typing import Any, Self

@@ -105,7 +105,7 @@ class EstimatorLearner(Learner):
 
     @cached_property
     def _scaler(self) -> Scaler:
-        """The usual one in powers of two, so that whole numbers come back from it unchanged."""
+        """`Scaler.fit` rounded to powers of two, so that integers survive the round trip."""
         usual = Scaler.fit(self.problem.X, self.problem.weight, self.scale)
         scale = 2.0 ** np.round(np.log2(usual.scale))
         return Scaler(scale * np.round(usual.center / scale), scale)

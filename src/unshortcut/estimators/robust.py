@@ -126,7 +126,7 @@ class RobustClassifier(HeadClassifier):
             self.settings_.pop("alpha")
         weights = problem.weight if fit.method == "plain" else fit.row_weights
         if self.method == "auto" and problem.has_attribute:
-            # A linear head took half of these as offsets, which another learner would not get.
+            # The fit put half of the correction into logit offsets. Report the full weights.
             weights = overlap_weights(problem, problem.trains)
         if weights is not None:
             self._keep_weights(weights, kept)

@@ -1,4 +1,4 @@
-"""The divisions of a data set on which methods are compared, as features."""
+"""The train/test splits on which methods are compared, their features, and the ranking."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -128,7 +128,7 @@ def rank_methods(
     if any(evaluator.rows.all_small for evaluator in evaluators):
         warn("Every group has only a few test rows, so the worst group says little.")
     task, every = evaluators[0].task, [one for own in outcomes.values() for one in own]
-    # Beside a method that balances classes, all answer as if they did: a threshold earns nothing.
+    # If any method balances classes, score all at balanced thresholds, so that they compare.
     run = partial(_run, any(one.answers is not None and one.even_answers is None for one in every))
     summaries = [
         _summarise(method, list(map(run, own, divisions, evaluators)), task)

@@ -17,11 +17,11 @@ from unshortcut.utils.errors import UnshortcutError, warn
 
 _MOST_DRAWS = 200
 _NEAR_ENOUGH = 0.01  # of the share that was asked for
-Dealer = Callable[[Folds, np.ndarray, int], np.ndarray]  # with strata and a seed, to parts
+Dealer = Callable[[Folds, np.ndarray, int], np.ndarray]  # (folds, strata, seed) -> each row's part
 
 
 class TestFold(NamedTuple):
-    dataset: Dataset  # whatever this turn may not learn from is a test row
+    dataset: Dataset  # every row that this fold may not train on is a test row
     tested: np.ndarray  # a mask of the labelled ones that it is scored on
 
 
@@ -51,7 +51,7 @@ def hold_out(dataset: Dataset, share: float, seed: int) -> Dataset:
 def cross_validation_folds(dataset: Dataset, n_folds: int, seed: int) -> list[TestFold]:
     """The data once for each fold, with that fold of its training rows as test rows.
 
-    In time, a fold is tested by what came before it, so one more stretch is never tested.
+    With a time column, each fold trains on earlier rows only, so the first block is never tested.
     """
     if not isinstance(n_folds, int | np.integer) or n_folds < 2:
         raise UnshortcutError(f"--cross-validate is a number of folds, 2 or more, not {n_folds}.")

@@ -57,7 +57,7 @@ def make_model(fit: Fit, given: Dataset) -> Model:
 
 
 def trained_rows(fit: Fit) -> np.ndarray:
-    """A mask. Rows that --max-rows passed over count: being of large groups, they test nothing."""
+    """A mask of the training rows, with those that --max-rows skipped: they are no fair test."""
     dataset = fit.prepared.dataset
     also = (VAL,) if fit.result.settings.get("trains_on_validation") else ()
     return dataset.labelled & dataset.within(TRAIN, *also)

@@ -46,7 +46,7 @@ class Prepared:
     """Everything that training needs."""
 
     recipe: Recipe
-    dataset: Dataset  # every row, as the fit is told it
+    dataset: Dataset  # every row, without any attribute that the recipe hides
     learnt: np.ndarray  # a mask of the classes that have training rows
     rows: Dataset  # those that it may use, labelled or not, with only those classes
     encoded: EncodedRows  # the labelled ones among them, and the pairs
@@ -97,7 +97,7 @@ def fit_recipe(
 def set_up(
     recipe: Recipe, dataset: Dataset, original: Original | None = None, plan: PairPlan | None = None
 ) -> tuple[Dataset, PairPlan, ConfiguredMethod]:
-    """The rows as the fit is told them, its pairs and its method; or why it cannot run."""
+    """The data, the pair plan and the method, checked as far as can be without features."""
     assert dataset.split is not None
     # The user's model has not trained on the validation rows, so `auto` repairs with those too.
     if recipe.testing.train_on_val or (original and recipe.learning.method == "auto"):
@@ -218,7 +218,7 @@ def cross_fit_recipe(
 
 @contextmanager
 def without_fold(number: int, n_folds: int) -> Iterator[None]:
-    """Around a repeat of a fit, which must not say it all again, and whose errors need a place."""
+    """Silence one fold's fit, and name the fold in any error that it raises."""
     try:
         with silently():
             yield

@@ -24,7 +24,7 @@ from unshortcut.models.predictor import Predictor
 from unshortcut.utils.errors import UnshortcutError
 from unshortcut.utils.hashing import mix
 
-_SHARES = np.linspace(0, 1, 11)  # of their layer
+_SHARES = np.linspace(0, 1, 11)  # candidate weights of the user's layer in the mix
 _RIDGE = 1e-6
 
 
@@ -52,7 +52,7 @@ class Original:
     def adapt(
         self, problem: Problem, fit: FitResult, learnt: np.ndarray, shrinks: bool
     ) -> FitResult:
-        """The fit, drawn towards their layer and moved to their rates, where each is called for."""
+        """The fit, shrunk towards the user's layer and shifted to its class rates, if need be."""
         if not isinstance(fit.head, LinearHead):
             raise UnshortcutError(
                 f"The method {fit.method} does not give a linear layer, so it cannot go into your "
@@ -77,7 +77,7 @@ class Original:
         matrix = np.vstack([self.head().weights, self.head().bias])
         new = np.vstack([head.weights, head.bias])
         new = new - new.mean(axis=1, keepdims=True)
-        if not learnt.all():  # the winner must stand as high as it did
+        if not learnt.all():  # keep the top score's margin, against the classes not refitted
             new *= _lead(self.head(learnt).scores(X)) / (_lead(head.scores(X)) or 1)
         matrix[:, learnt] = new + matrix[:, learnt].mean(axis=1, keepdims=True)
         weights, bias = matrix[:-1], matrix[-1]
@@ -151,7 +151,7 @@ def _shrink(problem: Problem, fit: FitResult, theirs: LinearHead) -> FitResult:
 
 
 def _without(head: LinearHead, removed: np.ndarray | None, centre: np.ndarray) -> LinearHead:
-    """The head that sees every row at the centre, along the removed directions."""
+    """The head with the `removed` directions projected out, and the same scores at `centre`."""
     if removed is None:
         return head
     lost = removed.T @ (removed @ head.weights)
@@ -159,7 +159,7 @@ def _without(head: LinearHead, removed: np.ndarray | None, centre: np.ndarray) -
 
 
 def _moved(problem: Problem, head: LinearHead, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """These rows' scores twice over: moved by a pair each, one way and then the other."""
+    """These rows' scores plus one pair's score difference each, and then minus it."""
     shifts = np.zeros((len(rows), scores.shape[1]))
     if (pairs := problem.pairs) is not None:
         turn = np.argsort(np.argsort(problem.units[rows], kind="stable")) % len(pairs)

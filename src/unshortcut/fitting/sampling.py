@@ -58,7 +58,7 @@ def is_drawn(dataset: Dataset) -> np.ndarray:
 
 
 def without_passed_over(dataset: Dataset) -> Dataset:
-    """Validation and test rows all stay, so that pairs can still be checked against them."""
+    """Drop the training rows that were not sampled. The rest stay, to check pairs against."""
     return dataset.take(is_drawn(dataset) | ~dataset.within(TRAIN))
 
 

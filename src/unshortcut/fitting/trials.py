@@ -1,4 +1,4 @@
-"""One protocol for every method: what it is told, how much it may tune, and a kept result."""
+"""`compare`'s protocol: the hints each method gets, its tuning budget, and cached results."""
 
 import json
 import time

@@ -56,7 +56,7 @@ class ScaledModel(ABC):
 class Learner(ABC):
     # The regularisation strengths to choose among, strongest first. Their meaning is the learner's.
     alphas: Sequence[float]
-    typical_alpha = 1e-3  # where candidates meet when trying each at every alpha costs too much
+    typical_alpha = 1e-3  # at which candidates are compared, if the full grid costs too much
     # Only linear models can be averaged, offset or penalised, and fitted by the hundred.
     is_linear = True
 

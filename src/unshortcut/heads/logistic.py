@@ -15,7 +15,7 @@ from unshortcut.utils.errors import warn
 from unshortcut.utils.threads import spread
 
 ALPHAS = tuple(np.logspace(0, -5, 11).tolist())
-SPARE_ALPHAS = tuple(np.logspace(-5.5, -6, 2).tolist())  # for a score that still rises at the last
+SPARE_ALPHAS = tuple(np.logspace(-5.5, -6, 2).tolist())  # tried if the weakest is still best
 _SPECTRUM_ROWS = 4096
 _SPECTRUM_RANK = 192
 _SELECTION_TOLERANCE = 2e-5

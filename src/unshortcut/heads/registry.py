@@ -1,4 +1,4 @@
-"""Predictors on features, and the learners that fit them.
+"""Heads and learners by name, and `LabelsHead`, which holds a head for each of several labels.
 
 A new kind is one file here, with a line in `HEADS` to be stored and one in `LEARNERS` to be fitted.
 """
@@ -25,7 +25,7 @@ _YES_LESS_NO = np.array([[-1.0], [1.0]])
 
 @dataclass(frozen=True)
 class LabelsHead(Head):
-    """Its scores are each label's log odds. The heads may be of different kinds."""
+    """A two-class head for each label, of any kinds. Its scores are each label's log odds."""
 
     name = "labels"
 

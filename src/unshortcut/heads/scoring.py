@@ -130,7 +130,7 @@ class BrierScorer(Scorer):
         return 1 - np.square(errors).sum(axis=1) / 2
 
     def near_best(self, row_scores: np.ndarray) -> np.ndarray:
-        """Those that trail the best by at most a standard error of that very gap."""
+        """Those that trail the best by at most `allowance` paired standard errors."""
         gaps = row_scores[np.argmax(self.score(row_scores))] - row_scores
         errors = np.array([self.estimate(gap).error for gap in gaps])
         return self.score(gaps) <= self.allowance * errors + 1e-6
@@ -147,7 +147,7 @@ def _group_shares(
     # A class with no known value at all still has to count.
     class_is_known = np.bincount(y, known)[y] > 0
     shares = weight * (known | ~class_is_known)
-    # They take turns: in an average, each shortcut would still pay within the other's groups.
+    # Raking. Averaging each attribute's weights would reward one within the other's groups.
     for _ in range(RAKING_ROUNDS if len(attributes) > 1 else 1):
         for values in attributes:
             shares = share_out(y, values, shares)

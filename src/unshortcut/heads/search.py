@@ -20,7 +20,7 @@ Grid = tuple[np.ndarray, list[list[list[ScaledModel]]]]
 SELECTION_ROWS = 20_000
 _SELECTION_CELLS = 2e7
 _FLOAT64_CELLS = {"selection": 1e5, "final": 1e7}
-# Above this many multiplications a step, candidates meet at one alpha, and the winner goes on.
+# Above this many multiplications a step, compare candidates at one alpha, then tune the winner's.
 _FULL_GRID_WORK = 2.5e9
 _STILL_RISING = 1e-3
 
@@ -82,7 +82,7 @@ class GridSearch:
         return Scorer(self.sample, rule, self.held)
 
     def smooth_scorer(self, rule: str) -> Scorer:
-        """The same, but with `groups` in its smooth form."""
+        """As `scorer`, but the `groups` rule uses the Brier score in place of accuracy."""
         if rule != "groups":
             return self.scorer(rule)
         # Only a linear head gains from a stronger penalty than the best; others just underfit.
@@ -124,7 +124,7 @@ class GridSearch:
             best_scores = scorer.score(row_scores).max(axis=1)
         at, strength = scorer.choose(row_scores)
         if scorer.rule == "shift" and (tied := scorer.near_best(row_scores[at]))[-1]:
-            # Even the weakest penalty holds up under shift, so a strong one has nothing to buy.
+            # Even the weakest penalty holds up under shift, so break the tie by log loss.
             strength = min(
                 np.flatnonzero(tied).tolist(),
                 key=lambda tie: self._log_loss(models[tie][at], scorer),

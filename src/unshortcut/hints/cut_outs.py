@@ -19,8 +19,8 @@ from unshortcut.methods.settings import LearnerSettings
 _FEWEST_JUDGED, _MOST_JUDGED = 48, 200  # images, whatever the number of pairs
 _SIDE, _RIM = 64, 4  # of the masks as they are judged, in pixels
 _FEWEST_ROWS = 20
-_USEFUL_LEAD = 0.15  # of the whole images' accuracy over chance
-_LEAD_KEPT = 0.6  # the share of that lead which the cut-outs must keep
+_USEFUL_LEAD = 0.15  # the least accuracy above chance that whole images must reach
+_LEAD_KEPT = 0.6  # the share of that margin which the cut-outs must keep
 _FIRST_JUDGED, _PLAINLY_KEPT = 64, 0.9  # if so few keep this share, no more are encoded
 
 
@@ -73,7 +73,7 @@ def is_one_object(mask: np.ndarray) -> bool:
 
 
 def _lost_label(encoded: EncodedRows, rows: np.ndarray, materials: Materials) -> str | None:
-    """Object if the cut-outs predict the label far worse than the same images do whole."""
+    """A sentence if the cut-outs predict the label far worse than whole images do, or None."""
     first = _accuracies(encoded, rows[:_FIRST_JUDGED], materials)
     if first and first.lead_kept > _PLAINLY_KEPT:
         return None

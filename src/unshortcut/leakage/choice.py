@@ -1,4 +1,4 @@
-"""The split of a data set: as the user said, and else as hard as its rows call for.
+"""How to split a data set: as the user said, or else by any subject or order that is found.
 
 It is chosen once, with no regard to the hint or the seed, and a model's card keeps its rule.
 """
@@ -31,7 +31,7 @@ def choose_folds(
     """The data with its `folds`, and with any subject that was found as its unit.
 
     Without `search`, or for images and texts without `encode`, only flags and ids count. Test rows
-    play no part but by their places.
+    count only by where they lie in the order.
     """
     dataset, roles, order = replace(dataset, folds=None), dataset.schema.roles, None
     reasons = ["rows are drawn at random, as --random-split says"] * roles.random_split
@@ -124,7 +124,7 @@ def _nothing_found(dataset: Dataset, searched: bool) -> str:
 
 
 def _without_lifelong_subjects(dataset: Dataset, times: np.ndarray) -> Dataset:
-    """Where the same subjects are followed throughout, --time can only mean their later rows."""
+    """Drop an inferred unit whose subjects span most of the period: --time must split them."""
     if not dataset.unit_is_inferred:
         return dataset
     ranks = pd.Series(times).rank(pct=True).groupby(dataset.unit)

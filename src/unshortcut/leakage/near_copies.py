@@ -188,5 +188,5 @@ def _sides(points: np.ndarray) -> np.ndarray:
 
 
 def _power(stretch: float, growth: float) -> float:
-    """The power by which this many times the distance holds `growth` times the rows."""
+    """The exponent p for which `stretch` ** p equals `growth`."""
     return float(np.log(growth) / np.log(max(stretch, 1.01)))

@@ -1,4 +1,4 @@
-"""Whether the rows have an order, by a date or in the file, that makes random rows too easy."""
+"""Whether the rows have an order, by a date or in the file, that a random split would leak."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,7 +28,7 @@ _MOST_SITES = 30
 _RUNS = 1.25  # for each value of a site column, within a class
 _STRETCHES = 2 * N_FOLDS  # so many that a trend is mostly interpolated, which costs little
 _NEIGHBOURS = 50  # rows that a sample takes together
-_GROSS = 0.05  # a loss that counts even if only a few stretches show it
+_GROSS = 0.05  # the optimism to exceed when predicting forward in time
 _SHUFFLED = 0.01  # the p-value above which rows look shuffled, and no forest need be grown
 
 
@@ -80,7 +80,7 @@ def date_columns(dataset: Dataset, columns: Mapping[str, np.ndarray]) -> list[st
 
 
 def find_order(tester: SplitTester) -> tuple[Order, Estimate] | None:
-    """The first order under which random rows would score clearly higher, and by how much."""
+    """The first order against which a random split is clearly optimistic, and that optimism."""
     gaps = {
         name: pd.isna(tester.columns[name]).mean()
         for name in date_columns(tester.rows, tester.columns)
@@ -106,11 +106,11 @@ def find_order(tester: SplitTester) -> tuple[Order, Estimate] | None:
 def _optimism(
     tester: SplitTester, values: np.ndarray, sites: Sequence[str], tries: int, *, in_turn: bool
 ) -> list[Estimate]:
-    """What the order costs when cut within each class and across them, if both are clear.
+    """A random split's optimism over blocks cut within each class, and across them; [] if unclear.
 
-    The first alone would blame a file that is sorted by a telling input, and the second one that
-    is sorted by class. `in_turn`, rows are predicted from earlier ones alone, which also finds
-    regimes that outlast a stretch.
+    The first alone would blame a file that is sorted by a predictive input, and the second one that
+    is sorted by class. With `in_turn`, rows are predicted from earlier ones alone, which also finds
+    regimes that outlast a block.
     """
     places = [tester.columns[name] for name in sites]
     divisions = [[tester.strata, *places], places] if tester.strata.any() else [places]

@@ -24,8 +24,8 @@ from unshortcut.utils.hashing import mix
 
 _LEAST_EXPONENT = -120
 _PARTS = 4  # of a table's columns: a row is still known when those of one part were edited
-_BITS = 6  # of a number, which stay the same when it is saved with fewer digits
-_UNIQUE = 0.01  # equal rows by chance, below which a row's inputs may tell who it is
+_BITS = 6  # mantissa bits kept, which survive saving a number with fewer digits
+_UNIQUE = 0.01  # expected chance matches, below which a row may identify someone: no label kept
 _BY_CHANCE = 1e-3
 _NEARLY_ALL = 0.9
 _FEWEST_KEYS = 8  # with fewer different rows, there is nothing to learn by heart
@@ -109,7 +109,7 @@ class RowRecord:
         return Seen(trained, set_aside & trained.any(), False)
 
     def relatives_among(self, rows: Dataset, encode: Encode | None) -> dict[str, np.ndarray]:
-        """Masks of the rows that are no fair test, by what they are to the training rows."""
+        """Masks of the rows that leak: "copies" of training rows, and rows of their "units"."""
         found = {"copies": self.copies_among(rows)}
         if rows.schema.roles.random_split:
             return found
@@ -141,7 +141,7 @@ class RowRecord:
         return equal if is_whole or _share_held(self.hashes, hashes, counted=False) else found
 
     def _paired_off(self, rows: Dataset, found: np.ndarray) -> np.ndarray:
-        """Also one row for each training row that the file holds: by label first, if it can be."""
+        """`found`, plus a one-to-one match for other training rows, with equal labels first."""
         ours, hashes = np.repeat(self.hashes, self.details["counts"]), rows.inputs.hashes
         is_free = ~np.isin(ours, hashes[found])
         order = np.argsort(~rows.within(TRAIN), kind="stable")

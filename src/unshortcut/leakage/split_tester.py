@@ -1,4 +1,4 @@
-"""How much higher random rows would score than a harder split, for a forest that can memorise."""
+"""The optimism of a random split against a grouped or ordered one, measured with extra trees."""
 
 from collections.abc import Collection
 from functools import cached_property
@@ -74,7 +74,7 @@ class SplitTester:
         )
 
     def sample(self, groups: np.ndarray) -> np.ndarray:
-        """Some rows, by whole groups, so that a row keeps the neighbours which could flatter it."""
+        """Some rows, by whole groups, so that each keeps the neighbours that could leak to it."""
         keys = mix(self.units)
         order = np.lexsort((keys, mix(groups)))
         most = _MOST_ROWS if len(order) <= _MOST_ROWS else _MOST_ROWS // (4 * N_FOLDS)
@@ -109,7 +109,7 @@ class SplitTester:
         return np.where(in_turn & (folds == folds.min()), np.nan, scores)
 
     def mean(self, rows: np.ndarray, values: np.ndarray, clusters: np.ndarray) -> Estimate:
-        """With classes counted equally."""
+        """The class-balanced mean, with its standard error by `clusters`."""
         shares = equalise(self.strata[rows], None, np.ones(len(rows)))
         return Estimate.of_mean(values, clusters, shares)
 

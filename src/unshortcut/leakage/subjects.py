@@ -24,7 +24,7 @@ _QUERIES, _TRIED = 400, 3
 
 
 def find_subject(tester: SplitTester) -> tuple[str, Estimate] | None:
-    """A repeated column whose rows are near neighbours, and how much random rows would flatter.
+    """A repeated column whose rows are near neighbours, and a random split's optimism.
 
     A proxy, such as the age, does as much harm as the id, so the finest column is taken.
     """

@@ -1,4 +1,4 @@
-"""Which rows a model is evaluated on: none that it trained on, and none of their relatives."""
+"""Which rows a model is evaluated on: none that it trained on, nor their copies or units."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,16 +18,16 @@ _REMNANT = 0.2  # a handful of clean rows under this share are only the least ob
 @dataclass(frozen=True)
 class TestRows:
     clean: np.ndarray  # a mask of those that the figures use
-    given: np.ndarray  # the same, with the relatives of training rows
+    given: np.ndarray  # the same, plus those that copy a training row or share its unit
     notes: tuple[str, ...] = ()
 
     @classmethod
     def all(cls, tested: np.ndarray, *notes: str) -> "TestRows":
-        """For rows that were set aside with their relatives."""
+        """For a holdout of whole units, in which every row is clean."""
         return cls(tested, tested, notes)
 
     def of_clean(self, answers: Answers) -> Answers:
-        """From the answers on the given rows."""
+        """The answers on the `clean` rows, from those on the `given` rows."""
         return answers.take(self.clean[self.given])
 
 

@@ -1,4 +1,7 @@
-"""The default method: what the user knows picks another. FSR can do harm, so it is never picked."""
+"""The default method: GRIT with pairs, balancing with an attribute, or else the plain model.
+
+FSR can do harm, so it is never picked.
+"""
 
 from unshortcut.core.problem import Problem
 from unshortcut.heads.search import GridSearch

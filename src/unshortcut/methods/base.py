@@ -1,4 +1,4 @@
-"""What a method declares about itself."""
+"""What a method declares about itself, how it fine-tunes, and the `FitResult` that it returns."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence

@@ -12,7 +12,7 @@ from unshortcut.methods.notes import ordinary_rows
 
 
 def at_real_rates(problem: Problem, fit: FitResult) -> FitResult:
-    """The fit with the same answers, which its `offsets` now give."""
+    """Shift a balanced fit's scores to the real class rates. `offsets` keep its predictions."""
     if not (fit.balanced and problem.task.classes):
         return fit
     rates, held_out = _class_rates(problem), fit.held_out

@@ -92,7 +92,7 @@ def fit_fsr(given: Problem, settings: GritSettings) -> FitResult:
 
 
 def _unless_harmful(problem: Problem, fit: FitResult, rival: FitResult) -> FitResult:
-    """The fit, or else the rival with what FSR found and why that is not used."""
+    """The FSR fit or, if it does harm, `rival` (the fit without FSR) with a note on why."""
     assert fit.margins is not None and fit.held_out is not None and rival.held_out is not None
     reason = harm(problem, fit.margins, fit.held_out, rival.held_out)
     if reason is None:

@@ -141,7 +141,7 @@ class _Groups:
         return share * (row_scores - self.means(row_scores)[self.index])
 
     def loss(self, ours: np.ndarray, plain: np.ndarray) -> Estimate:
-        """The plain model's mixture of the groups' means, less ours."""
+        """The plain model's weighted sum of group means, less ours. The arguments are weights."""
         terms = plain[self.index] * self.deviations(self.plain)
         terms -= ours[self.index] * self.deviations(self.ours)
         loss = plain @ self.means(self.plain) - ours @ self.means(self.ours)

@@ -58,7 +58,7 @@ class ConfiguredMethod:
     def fit_beside_plain(self, problem: Problem) -> tuple[FitResult, FitResult]:
         """Its fit, with a note on what that costs in ordinary accuracy, and the plain model's.
 
-        That is told nothing, but counts classes as the fit does: a moved threshold earns nothing.
+        The plain model has the same class balance, so a moved threshold cannot look like a gain.
         """
         fit, plain = self.fits(problem, with_plain=True)
         return compared_with_plain(problem, fit, plain), plain
@@ -70,7 +70,7 @@ class ConfiguredMethod:
 
     @one_blas_thread()
     def fits(self, given: Problem, *, with_plain: bool) -> tuple[FitResult, FitResult]:
-        """Its fit, and the plain model's with the same kind of head; or else its own again."""
+        """Its fit, and the plain model's with the same kind of head (itself, if not asked for)."""
         problem, warnings = given, check_labels(given)
         if problem.pairs is not None and not self.method.uses("pairs"):
             name = self.method.name

@@ -1,7 +1,7 @@
 """What a caller may fix about a method. Whatever is left as None, the method chooses.
 
 A number fixes a setting, and a sequence gives the candidates. Each method has a settings type with
-just the fields that it uses; these are the shared ones.
+just the fields that it uses; these are the shared ones, with the ways to balance the rows.
 """
 
 from collections.abc import Mapping, Sequence

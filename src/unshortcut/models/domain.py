@@ -1,4 +1,4 @@
-"""When not to trust an answer: inputs far from the training rows, and a regression's interval."""
+"""The applicability domain: flagging inputs that lie far from the training rows."""
 
 from dataclasses import dataclass, replace
 

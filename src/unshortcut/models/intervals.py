@@ -15,7 +15,7 @@ _FEWEST_ERRORS = 19  # that can promise that level
 
 @dataclass(frozen=True, eq=False)
 class Margins:
-    """For each target, the size of error that a new row stays within with probability `LEVEL`."""
+    """Each target's half-width of a prediction interval, with coverage `LEVEL`."""
 
     widest: np.ndarray  # for a row whose attributes are not known
     by_value: Mapping[str, Mapping[str, Any]]  # by attribute, then by value
@@ -61,6 +61,6 @@ class Margins:
 
 
 def _conformal(sizes: np.ndarray) -> np.ndarray:
-    """The n sizes cut the line into n + 1 equally likely gaps. Of too few, the largest."""
+    """The conformal quantile: the ceil(LEVEL × (n + 1))-th smallest size, or else the largest."""
     rank = int(np.ceil(round(LEVEL * (len(sizes) + 1), 9)))
     return np.asarray(np.sort(sizes, axis=0)[min(rank, len(sizes)) - 1])

@@ -251,7 +251,7 @@ def _with_fair_baseline(model: Model) -> Model:
 
 
 def _check_format_1(model: Model) -> None:
-    """Its card has no checksum, so compare what it says twice."""
+    """A format 1 card has no checksum, so check it against the schema and the encoder."""
     card, schema = model.card, model.schema
     if missing := [key for key in _FORMAT_1_CARD if key not in card]:
         raise KeyError(missing[0])

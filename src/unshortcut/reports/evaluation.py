@@ -125,7 +125,7 @@ class Evaluator:
         return worst.verdict == "better"
 
     def _small_groups_disagree(self, winner: np.ndarray, loser: np.ndarray) -> bool:
-        """Whether, on the groups that were left out, the winner is the worse, and worst of all."""
+        """Whether the winner does worse on the small groups, pooled, than the loser's worst."""
         judged = self.rows.judged
         left_out = [g.rows for g in self.rows.groups if g.is_known and g not in judged]
         if not left_out:
@@ -135,7 +135,7 @@ class Evaluator:
         return bool(winner[pooled].mean() < losers_worst)
 
     def _at_equal_sensitivity(self, ours: Answers, their_scores: np.ndarray) -> Figures | None:
-        """Both false-positive rates, with their threshold moved to find as many as ours."""
+        """Both false-positive rates, with the other model thresholded at our sensitivity."""
         is_positive, flagged = self.rows.y == self.positive, ours.decided == self.positive
         if is_positive.all() or not flagged[is_positive].any():
             return None
@@ -184,7 +184,7 @@ class Evaluator:
 
 
 def as_given(dataset: Dataset, rows: TestRows, positive: int | None, answers: Answers) -> Figures:
-    """The headline figures with the relatives of training rows left in, if there are any."""
+    """The headline figures with any rows left in that copy a training row or share its unit."""
     if np.array_equal(rows.clean, rows.given):
         return {}
     with silently():

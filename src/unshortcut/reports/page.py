@@ -1,4 +1,4 @@
-"""An evaluation as a page: the before-and-after report for a reviewer."""
+"""An evaluation as a page, with its plots: the before-and-after report for a reviewer."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -132,7 +132,7 @@ class _Effects:
         return _table(index, answers + 1, self.n_classes + 1)[:, 1:]
 
     def _slope(self, has_value: np.ndarray, outcome: np.ndarray) -> Estimate:
-        """Up to a factor. Its terms are not centred, so few units cannot make it clear."""
+        """The slope's numerator, with an uncentred standard error: conservative with few units."""
         sizes = np.bincount(self.strata)
         x, y = (
             v - (np.bincount(self.strata, v) / sizes)[self.strata] for v in (has_value, outcome)

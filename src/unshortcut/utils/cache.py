@@ -1,4 +1,4 @@
-"""Finished work on disk, by key. A store that fails costs time, never a result."""
+"""The cache folder, and finished work in it by key. A failing store costs time, not a result."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Run blocks of work in this process or on a Ray cluster, with the same results."""
+"""Run blocks of work here or on Ray, with the same results; and detect a distributed launch."""
 
 import logging
 import os
@@ -166,7 +166,7 @@ def loopback_only() -> Iterator[None]:
 
 
 def is_launched() -> bool:
-    """RANK alone is no sign: schedulers and users set that name for ends of their own."""
+    """Whether a launcher such as torchrun started several processes. RANK alone is no sign."""
     size = os.environ.get("WORLD_SIZE", "")
     return size.isdecimal() and int(size) > 1 and {"RANK", "MASTER_ADDR"} <= os.environ.keys()
 

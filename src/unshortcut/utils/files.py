@@ -1,4 +1,4 @@
-"""Writing files so that a crash loses nothing, and where cached work is kept."""
+"""Checking output paths, and writing files so that a crash loses nothing."""
 
 import os
 import shutil

@@ -35,7 +35,7 @@ def quietly() -> Iterator[None]:
 
 @contextmanager
 def silently() -> Iterator[None]:
-    """The same, and without their warnings: for work that is done again aloud."""
+    """As `quietly`, and without their warnings."""
     with quietly(), warnings.catch_warnings(action="ignore", category=UnshortcutWarning):
         yield
 

@@ -30,7 +30,7 @@ _CELLS_FOR_THREADS = 1e6  # on a smaller table, threads mostly wait for each oth
 
 
 class _Limit:
-    """What fits that overlap share. BLAS has one count for the process, or one for each thread."""
+    """The BLAS thread limit that concurrent fits share: by process, or by thread in some BLAS."""
 
     def __init__(self) -> None:
         self.lock, self.holders = threading.Lock(), Counter[int]()  # by thread

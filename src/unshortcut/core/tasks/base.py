@@ -31,7 +31,7 @@ class Task(ABC):
 
     @abstractmethod
     def strata(self, y: np.ndarray) -> np.ndarray:
-        """An index for each row: what groups are formed within, and folds spread evenly."""
+        """Each row's stratum, such as its class. Groups lie within strata; folds are stratified."""
 
     @abstractmethod
     def decide(self, scores: np.ndarray, decision: Decision = Decision()) -> np.ndarray:
@@ -43,7 +43,7 @@ class Task(ABC):
 
     @abstractmethod
     def ranking(self, scores: np.ndarray, positive: int | None) -> np.ndarray | None:
-        """A head's scores as `Answers.positive_scores`."""
+        """Scores for AUROC and thresholds: higher means likelier to be the positive class."""
 
     @abstractmethod
     def row_scores(self, answers: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -75,7 +75,7 @@ class Task(ABC):
 
     @abstractmethod
     def trade(self, ours: Answers, theirs: Answers, rows: ScoredRows) -> list[Difference]:
-        """The main figures of two models on the same rows, the worst group first."""
+        """Paired differences between two models' main metrics, the worst group first."""
 
     @abstractmethod
     def beats_chance(self, answers: Answers, rows: ScoredRows) -> bool:

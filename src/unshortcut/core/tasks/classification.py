@@ -132,7 +132,7 @@ class Classification(Task):
         return trade
 
     def beats_chance(self, answers: Answers, rows: ScoredRows) -> bool:
-        """In the means over classes and over groups, and in ranking.
+        """Whether balanced accuracy, mean group accuracy and AUROC all clearly beat chance.
 
         No blind guess can raise the first, and the shortcut alone cannot raise the second.
         """

@@ -74,7 +74,7 @@ class Multilabel(Task):
         return {"labels": list(self.labels), "balanced": balanced} | cuts | decision.metadata()
 
     def figures(self, answers: Answers, rows: ScoredRows) -> Figures:
-        """Those of whole rows. Unknown cells count for nothing."""
+        """Accuracy, exact match and F1 over all labels. Unknown cells are left out."""
         row_scores, found = (
             self.row_scores(answers.decided, rows.y),
             (answers.decided == 1) & (rows.y >= 0),
@@ -103,7 +103,7 @@ class Multilabel(Task):
         ]
 
     def beats_chance(self, answers: Answers, rows: ScoredRows) -> bool:
-        """In ranking, for every label that these rows can test."""
+        """Whether AUROC is clearly above 0.5, for every label that these rows can test."""
         assert answers.positive_scores is not None
         areas = [
             metrics.auroc(scores[y >= 0], y[y >= 0] == 1, rows.units[y >= 0])

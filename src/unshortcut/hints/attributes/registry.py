@@ -1,4 +1,4 @@
-"""Attributes that are not columns: rules that give each row a value, such as `file:aspect`."""
+"""Attribute rules by name, and adding their values to a data set."""
 
 from dataclasses import replace
 from typing import Any

@@ -31,7 +31,7 @@ class Resources:
     features: EncoderSpec = field(default_factory=EncoderSpec)
     hardware: Hardware = field(default_factory=Hardware)
     encoding: str | None = None  # of any text file that the rule names
-    # For a quick trial of `shows:`: only this many images meet the phrases, and teach the rest.
+    # For a quick trial of `shows:`: only this many images are scored against the phrases.
     n_described: int | None = None
 
 

@@ -101,7 +101,7 @@ def _probe(features: np.ndarray, guesses: np.ndarray) -> LinearHead:
 
 
 def _probe_sees(features: np.ndarray, guesses: np.ndarray, classes: np.ndarray) -> bool:
-    """Whether it tells the values apart within classes. Else it would only repeat the label."""
+    """Whether a linear probe predicts `guesses` within classes, and not just through the label."""
     held_out = np.empty(guesses.shape)
     folds = np.arange(len(guesses)) * _PROBE_FOLDS // len(guesses)
     for fold in range(_PROBE_FOLDS):
@@ -188,7 +188,7 @@ def split_images(images: np.ndarray, captions: np.ndarray) -> LinearHead:
 def sample_order(dataset: Dataset) -> np.ndarray:
     """The distinct training rows, taking the classes in turn, each in an order that content sets.
 
-    Any start of it is a stratified sample, and a longer start holds the shorter one.
+    Every prefix of it is a stratified sample.
     """
     rows = np.flatnonzero(dataset.labelled & dataset.within(TRAIN))
     rows = rows if len(rows) else np.arange(len(dataset))

@@ -64,7 +64,7 @@ class ImageEdit(Edit):
         return self.name, False
 
     def with_own_keys(self, keys: np.ndarray, originals: Inputs, donors: Inputs) -> np.ndarray:
-        """The cache keys, if more than the recipe and the two images decides the pixels."""
+        """The cache keys, with whatever else decides the pixels, such as a mask."""
         return keys
 
     def make(self, materials: Materials) -> PairBatch:

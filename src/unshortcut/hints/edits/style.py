@@ -1,4 +1,4 @@
-"""Another image's style: its channel means and deviations, in an early layer of the network."""
+"""Edits that finish inside the encoder: swapping a layer's channel statistics; tangent Fourier."""
 
 from typing import Any
 

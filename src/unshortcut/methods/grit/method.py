@@ -54,7 +54,7 @@ class GritSearch:
         self.restriction = self.removal.restrict(pairs.whole)
 
     def rebalanced(self) -> Rebalanced | None:
-        """Only by default: a fixed rank means GRIT alone, and an attribute knows more."""
+        """Weights against what the projection leaves; None with a fixed rank or an attribute."""
         problem, settings = self.search.problem, self.settings
         is_default = settings.balance and self.rule == "shift" and len(self.removals) > 1
         if is_default and self.removal.rank and (problem.attributes[problem.trains] < 0).all():

@@ -1,4 +1,7 @@
-"""The directions in which pairs differ. One SVD serves every rank and every soft penalty."""
+"""The directions in which pairs differ, and GRIT's settings for how much of them to remove.
+
+One SVD serves every rank and every soft penalty.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -31,7 +34,7 @@ class Subspace:
         if len(differences) > 2 * differences.shape[1]:
             differences = np.asarray(np.linalg.qr(differences, mode="r"))
         _, values, directions = svd(differences)
-        # Features are often rounded to float32 on the way here, which is not a direction.
+        # Features are often rounded to float32 on the way here, so drop what rounding explains.
         kept = values > max(10 * _ROUNDING * values.max(initial=0), noise_floor)
         return cls(directions[kept], values[kept] ** 2)
 

@@ -45,7 +45,7 @@ def bind_and_check(
 
 
 def _check_reading(binding: Binding) -> Binding:
-    """The model, in ImageFolder's order if that is plainly its own, or else with any doubt."""
+    """The binding, with ImageFolder's class order if that clearly fits, or with any `doubt` set."""
     dataset, classes = binding.dataset, binding.dataset.schema.classes
     rows = rows_by_class(dataset, max(_ROWS, _ROWS_PER_CLASS * len(classes)))
     sample = dataset.take(rows[dataset.labelled[rows]])
@@ -73,7 +73,7 @@ def _check_reading(binding: Binding) -> Binding:
 
 
 def _order_may_be_wrong(binding: Binding) -> bool:
-    """Of two named classes, a shortcut that has turned round is the likelier cause of a swap."""
+    """Whether the class order is in doubt. Two named classes that swap suggest a shortcut."""
     labels = binding.encoder.labels if binding.encoder.part == "labels" else ()
     if binding.classes_were_given or list(labels) != list(range(len(labels))):
         return False
@@ -97,7 +97,7 @@ def _normalisation_doubt(binding: Binding, sample: Dataset, answers: np.ndarray)
         return ""
     sample = sample.take(np.arange(min(len(sample), _IMAGES)))
     right = answers[: len(sample)] == sample.y
-    if not _wins(np.ones_like(right), right):  # not even a faultless reading could
+    if not _wins(np.ones_like(right), right):  # too few errors for a significant gain
         return ""
     tried = {
         name: _normalised_as(binding.predictor, name).scores(sample.inputs).argmax(axis=1)

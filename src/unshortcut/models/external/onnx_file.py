@@ -1,4 +1,4 @@
-"""An ONNX file that takes images or a table."""
+"""An ONNX file that takes images or a table, and finding and replacing its last layer."""
 
 import ast
 import copy

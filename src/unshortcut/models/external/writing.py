@@ -1,4 +1,4 @@
-"""Writing a repaired model: whole or not at all, and only once it is checked."""
+"""Writing a repaired model, atomically and once checked, with a record of the rows it saw."""
 
 import base64
 import os
@@ -121,13 +121,13 @@ def read_records(model: Any) -> list[RowRecord]:
 
 
 def with_record(model: Any, record: RowRecord) -> str:
-    """The text that a repair of this model carries."""
+    """The model's stored row records as base64 lines, with `record` appended."""
     arrays = {name: array.copy(order="C") for name, array in record.arrays().items()}
     return f"{_read(model)}{base64.b64encode(safetensors.numpy.save(arrays)).decode()}\n"
 
 
 def attach(model: Any, text: str) -> None:
-    """To the path of a model that was just written, or to an object."""
+    """Store the row records' `text` in a model: a path that was just written, or an object."""
     if hasattr(model, "opset_import"):
         entries = {entry.key: entry.value for entry in model.graph.metadata_props}
         require("onnx.helper", "onnx").set_metadata_props(model.graph, entries | {_KEY: text})
