@@ -16,12 +16,13 @@ from unshortcut.core.recipe import EncoderSpec, Hardware, PairSpec, Recipe
 from unshortcut.deep import loop
 from unshortcut.deep.finetune import Trainer
 from unshortcut.deep.network import Network
-from unshortcut.deep.training import DEFAULT_ENCODER, Training, plan_training
+from unshortcut.deep.training import Training, plan_training
 from unshortcut.encoders.registry import make_encoder
 from unshortcut.encoders.rows import EncodedRows
 from unshortcut.fitting.rows import read_training_data
 from unshortcut.hints.plan import add_pairs, plan_pairs
 from unshortcut.methods.base import FinetuneSettings
+from unshortcut.methods.defaults import Finetune
 from unshortcut.methods.registry import fit_method
 from unshortcut.utils.hashing import mix
 
@@ -78,7 +79,7 @@ class Case:
     load: Callable
     method: str
     told_attribute: bool = False
-    features: EncoderSpec = field(default=EncoderSpec(DEFAULT_ENCODER))
+    features: EncoderSpec = field(default=EncoderSpec(Finetune.IMAGE_ENCODER))
 
 
 birds_with_pairs = partial(waterbirds, pairing=BACKGROUNDS)
@@ -92,7 +93,7 @@ CASES = {
     **{f"birds-{name}": Case(waterbirds, name, True) for name in ("groupdro", "irm", "matchdg")},
     "bar": Case(bar, "erm"),
     "paintings": Case(paintings_to_photos, "erm"),
-    "mnist-m": Case(mnist_m, "grit", features=EncoderSpec(DEFAULT_ENCODER, 32)),
+    "mnist-m": Case(mnist_m, "grit", features=EncoderSpec(Finetune.IMAGE_ENCODER, 32)),
     "reviews": Case(reviews, "erm", features=EncoderSpec()),
 }
 

@@ -29,13 +29,12 @@ from unshortcut.heads.base import LinearHead
 from unshortcut.hints.plan import PairPlan, add_pairs, pair_inputs
 from unshortcut.methods.base import FitResult
 from unshortcut.methods.contradiction import contradiction_weights, strongest_feature_margins
+from unshortcut.methods.defaults import Finetune
 from unshortcut.methods.fsr import ASSUMPTION, describe_contradictions
 from unshortcut.methods.notes import check_labels
 from unshortcut.methods.registry import ConfiguredMethod, fit_method
 from unshortcut.utils.errors import UnshortcutError
 
-_FEWEST_HELD_ROWS = 10
-_ENOUGH_VALIDATION_ROWS, _MOST_ROWS_SET_ASIDE = 100, 1000
 Tuned = tuple[Encoder, FitResult]
 
 
@@ -210,8 +209,9 @@ class Trainer:
         if not len(examples.validation):
             if blend == 0:
                 notes.append(
-                    f"Under {_FEWEST_HELD_ROWS} rows could be held out, too few to show a gain, so "
-                    "the model is the head on the frozen encoder. --blend 1 keeps the training."
+                    f"Under {Finetune.FEWEST_HELD_ROWS} rows could be held out, too few to show a "
+                    "gain, so the model is the head on the frozen encoder. --blend 1 keeps the "
+                    "training."
                 )
             return notes
         judges = f"{len(examples.validation):,} held-out rows"
@@ -242,15 +242,15 @@ def _rows_set_aside(problem: Problem) -> np.ndarray:
     # Rows without the attribute would reward the shortcut.
     show_groups = attribute_varies(problem.attributes[~trains])
     needs_groups = attribute_varies(problem.attributes[trains])
-    if (~trains).sum() >= _ENOUGH_VALIDATION_ROWS and (show_groups or not needs_groups):
+    if (~trains).sum() >= Finetune.ENOUGH_VALIDATION_ROWS and (show_groups or not needs_groups):
         return aside
-    every = max(N_FOLDS, trains.sum() // _MOST_ROWS_SET_ASIDE)
+    every = max(N_FOLDS, trains.sum() // Finetune.MOST_ROWS_SET_ASIDE)
     assigned = problem.folds.take(trains).assign(
         every, group_indices(problem)[trains], problem.seed
     )
     aside[trains] = assigned == every - 1
     aside &= np.isin(problem.y, problem.y[trains & ~aside])  # every class must train
-    return aside & ((aside | ~trains).sum() >= _FEWEST_HELD_ROWS)
+    return aside & ((aside | ~trains).sum() >= Finetune.FEWEST_HELD_ROWS)
 
 
 def _without_features(problem: Problem, training: Training) -> FitResult:

@@ -23,16 +23,15 @@ from unshortcut.deep.network import (
 )
 from unshortcut.deep.semi_supervised import SemiSupervised
 from unshortcut.deep.supervised import IRM, GroupDRO, MatchContrast, MatchDG, Supervised
-from unshortcut.deep.training import PAIR_PENALTIES, PLAIN, Training
+from unshortcut.deep.training import PLAIN, Training
 from unshortcut.deep.validation import NetworkScorer, scale_and_shift
 from unshortcut.heads.base import LinearHead
+from unshortcut.methods.defaults import Finetune
 from unshortcut.methods.grit.matched import match_rows
 
 _RISKS = {"mean": Supervised, "irm": IRM, "worst group": GroupDRO}
 _MATCHING_ROUNDS = 2
 _FEWEST_VALIDATIONS, _MOST_VALIDATIONS = 3, 10
-_TRIAL_SHARE = 0.2  # of the steps, for which each pair penalty is tried
-_BLENDS = (0.25, 0.5, 0.75, 1.0)
 _ROWS_TO_REFIT_ON = 2048
 
 
@@ -137,15 +136,17 @@ def _best_penalty(
 ) -> float:
     """The pair penalty that does best on held-out rows and pairs after a short run."""
     if scorer is None or not len(examples.pairs):
-        return PAIR_PENALTIES[-1]
+        return Finetune.PAIR_PENALTIES[-1]
 
     def figure(penalty: float) -> float:
         network = make_network()
-        trial = replace(training, pair_penalty=penalty, epochs=_TRIAL_SHARE * training.epochs)
+        trial = replace(
+            training, pair_penalty=penalty, epochs=Finetune.TRIAL_SHARE * training.epochs
+        )
         _train(network, examples, trial, weights, None, f"Trying a pair penalty of {penalty:g}")
         return scorer.figure(network)
 
-    return max(PAIR_PENALTIES, key=figure)
+    return max(Finetune.PAIR_PENALTIES, key=figure)
 
 
 @torch.no_grad()
@@ -167,9 +168,9 @@ def _blend(
     share = given or 0.0
     if given is None and scorer is not None:
         frozen = scorer.judge(move_to(0.0), refit=False)
-        row_scores = np.array([scorer.judge(move_to(share)) for share in _BLENDS])
+        row_scores = np.array([scorer.judge(move_to(share)) for share in Finetune.BLENDS])
         gains = scorer.near_best(row_scores) & [scorer.clearly_beats(r, frozen) for r in row_scores]
-        share = _BLENDS[gains.argmax()] if gains.any() else 0.0
+        share = Finetune.BLENDS[gains.argmax()] if gains.any() else 0.0
     move_to(share)
     return share
 

@@ -19,18 +19,12 @@ from unshortcut.encoders.base import Encoder
 from unshortcut.encoders.hardware import choose_device
 from unshortcut.encoders.registry import make_encoder
 from unshortcut.methods.base import FinetuneSettings, Finetuning
+from unshortcut.methods.defaults import Finetune
 from unshortcut.methods.grit.matched import match_rows
 from unshortcut.methods.registry import METHODS
 from unshortcut.utils.errors import UnshortcutError
 
 PLAIN = "erm"
-PAIR_PENALTIES = (0.03, 0.3, 3.0)
-_FEWEST_DEFAULT_STEPS, _MOST_DEFAULT_STEPS_ON_A_CPU = 100, 200
-_BLOCKS_ON_A_CPU, _BATCH_ON_A_CPU = 2, 32
-_SMALL_IMAGE = 96  # pixels a side, up to which every layer costs what two do at 224
-_MOST_STRETCH = 3  # times the steps, for images smaller still
-_STEP, _STEP_OF_A_WHOLE_TRANSFORMER = 0.01, 0.001  # as a share of a typical weight
-DEFAULT_ENCODER = "timm/resnet18.a1_in1k"  # for images
 
 
 @dataclass(frozen=True)
@@ -165,13 +159,17 @@ def plan_training(
     device = choose_device(hardware.device)
     is_brief = trainable.pretrained and device == "cpu"
     rows = examples.unlabelled if finetuning_of(method).semi_supervised else examples.labelled
-    usual = _BATCH_ON_A_CPU if is_brief else Training.batch_size
+    usual = Finetune.CPU_BATCH if is_brief else Training.batch_size
     batch_size = given.get("batch_size", max(2, min(usual, len(rows))))
-    epochs = Training.epochs if trainable.pretrained else 30
-    epochs = max(epochs, -(-_FEWEST_DEFAULT_STEPS * batch_size // len(rows)))
+    epochs = Training.epochs if trainable.pretrained else Finetune.EPOCHS_FROM_SCRATCH
+    epochs = max(epochs, -(-Finetune.FEWEST_STEPS * batch_size // len(rows)))
     if is_brief:
-        stretch = np.clip(_SMALL_IMAGE / (trainable.encoder.image_size or np.inf), 1, _MOST_STRETCH)
-        epochs = min(epochs, float(stretch) * _MOST_DEFAULT_STEPS_ON_A_CPU * batch_size / len(rows))
+        stretch = np.clip(
+            Finetune.SMALL_IMAGE / (trainable.encoder.image_size or np.inf),
+            1,
+            Finetune.MOST_STRETCH,
+        )
+        epochs = min(epochs, float(stretch) * Finetune.CPU_STEPS * batch_size / len(rows))
     blocks = _blocks(trainable, settings.train_blocks, is_brief)
     training = Training(method, epochs, batch_size, blocks=blocks, seed=seed, device=device)
     if trainable.pretrained:
@@ -182,10 +180,10 @@ def plan_training(
 
 
 def _blocks(trainable: Trainable, given: int | str | None, is_brief: bool) -> int | None:
-    is_small = (trainable.encoder.image_size or np.inf) <= _SMALL_IMAGE
+    is_small = (trainable.encoder.image_size or np.inf) <= Finetune.SMALL_IMAGE
     if given == "all" or (given is None and (is_small or not is_brief)):
         return None
-    blocks = int(given or _BLOCKS_ON_A_CPU)
+    blocks = int(given or Finetune.CPU_BLOCKS)
     return blocks if trainable.has_more_than(blocks) else None
 
 
@@ -199,14 +197,15 @@ def _learning_rate(trainable: Trainable, blocks: int | None) -> float:
     matrices = [layer.weight for layer in layers] or list(network.parameters())
     typical = np.median([float(weight.detach().square().mean().sqrt()) for weight in matrices])
     is_steady = blocks or any(isinstance(layer, nn.BatchNorm2d) for layer in network.modules())
-    return float(f"{typical * (_STEP if is_steady else _STEP_OF_A_WHOLE_TRANSFORMER):.1g}")
+    step = Finetune.STEP if is_steady else Finetune.STEP_OF_A_WHOLE_TRANSFORMER
+    return float(f"{typical * step:.1g}")
 
 
 def starting_encoder(dataset: Dataset, recipe: Recipe) -> Encoder:
     features = recipe.features
     _check_task(dataset, features.encoder)
     if isinstance(dataset.inputs, ImageInputs):
-        features = replace(features, encoder=features.encoder or DEFAULT_ENCODER)
+        features = replace(features, encoder=features.encoder or Finetune.IMAGE_ENCODER)
     return make_encoder(dataset.inputs, dataset.schema, features, recipe.hardware)
 
 

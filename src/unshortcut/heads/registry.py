@@ -57,8 +57,6 @@ class LabelsHead(Head):
 
     @classmethod
     def from_state(cls, values: dict[str, Any]) -> Self:
-        pass
-
         def arrays(start: str) -> dict[str, np.ndarray]:
             return {key.removeprefix(start): values[key] for key in values if key.startswith(start)}
 

@@ -14,13 +14,9 @@ from unshortcut.heads.learner import Restriction
 from unshortcut.heads.logistic import logistic_path, logits
 from unshortcut.heads.scaling import Scaler, in_span
 from unshortcut.heads.scoring import margins
+from unshortcut.methods.defaults import Fsr
 from unshortcut.utils.arrays import row_blocks
 from unshortcut.utils.threads import one_blas_thread
-
-STRONG_ALPHA = 0.01  # so strong that a model learns little but the strongest feature
-FEWEST_CONTRADICTING = 10
-_LARGEST_RATIO = 100.0
-_LARGEST_EMPHASIS = 4.0
 
 
 @one_blas_thread()
@@ -42,7 +38,7 @@ def strongest_feature_margins(
     folds = make_folds(problem)
     weights = np.array([balanced_weights(problem, fold.train) for fold in folds])
     restrictions = [restriction] * len(folds)
-    (coefs,) = logistic_path(Z, y, problem.n_classes, weights, restrictions, [STRONG_ALPHA])
+    (coefs,) = logistic_path(Z, y, problem.n_classes, weights, restrictions, [Fsr.STRONG_ALPHA])
 
     def held_margins(coef: np.ndarray, fold: Fold) -> np.ndarray:
         held = np.flatnonzero(fold.held)
@@ -55,7 +51,7 @@ def strongest_feature_margins(
 def contradicting_rows(problem: Problem, margin: np.ndarray) -> np.ndarray:
     """A mask of the rows with a negative margin, in the classes that have enough to weight up."""
     counts = np.bincount(problem.y, problem.weight * (margin < 0), problem.n_classes)
-    return (margin < 0) & (counts >= FEWEST_CONTRADICTING)[problem.y]
+    return (margin < 0) & (counts >= Fsr.FEWEST_CONTRADICTING)[problem.y]
 
 
 def contradiction_weights(
@@ -71,9 +67,9 @@ def contradiction_weights(
     miss = margin.astype(float) if margin.dtype == bool else np.where(margin < 0, -margin, 0)
     against = np.bincount(y, weight * (miss > 0), n_classes)
     agreeing = np.bincount(y, weight * (miss == 0), n_classes)
-    enough = against >= FEWEST_CONTRADICTING
+    enough = against >= Fsr.FEWEST_CONTRADICTING
     against[~enough] = 1
     mean_miss = np.where(enough, np.bincount(y, weight * miss, n_classes) / against, 1)
-    emphasis = np.minimum(miss / mean_miss[y], _LARGEST_EMPHASIS)
-    factor = np.maximum(np.minimum(agreeing / against, _LARGEST_RATIO)[y] * emphasis, 1)
+    emphasis = np.minimum(miss / mean_miss[y], Fsr.LARGEST_EMPHASIS)
+    factor = np.maximum(np.minimum(agreeing / against, Fsr.LARGEST_RATIO)[y] * emphasis, 1)
     return len(y) * equalise(y, None, weight * np.where(enough[y], factor, 1))

@@ -13,11 +13,11 @@ from unshortcut.heads.search import GridSearch
 from unshortcut.methods.balancing import balanced_model, choose_alpha, finish_balanced
 from unshortcut.methods.base import FINETUNED_FSR, FitResult, Method
 from unshortcut.methods.contradiction import (
-    FEWEST_CONTRADICTING,
     contradicting_rows,
     contradiction_weights,
     strongest_feature_margins,
 )
+from unshortcut.methods.defaults import Fsr
 from unshortcut.methods.grit.diagnostics import choice_note
 from unshortcut.methods.grit.method import GritSearch, finish_grit
 from unshortcut.methods.grit.subspace import GritSettings
@@ -25,12 +25,10 @@ from unshortcut.methods.settings import LearnerSettings, equal_groups, number
 from unshortcut.utils.errors import listing
 from unshortcut.utils.hashing import content_salts, hash_rows, mix
 
-_MOST_LOST_BY_AGREEING = 0.04
 ASSUMPTION = (
     "FSR assumes that the strongest feature is a shortcut. If it is the real signal, weakening it "
     "only costs accuracy."
 )
-_HARMLESS = 0.01
 _FALLBACK = "FSR's weights are not used, and this is the balanced model"
 _ADVICE = "If you know of a shortcut, name it with --attribute, --ignore or --pairs."
 
@@ -126,7 +124,7 @@ class _InferredGroupsScorer(Scorer):
         scores, agreeing = self.score(row_scores), row_scores @ self.agreeing
         best = int(np.argmax(scores.round(9)))
         near = scores >= self.estimate(row_scores[best]).interval()[0] - 1e-4
-        safe = near & (agreeing >= agreeing.max() - _MOST_LOST_BY_AGREEING)
+        safe = near & (agreeing >= agreeing.max() - Fsr.MOST_LOST_BY_AGREEING)
         return 0, int(np.argmax(safe)) if safe.any() else best
 
 
@@ -161,9 +159,9 @@ def describe_contradictions(
         f"FSR weights up the rows that contradict the strongest feature{where}; by class, "
         f"{listing(f'{name}: {count:,}' for name, count in counts.items())}."
     )
-    few = [name for name, count in counts.items() if count < FEWEST_CONTRADICTING]
+    few = [name for name, count in counts.items() if count < Fsr.FEWEST_CONTRADICTING]
     warning = (
-        f"Under {FEWEST_CONTRADICTING} rows contradict the strongest feature in class "
+        f"Under {Fsr.FEWEST_CONTRADICTING} rows contradict the strongest feature in class "
         f"{listing(few)}, so FSR leaves those rows unweighted. If a shortcut is that consistent, "
         "only pairs can remove it."
     )
@@ -203,7 +201,7 @@ def harm(
     gain, loss = few.score(ours - theirs), many.score(theirs - ours)
     chance, bar = 1 / problem.n_classes, near_chance(problem.n_classes)
     # Trading a perfect shortcut for a signal of accuracy r gains r and loses 1 − r.
-    is_worth_it = loss <= _HARMLESS or gain >= bar * (gain + loss)
+    is_worth_it = loss <= Fsr.HARMLESS_LOSS or gain >= bar * (gain + loss)
     is_learnt = few.score(ours) - few.estimate(ours).error > chance
     if is_worth_it and is_learnt and every.score(ours) >= bar:
         return None

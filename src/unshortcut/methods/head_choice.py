@@ -11,12 +11,9 @@ from unshortcut.heads.cross_fit import CrossFit, sample_rows
 from unshortcut.heads.learner import Learner, ScaledRows
 from unshortcut.heads.search import GridSearch
 from unshortcut.methods.base import FitResult
+from unshortcut.methods.defaults import TreesOrLinear
 from unshortcut.methods.grit.shift import PairFolds
 from unshortcut.utils.errors import UnshortcutError
-
-_FEWEST_ROWS = 1000  # with fewer, a win is rarely clear
-_MOST_COLUMNS = 100  # more are usually one signal or an embedding, and make trees slow
-_SAMPLED_ROWS, _FOLDS = 5000, 3
 
 
 @dataclass(frozen=True)
@@ -38,11 +35,12 @@ class HeadChoice:
 
 def choose_head(problem: Problem, scale: str) -> HeadChoice:
     n_columns = problem.X.shape[1] - sum(span.stop - span.start - 1 for span in problem.categories)
-    if not problem.is_table or n_columns > _MOST_COLUMNS:
-        reason = f"trees are only tried on tables of up to {_MOST_COLUMNS} unlike columns"
+    most = TreesOrLinear.MOST_COLUMNS
+    if not problem.is_table or n_columns > most:
+        reason = f"trees are only tried on tables of up to {most} unlike columns"
         return HeadChoice("linear", reason, False)
-    if problem.trains.sum() < _FEWEST_ROWS:
-        reason = f"trees are only tried from {_FEWEST_ROWS:,} training rows"
+    if problem.trains.sum() < TreesOrLinear.FEWEST_ROWS:
+        reason = f"trees are only tried from {TreesOrLinear.FEWEST_ROWS:,} training rows"
         return HeadChoice("linear", reason, False)
     try:
         load_lightgbm()
@@ -53,8 +51,8 @@ def choose_head(problem: Problem, scale: str) -> HeadChoice:
 
 def _contest(problem: Problem, scale: str) -> HeadChoice:
     """Both heads as plain models on a sample, without the main directions of any pairs."""
-    sample = sample_rows(problem.without_attributes(), _SAMPLED_ROWS)[1]
-    search = GridSearch(replace(sample, cv=sample.cv or _FOLDS), scale)
+    sample = sample_rows(problem.without_attributes(), TreesOrLinear.SAMPLED_ROWS)[1]
+    search = GridSearch(replace(sample, cv=sample.cv or TreesOrLinear.FOLDS), scale)
     shares = search.sample.weight * search.held / search.sample.weight[search.held].sum()
     linear, trees = (
         _held_out_losses(search, learner, shares)

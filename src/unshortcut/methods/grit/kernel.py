@@ -14,6 +14,7 @@ from unshortcut.heads.nonlinear import Kernel, KernelHead
 from unshortcut.heads.scaling import Scaler
 from unshortcut.heads.scoring import Scorer, calibrating_factor, correctness
 from unshortcut.methods.base import FitResult, Method
+from unshortcut.methods.defaults import KernelGrit
 from unshortcut.methods.grit.diagnostics import signal_warnings
 from unshortcut.methods.grit.kernel_solvers import (
     CorrectedGram,
@@ -26,15 +27,6 @@ from unshortcut.methods.grit.shift import accuracy_under_shift, split_pairs
 from unshortcut.methods.settings import LINEAR_ONLY, Settings, as_list, number
 from unshortcut.utils.errors import check_choice
 from unshortcut.utils.hashing import hash_rows, mix
-
-_SELECTION_ROWS = 3000
-_EXACT_ROWS = 8000
-_LANDMARKS = 2048
-_MOST_PAIRS = 4096  # their Gram matrix is factorised for every setting and fold
-_GAMMAS = (0.1, 0.3, 1.0, 3.0)  # scaled rows lie at a mean squared distance of 2
-# A small gamma shrinks the kernel's variation in proportion, so these two are divided by it.
-_COSTS = (0.03, 0.1, 0.3, 1.0, 2.0, 4.0, 10.0, 30.0, 100.0)
-_PENALTIES = (1e6, 1e3, 30.0, 0.0)  # shared out over the pairs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,8 +50,10 @@ class KernelSettings(Settings):
 def fit_kernel_grit(given: Problem, settings: KernelSettings) -> FitResult:
     problem, copy_of = _without_repeats(given)
     n_rows = int(problem.trains.sum())
-    n_landmarks = settings.n_components or (n_rows if n_rows <= _EXACT_ROWS else _LANDMARKS)
-    check_size(n_rows, n_landmarks, min(len(problem.pairs or ()), _MOST_PAIRS))
+    n_landmarks = settings.n_components or (
+        n_rows if n_rows <= KernelGrit.EXACT_ROWS else KernelGrit.LANDMARKS
+    )
+    check_size(n_rows, n_landmarks, min(len(problem.pairs or ()), KernelGrit.MOST_PAIRS))
     scaler = Scaler.fit(problem.X, problem.weight * problem.trains, settings.scale)
     rows, sample = _search_sample(problem)
     search = KernelSearch(sample, scaler, settings)
@@ -104,10 +98,10 @@ def fit_kernel_grit(given: Problem, settings: KernelSettings) -> FitResult:
 
 def _search_sample(problem: Problem) -> tuple[np.ndarray, Problem]:
     """The rows and pairs on which settings are chosen, and those rows' indices."""
-    rows, sample = sample_rows(problem, _SELECTION_ROWS)
+    rows, sample = sample_rows(problem, KernelGrit.SELECTION_ROWS)
     pairs = sample.pairs
-    if pairs is not None and len(pairs) > _MOST_PAIRS:
-        pairs = pairs.take(np.argsort(mix(pairs.keys))[:_MOST_PAIRS])
+    if pairs is not None and len(pairs) > KernelGrit.MOST_PAIRS:
+        pairs = pairs.take(np.argsort(mix(pairs.keys))[: KernelGrit.MOST_PAIRS])
     # A sample's weights stand for all the rows; undo that, so that C means what it says.
     return rows, replace(sample, pairs=pairs, weight=sample.weight * (len(sample) / len(problem)))
 
@@ -161,9 +155,15 @@ class KernelSearch:
     def best(self) -> Trial:
         settings = self.settings
         gammas = (
-            [settings.gamma or 1.0] if settings.gamma or settings.kernel == "linear" else _GAMMAS
+            [settings.gamma or 1.0]
+            if settings.gamma or settings.kernel == "linear"
+            else KernelGrit.GAMMAS
         )
-        penalties = _PENALTIES if settings.pair_penalty is None else as_list(settings.pair_penalty)
+        penalties = (
+            KernelGrit.PAIR_PENALTIES
+            if settings.pair_penalty is None
+            else as_list(settings.pair_penalty)
+        )
         grams = lru_cache(1)(self._grams)
         corrected = lru_cache(1)(lambda gamma, penalty: self._correct(grams(gamma)[0], penalty))
 
@@ -171,7 +171,9 @@ class KernelSearch:
             if settings.pair_penalty is None:
                 penalty /= gamma * max(len(self.A), 1)
             parameters = self._parameters(
-                gamma, settings.C or _COSTS[cost] / gamma, penalty * bool(len(self.A))
+                gamma,
+                settings.C or KernelGrit.COSTS[cost] / gamma,
+                penalty * bool(len(self.A)),
             )
             if parameters not in self.trials:
                 self.trials[parameters] = self._trial(
@@ -184,14 +186,14 @@ class KernelSearch:
 
         def climb(gamma: float, cost: int, penalty: float) -> int:
             while True:
-                near = [at for at in (cost, cost - 1, cost + 1) if 0 <= at < len(_COSTS)]
+                near = [at for at in (cost, cost - 1, cost + 1) if 0 <= at < len(KernelGrit.COSTS)]
                 if (best := max(near, key=lambda at: score(gamma, at, penalty))) == cost:
                     return cost
                 cost = best
 
         # Validation under shift forgives a little reliance on the shortcut, so start from none.
         penalty, gamma = penalties[0], gammas[len(gammas) // 3]
-        cost = climb(gamma, _COSTS.index(2.0), penalty)
+        cost = climb(gamma, KernelGrit.COSTS.index(2.0), penalty)
         gamma = max(gammas, key=lambda gamma: score(gamma, cost, penalty))
         cost = climb(gamma, cost, penalty)
         firm = trial(gamma, cost, penalty)

@@ -13,15 +13,12 @@ from unshortcut.heads.scoring import Scorer, correctness
 from unshortcut.heads.search import Choice, GridSearch
 from unshortcut.methods.balancing import choose_alpha, finish_balanced
 from unshortcut.methods.base import FitResult, Method
+from unshortcut.methods.defaults import MatchedGrit
 from unshortcut.methods.grit.subspace import Subspace, unscaled_directions
 from unshortcut.methods.settings import BUDGET_ALPHAS, Balance, BalanceSettings, as_list, number
 from unshortcut.utils.arrays import row_blocks
 from unshortcut.utils.errors import UnshortcutError
 from unshortcut.utils.hashing import mix
-
-_RANKS = (1, 2, 4, 8, 16, 32)
-_AUTO_RANKS = (1, 2, 4, 8, 16)
-N_MATCHED = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +35,7 @@ class _Matching:
 def fit_matched(problem: Problem, settings: MatchedSettings, *, kind: str) -> FitResult:
     """Project out what differs between matched rows, even if balancing alone would do better."""
     search = GridSearch(problem, settings.scale, settings.head)
-    ranks = _RANKS if settings.rank is None else as_list(settings.rank)
+    ranks = MatchedGrit.RANKS if settings.rank is None else as_list(settings.rank)
     matchings = [_Matching(kind, rank) for rank in sorted(ranks)]
     balance, scorer = settings.balancing(search), search.scorer(settings.rule("groups"))
     alphas = settings.alphas(search.learner.alphas)
@@ -59,7 +56,7 @@ def fit_attribute(problem: Problem, settings: BalanceSettings) -> FitResult:
     if not search.learner.is_linear:  # each matching would cost a search of its own
         return finish_balanced(search, balancing, balance)
     spanned = max(1, int(problem.attributes.max(axis=0).sum()))  # what the values' means can span
-    ranks = sorted({*_AUTO_RANKS, min(spanned, _RANKS[-1])})
+    ranks = sorted({*MatchedGrit.AUTO_RANKS, min(spanned, MatchedGrit.RANKS[-1])})
     matchings = [_Matching(kind, rank) for rank in ranks for kind in ("random", "nearest")]
     scorer = balancing.scorer
     matched = _best_matching(search, balance, scorer, matchings, [balancing.alpha])
@@ -159,7 +156,7 @@ def match_rows(
             members, member_values = shuffled[known], values[known]
             if len(np.unique(member_values)) > 1:
                 groups += [(members, member_values == value) for value in np.unique(member_values)]
-    quota = max(1, N_MATCHED // max(1, len(groups)))
+    quota = max(1, MatchedGrit.N_PAIRS // max(1, len(groups)))
     anchors, partners = [np.empty(0, int)], [np.empty(0, int)]
     for members, inside in groups:
         chosen, others = np.resize(members[inside], quota), members[~inside]

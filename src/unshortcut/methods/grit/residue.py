@@ -15,12 +15,9 @@ from unshortcut.heads.base import LinearHead
 from unshortcut.heads.scoring import Scorer
 from unshortcut.heads.search import Choice, GridSearch
 from unshortcut.methods.contradiction import contradiction_weights, strongest_feature_margins
+from unshortcut.methods.defaults import Grit
 from unshortcut.methods.grit.shift import PairFolds
 from unshortcut.methods.grit.subspace import Removal
-
-_RANKS = (1, 2, 4, 8, 16, 32)
-_ENOUGH_OF_BEST = 0.9
-_PREDICTIVE = 0.5  # of the way from chance to perfect
 
 
 @dataclass(frozen=True)
@@ -81,15 +78,15 @@ def _disagreeing_rows(search: GridSearch, directions: np.ndarray) -> np.ndarray 
 
     It uses the fewest directions that predict well, since later ones hold real signal too.
     """
-    problem, directions = search.problem, directions[: _RANKS[-1]]
+    problem, directions = search.problem, directions[: Grit.SHORTCUT_RANKS[-1]]
     weights = (search.scaler.expand(directions) / search.scaler.scale).T
     coordinates = LinearHead(weights, np.zeros(len(directions))).scores(problem.X)
     shares, chance = equalise(problem.y, None, problem.weight), 1 / problem.n_classes
     wrong = [
         strongest_feature_margins(replace(problem, view=coordinates[:, :rank]), "global") < 0
-        for rank in sorted({min(rank, len(directions)) for rank in _RANKS})
+        for rank in sorted({min(rank, len(directions)) for rank in Grit.SHORTCUT_RANKS})
     ]
     leads = np.array([(shares @ ~rows - chance) / (1 - chance) for rows in wrong])
-    if leads.max() < _PREDICTIVE:
+    if leads.max() < Grit.LEAST_LEAD:
         return None
-    return wrong[int(np.argmax(leads >= _ENOUGH_OF_BEST * leads.max()))]
+    return wrong[int(np.argmax(leads >= Grit.SHARE_OF_BEST_LEAD * leads.max()))]

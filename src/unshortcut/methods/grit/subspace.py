@@ -12,13 +12,11 @@ import numpy as np
 
 from unshortcut.heads.learner import Restriction
 from unshortcut.heads.scaling import Scaler
+from unshortcut.methods.defaults import Grit
 from unshortcut.methods.settings import BalanceSettings, Settings, as_list, number
 from unshortcut.utils.arrays import svd
 
-_RANKS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256)
 _ROUNDING = float(np.finfo(np.float32).eps)
-# Divided by the number of pairs, so that the grid suits any number of them.
-SOFT_PENALTIES = (0.0, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ class Subspace:
 
     def likely_ranks(self) -> list[int]:
         """A spread of ranks, with the numerical rank and the one at the spectrum's widest gap."""
-        ranks = {min(rank, self.rank) for rank in _RANKS}
+        ranks = {min(rank, self.rank) for rank in Grit.RANKS}
         return sorted(ranks | {self.widest_gap()})
 
     def widest_gap(self) -> int:
@@ -131,7 +129,7 @@ class SoftGritSettings(PairSettings):
     }
 
     def _without_penalty(self, whole: Subspace, n_pairs: int) -> tuple[list[Removal], list[str]]:
-        return [Removal(None, penalty / n_pairs) for penalty in SOFT_PENALTIES], []
+        return [Removal(None, penalty / n_pairs) for penalty in Grit.SOFT_PENALTIES], []
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,8 +138,8 @@ class GritSettings(PairSettings):
 
     def _without_penalty(self, whole: Subspace, n_pairs: int) -> tuple[list[Removal], list[str]]:
         if self.rank is None:
-            # Every ordinary rule rewards the shortcut, so the paper starts its grid at 2.
-            least = min(2, whole.rank) if self.selection == "in-domain" else 0
+            least = min(Grit.LEAST_RANK_IN_DOMAIN, whole.rank)
+            least = least if self.selection == "in-domain" else 0
             return [Removal(rank) for rank in whole.likely_ranks() if rank >= least], []
         asked, warnings = as_list(self.rank), []
         if min(asked) > whole.rank:
