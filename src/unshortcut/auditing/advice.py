@@ -21,6 +21,7 @@ from unshortcut.utils.formatting import number, percent
 from unshortcut.utils.messages import quietly, silently
 
 _FEWEST_ROWS = 3  # in a group, for it to count
+_FEWEST_NAMED = 10  # likewise for a group of a named attribute, as in `evaluate`
 _NEGLIGIBLE = 0.01
 _CLEAR_SKILL = 0.1  # accuracy above chance
 _UNEVEN = 3  # times as many rows in one class as in another
@@ -138,14 +139,17 @@ class Adviser:
         )
         mean = group_mean(after - before, groups, self.trials.units)
         error = mean.error if mean else 0.0
-        (gain,), (worst_gain,) = np.diff(means.mean(axis=1)), np.diff(means.min(axis=1))
+        # A remedy for this lead may push the model onto the attribute that the user named.
+        named = pd.DataFrame(np.c_[before, after]).groupby(self.trials.groups)
+        worst = np.c_[means, named.mean()[named.size() >= _FEWEST_NAMED].T].min(axis=1)
+        (gain,), (worst_gain,) = np.diff(means.mean(axis=1)), np.diff(worst)
         # The worst group is one of several, so it is that much noisier than their mean.
         noise = error * (1 + len(groups) ** 0.5) / 2
         gain = (gain + worst_gain) / 2
         negligible = _NEGLIGIBLE * abs(means[0].mean())
         is_all_cost = worst_gain <= 0 and self._mean(before - after) > negligible
         harms = is_all_cost or gain < -max(noise, negligible)
-        sentence = self._change("In the worst group", means.min(axis=1))
+        sentence = self._change("In the worst group", worst)
         is_clear = mean and replace(mean, value=gain, error=noise).is_clearly_above()
         doubt = "" if harms or is_clear else " That is no clear gain, so check it with evaluate."
         return Outcome(remedy, gain, error, harms, f"{sentence} {price}{doubt}")

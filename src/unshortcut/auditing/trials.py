@@ -13,6 +13,7 @@ from unshortcut.auditing.checks.words import WordCheck
 from unshortcut.auditing.command import AdvisedFit, typed_flags
 from unshortcut.core.dataset import TRAIN, Dataset
 from unshortcut.core.folds import UNKNOWN, find_keys
+from unshortcut.core.groups import group_indices
 from unshortcut.core.problem import attribute_codes
 from unshortcut.core.recipe import Recipe
 from unshortcut.encoders.base import Encoder
@@ -59,13 +60,14 @@ class Trials:
     def __init__(self, context: Context, advised: AdvisedFit) -> None:
         self.context, self.recipe = context, advised.recipe
         self.start: Encoder | Original = context.plain.encoder
-        rows, self._places = context.plain.encoded.rows, context.plain.index[context.origins]
-        self._places[context.origins == UNKNOWN] = UNKNOWN
         if advised.repairs and (binding := advised.repairs.binding):
             self.start, self._places = Original.of(binding), np.arange(len(context.rows))
             rows = binding.with_every_class(
                 replace(context.rows, split=np.full(len(context.rows), TRAIN))
             )
+        else:
+            rows, self._places = context.plain.encoded.rows, context.plain.index[context.origins]
+            self._places[context.origins == UNKNOWN] = UNKNOWN
         no_pairs = replace(context.request.plan, sources=())
         untold = replace(rows, attributes={}).with_roles(attribute=(), drop=())
         self.rows, self._untold = rows, prepare(self.recipe, untold, self.start, plan=no_pairs)
@@ -85,6 +87,7 @@ class Trials:
         held = np.concatenate([np.flatnonzero(self.folds == k) for k in range(self.n_folds)])
         self._held, self.units = np.flatnonzero(learnt)[held], problem.folds.take(held).clusters
         self.y, self.weights = rows.y[self._held], problem.weight[held]
+        self.groups = group_indices(problem)[held]  # by class, and by any attribute that was named
         self._trials: dict[object, Trial] = {}
 
     def places(self, rows: np.ndarray) -> np.ndarray:

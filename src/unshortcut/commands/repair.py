@@ -22,6 +22,7 @@ from unshortcut.fitting.pipeline import Fit, FoldFit, cross_fit_recipe, fit_reci
 from unshortcut.fitting.repair import Original
 from unshortcut.fitting.rows import as_told, protect_inputs, read_training_data, resources_of
 from unshortcut.hints.attributes.registry import add_attributes
+from unshortcut.hints.plan import plan_pairs
 from unshortcut.leakage.choice import choose_folds
 from unshortcut.leakage.seen_rows import RowRecord
 from unshortcut.leakage.test_rows import TestRows, clean_test_rows
@@ -113,10 +114,14 @@ def repair(
         test_rows = TestRows.all(tested)
     elif tested.any():
         test_rows = clean_test_rows(given, encode)
+    plan = None
     if not original.has_true_labels:
+        # Its answers may differ within a pair, as labels may not, so the pairs are checked first.
+        plan = plan_pairs(given, recipe.pairing, recipe.roles)
         given = choose_folds(_with_own_answers(given, binding.predictor), encode)
 
-    fit = fit_recipe(recipe, given, original, sheet=contact_sheet, with_plain=bool(test_rows))
+    with_plain = bool(test_rows)
+    fit = fit_recipe(recipe, given, original, sheet=contact_sheet, plan=plan, with_plain=with_plain)
     trained = _encoded_rows(fit) & trained_rows(fit)
     card = make_card(recipe, given, _with_notes(fit, original), trained, has_plain=False)
     with hiding_excerpts(no_excerpts):

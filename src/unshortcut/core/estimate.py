@@ -67,6 +67,3 @@ class Estimate:
 
     def is_clearly_above(self, bar: float = 0.0, tries: float = 1) -> bool:
         return self.interval(tries)[0] > bar
-
-    def is_clearly_below(self, bar: float = 0.0, tries: float = 1) -> bool:
-        return self.interval(tries)[1] < bar

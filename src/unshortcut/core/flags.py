@@ -4,6 +4,7 @@ A *spec* is a frozen dataclass whose fields are flags, or other specs.
 """
 
 from dataclasses import Field, dataclass, field, fields, is_dataclass, replace
+from numbers import Real
 from typing import Any, TypeVar
 
 Spec = TypeVar("Spec")
@@ -31,7 +32,7 @@ def switch(help: str) -> Any:
 
 
 def flag_name(keyword: str) -> str:
-    return flag_name(keyword)
+    return "--" + keyword.replace("_", "-")
 
 
 def flag_fields(spec: Any) -> list[Field]:
@@ -49,8 +50,8 @@ def changed_flags(spec: Any) -> dict[str, Any]:
     changed: dict[str, Any] = {}
     for each in fields(spec):
         value = getattr(spec, each.name)
-        is_default = value is each.default or (
-            isinstance(value, str | int | tuple) and value == each.default
+        is_default = value is None or (
+            isinstance(value, str | Real | tuple) and value == each.default
         )
         if is_dataclass(each.type):
             changed |= changed_flags(value)

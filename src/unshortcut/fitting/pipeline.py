@@ -84,14 +84,15 @@ def fit_recipe(
     start: Encoder | Original | None = None,
     *,
     sheet: PathLike | None = None,
+    plan: PairPlan | None = None,
     with_plain: bool = True,
 ) -> Fit:
     """Fit on all but the test rows.
 
     `start` is a network that is already open or, for a repair, the user's model. `sheet` is an
-    image file in which to show the pairs.
+    image file in which to show the pairs. `plan` is the recipe's pairs, if they are already known.
     """
-    return train(prepare(recipe, dataset, start, sheet=sheet), with_plain=with_plain)
+    return train(prepare(recipe, dataset, start, sheet=sheet, plan=plan), with_plain=with_plain)
 
 
 def set_up(
@@ -125,7 +126,7 @@ def prepare(
     sheet: PathLike | None = None,
     plan: PairPlan | None = None,
 ) -> Prepared:
-    """`plan` stands in for the recipe's pairs, where `dataset` is a sample of the user's rows."""
+    """Encode the rows and the pairs. The arguments are those of `fit_recipe`."""
     original = start if isinstance(start, Original) else None
     encoder = start.predictor.encoder if isinstance(start, Original) else start
     dataset, plan, method = set_up(recipe, dataset, original, plan)
@@ -158,6 +159,7 @@ def prepare(
 def train(prepared: Prepared, *, with_plain: bool = True) -> Fit:
     """Without `with_plain`, the model stands in for its plain model too."""
     recipe, encoder, problem = prepared.recipe, prepared.encoded.encoder, prepared.encoded.problem
+    plain_encoder = encoder
     if recipe.learning.finetune:
         from unshortcut.deep.finetune import finetune
 
@@ -174,12 +176,10 @@ def train(prepared: Prepared, *, with_plain: bool = True) -> Fit:
         adapt = partial(original.adapt, learnt=prepared.learnt, shrinks=shrinks)
         result = adapt(problem, result)
         plain = adapt(problem.without_hint(), plain) if with_plain else result
-        plain_encoder = encoder
     else:
         result, plain = prepared.method.fits(problem, with_plain=with_plain)
         result = compared_with_plain(problem, result, plain) if with_plain else result
         result, plain = at_real_rates(problem, result), at_real_rates(problem, plain)
-        plain_encoder = encoder
     robust = _predictor(prepared, encoder, result)
     baseline = _predictor(prepared, plain_encoder, plain) if with_plain else robust
     return Fit(prepared, problem, robust, baseline, result, plain)

@@ -16,7 +16,7 @@ def at_real_rates(problem: Problem, fit: FitResult) -> FitResult:
     if not (fit.balanced and problem.task.classes):
         return fit
     rates, held_out = _class_rates(problem), fit.held_out
-    shift = np.log(rates / rates.max())
+    shift = np.log(np.where(rates > 0, rates / rates.max(), 1))  # a fold may lack a class
     if held_out is not None and (scored := ~np.isnan(held_out[:, 0])).any():
         rows, weight = ordinary_rows(problem, scored)
         y = problem.y[rows]

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from unshortcut.core.dataset import Dataset
 from unshortcut.core.flags import listed
@@ -64,7 +65,8 @@ class Binding:
         if self.encoder.part == "features":
             return self.repairable
         outputs = self.order.outputs
-        identity = LinearHead(np.eye(len(outputs))[:, outputs], np.zeros(len(outputs)))
+        selection = sparse.identity(len(outputs), format="csc")[:, outputs]
+        identity = LinearHead(selection, np.zeros(len(outputs)))
         return Predictor(self.encoder, identity, Classification(self.order.classes))
 
     @property
