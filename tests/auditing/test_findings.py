@@ -11,6 +11,7 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.linear_model import LogisticRegression
 
 import unshortcut
+from tests.external.planted import table
 from tests.problems import (
     mean_pixels,
     run,
@@ -281,3 +282,15 @@ def test_new_inputs_that_repeat_the_old_are_alike():
     X, y = np.random.default_rng(0).normal(size=(100, 50)), np.arange(100) % 2
     drift = unshortcut.audit({"X": X, "y": y}, new=X)["new"]
     assert drift["separability"] == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_class_of_one_row_does_not_spoil_the_trial_of_the_advice():
+    rows = table(300, 0.9)
+    rows.loc[0, "label"] = 2
+    assert "--attribute site" in unshortcut.audit(rows, attribute="site")["command"]
+
+
+def test_a_keyword_of_none_is_not_in_the_advised_line():
+    rows, nothing = table(100, 0.5), dict.fromkeys(("no_attribute", "skip_bad", "device"))
+    assert unshortcut.audit(rows, **nothing)["command"] == unshortcut.audit(rows)["command"]

@@ -89,6 +89,7 @@ AWKWARD = {
     "joined files": FRAME[:9].to_csv(index=False) + FRAME[9:].to_csv(index=False),
     "pandas index": FRAME.to_csv(),
     "R row names": FRAME.to_csv(index_label=False),
+    "R with spaces": FRAME.to_csv(index_label=False, sep=" "),
     "decomposed accents": CLEAN.replace("ü", "u\u0308"),
 }
 
@@ -150,6 +151,32 @@ def test_any_text_survives_the_csv_module(texts, separator):
         assert inputs(path, input="text", **SEEN) == texts
 
 
+@pytest.mark.parametrize(
+    ("text", "separator", "name"),
+    [
+        ("one, two and three words", "\t", "a.txt"),
+        ("as many words in every row", ",", "a.txt"),
+        ("Smith, John", ";", "a.csv"),
+        ("If you're right, it's fine", ",", "a.csv"),
+        ("word, and; more.\n" * 250 + "End", "\t", "a.tsv"),
+    ],
+    ids=range(5),
+)
+@pytest.mark.parametrize("no_header", [False, True])
+def test_marks_within_cells_are_not_the_separator(tmp_path, text, separator, name, no_header):
+    frame = pd.DataFrame({"0": [f"{text} {row}" for row in range(4)], "1": [*"abab"]})
+    path = write(tmp_path, frame.to_csv(index=False, header=not no_header, sep=separator), name)
+    assert inputs(path, input="0", label="1", no_header=no_header, **SEEN) == list(frame["0"])
+
+
+def test_inch_marks_and_a_late_row_of_separators_lose_no_cell(tmp_path):
+    rows = "".join(f'{row % 5}",{row % 7}",{row % 2}\n' for row in range(300))
+    path = write(tmp_path, f'w",h",label\n{rows},,,,,\n')
+    assert columns(path) == {
+        name: [f'{row % n}"' for row in range(300)] for name, n in (('w"', 5), ('h"', 7))
+    }
+
+
 def test_quotes_in_a_tsv_without_quoting_swallow_no_rows(tmp_path):
     texts = ['"Great, he said', *sentences(3), 'so it ends"']
     path = write(tmp_path, "text\ty\n" + "".join(f"{t}\t{i % 2}\n" for i, t in enumerate(texts)))
@@ -176,6 +203,8 @@ def test_vectors_and_nested_records_become_columns(tmp_path):
         ("a.csv", "x,y\n", "no rows"),
         ("a.csv", "x,y\n1,a\n2,b,c\n3,a\n4,b\n", "line 3"),
         ("a.csv", 'x,y\n1,a\n2,b\n"3,b\n4,a\n', "line 4.*quot"),
+        ("a.csv", 'x,y\n"a\nb\nc",x\n"d,y\ne,x\n', "line 5.*quot"),
+        ("a.txt", '{"x": 1, "y": 0}\n{"x": 2, "y": 1}\n', "holds JSON"),
         ("a.csv", "<!DOCTYPE html><p>Sign in", "web page"),
         ("a.csv", "\1\2\3\0" * 9, "not text"),
         ("a.jsonl", '{"x": 1, "y": 0}\n{"x": 2,', "line 2.*JSON"),

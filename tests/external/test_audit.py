@@ -79,3 +79,12 @@ def test_a_model_in_another_order_is_not_called_worse():
     )
     assert "--classes 1,0" in str(result).splitlines()[0]
     assert result.model["comparison"]["verdict"] == "not shown"
+
+
+def test_no_advice_pushes_their_model_onto_the_named_attribute():
+    rows, rng = table(260, 0.87), np.random.default_rng(20)
+    rows["signal"] = rows.label + rng.normal(0, 0.8, len(rows))
+    rows["cue"] += rng.normal(0, 0.3, len(rows))
+    model = LogisticRegression().fit(rows[INPUTS], rows.label)
+    leads = unshortcut.audit(rows, model=model, attribute="site")["model"]["leads"]
+    assert [lead["flags"] for lead in leads if "signal" in lead["what"]] == [[]]

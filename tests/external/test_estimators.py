@@ -125,6 +125,14 @@ def test_pairs_alone_keep_the_model_s_own_answers_as_targets():
 
 
 @quiet
+def test_unlabelled_pairs_need_not_get_the_same_answer_from_the_model():
+    rows = table(100, 1.0)[INPUTS].assign(twin=range(100))
+    both = pd.concat([rows, rows.assign(cue=-rows.cue)], ignore_index=True)
+    result = unshortcut.repair(leaning(), both, pair_id="twin", cross_validate=2)
+    assert result.flips["before"] > 0.8 and result.flips["after"] == 0
+
+
+@quiet
 def test_a_repair_that_is_worse_says_so_first():
     rows = table(300, 0.5)
     model = LogisticRegression().fit(rows[INPUTS], rows.label)

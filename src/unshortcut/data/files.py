@@ -20,7 +20,7 @@ from unshortcut.utils.errors import UnshortcutError, suggestion
 _BETWEEN_RECORDS = re.compile(r"(?:[\s,]|[#/`].*)*")  # commas and comments too
 _UNREAD = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".7z", ".tar", ".bz2", ".xz")
 ARRAY_SUFFIXES = (".npz", ".npy")
-PARQUET_SUFFIXES = (".parquet", ".pq")
+PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
 
 
 def existing_path(source: Any) -> Path:
@@ -51,10 +51,10 @@ def read_parquet(path: Path) -> pd.DataFrame:
 
 
 def suffix_of(path: Path) -> str:
-    """That of the format, also under a .gz."""
+    """That of the format, also under that of its compression."""
     if not path.is_file():
         raise UnshortcutError(f"{path} is a pipe or a device. Save the data to a file first.")
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    return Path(re.sub(r"\.(gz|gzip|snappy)$", "", path.name.lower())).suffix
 
 
 def load_table(path: Path, roles: Roles, like: Schema | None = None) -> Table:
@@ -66,7 +66,7 @@ def load_table(path: Path, roles: Roles, like: Schema | None = None) -> Table:
         )
     if suffix in PARQUET_SUFFIXES:
         table = frame_table(read_parquet(path), str(path))
-    elif suffix in (".json", ".jsonl", ".ndjson"):
+    elif suffix in (".json", ".jsonl", ".ndjson", ".jl", ".jsonlines"):
         table = _json_table(read_text(path, roles.encoding), path)
     else:
         grid = (

@@ -23,7 +23,7 @@ _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
 _UNICODE += ["utf-32", "utf-32-le", "utf-32-be"]
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _ONE_COLUMN = "\x1f"  # a separator that no text holds
-_SAMPLE = 1 << 15  # characters, in which the separator is sought
+_SAMPLE, _SAMPLED_LINES = 1 << 15, 200  # characters and lines, in which the separator is sought
 _BYTES_PER_BLOCK, _CELLS_PER_BLOCK = 1 << 24, 1 << 20
 _COPIES_OF_TEXT = 4  # in memory at once, at the least: bytes, text, lines and cells
 FEWER_ROWS = "Give fewer rows or columns. Features fit best as an uncompressed .npz."
@@ -77,17 +77,19 @@ def delimited_grid(path: Path, roles: Roles, like: Schema | None) -> Grid:
     text = read_text(path, roles.encoding)
     if re.match(r"(?i)\s*(<!doctype|<html|<\?xml)", text):
         raise UnshortcutError(f"{path} is a web page or XML, not a table. Save the data as CSV.")
-    separator = _separator(text, path, roles, like)
+    if re.match(r'[\s\[]*\{\s*"[^"]*"\s*:', text):
+        raise UnshortcutError(f"{path} holds JSON. Give it the suffix .json or .jsonl.")
+    separator = _separator(text, roles, like)
     lines = text.split("\n")
     if separator == " ":
         text = "\n".join(lines := [line.strip() for line in lines])
     lengths = np.array([line.count(separator) + 1 for line in lines])
     # Many TSV files and all plain lists have no quoting, so a quote must not swallow lines there.
-    is_unquoted = separator == "\t" and len({*lengths[[*map(bool, lines)]]}) == 1
+    is_unquoted = separator == "\t" and len({*lengths[[bool(x.strip()) for x in lines]]}) == 1
     is_unquoted |= separator == _ONE_COLUMN and path.suffix.lower() == ".txt"
-    start = "\n".join(lines[:200])
-    start = start if is_unquoted else re.sub(r'"[^"]*"', "", start)
-    width = 1 + max(line.count(separator) for line in start.split("\n"))
+    rows = lines if is_unquoted or '"' not in text else _without_quoted_cells(text).split("\n")
+    width = 1 + max(row.count(separator) for row in rows)
+    check_fits(8 * width * len(rows), f"{path}, whose longest row has {width:,} cells", FEWER_ROWS)
     cells = _parse(text, path, separator, width, is_unquoted)
     breaks = np.asarray(pc.count_substring(cells, "\n")).reshape(-1, width).sum(axis=1)
     firsts = np.arange(len(breaks)) + np.cumsum(breaks) - breaks
@@ -107,7 +109,9 @@ def _read_bytes(path: Path) -> bytearray:
     """Block by block, since a gzipped file does not say how large it will be."""
     content = bytearray()
     try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        with (
+            gzip.open(path) if path.suffix.lower() in (".gz", ".gzip") else path.open("rb") as file
+        ):
             while block := file.read(_BYTES_PER_BLOCK):
                 content += block
                 size = max(len(content), path.stat().st_size)
@@ -119,19 +123,27 @@ def _read_bytes(path: Path) -> bytearray:
     return content
 
 
-def _separator(text: str, path: Path, roles: Roles, like: Schema | None) -> str:
-    from clevercsv import Sniffer
+def _separator(text: str, roles: Roles, like: Schema | None) -> str:
+    from clevercsv.consistency import ConsistencyDetector
+    from clevercsv.dialect import SimpleDialect
 
     if roles.separator:
         return separator_character(roles.separator)
     heading = name_key(text.lstrip().partition("\n")[0].strip('" '))
     if like and [*map(name_key, like.input_columns)] == [heading]:
         return _ONE_COLUMN
-    sample = text[:_SAMPLE].rpartition("\n")[0] or text[:_SAMPLE]
-    # In a .csv or a .tsv, a space is part of a cell.
-    marks = ",;\t|" + " " * (not {".csv", ".tsv"} & {*map(str.lower, path.suffixes)})
-    dialect = Sniffer().sniff(sample, delimiters=list(marks)) if sample.strip() else None
-    return (dialect and dialect.delimiter) or _ONE_COLUMN
+    lines = _without_quoted_cells(text[: 32 * _SAMPLE]).split("\n")
+    lines = [x for x in lines if x.strip() and not x.startswith(("# ", "```"))][:_SAMPLED_LINES]
+    # Only a mark that most lines hold can divide them. Cells hardly ever hold a tab.
+    marks = [mark for mark in "\t,;|" if 2 * sum(mark in line for line in lines) > len(lines)]
+    if not marks:
+        words = [len(line.split()) for line in lines] or [1]
+        is_even = words[0] > 1 and {*words[1:]} in ({words[0]}, {words[0] + 1})  # R's row names
+        return " " if is_even else _ONE_COLUMN
+    dialects = [SimpleDialect(mark, "", "") for mark in ("\t" if "\t" in marks else marks)]
+    sample = "\n".join(lines)[:_SAMPLE].replace(", ", " ")  # as in "Smith, John;42"
+    scores = ConsistencyDetector().compute_consistency_scores(sample, dialects)
+    return str(max(dialects, key=lambda dialect: scores[dialect].Q or 0).delimiter)
 
 
 def _parse(text: str, path: Path, separator: str, width: int, is_unquoted: bool) -> pa.Array:
@@ -146,14 +158,15 @@ def _parse(text: str, path: Path, separator: str, width: int, is_unquoted: bool)
             skip_blank_lines=False,
             skipinitialspace=True,
             quoting=csv.QUOTE_NONE if is_unquoted else csv.QUOTE_MINIMAL,
-            chunksize=max(1, _CELLS_PER_BLOCK // width),
+            chunksize=max(200, _CELLS_PER_BLOCK // width),  # each block costs a Series a column
             low_memory=False,
         )
         parts = [pa.array(block.to_numpy().ravel(), pa.large_string()) for block in blocks]
     except pd.errors.ParserError as error:
         cause = str(error).rpartition("C error: ")[2].strip()
-        if unclosed := re.fullmatch(r"EOF inside string starting at row (\d+)", cause):
-            cause = f"line {int(unclosed[1]) + 1} opens a quotation that never ends"
+        if cause.startswith("EOF inside string"):
+            line = text.replace('""', "").rpartition('"')[0].count("\n") + 1
+            cause = f"line {line} opens a quotation that never ends"
         raise UnshortcutError(
             f"{path} cannot be split into cells: {cause}. Close every quotation mark, put quotes "
             "around any cell that holds the separator, or name the --separator."
@@ -170,3 +183,7 @@ def _check_quotes(lines: list[str], first: int, separator: str, path: Path) -> N
             f"{path}, line {first + 1}: a quotation mark is never closed, so later lines would "
             'become part of this cell. Close it, and write a quote inside a cell as "".'
         )
+
+
+def _without_quoted_cells(text: str) -> str:
+    return re.sub(r'''"(?<![^\n,;\t| ]")(?:[^"]++|"")*+"''', "x", text)
