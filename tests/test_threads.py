@@ -84,7 +84,7 @@ def test_the_load_changes_no_bit_of_a_model(load):
 
 
 def test_a_fit_that_ends_before_a_later_one_gives_its_threads_back():
-    started, finish = threading.Event(), threading.Event()
+    started, finish, later = threading.Event(), threading.Event(), []
 
     class Waiting(LogisticRegression):
         def fit(self, X, y, sample_weight=None):
@@ -96,13 +96,14 @@ def test_a_fit_that_ends_before_a_later_one_gives_its_threads_back():
 
         class Starting(LogisticRegression):
             def fit(self, X, y, sample_weight=None):
-                if not started.is_set():
-                    pool.submit(RobustClassifier(estimator=Waiting()).fit, X, Y)
-                    started.wait(30)
+                if not later:
+                    later.append(pool.submit(RobustClassifier(estimator=Waiting()).fit, X, y))
+                    assert started.wait(30)
                 return super().fit(X, y, sample_weight)
 
         RobustClassifier(estimator=Starting()).fit(X, Y)
         finish.set()
+        later[0].result()
     assert counts() == {2}
 
 

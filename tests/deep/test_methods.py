@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 pytest.importorskip("torch")
 pytest.importorskip("timm")
@@ -100,8 +101,18 @@ def test_a_fifth_is_held_out_unless_validation_rows_are_many_and_have_the_attrib
     assert len(steps) == n_training / tiny["batch_size"]
 
 
-def test_a_rare_class_survives_the_pair_penalty(untinted, tiny):
-    rows = untinted[(untinted.stripes == "across") | (untinted.index % 8 < 2)]
-    flags = {"ignore": "color", "pair_penalty": 3.0, "learning_rate": 0.01, "blend": 1}
-    model = fit(rows, tiny, epochs=6, **flags)
-    assert accuracy(model, untinted[untinted.stripes == "down"]) > 0.85
+@pytest.mark.parametrize(("flags", "share"), [({"ignore": "color"}, 0.5), ({}, 0.2)])
+def test_under_a_pair_penalty_a_rare_class_is_drawn_as_often_as_the_other(
+    untinted, tiny, monkeypatch, flags, share
+):
+    """Else the penalty is met most cheaply by always answering the commonest class."""
+    drawn, loss = [], torch.nn.functional.cross_entropy
+
+    def watched(logits, labels, **options):
+        drawn.extend(labels.tolist() * logits.requires_grad)
+        return loss(logits, labels, **options)
+
+    monkeypatch.setattr(torch.nn.functional, "cross_entropy", watched)
+    rows = untinted[(untinted.stripes == "across") | (untinted.index % 16 < 4)]
+    fit(rows, tiny, epochs=4, **flags)
+    assert np.mean(drawn) == pytest.approx(share, abs=0.08)

@@ -170,7 +170,7 @@ def test_with_no_network_a_kept_encoder_works_and_another_is_explained(tmp_path,
         monkeypatch.setenv("UNSHORTCUT_CACHE", str(tmp_path / cache))
         np.testing.assert_array_equal(tiny.features(IMAGES, RESNET, image_size=64), online)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-    with pytest.raises(UnshortcutError, match=r"download.*--encoder FOLDER"):
+    with pytest.raises(UnshortcutError, match=r"download.*--local-dir FOLDER"):
         tiny.features(IMAGES, RESNET)
 
 

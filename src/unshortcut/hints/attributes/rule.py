@@ -142,7 +142,7 @@ def _gap(values: np.ndarray, least: int, width: float = 0) -> int:
     n = len(values)
     cuts = np.flatnonzero(np.diff(values)) + 1
     cuts = cuts[(cuts >= least) & (cuts <= n - least)]
-    if not len(cuts):
+    if not len(cuts) or not values.var():  # the variance of tiny numbers underflows
         return 0
     below = np.cumsum(values - values.mean())[cuts - 1]
     distance = -below * n / (cuts * (n - cuts))  # between the means of the two sides
