@@ -101,18 +101,18 @@ def test_a_fifth_is_held_out_unless_validation_rows_are_many_and_have_the_attrib
     assert len(steps) == n_training / tiny["batch_size"]
 
 
-@pytest.mark.parametrize(("flags", "share"), [({"ignore": "color"}, 0.5), ({}, 0.2)])
 def test_under_a_pair_penalty_a_rare_class_is_drawn_as_often_as_the_other(
-    untinted, tiny, monkeypatch, flags, share
+    untinted, tiny, monkeypatch
 ):
     """Else the penalty is met most cheaply by always answering the commonest class."""
     drawn, loss = [], torch.nn.functional.cross_entropy
 
     def watched(logits, labels, **options):
-        drawn.extend(labels.tolist() * logits.requires_grad)
+        drawn.extend(labels.tolist() * (len(labels) == tiny["batch_size"]))
         return loss(logits, labels, **options)
 
     monkeypatch.setattr(torch.nn.functional, "cross_entropy", watched)
     rows = untinted[(untinted.stripes == "across") | (untinted.index % 16 < 4)]
-    fit(rows, tiny, epochs=4, **flags)
-    assert np.mean(drawn) == pytest.approx(share, abs=0.08)
+    fit(rows, tiny, epochs=4, ignore="color", pair_penalty=3.0)
+    plain, with_pairs = sorted(np.reshape(drawn, (2, -1)).mean(axis=1))
+    assert (plain, with_pairs) == pytest.approx((0.2, 0.5), abs=0.08)

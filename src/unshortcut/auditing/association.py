@@ -24,21 +24,21 @@ class Association:
     codes: np.ndarray  # value indices; an empty cell is a value of its own
     names: list[str]  # of the values
     edges: np.ndarray | None = None  # between the bins of a measurement
-    stands_for: np.ndarray | None = None  # sampling weights, if the rows are a sample
+    sampling_weights: np.ndarray | None = None  # sampling weights, if the rows are a sample
 
     @classmethod
     def of(
-        cls, values: np.ndarray, y: np.ndarray, stands_for: np.ndarray | None = None
+        cls, values: np.ndarray, y: np.ndarray, sampling_weights: np.ndarray | None = None
     ) -> "Association":
         """Floats with many values are binned. Anything else is a category."""
         if values.dtype.kind != "f" or len(pd.unique(values)) <= _MOST_BINS:
             codes, names = pd.factorize(values, use_na_sentinel=False)
-            return cls(y, codes, [_value_name(name) for name in names], None, stands_for)
+            return cls(y, codes, [_value_name(name) for name in names], None, sampling_weights)
         known = ~np.isnan(values)
         edges = _edges(values[known], y[known])
         codes = np.where(known, np.searchsorted(edges, values), len(edges) + 1)
         ranges = [_range(edges, at, at) for at in range(len(edges) + 1)]
-        return cls(y, codes, [*ranges, "empty"], edges, stands_for)
+        return cls(y, codes, [*ranges, "empty"], edges, sampling_weights)
 
     @property
     def chance(self) -> float:
@@ -52,17 +52,17 @@ class Association:
     @cached_property
     def weights(self) -> np.ndarray:
         """Row weights that add up to 1 within each class."""
-        own = 1 if self.stands_for is None else self.stands_for
-        return own / np.bincount(self.y, self.stands_for)[self.y]
+        own = 1 if self.sampling_weights is None else self.sampling_weights
+        return own / np.bincount(self.y, self.sampling_weights)[self.y]
 
     @cached_property
     def shares(self) -> np.ndarray:
         """Of each class, the share that has each value."""
-        table = self._table(self.stands_for)
+        table = self._table(self.sampling_weights)
         return table / table.sum(axis=1, keepdims=True)
 
     @cached_property
-    def pointing(self) -> np.ndarray:
+    def posterior(self) -> np.ndarray:
         """The probability of each class, given each value."""
         return self.shares / self.shares.sum(axis=0).clip(1e-12)
 
@@ -143,7 +143,7 @@ class Followed(Association):
 
     @cached_property
     def support(self) -> np.ndarray:
-        return self.pointing[self.y, self.codes]
+        return self.posterior[self.y, self.codes]
 
     @cached_property
     def separation(self) -> np.ndarray:

@@ -254,7 +254,7 @@ def _test_by_answers(untied: Evidence) -> Evidence:
         view.codes,
         view.names,
         view.edges,
-        view.stands_for,
+        view.sampling_weights,
         answers=replace(view, y=answers),
     )
     evidence = _test(replace(untied, association=followed, surveyed=None), untied.bar)
@@ -365,7 +365,7 @@ def _overrules(evidence: Evidence) -> tuple[bool, bool]:
 
 def _subtract_effect(association: Association, judged: ClassScores) -> np.ndarray:
     """The scores, less what the value adds to them among rows of one class."""
-    pointing = association.pointing.T[association.codes]
-    within = pointing - pd.DataFrame(pointing).groupby(judged.y).transform("mean").to_numpy()
+    posterior = association.posterior.T[association.codes]
+    within = posterior - pd.DataFrame(posterior).groupby(judged.y).transform("mean").to_numpy()
     slopes = (within * judged.scores).sum(axis=0) / (within**2).sum(axis=0).clip(1e-12)
-    return judged.scores - slopes * pointing
+    return judged.scores - slopes * posterior

@@ -37,11 +37,11 @@ class Context:
 
     request: Request
     plain: PlainFit
-    subject: Predictor  # the model under audit
+    audited: Predictor
     drawn: Sample
     rows: Dataset  # the sampled rows; if very many, only those with held-out predictions
     origins: np.ndarray  # where the row is among the plain model's, or UNKNOWN
-    predictions: Predictions  # the subject's
+    predictions: Predictions  # the audited model's
     units: np.ndarray
     trains: np.ndarray  # the rows that a check may edit, or learn from
     tested: list[str] = field(default_factory=list, init=False)  # checks add to these two
@@ -64,18 +64,18 @@ class Context:
             trains,
         )
 
-    def about(self, subject: Predictor, drawn: Sample) -> "Context":
+    def about(self, audited: Predictor, drawn: Sample) -> "Context":
         """The same audit, of another model or on other rows."""
         rows, request = drawn.rows, self.request
         origins = find_keys(rows.inputs.hashes, self.plain.rows.inputs.hashes)
-        X, every = subject.encoder.encode(rows.inputs), np.ones(len(rows), bool)
-        predicted = _predictions(subject, self.plain, X, origins)
+        X, every = audited.encoder.encode(rows.inputs), np.ones(len(rows), bool)
+        predicted = _predictions(audited, self.plain, X, origins)
         units = unit_of_rows(rows)
-        return Context(request, self.plain, subject, drawn, rows, origins, predicted, units, every)
+        return Context(request, self.plain, audited, drawn, rows, origins, predicted, units, every)
 
     @property
     def audits_plain(self) -> bool:
-        return self.subject is self.plain.predictor
+        return self.audited is self.plain.predictor
 
     @property
     def is_plain(self) -> bool:
@@ -83,7 +83,7 @@ class Context:
         return self.audits_plain and self.rows is self.plain.rows
 
     @property
-    def subject_name(self) -> str:
+    def audited_name(self) -> str:
         return "the plain model" if self.audits_plain else "your model"
 
     @property
@@ -93,7 +93,7 @@ class Context:
     @property
     def image_size(self) -> int | None:
         """The side at which images must be edited, so that they reach the model as originals do."""
-        return self.subject.encoder.image_size
+        return self.audited.encoder.image_size
 
     @property
     def classes(self) -> tuple[Any, ...]:
@@ -171,15 +171,15 @@ class Context:
 
     def predict(self, inputs: Inputs, origins: np.ndarray) -> Predictions:
         """`origins` has the plain model's row that each input was made from, or UNKNOWN."""
-        return _predictions(self.subject, self.plain, self.subject.encoder.encode(inputs), origins)
+        return _predictions(self.audited, self.plain, self.audited.encoder.encode(inputs), origins)
 
     def predict_pairs(self, batch: PairBatch, origins: np.ndarray) -> list[Predictions]:
         """The predictions on the pairs' first sides, and those on their second sides."""
-        sides = batch.source.encode(batch, self.subject.encoder)
-        return [_predictions(self.subject, self.plain, X, origins) for X in sides]
+        sides = batch.source.encode(batch, self.audited.encoder)
+        return [_predictions(self.audited, self.plain, X, origins) for X in sides]
 
     def answers_on(self, edited: Inputs, rows: np.ndarray) -> np.ndarray:
-        """The subject's answers on edited copies of these rows."""
+        """The audited model's answers on edited copies of these rows."""
         return self.predict(edited, self.origins[rows]).answers
 
     def finding(self, check: "type[Check[Found]]") -> Found | None:
@@ -208,8 +208,8 @@ def largest_classes(sizes: np.ndarray) -> list[int]:
 
 
 def _predictions(
-    subject: Predictor, plain: PlainFit, X: np.ndarray, origins: np.ndarray
+    audited: Predictor, plain: PlainFit, X: np.ndarray, origins: np.ndarray
 ) -> Predictions:
-    is_plain = subject is plain.predictor
-    scores = plain.held_out_scores(X, origins) if is_plain else subject.head.scores(X)
-    return Predictions.of(subject, scores)
+    is_plain = audited is plain.predictor
+    scores = plain.held_out_scores(X, origins) if is_plain else audited.head.scores(X)
+    return Predictions.of(audited, scores)

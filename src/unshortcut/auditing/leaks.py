@@ -67,7 +67,7 @@ def _certain_shares(view: Association, certain: float = _CERTAIN) -> np.ndarray:
     # Beside a rare class, a value needs many rows before the want of exceptions means anything.
     others = view.counts.sum() - view.counts.sum(axis=1, keepdims=True)
     expected = np.minimum(view.counts, view.shares * others)
-    sure = (view.pointing >= certain) & (expected >= _FEWEST_ROWS)
+    sure = (view.posterior >= certain) & (expected >= _FEWEST_ROWS)
     if view.edges is not None:  # any strong measurement is sure in its tails, but not abruptly so
         bins = view.shares[:, :-1]
         sure[:, :-1] &= _before_a_jump(bins) | _before_a_jump(bins[:, ::-1])[:, ::-1]

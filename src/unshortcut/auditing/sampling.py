@@ -100,7 +100,7 @@ def _draw(rows: Dataset, seed: int, stage: Stage, wanted: Sequence[np.ndarray]) 
     classes, size = rows.schema.task.strata(rows.y), stage.size
 
     def chances(sets: np.ndarray, quota: float) -> np.ndarray:
-        return _chances(numbers, trains, sets, int(quota))
+        return _inclusion_probabilities(numbers, trains, sets, int(quota))
 
     quota = size * max(_SET_ASIDE / len(np.unique(classes)), _LEAST_QUOTA)
     by_group = [np.zeros(len(rows)), *(mask * chances(mask, size) for mask in wanted)]
@@ -126,7 +126,9 @@ def _exceptions(rows: Dataset) -> list[np.ndarray]:
     return [Association.of(values, y).against for values in columns for y in views]
 
 
-def _chances(numbers: np.ndarray, trains: np.ndarray, sets: np.ndarray, quota: int) -> np.ndarray:
+def _inclusion_probabilities(
+    numbers: np.ndarray, trains: np.ndarray, sets: np.ndarray, quota: int
+) -> np.ndarray:
     """For each row, the inclusion probability that draws `quota` of its set's training rows.
 
     Validation rows have the same one, unless that would draw more than `quota` of them.

@@ -96,7 +96,7 @@ def _cause(context: Context, shortcuts: Sequence[Lead]) -> str:
     if shortcuts[0].kind == "leak":
         return f"the label leaks through {shortcuts[0].what}."
     if shown := [lead.what for lead in shortcuts if not lead.inseparable]:
-        return f"{context.subject_name} leans on {' and on '.join(shown[:3])}."
+        return f"{context.audited_name} leans on {' and on '.join(shown[:3])}."
     return f"the label can be read from {shortcuts[0].what}."
 
 
@@ -121,7 +121,7 @@ def _purpose(context: Context, advised: Sequence[Lead], fit: AdvisedFit) -> str:
 
 def _advice_without_leads(context: Context) -> str:
     if not beats_guessing(context):
-        name = context.subject_name
+        name = context.audited_name
         return f"But {name} does no better than guessing, so it has learnt nothing to audit."
     untested = listing(each.what[:1].lower() + each.what[1:] for each in context.not_tested)
     advice = f"Not tested: {untested}. " if context.not_tested else ""

@@ -29,7 +29,7 @@ from unshortcut.methods.base import FitResult
 from unshortcut.models.predictor import Predictor
 from unshortcut.models.thresholds import positive_and_goal
 from unshortcut.reports.evaluation import Evaluator
-from unshortcut.reports.html import render
+from unshortcut.reports.html import MOST_SECTIONS, render
 from unshortcut.reports.page import PLAIN_MODEL, Scored, render_evaluation_body, scored_models
 from unshortcut.reports.reliance import describe_reliance
 from unshortcut.reports.result import Result
@@ -48,7 +48,6 @@ Done = TypeVar("Done")
 _UNLEARNT = "constant"  # the method of a label that could not be learnt
 _FEWEST_TO_FIT = 2  # rows with and without the label: one to train on while another is held out
 _RARE = 20  # below this, a method's refusal is put down to the label and not to the flags
-MOST_SECTIONS = 20  # of a page
 
 
 def each_label(dataset: Dataset, run: Callable[[int], Done | None], doing: str) -> dict[str, Done]:
@@ -226,7 +225,10 @@ class _LabelsEvaluator(Evaluator):
             }
         by_label = {label: _with_fair_verdict(one) for label, one in reports.items()}
         ours, plain = answers
-        trade, verdict = self.task.trade(ours, plain, self.rows), _overall_verdict(by_label)
+        trade, verdict = (
+            self.task.paired_differences(ours, plain, self.rows),
+            _overall_verdict(by_label),
+        )
         summary = f"The trade: {', '.join(map(str, trade))}."
         plain_labels = {label: one["plain"] for label, one in by_label.items()}
         content = {
@@ -288,7 +290,7 @@ def _overall_verdict(by_label: Mapping[str, Figures]) -> str:
     Among many labels one will look changed by chance, so each interval is first widened to share
     the error rate among them (Bonferroni's rule).
     """
-    widening = critical_value(tries=len(by_label)) / critical_value()
+    widening = critical_value(comparisons=len(by_label)) / critical_value()
     verdicts, clear = set(), set()
     for one in by_label.values():
         middle, verdict = one["comparison"]["difference"], one["verdict"]

@@ -15,7 +15,7 @@ from unshortcut.core.tasks.regression import Regression
 from unshortcut.data.summary import describe
 from unshortcut.data.writing import check_table_path, write_table
 from unshortcut.fitting.rows import protect_inputs
-from unshortcut.models.intervals import LEVEL, Margins
+from unshortcut.models.intervals import LEVEL, HalfWidths
 from unshortcut.models.model import checked_scores, open_model, read_like_model
 from unshortcut.utils.errors import UnshortcutError, printable, warn
 from unshortcut.utils.files import PathLike
@@ -95,7 +95,7 @@ def predict(
 
 
 def _intervals(
-    predictions: dict[str, np.ndarray], margins: Margins | None, dataset: Dataset
+    predictions: dict[str, np.ndarray], margins: HalfWidths | None, dataset: Dataset
 ) -> dict[str, np.ndarray]:
     if margins is None:
         warn(f"There is no {LEVEL:.0%} interval: too few rows were held out. Fit on more rows.")

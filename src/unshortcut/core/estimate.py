@@ -1,7 +1,7 @@
 """An estimate with its standard error, and the one meaning of "clearly".
 
 It is clearly above a value if its whole 95% interval is. Standard errors are cluster-robust, by
-unit. Where the best of several is picked, `tries` is the number of comparisons (Bonferroni).
+unit. Where the best of several is picked, `comparisons` is the number of comparisons (Bonferroni).
 """
 
 from dataclasses import dataclass
@@ -14,9 +14,9 @@ Interval = tuple[float, float]
 _TAIL = 0.025
 
 
-def critical_value(freedom: Any = np.inf, tries: float = 1) -> Any:
+def critical_value(freedom: Any = np.inf, comparisons: float = 1) -> Any:
     """How many standard errors a 95% interval reaches each way (Student's t)."""
-    return -stdtrit(np.clip(freedom, 1, 1e9), _TAIL / tries)
+    return -stdtrit(np.clip(freedom, 1, 1e9), _TAIL / comparisons)
 
 
 @dataclass(frozen=True)
@@ -61,9 +61,11 @@ class Estimate:
     def __sub__(self, other: "Estimate") -> "Estimate":
         return self + Estimate(-other.value, other.error, other.freedom)
 
-    def interval(self, tries: float = 1) -> Interval:
-        half = critical_value(self.freedom, tries) * self.error if self.freedom > 0 else np.inf
+    def interval(self, comparisons: float = 1) -> Interval:
+        half = (
+            critical_value(self.freedom, comparisons) * self.error if self.freedom > 0 else np.inf
+        )
         return float(self.value - half), float(self.value + half)
 
-    def is_clearly_above(self, bar: float = 0.0, tries: float = 1) -> bool:
-        return self.interval(tries)[0] > bar
+    def is_clearly_above(self, bar: float = 0.0, comparisons: float = 1) -> bool:
+        return self.interval(comparisons)[0] > bar

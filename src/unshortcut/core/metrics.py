@@ -18,7 +18,7 @@ def _unit_indices(units: np.ndarray | None, n_rows: int) -> np.ndarray:
     return np.arange(n_rows) if units is None else np.unique(units, return_inverse=True)[1]
 
 
-def _even_units(unit_of: np.ndarray) -> float:
+def _effective_units(unit_of: np.ndarray) -> float:
     """How many units of equal size these are worth (Kish's effective number)."""
     return len(unit_of) ** 2 / float(np.square(np.bincount(unit_of)).sum())
 
@@ -46,7 +46,7 @@ def _variance_of_mean(values: np.ndarray, unit_of: np.ndarray) -> float:
     within = np.square(values - means[unit_of]).sum() / (n - len(sizes))
     excess = sizes @ np.square(means - values.mean()) - (len(sizes) - 1) * within
     between = max(excess, 0) / (n - sizes @ sizes / n)
-    return max(direct, float(within / n + between / _even_units(unit_of)))
+    return max(direct, float(within / n + between / _effective_units(unit_of)))
 
 
 def _wilson(share: float, n: float) -> Interval:
@@ -65,15 +65,17 @@ def proportion_interval(
     """
     unit_of = _unit_indices(units, len(hits))
     if weights is not None:
-        worth = weights.sum() ** 2 / np.square(np.bincount(unit_of, weights)).sum()
-        return _wilson(float(np.average(hits, weights=weights)), worth)
-    share, n_units, fewest = hits.mean(), unit_of.max() + 1, _even_units(unit_of)
+        effective_size = weights.sum() ** 2 / np.square(np.bincount(unit_of, weights)).sum()
+        return _wilson(float(np.average(hits, weights=weights)), effective_size)
+    share, n_units, fewest = hits.mean(), unit_of.max() + 1, _effective_units(unit_of)
     if n_units == len(hits) or not 0 < share < 1 or n_units < 2:
         return _wilson(share, fewest)
-    worth = min(share * (1 - share) / _variance_of_mean(hits.astype(float), unit_of), len(hits))
+    effective_size = min(
+        share * (1 - share) / _variance_of_mean(hits.astype(float), unit_of), len(hits)
+    )
     # Korn and Graubard's allowance for a variance that few units estimate.
-    worth *= (critical_value() / critical_value(n_units - 1)) ** 2
-    return _wilson(share, max(worth, fewest))
+    effective_size *= (critical_value() / critical_value(n_units - 1)) ** 2
+    return _wilson(share, max(effective_size, fewest))
 
 
 def mean_interval(values: np.ndarray, units: np.ndarray | None = None) -> Interval | None:
@@ -104,10 +106,10 @@ def group_mean(
         deviations = _deviations(values[rows].astype(float), own) / len(groups)
         terms[rows] += deviations
         variances.append(np.square(np.bincount(own, deviations)).sum())
-        freedoms.append(max(_even_units(own) - 1, 1))
+        freedoms.append(max(_effective_units(own) - 1, 1))
     # Welch and Satterthwaite: the groups that vary most decide how well the variance is known.
     spread = np.sum(np.square(variances) / freedoms)
-    freedom = min(sum(variances) ** 2 / spread if spread else np.inf, _even_units(unit_of) - 1)
+    freedom = min(sum(variances) ** 2 / spread if spread else np.inf, _effective_units(unit_of) - 1)
     mean = np.mean([values[rows].mean() for rows in groups])
     return Estimate.of_terms(float(mean), terms, unit_of, max(freedom, 1))
 
@@ -137,16 +139,16 @@ def _area_error(
 ) -> tuple[float, float]:
     """The half-width of the AUROC's interval, and the smaller class's effective sample size."""
     unit_of, deviations = _unit_indices(units, len(positive)), placement.copy()
-    counts, worth = [], []
+    counts, effective_sizes = [], []
     for side in (positive, ~positive):
         own = np.unique(unit_of[side], return_inverse=True)[1]
         counts.append(own.max() + 1)
-        worth.append(_even_units(own))
+        effective_sizes.append(_effective_units(own))
         deviations[side] = _deviations(placement[side], own) * np.sqrt(1 - 1 / counts[-1])
     if min(counts) < 2:
-        return 0.0, min(worth)
+        return 0.0, min(effective_sizes)
     error = Estimate.of_terms(0, deviations, unit_of).error / np.sqrt(1 - 1 / min(counts))
-    return float(critical_value(min(worth) - 1) * error), min(worth)
+    return float(critical_value(min(effective_sizes) - 1) * error), min(effective_sizes)
 
 
 def auroc(
@@ -203,7 +205,7 @@ def compare_worst_groups(
     unit_of, count = _unit_indices(units, len(ours)), len(groups)
     parts = [(values[rows].astype(float), rows) for values in (ours, theirs) for rows in groups]
     means = np.array([values.mean() for values, _ in parts])
-    clusters = np.array([_even_units(unit_of[rows]) for _, rows in parts])
+    clusters = np.array([_effective_units(unit_of[rows]) for _, rows in parts])
     deviations = [_deviations(values, unit_of[rows]) for values, rows in parts]
     columns = np.repeat(np.arange(len(parts)), [len(rows) for _, rows in parts])
     cells = (unit_of[np.concatenate([rows for _, rows in parts])], columns)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from unshortcut.core.inputs import PAIR_SEPARATOR, Inputs, object_array
+from unshortcut.core.inputs import Inputs, object_array
 from unshortcut.data.bit_depth import (
     RangedImage,
     ValueSpan,
@@ -121,15 +121,6 @@ def read_header(item: PathLike | bytes | Image.Image | RangedImage) -> Header:
     image = _identified(source_of(item))
     width, height = image.size[::-1] if orientation(image) in (5, 6, 7, 8) else image.size
     return Header(width, height, image.format, getattr(image, "quantization", {}).get(0, ()))
-
-
-def joined_texts(*columns: Iterable[str]) -> list[str]:
-    """One string a row, from one column of texts or from two."""
-    if len(columns) == 1:
-        return list(columns[0])
-    mark = PAIR_SEPARATOR.strip()
-    rows = zip(*columns, strict=True)
-    return [PAIR_SEPARATOR.join(text.replace(mark, " ") for text in row) for row in rows]
 
 
 def scan_images(items: Iterable[Any]) -> Scan:

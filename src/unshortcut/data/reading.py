@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
@@ -10,17 +11,25 @@ import numpy as np
 import pandas as pd
 
 from unshortcut.core.dataset import TEST, Dataset, Schema
-from unshortcut.core.inputs import ArrayInputs, Inputs, TableInputs, TextInputs, object_array
+from unshortcut.core.inputs import (
+    PAIR_SEPARATOR,
+    ArrayInputs,
+    Inputs,
+    TableInputs,
+    TextInputs,
+    object_array,
+)
 from unshortcut.core.recipe import Roles
 from unshortcut.data.arrays import array_inputs
 from unshortcut.data.cells import Column
 from unshortcut.data.checks import warn_of_trouble
 from unshortcut.data.column_formats import read_columns
+from unshortcut.data.decoding import IMAGE_SUFFIXES as IMAGE_SUFFIXES
 from unshortcut.data.dicom import names_tag
 from unshortcut.data.features import read_categories
 from unshortcut.data.ids import FEWEST_SUBJECTS, PATIENT_TAG, subject_column
 from unshortcut.data.image_columns import image_items, mask_cells, read_images, root_hint
-from unshortcut.data.images import describe_faults, joined_texts
+from unshortcut.data.images import describe_faults
 from unshortcut.data.inference import FEATURES, KINDS, feature_columns, holds_paths, input_schema
 from unshortcut.data.label_forms import blank_hidden_labels
 from unshortcut.data.labels import read_attributes, read_ids, read_labels
@@ -308,3 +317,12 @@ def _table_inputs(table: Table, schema: Schema) -> Inputs:
 
 
 _READERS = {"table": _table_inputs, "array": _array_inputs, "text": _text_inputs}
+
+
+def joined_texts(*columns: Iterable[str]) -> list[str]:
+    """One string a row, from one column of texts or from two."""
+    if len(columns) == 1:
+        return list(columns[0])
+    mark = PAIR_SEPARATOR.strip()
+    rows = zip(*columns, strict=True)
+    return [PAIR_SEPARATOR.join(text.replace(mark, " ") for text in row) for row in rows]

@@ -61,8 +61,6 @@ class RobustClassifier(HeadClassifier):
     ('grit', True)
     """
 
-    head = "linear"  # for one that was pickled before it had this parameter
-
     def __init__(
         self,
         *,

@@ -27,7 +27,7 @@ _USUAL_HOLDOUT = 0.2
 
 
 @dataclass(frozen=True)
-class Division:
+class TrainTestSplit:
     dataset: Dataset  # with test rows
     seed: int
     rows: TestRows
@@ -43,18 +43,18 @@ def divide(
     leave_one_out: str | None,
     holdout: float | None,
     encode: Encode | None = None,
-) -> tuple[list[Division], str]:
+) -> tuple[list[TrainTestSplit], str]:
     """The divisions, and in words what their test rows are."""
     if leave_one_out is not None:
         parts = _leave_each_out(dataset, leave_one_out)
         fair = {value: clean_test_rows(part, encode) for value, part in parts.items()}
-        divisions = [Division(parts[v], seed, fair[v], v) for seed in seeds for v in parts]
+        divisions = [TrainTestSplit(parts[v], seed, fair[v], v) for seed in seeds for v in parts]
         return divisions, f"each value of {leave_one_out} in turn, left out of training"
     tested = int((dataset.labelled & dataset.within(TEST)).sum())
     if tested and holdout is None:
         rows = clean_test_rows(dataset, encode)
         return [
-            Division(dataset, seed, rows) for seed in seeds
+            TrainTestSplit(dataset, seed, rows) for seed in seeds
         ], f"the {rows.clean.sum():,} test rows"
     if not tested:
         dataset = dataset.take(~dataset.within(TEST))
@@ -62,7 +62,9 @@ def divide(
     divisions = []
     for seed in seeds:
         part = hold_out(dataset, share, seed)
-        divisions.append(Division(part, seed, TestRows.all(part.labelled & part.within(TEST))))
+        divisions.append(
+            TrainTestSplit(part, seed, TestRows.all(part.labelled & part.within(TEST)))
+        )
     if folds_of(dataset).order is not None:
         return divisions, f"the last {share:.0%} of the training rows"
     return divisions, f"{share:.0%} of the training rows, set aside anew for each seed"
@@ -96,7 +98,7 @@ def _leave_each_out(dataset: Dataset, attribute: str) -> dict[str, Dataset]:
 
 
 def encode_split(
-    division: Division,
+    division: TrainTestSplit,
     plan: PairPlan,
     recipe: Recipe,
     encoder: Encoder | None,
@@ -121,7 +123,7 @@ def encode_split(
 
 
 def rank_methods(
-    outcomes: Mapping[str, Sequence[Outcome]], divisions: Sequence[Division]
+    outcomes: Mapping[str, Sequence[Outcome]], divisions: Sequence[TrainTestSplit]
 ) -> list[Figures]:
     """`outcomes` has, for each method, one for each division."""
     evaluators = [Evaluator(each.dataset.take(each.rows.clean)) for each in divisions]
@@ -140,7 +142,7 @@ def rank_methods(
     return sorted(summaries, key=lambda s: np.inf if "error" in s else sign * s[headline])
 
 
-def _run(evenly: bool, outcome: Outcome, division: Division, evaluator: Evaluator) -> Figures:
+def _run(evenly: bool, outcome: Outcome, division: TrainTestSplit, evaluator: Evaluator) -> Figures:
     run = {"seed": division.seed, "left_out": division.left_out, **outcome.as_json()}
     if outcome.answers is None:
         return run

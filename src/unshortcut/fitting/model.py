@@ -18,7 +18,7 @@ from unshortcut.fitting.sampling import describe_sample, evenly_drawn, is_drawn
 from unshortcut.leakage.seen_rows import RowRecord, sketch_of
 from unshortcut.methods.base import PAIR_GAP, FitResult
 from unshortcut.models.domain import measure_domain
-from unshortcut.models.intervals import Margins
+from unshortcut.models.intervals import HalfWidths
 from unshortcut.models.model import Model
 from unshortcut.models.thresholds import positive_and_goal
 from unshortcut.reports.reliance import deeper_reliance, describe_reliance
@@ -154,9 +154,9 @@ def _with_deeper_reliance(rows: Dataset, fit: FitResult, plain: FitResult) -> Fi
     )
 
 
-def _margins(fit: FitResult, rows: Dataset, pairs: PairSet | None) -> Margins | None:
+def _margins(fit: FitResult, rows: Dataset, pairs: PairSet | None) -> HalfWidths | None:
     if not isinstance(rows.schema.task, Regression) or fit.held_out is None:
         return None
     gap = np.array(fit.diagnostics.get(PAIR_GAP, 0.0))
     shift = critical_value(len(pairs) - 1) * gap if pairs else 0.0
-    return Margins.of(fit.held_out - rows.y, evenly_drawn(rows)[:, 0], rows.attributes, shift)
+    return HalfWidths.of(fit.held_out - rows.y, evenly_drawn(rows)[:, 0], rows.attributes, shift)

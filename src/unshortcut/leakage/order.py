@@ -95,8 +95,10 @@ def find_order(tester: SplitTester) -> tuple[Order, Estimate] | None:
         order = Order(time, () if time else tuple(_site_columns(tester)))
         if time is None:
             values = next(_sorting_inputs(tester, order), values)
-        for in_turn in (False, True) if time else (False,):
-            if losses := _optimism(tester, values, order.sites, len(times), in_turn=in_turn):
+        for forward_only in (False, True) if time else (False,):
+            if losses := _optimism(
+                tester, values, order.sites, len(times), forward_only=forward_only
+            ):
                 # Where class rates drift, stretches of each class fall apart, and are too hard.
                 by_class = time is None and losses[0].value <= losses[-1].value
                 return replace(order, by_class=by_class), losses[0 if by_class else -1]
@@ -104,12 +106,17 @@ def find_order(tester: SplitTester) -> tuple[Order, Estimate] | None:
 
 
 def _optimism(
-    tester: SplitTester, values: np.ndarray, sites: Sequence[str], tries: int, *, in_turn: bool
+    tester: SplitTester,
+    values: np.ndarray,
+    sites: Sequence[str],
+    comparisons: int,
+    *,
+    forward_only: bool,
 ) -> list[Estimate]:
     """A random split's optimism over blocks cut within each class, and across them; [] if unclear.
 
     The first alone would blame a file that is sorted by a predictive input, and the second one that
-    is sorted by class. With `in_turn`, rows are predicted from earlier ones alone, which also finds
+    is sorted by class. With `forward_only`, rows are predicted from earlier ones alone, which also finds
     regimes that outlast a block.
     """
     places = [tester.columns[name] for name in sites]
@@ -118,20 +125,20 @@ def _optimism(
         tester.sample(Folds(tester.units, values).assign(1 + len(values) // _NEIGHBOURS)),
         [],
     )
-    at_random = tester.random_scores(rows, in_turn=in_turn)
+    at_random = tester.random_scores(rows, forward_only=forward_only)
     for division in divisions:
         ranks = _ranks(values, _cells(len(values), division))
         stretches = Folds(tester.units, ranks).assign(_STRETCHES)[rows]
         if len(np.unique(stretches)) <= _STRETCHES // 3:
             return []
-        if in_turn:
+        if forward_only:
             folds, clusters, bar = stretches * N_FOLDS // _STRETCHES, tester.units[rows], _GROSS
         else:
             folds, clusters, bar = stretches % N_FOLDS, stretches, 0
-        lost = at_random - tester.scores(rows, folds, in_turn=in_turn)
+        lost = at_random - tester.scores(rows, folds, forward_only=forward_only)
         tested = ~np.isnan(lost)
         loss = tester.mean(rows[tested], lost[tested], clusters[tested])
-        if loss.value <= NEGLIGIBLE or not loss.is_clearly_above(bar, tries):
+        if loss.value <= NEGLIGIBLE or not loss.is_clearly_above(bar, comparisons):
             return []
         losses.append(loss)
     return losses

@@ -80,14 +80,16 @@ class SplitTester:
         most = _MOST_ROWS if len(order) <= _MOST_ROWS else _MOST_ROWS // (4 * N_FOLDS)
         return order[occurrences(groups[order]) < most][:_MOST_ROWS]
 
-    def random_scores(self, rows: np.ndarray, *, in_turn: bool = False) -> np.ndarray:
+    def random_scores(self, rows: np.ndarray, *, forward_only: bool = False) -> np.ndarray:
         folds = Folds(self.units[rows]).assign(N_FOLDS, self.strata[rows])
-        return self.scores(rows, folds, in_turn=in_turn)
+        return self.scores(rows, folds, forward_only=forward_only)
 
-    def scores(self, rows: np.ndarray, folds: np.ndarray, *, in_turn: bool = False) -> np.ndarray:
+    def scores(
+        self, rows: np.ndarray, folds: np.ndarray, *, forward_only: bool = False
+    ) -> np.ndarray:
         """For each of these rows, held out with its fold: 1 if right, or its part of R².
 
-        `in_turn`, a fold is predicted from the earlier ones alone, and the first gets NaN.
+        `forward_only`, a fold is predicted from the earlier ones alone, and the first gets NaN.
         """
         from sklearn.ensemble import ExtraTreesRegressor
 
@@ -97,8 +99,8 @@ class SplitTester:
         targets = np.eye(y.max() + 1)[y] if is_class else (y - y.mean(0)) / y.std(0).clip(1e-300)
         answers = np.zeros(targets.shape)
         share = max(X.shape[1] ** -0.5, 0 if is_class else min(1 / 3, 10 / X.shape[1]))
-        for fold in np.unique(folds)[int(in_turn) :]:
-            held, learnt = folds == fold, folds < fold if in_turn else folds != fold
+        for fold in np.unique(folds)[int(forward_only) :]:
+            held, learnt = folds == fold, folds < fold if forward_only else folds != fold
             forest = ExtraTreesRegressor(_TREES, max_features=share, random_state=0)
             known = targets[learnt]
             forest.fit(X[learnt], known if known.shape[1] > 1 else known[:, 0])
@@ -106,7 +108,7 @@ class SplitTester:
             if is_class:  # or a rare class would never be the answer
                 answers[held] /= known.mean(axis=0).clip(1e-9)
         scores = answers.argmax(1) == y if is_class else 1 - np.square(answers - targets).mean(1)
-        return np.where(in_turn & (folds == folds.min()), np.nan, scores)
+        return np.where(forward_only & (folds == folds.min()), np.nan, scores)
 
     def mean(self, rows: np.ndarray, values: np.ndarray, clusters: np.ndarray) -> Estimate:
         """The class-balanced mean, with its standard error by `clusters`."""

@@ -14,7 +14,7 @@ _FEWEST_ERRORS = 19  # that can promise that level
 
 
 @dataclass(frozen=True, eq=False)
-class Margins:
+class HalfWidths:
     """Each target's half-width of a prediction interval, with coverage `LEVEL`."""
 
     widest: np.ndarray  # for a row whose attributes are not known
@@ -27,7 +27,7 @@ class Margins:
         is_typical: np.ndarray,
         attributes: Mapping[str, np.ndarray],
         shift: np.ndarray | float = 0.0,
-    ) -> "Margins | None":
+    ) -> "HalfWidths | None":
         """From held-out errors, which are NaN where a row has none. Too few give None.
 
         `is_typical` masks an even sample of the rows. `shift` is how much further pairs show that

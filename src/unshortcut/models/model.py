@@ -26,7 +26,7 @@ from unshortcut.models.file import (
     under,
     write_model_file,
 )
-from unshortcut.models.intervals import Margins
+from unshortcut.models.intervals import HalfWidths
 from unshortcut.models.predictor import Predictor
 from unshortcut.utils.errors import UnshortcutError, printable, warn
 from unshortcut.utils.files import PathLike
@@ -55,7 +55,7 @@ class Model:
     record: RowRecord
     card: dict[str, Any]
     domain: ApplicabilityDomain | None = None  # of the training rows, in the model's own features
-    margins: Margins | None = None  # of a regression's intervals
+    margins: HalfWidths | None = None  # of a regression's intervals
 
     @property
     def classes_(self) -> np.ndarray:
@@ -233,7 +233,7 @@ def _restore(card: Card, arrays: Arrays) -> Model:
         RowRecord.from_arrays(arrays, card["rows"]["trained_on"]),
         card,
         ApplicabilityDomain(**domain) if domain else None,
-        None if margins is None else Margins(margins, card.pop("value_margins", {})),
+        None if margins is None else HalfWidths(margins, card.pop("value_margins", {})),
     )
 
 

@@ -78,7 +78,7 @@ class Evaluator:
         worst = metrics.compare_worst_groups(
             model_scores[0], model_scores[1], groups, self.rows.units
         )
-        trade = self.task.trade(ours, theirs, self.rows)
+        trade = self.task.paired_differences(ours, theirs, self.rows)
         beats_chance = self.task.beats_chance(ours, self.rows)
         summary = f"The trade: {', '.join(map(str, trade))}."
         verdict = worst.verdict

@@ -23,6 +23,7 @@ _LONGEST_TEXT = 600
 _PATH_START = re.compile(r"(?<![\w.~/\\+-])(/|[A-Za-z]:[/\\])(?=[^/\s])")
 _PATH_STEP = re.compile(r"[/\\](?=[^\s'\"])")
 _BYTES_PER_PICTURE = 12_000  # a page of 300 pictures stays under 5 MB, and so can be mailed
+MOST_SECTIONS = 20  # of a page
 
 
 def render(template: str, prefix: str = "", **values: Any) -> Markup:

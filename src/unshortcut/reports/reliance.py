@@ -106,7 +106,7 @@ class _Effects:
     n_classes: int
 
     def clearest_rise(
-        self, ours: np.ndarray, theirs: np.ndarray, tries: int
+        self, ours: np.ndarray, theirs: np.ndarray, comparisons: int
     ) -> tuple[int, int, float, float] | None:
         """A value, a class, and both effects, if ours clearly passes the size of theirs."""
         counts = _table(self.strata, self.codes, self.codes.max() + 1)
@@ -123,7 +123,9 @@ class _Effects:
         value, answer = map(int, np.unravel_index(clearness.round(9).argmax(), rise.shape))
         sides = ((ours == answer) + sign * (theirs == answer) for sign in (-1.0, 1.0))
         slopes = (self._slope(self.codes == value, side) for side in sides)
-        if not (clearness.any() and all(slope.is_clearly_above(0, tries) for slope in slopes)):
+        if not (
+            clearness.any() and all(slope.is_clearly_above(0, comparisons) for slope in slopes)
+        ):
             return None
         return value, answer, float(effect[value, answer]), float(other_effect[value, answer])
 

@@ -43,7 +43,7 @@ class Effect:
 
 @dataclass(frozen=True)
 class Edited:
-    """The subject's answers on a batch of edits. A regression's classes are low and high."""
+    """The model's answers on a batch of edits. A regression's classes are low and high."""
 
     context: Context
     batch: PairBatch

@@ -74,7 +74,9 @@ class Task(ABC):
         """What `evaluate` reports of one model, overall and for each group, as JSON."""
 
     @abstractmethod
-    def trade(self, ours: Answers, theirs: Answers, rows: ScoredRows) -> list[Difference]:
+    def paired_differences(
+        self, ours: Answers, theirs: Answers, rows: ScoredRows
+    ) -> list[Difference]:
         """Paired differences between two models' main metrics, the worst group first."""
 
     @abstractmethod

@@ -109,7 +109,9 @@ class Classification(Task):
             ]
         return result
 
-    def trade(self, ours: Answers, theirs: Answers, rows: ScoredRows) -> list[Difference]:
+    def paired_differences(
+        self, ours: Answers, theirs: Answers, rows: ScoredRows
+    ) -> list[Difference]:
         right = [answers.decided == rows.y for answers in (ours, theirs)]
         gain, groups = right[0] * 1.0 - right[1], [group.rows for group in rows.judged]
         by_group = np.array([[hits[group].mean() for group in groups] for hits in right])

@@ -88,7 +88,9 @@ class Multilabel(Task):
             "macro_f1": np.mean(2 * hits[sizes > 0] / sizes[sizes > 0]) if sizes.any() else None,
         }
 
-    def trade(self, ours: Answers, theirs: Answers, rows: ScoredRows) -> list[Difference]:
+    def paired_differences(
+        self, ours: Answers, theirs: Answers, rows: ScoredRows
+    ) -> list[Difference]:
         model_scores = np.array(
             [self.row_scores(answers.decided, rows.y) for answers in (ours, theirs)]
         )

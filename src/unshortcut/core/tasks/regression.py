@@ -71,7 +71,9 @@ class Regression(Task):
             }
         return result
 
-    def trade(self, ours: Answers, theirs: Answers, rows: ScoredRows) -> list[Difference]:
+    def paired_differences(
+        self, ours: Answers, theirs: Answers, rows: ScoredRows
+    ) -> list[Difference]:
         model_scores = [self.row_scores(answers.decided, rows.y) for answers in (ours, theirs)]
         gain, groups = model_scores[0] - model_scores[1], [group.rows for group in rows.judged]
         by_group = np.array(

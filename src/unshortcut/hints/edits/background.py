@@ -66,7 +66,7 @@ class Background(ImageEdit):
     def __init__(self) -> None:
         super().__init__("background", "the background", borrows=True)
 
-    def recipe(self) -> tuple[str, Any]:
+    def cache_identity(self) -> tuple[str, Any]:
         return self.name, CUTTER
 
     def editor(

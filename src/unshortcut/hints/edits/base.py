@@ -59,7 +59,7 @@ class ImageEdit(Edit):
     ) -> Callable[[int], Image.Image]:
         """A function that makes edited image i. Its randomness must come from `keys[i]`."""
 
-    def recipe(self) -> tuple[str, Any]:
+    def cache_identity(self) -> tuple[str, Any]:
         """A name and settings that decide the edited pixels. They go into the cache keys."""
         return self.name, False
 
@@ -70,7 +70,7 @@ class ImageEdit(Edit):
     def make(self, materials: Materials) -> PairBatch:
         inputs, pool = materials.inputs, materials.donor_pool
         rows, turns, donors = self._choose(materials)
-        name, settings = self.recipe()
+        name, settings = self.cache_identity()
         identity = repr((_VERSION, name, materials.seed, settings))
         keys = mix(inputs.hashes[rows] + mix(turns), hash_bytes(identity.encode()))
         if self.borrows:

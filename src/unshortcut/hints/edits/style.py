@@ -46,7 +46,7 @@ class TangentFourier(PixelEdit):
     def __init__(self) -> None:
         super().__init__("tangent-fourier", pixels.fourier, borrows=True)
 
-    def recipe(self) -> tuple[str, Any]:
+    def cache_identity(self) -> tuple[str, Any]:
         return "fourier", False  # the pixels are the same, so the cache is shared
 
     def encode(self, batch: PairBatch, encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
