@@ -9,8 +9,10 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 from unshortcut.commands.app import make_app
+from unshortcut.hints.edits.registry import IMAGE_EDITS
 
 app = make_app()
+EDITS = [edit.name for edit in IMAGE_EDITS]
 
 # Python source that runs the command line, as `python -m unshortcut` does.
 MAIN = "import runpy; runpy.run_module('unshortcut', run_name='__main__')"

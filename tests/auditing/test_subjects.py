@@ -8,15 +8,11 @@ import pytest
 from PIL import Image, ImageOps
 
 import unshortcut
-from tests.problems import mean_pixels, run, shortcut_table
+from tests.problems import EDITS, mean_pixels, run, shortcut_table
 from unshortcut import UnshortcutError
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 TABLE = shortcut_table(300)
-EDITS = [
-    "background", "color", "lighting", "style", "fourier", "tangent-fourier", "strong", "blur",
-    "noise", "jpeg", "text", "border", "resolution", "aspect", "grey",
-]  # fmt: skip
 
 
 @pytest.fixture(scope="module")

@@ -7,14 +7,13 @@ from tests.data.samples import SEEN, fingerprint, stored
 from tests.encoders import tiny
 from tests.encoders.tiny import exact_and_uncached  # noqa: F401
 from tests.pairs.seen import content, edits
-from tests.problems import run
+from tests.problems import EDITS, run
 from unshortcut import UnshortcutError
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 IMAGES = tiny.pictures(12)
 TEXTS = ["He acts well.", "No one here.", "She and he sing.", "He acts well."]
-QUICK = ["color", "lighting", "style", "fourier", "tangent-fourier", "strong", "blur", "noise"]
-QUICK += ["jpeg", "text", "border", "resolution", "aspect", "grey"]
+QUICK = [name for name in EDITS if name != "background"]
 FIXED = {"pair_penalty": 1.0, "alpha": 0.1}
 
 

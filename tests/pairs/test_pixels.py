@@ -6,11 +6,11 @@ from PIL import Image, ImageOps
 
 from tests.encoders import tiny
 from tests.pairs.seen import edits
+from tests.problems import EDITS
 
 IMAGE, DONOR = tiny.pictures(2, size=(41, 28))
 OTHER = IMAGE.resize((7, 5))
-KINDS = ["color", "lighting", "style", "fourier", "strong", "blur", "noise", "jpeg", "text"]
-KINDS += ["border", "resolution", "aspect", "grey"]
+KINDS = [name for name in EDITS if name not in ("background", "tangent-fourier")]
 
 
 def edited(image, kind, seeds=(0,), **flags):

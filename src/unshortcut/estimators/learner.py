@@ -74,7 +74,6 @@ class EstimatorLearner(Learner):
     scale: str = "auto"
 
     alphas = (1.0,)  # its settings are the user's
-    is_linear = False
 
     def __post_init__(self) -> None:
         is_instance = isinstance(self.estimator, BaseEstimator)

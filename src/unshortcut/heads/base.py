@@ -34,7 +34,7 @@ class Head(ABC):
         """With an output for each entry of this mask. A class outside it is never predicted."""
 
     def shifted(self, shift: np.ndarray) -> Self:
-        """With this added to the scores of every row."""
+        """With this added to the scores of every row. Override it if there is no field `bias`."""
         return replace(self, bias=vars(self)["bias"] + shift)  # type: ignore[type-var]
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

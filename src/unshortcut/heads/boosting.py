@@ -99,7 +99,9 @@ class TreeLearner(Learner):
 
     alphas = tuple(1 / rounds for rounds in _ROUNDS)
     typical_alpha = 1 / 35
-    is_linear = False
+
+    def with_categories(self, categories: Sequence[slice]) -> "TreeLearner":
+        return TreeLearner(categories)
 
     def fit(
         self,

@@ -1,4 +1,8 @@
-"""A learner fits one kind of head to weighted rows. Methods choose the weights and projection."""
+"""A learner fits one kind of head to weighted rows. Methods choose the weights and projection.
+
+`Learner.fit` gives a `ScaledModel`, of centred and scaled features. The one that wins a search
+becomes a `Head`, which takes the features as they come and can be stored and exported.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -57,8 +61,13 @@ class Learner(ABC):
     # The regularisation strengths to choose among, strongest first. Their meaning is the learner's.
     alphas: Sequence[float]
     typical_alpha = 1e-3  # at which candidates are compared, if the full grid costs too much
-    # Only linear models can be averaged, offset or penalised, and fitted by the hundred.
-    is_linear = True
+    # True promises a penalised linear model, cheap enough to fit by the hundred. It must then use
+    # `ScaledRows.offsets` and pay a `Restriction.stiffness`, and it may get rotated features.
+    is_linear = False
+
+    def with_categories(self, categories: Sequence[slice]) -> "Learner":
+        """For a table in which these runs of one-hot features are each one column."""
+        return self
 
     def scaler(self, X: np.ndarray, weight: np.ndarray, mode: str) -> Scaler:
         return Scaler.fit(X, weight, mode)
@@ -74,8 +83,8 @@ class Learner(ABC):
     ) -> ScaledModel:
         """A model of the rows that have weight, which does not use the restricted directions.
 
-        A restriction with a stiffness is a penalty, which only a linear model can pay: refuse it,
-        or project. Regression may get an alpha for each target. `similar` models are a warm start.
+        Weights have any scale, and in a fold a whole class may have none. Regression may get an
+        alpha for each target. `similar` models are a warm start.
         """
 
     def path(

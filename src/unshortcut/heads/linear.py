@@ -36,6 +36,7 @@ class LinearModel(ScaledModel):
 
 
 class LogisticLearner(Learner):
+    is_linear = True
     alphas = ALPHAS
 
     def fit(
@@ -78,6 +79,7 @@ class LogisticLearner(Learner):
 
 
 class RidgeLearner(Learner):
+    is_linear = True
     alphas = _RIDGE_ALPHAS
 
     def fit(

@@ -14,6 +14,7 @@ from unshortcut.heads.learner import Learner
 from unshortcut.heads.linear import LogisticLearner, RidgeLearner
 from unshortcut.heads.nonlinear import KernelHead, MLPHead
 from unshortcut.heads.trees import TreeHead
+from unshortcut.utils.errors import UnshortcutError
 from unshortcut.utils.onnx import Graph
 
 LEARNERS: dict[str, dict[str, Learner]] = {  # by head, then by task
@@ -69,7 +70,15 @@ HEADS: dict[str, type[Head]] = {
 }
 
 
+def find_learner(head: str, task: str) -> Learner:
+    if task not in LEARNERS[head]:
+        raise UnshortcutError(f"The head {head} does not do {task}. Leave out --head.")
+    return LEARNERS[head][task]
+
+
 def restore_head(config: dict[str, Any], arrays: dict[str, np.ndarray]) -> Head:
     """The head whose `state` this is."""
     values = dict(config)
-    return HEADS[values.pop("type")].from_state(values | arrays)
+    if (kind := values.pop("type")) not in HEADS:
+        raise UnshortcutError(f"This model's head is of a newer kind, {kind}. Upgrade unshortcut.")
+    return HEADS[kind].from_state(values | arrays)

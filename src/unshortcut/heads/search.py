@@ -9,7 +9,7 @@ from unshortcut.core.problem import Problem
 from unshortcut.heads.base import Head
 from unshortcut.heads.cross_fit import CrossFit, Fold, make_folds, sample_rows
 from unshortcut.heads.learner import Candidates, Learner, Restriction, ScaledModel, ScaledRows
-from unshortcut.heads.registry import LEARNERS
+from unshortcut.heads.registry import find_learner
 from unshortcut.heads.scaling import in_span
 from unshortcut.heads.scoring import BrierScorer, Scorer, calibrating_factor
 from unshortcut.utils.threads import one_blas_thread
@@ -61,7 +61,7 @@ class GridSearch:
         keep_columns: bool = False,
     ) -> None:
         self.problem = problem
-        self.learner = LEARNERS[head][problem.task.name] if isinstance(head, str) else head
+        self.learner = find_learner(head, problem.task.name) if isinstance(head, str) else head
         self.scaler = self.learner.scaler(problem.X, problem.weight * problem.trains, scale)
         if self.learner.is_linear and not keep_columns:
             self.scaler = in_span(self.scaler, problem.X, problem.pair_sides)

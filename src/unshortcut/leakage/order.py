@@ -116,8 +116,8 @@ def _optimism(
     """A random split's optimism over blocks cut within each class, and across them; [] if unclear.
 
     The first alone would blame a file that is sorted by a predictive input, and the second one that
-    is sorted by class. With `forward_only`, rows are predicted from earlier ones alone, which also finds
-    regimes that outlast a block.
+    is sorted by class. With `forward_only`, rows are predicted from earlier ones alone, which also
+    finds regimes that outlast a block.
     """
     places = [tester.columns[name] for name in sites]
     divisions = [[tester.strata, *places], places] if tester.strata.any() else [places]

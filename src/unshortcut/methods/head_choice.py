@@ -18,7 +18,7 @@ from unshortcut.utils.errors import UnshortcutError
 
 @dataclass(frozen=True)
 class HeadChoice:
-    head: str  # "linear" or "trees"
+    head: str  # a name in LEARNERS
     reason: str
     is_news: bool = True  # whether the summary says so; the card always does
 
@@ -27,7 +27,7 @@ class HeadChoice:
         settings = dict(fit.settings)
         if self.head == "trees":
             settings["rounds"] = rounds_of(settings.pop("alpha"))
-        kind = "boosted trees" if self.head == "trees" else "linear"
+        kind = "boosted trees" if self.head == "trees" else self.head
         notes = (f"The head is {kind}: {self.reason}.",) * self.is_news
         diagnostics = {**fit.diagnostics, "head": fit.head.name, "head_reason": self.reason}
         return replace(fit, settings=settings, diagnostics=diagnostics, notes=(*notes, *fit.notes))

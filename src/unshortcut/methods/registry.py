@@ -7,8 +7,7 @@ from typing import Any, Literal
 from unshortcut.core.flags import flag_name
 from unshortcut.core.problem import Problem
 from unshortcut.core.recipe import MethodSpec
-from unshortcut.heads.boosting import TreeLearner
-from unshortcut.heads.registry import LEARNERS
+from unshortcut.heads.registry import LEARNERS, find_learner
 from unshortcut.methods.auto import AUTO
 from unshortcut.methods.balancing import BALANCED, PLAIN
 from unshortcut.methods.base import FitResult, Method
@@ -82,8 +81,9 @@ class ConfiguredMethod:
 
         def run(configured: ConfiguredMethod, problem: Problem) -> FitResult:
             settings = configured.settings
-            if choice and choice.head == "trees":
-                settings = replace(settings, head=TreeLearner(problem.categories))
+            if choice and choice.head != "linear":  # which is every method's own
+                learner = find_learner(choice.head, problem.task.name)
+                settings = replace(settings, head=learner.with_categories(problem.categories))
             return configured.method.fitters[problem.task.name](problem, settings)
 
         fit, plain = run(self, problem), None
@@ -194,7 +194,7 @@ def _allowed_head(
     elif "head" not in kind.names() or method in (SOFT_GRIT, *BASELINES):
         obstacle = f"--method {method.name}"
     if obstacle and head not in (None, "auto", "linear"):
-        wanted = "trees" if head == "trees" else "your estimator"
+        wanted = head if isinstance(head, str) else "your estimator"
         raise UnshortcutError(f"{obstacle} does not work with {wanted}. Leave out one of the two.")
     if head == "auto":
         return HeadChoice("linear", f"{obstacle} rules out trees", False) if obstacle else "auto"

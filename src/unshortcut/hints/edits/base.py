@@ -99,7 +99,11 @@ class ImageEdit(Edit):
 
 
 class PixelEdit(ImageEdit):
-    """An edit by `function(image, rng)` or, if it borrows, by `function(image, donor, rng)`."""
+    """An edit by `function(image, rng)` or, if it borrows, by `function(image, donor, rng)`.
+
+    `noun` completes "The model leans on ...". `adds_cue` says that it adds one thing, such as blur,
+    and never takes that away, so the audit looks for answers that move to one class.
+    """
 
     def __init__(
         self,

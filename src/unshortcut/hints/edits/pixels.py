@@ -1,4 +1,8 @@
-"""Random edits of one RGB image. Each keeps its size, and depends only on its arguments."""
+"""Random edits of one RGB image. Each keeps its size, and depends only on its arguments.
+
+Each should have many outcomes, since an image's equal edits count once. Features of edited images
+are cached by the edit's name, so raise `_VERSION` in `base.py` when one changes.
+"""
 
 import io
 from collections.abc import Callable
