@@ -5,11 +5,14 @@ from sklearn.datasets import load_digits
 from torch import nn
 
 from benchmarks.learners import MLPLearner, ResNet9Learner, StackedLinear, StackedResNet9
+from tests.problems import shortcut_arrays, shortcut_pairs
 from unshortcut import Datamodels, FSRClassifier, UnshortcutError
 from unshortcut.deep.examples import BatchSampler, Examples, Step
 from unshortcut.deep.loop import Schedule, run_training
+from unshortcut.deep.methods import train_network
 from unshortcut.deep.network import Network, seeded
 from unshortcut.deep.supervised import Supervised
+from unshortcut.deep.training import Training
 from unshortcut.encoders.image_network import ResNet9
 
 
@@ -119,3 +122,14 @@ def test_only_small_steps_keep_to_one_thread(learner, threads, monkeypatch):
         assert seen == [threads] and torch.get_num_threads() == 2
     finally:
         torch.set_num_threads(before)
+
+
+def test_the_papers_two_layer_head_learns_to_ignore_what_pairs_vary():
+    X, y, _ = shortcut_arrays(400, agreement=1.0)
+    inputs = np.vstack([X, *shortcut_pairs(X)]).astype(np.float32)
+    pairs = len(X) + np.arange(len(inputs) - len(X)).reshape(2, -1).T
+    examples = Examples(inputs, y, 2, np.ones(len(y), bool), np.empty((len(y), 0), int), pairs)
+    training = Training("grit", 30, learning_rate=0.01, pair_penalty=3.0, bottleneck=True)
+    trained = train_network(lambda: nn.Linear(X.shape[1], 16), examples, training)
+    X, y, _ = shortcut_arrays(400, agreement=0.0, seed=1)
+    assert np.mean(trained.scores(X.astype(np.float32)).argmax(axis=1) == y) > 0.85

@@ -88,10 +88,6 @@ class Rate:
     def low(self) -> float:
         return self.interval[0]
 
-    @property
-    def high(self) -> float:
-        return self.interval[1]
-
     def __str__(self) -> str:
         return percent(self.rate, self.interval)
 

@@ -201,7 +201,7 @@ def _open_saved(model: Any, recipe: Recipe) -> Model | None:
 
 def _shared_encoder(saved: Model | None, dataset: Dataset) -> Encoder | None:
     """The model's network, unless it learnt from rows which the plain model must hold out."""
-    if saved is None or dataset.inputs.is_tabular or saved.robust.encoder.learnt_from_rows:
+    if saved is None or dataset.inputs.is_tabular or saved.robust.encoder.is_finetuned:
         return None
     return saved.robust.encoder
 

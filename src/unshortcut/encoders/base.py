@@ -70,8 +70,7 @@ class Encoder(ABC):
         return True
 
     @property
-    def learnt_from_rows(self) -> bool:
-        """Whether the training rows shaped it: a table's scaling, or a fine-tuned network."""
+    def is_finetuned(self) -> bool:
         return False
 
     @property

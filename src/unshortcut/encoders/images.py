@@ -67,7 +67,7 @@ class ImageEncoder(NetworkEncoder):
         return self.checkpoint != _UNTRAINED
 
     @property
-    def learnt_from_rows(self) -> bool:
+    def is_finetuned(self) -> bool:
         return bool(self.weights)
 
     @property

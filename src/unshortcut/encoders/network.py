@@ -25,7 +25,7 @@ class NetworkEncoder(Encoder):
         return self if hardware == self.hardware else replace(self, hardware=hardware)
 
     def with_source(self, source: str | Callable) -> Encoder:
-        if callable(source) or self.learnt_from_rows:
+        if callable(source) or self.is_finetuned:
             return super().with_source(source)
         return replace(self, checkpoint=self.checkpoint.moved_to(os.fspath(source), self.extra))
 

@@ -209,10 +209,6 @@ class SpectrumEncoder(Encoder):
         return {"preprocess": steps, "range": "{:.15g}:{:.15g}".format(*self.ends)}
 
     @property
-    def learnt_from_rows(self) -> bool:
-        return True
-
-    @property
     def column_spans(self) -> dict[str, slice]:
         place = {int(old): new for new, old in enumerate([*self.points, *self.others])}
         return {

@@ -103,18 +103,6 @@ class TableEncoder(Encoder):
         return EncoderState(config, arrays | ({} if self.rare is None else {"rare": self.rare}))
 
     @property
-    def feature_names(self) -> list[str]:
-        return self.numeric + [
-            f"{name}={value or '(missing)'}"
-            for name, values in self.categories.items()
-            for value in values
-        ]
-
-    @property
-    def learnt_from_rows(self) -> bool:
-        return True
-
-    @property
     def column_spans(self) -> dict[str, slice]:
         widths = dict.fromkeys(self.numeric, 1) | {n: len(v) for n, v in self.categories.items()}
         ends = np.cumsum(list(widths.values())).tolist()

@@ -40,7 +40,7 @@ class TextEncoder(NetworkEncoder):
     type_name, extra = "text", "text"
 
     @property
-    def learnt_from_rows(self) -> bool:
+    def is_finetuned(self) -> bool:
         return bool(self.weights)
 
     def with_source(self, source: str | Callable) -> Encoder:
@@ -146,8 +146,8 @@ class TextPairEncoder(Encoder):
         return self.each.uses_hardware
 
     @property
-    def learnt_from_rows(self) -> bool:
-        return self.each.learnt_from_rows
+    def is_finetuned(self) -> bool:
+        return self.each.is_finetuned
 
     def encode(self, inputs: Inputs) -> np.ndarray:
         texts = TextInputs.of(text for pair in inputs.values for text in split_pair(pair))

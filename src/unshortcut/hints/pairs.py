@@ -97,10 +97,5 @@ class MadePairs:
         return [batch for batch in self.batches if batch.rows is not None]
 
     @property
-    def rows(self) -> np.ndarray:
-        """For each edited pair, the index of the input that it was made from."""
-        return np.concatenate([batch.rows for batch in self.batches if batch.rows is not None])
-
-    @property
     def notes(self) -> list[str]:
         return [f"{note}." for batch in self.batches if (note := batch.source.describe(batch))]
