@@ -1,7 +1,7 @@
 """An estimate with its standard error, and the one meaning of "clearly".
 
 It is clearly above a value if its whole 95% interval is. Standard errors are cluster-robust, by
-unit. Where the best of several is picked, `comparisons` is the number of comparisons (Bonferroni).
+unit. Where the best of several is picked, `comparisons` shares the 5% among them (Bonferroni).
 """
 
 from dataclasses import dataclass
