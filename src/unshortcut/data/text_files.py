@@ -83,13 +83,16 @@ def delimited_grid(path: Path, roles: Roles, like: Schema | None) -> Grid:
     lines = text.split("\n")
     if separator == " ":
         text = "\n".join(lines := [line.strip() for line in lines])
-    lengths = np.array([line.count(separator) + 1 for line in lines])
+    lengths = _cells_a_line(lines, separator)
     # Many TSV files and all plain lists have no quoting, so a quote must not swallow lines there.
     is_unquoted = separator == "\t" and len({*lengths[[bool(x.strip()) for x in lines]]}) == 1
     is_unquoted |= separator == _ONE_COLUMN and path.suffix.lower() == ".txt"
-    rows = lines if is_unquoted or '"' not in text else _without_quoted_cells(text).split("\n")
-    width = 1 + max(row.count(separator) for row in rows)
-    check_fits(8 * width * len(rows), f"{path}, whose longest row has {width:,} cells", FEWER_ROWS)
+    widths = lengths
+    if not is_unquoted and '"' in text:
+        widths = _cells_a_line(_without_quoted_cells(text).split("\n"), separator)
+    width = int(widths.max())
+    what = f"{path}, whose longest row has {width:,} cells"
+    check_fits(8 * width * len(widths), what, FEWER_ROWS)
     cells = _parse(text, path, separator, width, is_unquoted)
     breaks = np.asarray(pc.count_substring(cells, "\n")).reshape(-1, width).sum(axis=1)
     firsts = np.arange(len(breaks)) + np.cumsum(breaks) - breaks
@@ -124,9 +127,6 @@ def _read_bytes(path: Path) -> bytearray:
 
 
 def _separator(text: str, roles: Roles, like: Schema | None) -> str:
-    from clevercsv.consistency import ConsistencyDetector
-    from clevercsv.dialect import SimpleDialect
-
     if roles.separator:
         return separator_character(roles.separator)
     heading = name_key(text.lstrip().partition("\n")[0].strip('" '))
@@ -140,7 +140,12 @@ def _separator(text: str, roles: Roles, like: Schema | None) -> str:
         words = [len(line.split()) for line in lines] or [1]
         is_even = words[0] > 1 and {*words[1:]} in ({words[0]}, {words[0] + 1})  # R's row names
         return " " if is_even else _ONE_COLUMN
-    dialects = [SimpleDialect(mark, "", "") for mark in ("\t" if "\t" in marks else marks)]
+    if len(marks) == 1 or marks[0] == "\t":
+        return marks[0]
+    from clevercsv.consistency import ConsistencyDetector  # slow to import
+    from clevercsv.dialect import SimpleDialect
+
+    dialects = [SimpleDialect(mark, "", "") for mark in marks]
     sample = "\n".join(lines)[:_SAMPLE].replace(", ", " ")  # as in "Smith, John;42"
     scores = ConsistencyDetector().compute_consistency_scores(sample, dialects)
     return str(max(dialects, key=lambda dialect: scores[dialect].Q or 0).delimiter)
@@ -187,3 +192,7 @@ def _check_quotes(lines: list[str], first: int, separator: str, path: Path) -> N
 
 def _without_quoted_cells(text: str) -> str:
     return re.sub(r'''"(?<![^\n,;\t| ]")(?:[^"]++|"")*+"''', "x", text)
+
+
+def _cells_a_line(lines: list[str], separator: str) -> np.ndarray:
+    return np.array([line.count(separator) + 1 for line in lines])
