@@ -18,7 +18,15 @@ from unshortcut.data.reading import read_dataset
 from unshortcut.data.summary import describe
 from unshortcut.fitting.holdout import hold_out
 from unshortcut.fitting.model import make_card, trained_rows
-from unshortcut.fitting.pipeline import Fit, FoldFit, cross_fit_recipe, fit_recipe, set_up
+from unshortcut.fitting.pipeline import (
+    Fit,
+    FoldFit,
+    Prepared,
+    cross_fit_recipe,
+    prepare,
+    set_up,
+    train,
+)
 from unshortcut.fitting.repair import Original
 from unshortcut.fitting.rows import as_told, protect_inputs, read_training_data, resources_of
 from unshortcut.hints.attributes.registry import add_attributes
@@ -120,8 +128,8 @@ def repair(
         plan = plan_pairs(given, recipe.pairing, recipe.roles)
         given = choose_folds(_with_own_answers(given, binding.predictor), encode)
 
-    with_plain = bool(test_rows)
-    fit = fit_recipe(recipe, given, original, sheet=contact_sheet, plan=plan, with_plain=with_plain)
+    prepared = prepare(recipe, given, original, sheet=contact_sheet, plan=plan)
+    fit = train(prepared, with_plain=_has_hint(prepared) and bool(test_rows))
     trained = _encoded_rows(fit) & trained_rows(fit)
     card = make_card(recipe, given, _with_notes(fit, original), trained, has_plain=False)
     with hiding_excerpts(no_excerpts):
@@ -198,6 +206,13 @@ def _with_own_answers(dataset: Dataset, predictor: Predictor) -> Dataset:
     return replace(dataset, y=y)
 
 
+def _has_hint(prepared: Prepared) -> bool:
+    """If so, the same repair without the hint shows what refitting alone would gain."""
+    original, problem = prepared.original, prepared.encoded.problem
+    assert original is not None
+    return original.has_true_labels and (problem.has_attribute or problem.pairs is not None)
+
+
 def _encoded_rows(fit: Fit) -> np.ndarray:
     """A mask of the data's rows that are those of the fit's problem."""
     dataset = fit.prepared.dataset
@@ -225,8 +240,7 @@ def _evaluate(
     recipe, original, problem = fit.prepared.recipe, fit.prepared.original, fit.problem
     assert original is not None
     n_folds, before = recipe.testing.cross_validate or N_FOLDS, original.predictor
-    # The same repair without the hint shows what refitting alone would gain.
-    has_hint = original.has_true_labels and (problem.has_attribute or problem.pairs is not None)
+    has_hint = _has_hint(fit.prepared)
     # Validation rows judge if there are any, since their model did not train on those.
     is_validation = dataset.within(VAL)[_encoded_rows(fit)]
     judged, folds = is_validation | (not is_validation.any()), np.full(len(problem), UNKNOWN)

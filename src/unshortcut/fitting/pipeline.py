@@ -31,7 +31,6 @@ from unshortcut.hints.pairs import MadePairs
 from unshortcut.hints.plan import PairPlan, add_pairs, plan_pairs
 from unshortcut.methods.base import FitResult
 from unshortcut.methods.calibration import answering_evenly, at_real_rates
-from unshortcut.methods.notes import compared_with_plain
 from unshortcut.methods.registry import ConfiguredMethod, configure
 from unshortcut.models.predictor import Predictor
 from unshortcut.models.thresholds import positive_and_goal
@@ -79,20 +78,10 @@ class FoldFit(NamedTuple):
 
 
 def fit_recipe(
-    recipe: Recipe,
-    dataset: Dataset,
-    start: Encoder | Original | None = None,
-    *,
-    sheet: PathLike | None = None,
-    plan: PairPlan | None = None,
-    with_plain: bool = True,
+    recipe: Recipe, dataset: Dataset, start: Encoder | None = None, *, sheet: PathLike | None = None
 ) -> Fit:
-    """Fit on all but the test rows.
-
-    `start` is a network that is already open or, for a repair, the user's model. `sheet` is an
-    image file in which to show the pairs. `plan` is the recipe's pairs, if they are already known.
-    """
-    return train(prepare(recipe, dataset, start, sheet=sheet, plan=plan), with_plain=with_plain)
+    """Fit on all but the test rows. The arguments are those of `prepare`."""
+    return train(prepare(recipe, dataset, start, sheet=sheet))
 
 
 def set_up(
@@ -126,7 +115,11 @@ def prepare(
     sheet: PathLike | None = None,
     plan: PairPlan | None = None,
 ) -> Prepared:
-    """Encode the rows and the pairs. The arguments are those of `fit_recipe`."""
+    """Encode the rows and the pairs.
+
+    `start` is a network that is already open or, for a repair, the user's model. `sheet` is an
+    image file in which to show the pairs. `plan` is the recipe's pairs, if they are already known.
+    """
     original = start if isinstance(start, Original) else None
     encoder = start.predictor.encoder if isinstance(start, Original) else start
     dataset, plan, method = set_up(recipe, dataset, original, plan)
@@ -176,10 +169,12 @@ def train(prepared: Prepared, *, with_plain: bool = True) -> Fit:
         adapt = partial(original.adapt, learnt=prepared.learnt, shrinks=shrinks)
         result = adapt(problem, result)
         plain = adapt(problem.without_hint(), plain) if with_plain else result
+    elif with_plain:
+        result, plain = (
+            at_real_rates(problem, f) for f in prepared.method.fit_beside_plain(problem)
+        )
     else:
-        result, plain = prepared.method.fits(problem, with_plain=with_plain)
-        result = compared_with_plain(problem, result, plain) if with_plain else result
-        result, plain = at_real_rates(problem, result), at_real_rates(problem, plain)
+        result = plain = at_real_rates(problem, prepared.method.fit(problem))
     robust = _predictor(prepared, encoder, result)
     baseline = _predictor(prepared, plain_encoder, plain) if with_plain else robust
     return Fit(prepared, problem, robust, baseline, result, plain)
