@@ -83,21 +83,27 @@ def test_the_load_changes_no_bit_of_a_model(load):
     np.testing.assert_array_equal(*weights)
 
 
-def test_a_fit_that_ends_before_a_later_one_gives_its_threads_back():
-    started, finish, later = threading.Event(), threading.Event(), []
-
+def waiting(started, finish):
     class Waiting(LogisticRegression):
         def fit(self, X, y, sample_weight=None):
             started.set()
             finish.wait(30)
             return super().fit(X, y, sample_weight)
 
+    return Waiting()
+
+
+def test_a_fit_that_ends_before_a_later_one_gives_its_threads_back():
+    started, finish, later = threading.Event(), threading.Event(), []
+
     with ThreadPoolExecutor(1) as pool:
 
         class Starting(LogisticRegression):
             def fit(self, X, y, sample_weight=None):
                 if not later:
-                    later.append(pool.submit(RobustClassifier(estimator=Waiting()).fit, X, y))
+                    later.append(
+                        pool.submit(RobustClassifier(estimator=waiting(started, finish)).fit, X, y)
+                    )
                     assert started.wait(30)
                 return super().fit(X, y, sample_weight)
 
@@ -110,14 +116,8 @@ def test_a_fit_that_ends_before_a_later_one_gives_its_threads_back():
 def test_fits_that_overlap_or_fail_leave_nothing_behind():
     started, finish = threading.Event(), threading.Event()
 
-    class Waiting(LogisticRegression):
-        def fit(self, X, y, sample_weight=None):
-            started.set()
-            finish.wait(30)
-            return super().fit(X, y, sample_weight)
-
     with ThreadPoolExecutor(1) as pool:
-        other = pool.submit(RobustClassifier(estimator=Waiting()).fit, X, Y)
+        other = pool.submit(RobustClassifier(estimator=waiting(started, finish)).fit, X, Y)
         started.wait(30)
         RobustClassifier().fit(X, Y)
         finish.set()

@@ -14,14 +14,13 @@ from unshortcut.auditing.finding import Lead
 from unshortcut.auditing.trials import Trial, Trials
 from unshortcut.core.folds import UNKNOWN
 from unshortcut.core.groups import equalise
-from unshortcut.core.metrics import group_mean
+from unshortcut.core.metrics import SMALLEST_JUDGED_GROUP, group_mean
 from unshortcut.core.recipe import Recipe
 from unshortcut.utils.errors import UnshortcutError
 from unshortcut.utils.formatting import number, percent
 from unshortcut.utils.messages import quietly, silently
 
 _FEWEST_ROWS = 3  # in a group, for it to count
-_FEWEST_NAMED = 10  # likewise for a group of a named attribute, as in `evaluate`
 _NEGLIGIBLE = 0.01
 _CLEAR_SKILL = 0.1  # accuracy above chance
 _UNEVEN = 3  # times as many rows in one class as in another
@@ -141,7 +140,7 @@ class Adviser:
         error = mean.error if mean else 0.0
         # A remedy for this lead may push the model onto the attribute that the user named.
         named = pd.DataFrame(np.c_[before, after]).groupby(self.trials.groups)
-        worst = np.c_[means, named.mean()[named.size() >= _FEWEST_NAMED].T].min(axis=1)
+        worst = np.c_[means, named.mean()[named.size() >= SMALLEST_JUDGED_GROUP].T].min(axis=1)
         (gain,), (worst_gain,) = np.diff(means.mean(axis=1)), np.diff(worst)
         # The worst group is one of several, so it is that much noisier than their mean.
         noise = error * (1 + len(groups) ** 0.5) / 2

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from unshortcut.core.flags import changed_flags
+from unshortcut.core.flags import changed_flags, flag_name
 from unshortcut.core.recipe import Hardware
 from unshortcut.encoders.checkpoint import download, timm_repository
 from unshortcut.models.external.base import ExternalModel, failing_as, runs_code
@@ -44,7 +44,7 @@ def refuse_flags(spec: ExternalSpec) -> None:
     """For when no model from elsewhere was given."""
     for name in changed_flags(spec):
         raise UnshortcutError(
-            f"--{name.replace('_', '-')} describes a model that was made elsewhere. Leave it out."
+            f"{flag_name(name)} describes a model that was made elsewhere. Leave it out."
         )
 
 
