@@ -19,9 +19,6 @@ from typer.testing import CliRunner
 import unshortcut
 from benchmarks import measure
 from benchmarks.discovery_cases import ONE_STRONG_SIGNAL, PLAIN, PLANTED, TEST_ROWS
-from unshortcut.auditing.checks.heat_maps import HeatMapCheck
-from unshortcut.auditing.checks.word_weights import WordWeightCheck
-from unshortcut.auditing.report import CHECKS
 from unshortcut.commands.app import make_app
 from unshortcut.core.metrics import compare_worst_groups
 
@@ -71,8 +68,9 @@ def run_case(case, data, seed):
     told = encoder_of(case) | case.told
     fewer = {"n_pairs": IMAGE_PAIRS, "no_words": not case.words} if case.kind == "image" else {}
     audit = unshortcut.audit("train.csv", output="audit.html", **told, **fewer)
-    leads = [lead["what"] for lead in audit["leads"]]
-    result = {"leads": leads, "shortcut": audit["shortcut_found"], "command": audit["command"]}
+    rows = [row["what"] for table in ("blind", "rests_on") for row in audit[table][:3]]
+    result = {"rows": rows, "shortcut": audit["shortcut_found"], "command": audit["command"]}
+    result["lowered"] = audit["splits"][0]["score"] - audit["expected"]
     if not case.names:
         return result
     ran = CliRunner().invoke(make_app(["fit"]), shlex.split(audit["command"])[1:])
@@ -87,7 +85,7 @@ def run_case(case, data, seed):
     }
     units = test["source"].to_numpy()
     return result | {
-        "found": any(re.search(case.names, what, re.IGNORECASE) for what in leads[:2]),
+        "found": any(re.search(case.names, what, re.IGNORECASE) for what in rows),
         "verdict": compare_worst_groups(right["advised"], right["plain"], groups, units).verdict,
         **{name: min(measure.percent(right[name][rows]) for rows in groups) for name in right},
     }
@@ -104,15 +102,16 @@ def report(results):
         ),
     )
     measure.print_table(
-        ["clean", "leads"], ([name, "; ".join(r["leads"]) or "none"] for name, r in clean.items())
+        ["clean", "verdict", "advice"], ([name, _level(r), _remedy(r)] for name, r in clean.items())
     )
     harmed = [r for r in planted.values() if r["fair"] - r["plain"] >= LEAST_LOSS]
     counts = {
-        "the cue is among the top two leads": [r["found"] for r in planted.values()],
+        "the cue is among the first three rows": [r["found"] for r in planted.values()],
         "the command wins back half": [2 * r["advised"] >= r["plain"] + r["fair"] for r in harmed],
         "the command is worse": [r["verdict"] == "worse" for r in planted.values()],
         "clean, yet Shortcut found": [r["shortcut"] for r in clean.values()],
-        "clean, yet a lead": [bool(r["leads"]) for r in clean.values()],
+        "clean, yet a remedy in the command": [_remedy(r) != "none" for r in clean.values()],
+        "clean, yet 3 points less to expect": [r["lowered"] > 0.03 for r in clean.values()],
     }
     measure.print_table(["", "cases"], ([k, f"{sum(v)} of {len(v)}"] for k, v in counts.items()))
 
@@ -143,8 +142,6 @@ def chosen_cases(description):
 
 def main():
     cases, data, seed = chosen_cases(__doc__)
-    for pictures_only in (HeatMapCheck, WordWeightCheck):  # slow, and they raise no leads
-        CHECKS.remove(pictures_only)
     report({c.name: measure.kept(c.name, seed, run_case, c, data, seed) for c in cases})
 
 

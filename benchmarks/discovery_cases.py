@@ -236,7 +236,7 @@ PLANTED = [
         (0.05, 0.85),
         "|".join(CITIES),
     ),
-    Case("length", "text", reviews, 500, cut_short, (0.9,), "length|long|short"),
+    Case("length", "text", reviews, 500, cut_short, (0.9,), r"\(length"),
     _image("watermark", watermark, "watermark|text|letter|writing", words=True),
     _image("JPEG quality 12", lambda image, _: image, "quality", quality=12),
     _image("64 px source", lambda image, _: image.resize((64, 64)), "size|sharp"),

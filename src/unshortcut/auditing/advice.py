@@ -1,177 +1,159 @@
-"""Trying a lead's remedies on held-out rows, so that advice which does harm is never printed."""
+"""What to run next: each remedy is tried on held-out rows, and kept only if it clearly helps."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache
 
 import numpy as np
 import pandas as pd
 
-from unshortcut.auditing.check import Context
-from unshortcut.auditing.checks.edit_tests import EditCheck
 from unshortcut.auditing.command import AdvisedFit, typed_flags
-from unshortcut.auditing.finding import Lead
+from unshortcut.auditing.findings import Lead
 from unshortcut.auditing.trials import Trial, Trials
-from unshortcut.core.folds import UNKNOWN
-from unshortcut.core.groups import equalise
-from unshortcut.core.metrics import SMALLEST_JUDGED_GROUP, group_mean
+from unshortcut.core.metrics import SMALLEST_JUDGED_GROUP
 from unshortcut.core.recipe import Recipe
+from unshortcut.leakage.split_tester import NEGLIGIBLE
 from unshortcut.utils.errors import UnshortcutError
-from unshortcut.utils.formatting import number, percent
-from unshortcut.utils.messages import quietly, silently
+from unshortcut.utils.messages import silently
 
-_FEWEST_ROWS = 3  # in a group, for it to count
-_NEGLIGIBLE = 0.01
-_CLEAR_SKILL = 0.1  # accuracy above chance
-_UNEVEN = 3  # times as many rows in one class as in another
+_MOST_TRIED = 3  # leads, and remedies for each
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """One remedy against the plain model. A higher row score is better."""
+class Advice:
+    leads: list[Lead]  # with their commands
+    command: str
+    note: str
+    helps: bool  # or else the command is the plain fit, with what the user named
 
-    remedy: Recipe
-    gain: float  # in row score over the plain model, were the lead unrelated to the label
-    error: float  # the gain's standard error
-    harms: bool
+
+@dataclass(frozen=True)
+class _Outcome:
+    helps: bool
     sentence: str
+    trial: Trial | None = None
 
 
-class Adviser:
-    def __init__(self, context: Context, advised: AdvisedFit) -> None:
-        self.context, self.advised, self.task = context, advised, context.rows.schema.task
-
-    @cached_property
-    def trials(self) -> Trials:
-        with silently():
-            return Trials(self.context, self.advised)
-
-    def advise(self, lead: Lead) -> tuple[Recipe | None, str]:
-        """The best of a lead's remedies, or None if all did harm, and what to expect."""
-        remedies, trials, reason = lead.remedies or [Recipe()], [], ""
-        for remedy in remedies:
-            try:
-                trials.append(self.attempt(lead, remedy))
-            except UnshortcutError as error:
-                reason = str(error)
-        if not trials:
-            return remedies[0], f"This could not be tried here. {reason}"
-        if not (helpful := [trial for trial in trials if not trial.harms]):
-            tried = max(trials, key=lambda trial: trial.gain)
-            typed = " ".join(typed_flags(tried.remedy)) or "the repair"
-            return None, (
-                f"No repair is advised, because {typed} came out worse. {tried.sentence} More "
-                "rows in which it disagrees with the label would help."
-            )
-        best = max(helpful, key=lambda trial: trial.gain)
-        first = next(trial for trial in helpful if trial.gain >= best.gain - best.error)
-        where = "in smaller fits" if self.context.is_plain else "with a plain model, not yours"
-        where = "with a new last layer" if self.advised.repairs else where
-        return first.remedy, f"Tried {where}, on held-out rows. {first.sentence}"
-
-    def harms(self, lead: Lead, remedy: Recipe) -> bool:
-        try:
-            return self.attempt(lead, remedy).harms
-        except UnshortcutError:
-            return True
-
-    def attempt(self, lead: Lead, remedy: Recipe) -> Outcome:
-        with quietly():
-            repaired = self.trials.attempt(remedy)
-            plain = self.trials.baseline(repaired)
-        price = self._price([plain, repaired])
-        if lead.kind == "leak":
-            honest = "What a leak adds will not be there when the model is used."
-            return Outcome(remedy, 0, 0, False, f"{price} {honest}")
-        groups = self._groups(lead)
-        if groups and not lead.inseparable:
-            return self._by_groups(remedy, [plain, repaired], groups, price)
-        if repaired.shares_pairs(plain):
-            return self._by_pairs(lead, remedy, repaired, price)
-        unknown = "The gain cannot be measured on these rows."
-        return Outcome(remedy, 0, 0, self._is_guessing(repaired), f"{price} {unknown}")
-
-    def _is_guessing(self, trial: Trial) -> bool:
-        by_class = (
-            pd.Series(self._row_scores(trial)).groupby(self.task.strata(self.trials.y)).mean()
-        )
-        return bool(self.context.classes) and by_class.mean() < 1 / len(by_class) + _CLEAR_SKILL
-
-    def _row_scores(self, trial: Trial) -> np.ndarray:
-        return 1.0 * self.task.row_scores(trial.answers, self.trials.y)
-
-    def _mean(self, row_scores: np.ndarray) -> float:
-        return float(np.average(row_scores, weights=self.trials.weights))
-
-    def _price(self, trials: Sequence[Trial]) -> str:
-        model_scores, strata = (
-            [self._row_scores(trial) for trial in trials],
-            self.task.strata(self.trials.y),
-        )
-        price = self._change(
-            "Over all rows", [self._mean(row_scores) for row_scores in model_scores]
-        )
-        sizes = pd.Series(self.trials.weights).groupby(strata).sum()
-        if sizes.max() < _UNEVEN * sizes.min():
-            return price
-        balanced = equalise(strata, None, self.trials.weights)
-        by_class = [balanced @ row_scores for row_scores in model_scores]
-        return f"{price} {self._change('With classes counted equally', by_class)}"
-
-    def _groups(self, lead: Lead) -> list[np.ndarray]:
-        """Groups of held-out rows: by class, and by whether the lead agrees with the label."""
-        sides = lead.values if lead.against is None else lead.against
-        if lead.rows is None or sides is None:
-            return []
-        places = self.trials.places(lead.rows)
-        known = places != UNKNOWN
-        keys = [self.task.strata(self.trials.y)[places[known]], sides[known]]
-        members = pd.Series(places[known]).groupby(keys)
-        return [rows.to_numpy() for _, rows in members if len(rows) >= _FEWEST_ROWS]
-
-    def _by_groups(
-        self, remedy: Recipe, trials: Sequence[Trial], groups: list[np.ndarray], price: str
-    ) -> Outcome:
-        before, after = map(self._row_scores, trials)
-        means = np.array(
-            [[row_scores[rows].mean() for rows in groups] for row_scores in (before, after)]
-        )
-        mean = group_mean(after - before, groups, self.trials.units)
-        error = mean.error if mean else 0.0
-        # A remedy for this lead may push the model onto the attribute that the user named.
-        named = pd.DataFrame(np.c_[before, after]).groupby(self.trials.groups)
-        worst = np.c_[means, named.mean()[named.size() >= SMALLEST_JUDGED_GROUP].T].min(axis=1)
-        (gain,), (worst_gain,) = np.diff(means.mean(axis=1)), np.diff(worst)
-        # The worst group is one of several, so it is that much noisier than their mean.
-        noise = error * (1 + len(groups) ** 0.5) / 2
-        gain = (gain + worst_gain) / 2
-        negligible = _NEGLIGIBLE * abs(means[0].mean())
-        is_all_cost = worst_gain <= 0 and self._mean(before - after) > negligible
-        harms = is_all_cost or gain < -max(noise, negligible)
-        sentence = self._change("In the worst group", worst)
-        is_clear = mean and replace(mean, value=gain, error=noise).is_clearly_above()
-        doubt = "" if harms or is_clear else " That is no clear gain, so check it with evaluate."
-        return Outcome(remedy, gain, error, harms, f"{sentence} {price}{doubt}")
-
-    def _by_pairs(self, lead: Lead, remedy: Recipe, repaired: Trial, price: str) -> Outcome:
-        plain = self.trials.baseline(repaired)
-        sides = [trial.answers_on_pairs(repaired) for trial in (plain, repaired)]
-        same = [float(np.mean(self.task.row_scores(first, second))) for first, second in sides]
-        if self.advised.repairs and (edits := self.context.finding(EditCheck)):
-            same[0] = next((1 - t.flips.rate for t in edits.tests if t.edit == lead.kind), same[0])
-        cost = self._mean(self._row_scores(plain) - self._row_scores(repaired))
-        # Were the cue random, half of the answers that follow it would be wrong.
-        gain = (same[1] - same[0]) / 2 - cost / 2
-        if self.context.classes:
-            moves = f"Answers that flip in a pair go from {percent(1 - same[0])} to "
-            moves += f"{percent(1 - same[1])}."
+def advise(
+    leads: Sequence[Lead],
+    fit: AdvisedFit,
+    plain_fit: AdvisedFit,
+    make_trials: Callable[[], Trials] | None,
+) -> Advice:
+    """Shortcuts' remedies add up, each tried on top of those before. A question's stands alone."""
+    trials, remedy, last = make_trials and cache(make_trials), Recipe(), None
+    advised, taken, n_tried = [], list[Lead](), 0
+    for lead in leads:
+        own = next(iter(lead.remedies), None)
+        if own is None:
+            lead = replace(lead, advice=lead.to_settle * (not lead.looks_real))
+        elif lead.kind == "leak":
+            remedy |= own
+            lead = _with_command(lead, own, fit.line(remedy), "The score with it was not real.")
+            taken.append(lead)
+        elif (
+            lead.looks_real
+            or not trials
+            or n_tried == _MOST_TRIED
+            or (taken and lead.level == "suspect")
+        ):
+            why = "It may well be a real signal" if lead.looks_real else "This was not tried"
+            lead = _with_command(lead, own, fit.line(remedy | own), f"{why}, so it is left to you.")
         else:
-            before, after = (number(self.task.figure(row_scores)) for row_scores in same)
-            moves = f"The typical move within a pair goes from {before} to {after}."
-        harms = not lead.inseparable and gain < -_NEGLIGIBLE * abs(self._row_scores(plain).mean())
-        return Outcome(remedy, gain, 0, harms, f"{moves} {price}")
+            n_tried += 1
+            own, outcome = _first_that_helps(trials, lead, remedy, last)
+            if outcome.helps:
+                remedy, last = remedy | own, outcome.trial
+                lead = _with_command(lead, own, fit.line(remedy), outcome.sentence)
+                taken.append(lead)
+            else:
+                lead = replace(lead, advice=f"{outcome.sentence} {lead.to_settle}".strip())
+        advised.append(lead)
+    is_told = bool(fit.recipe.roles.attribute) or fit.has_pairs
+    fit = fit if taken or is_told else plain_fit
+    return Advice(
+        advised,
+        fit.line(remedy),
+        f"{_purpose(advised, taken, is_told)} {fit.note}".strip(),
+        bool(taken),
+    )
 
-    def _change(self, where: str, model_scores: Sequence[float] | np.ndarray) -> str:
-        measure, show = ("accuracy", percent) if self.context.classes else ("RMSE", number)
-        before, after = (show(self.task.figure(row_scores)) for row_scores in model_scores)
-        return f"{where}, {measure} goes from {before} to {after}."
+
+def _with_command(lead: Lead, remedy: Recipe, command: str, advice: str) -> Lead:
+    return replace(lead, flags=typed_flags(remedy), command=command, advice=advice)
+
+
+def _purpose(leads: Sequence[Lead], taken: Sequence[Lead], is_told: bool) -> str:
+    if taken:
+        only_if = f"Run this only if {taken[0].what} should not matter. " * (
+            taken[0].level == "suspect"
+        )
+        return only_if + taken[-1].advice
+    plain = "This uses only what you named." if is_told else "This is the plain fit."
+    unmended = next((lead.advice for lead in leads if lead.level == "shortcut" and lead.advice), "")
+    return f"{unmended} {plain}".strip()
+
+
+def _first_that_helps(
+    trials: Callable[[], Trials], lead: Lead, so_far: Recipe, last: Trial | None
+) -> tuple[Recipe, _Outcome]:
+    tried = []
+    for remedy in lead.remedies[:_MOST_TRIED]:
+        # Balancing needs rows that break the pattern. Edits make their own.
+        if lead.inseparable and not (remedy.pairing.makes_pairs or remedy.roles.drop):
+            continue
+        try:
+            with silently():
+                trial = trials().attempt(so_far | remedy)
+                outcome = _judge(trials(), lead, last or trials().baseline(trial), trial)
+        except UnshortcutError as error:
+            outcome = _Outcome(False, str(error))
+        if outcome.helps:
+            return remedy, outcome
+        tried.append(
+            f"{' '.join(typed_flags(remedy)) or 'What you named'} did not clearly help. {outcome.sentence}"
+        )
+    return Recipe(), _Outcome(
+        False, " ".join(tried[-1:]) or "No balancing can help without rows that break the pattern."
+    )
+
+
+def _judge(trials: Trials, lead: Lead, before: Trial, after: Trial) -> _Outcome:
+    """Ordinary rows reward the shortcut, so the gain must show in rows that break it."""
+    metric, pair = trials.metric, (before.row_scores, after.row_scores)
+    where, judged = "", [*pair]
+    edited = [trials.on_edited_rows(trial, after) for trial in (before, after)]
+    is_sound = metric.mean(after.row_scores).is_clearly_above(metric.chance)
+    if lead.against is not None and not lead.inseparable:
+        where, judged = (
+            "rows that break the pattern",
+            [np.where(lead.against, each, np.nan) for each in pair],
+        )
+        # It must not just move the errors to the other rows.
+        others = np.where(lead.against, np.nan, pair[1] - pair[0])
+        is_sound &= metric.mean(judged[1] - judged[0]).value + metric.mean(others).value > 0
+    elif not np.isnan(edited[0]).all():
+        where, judged = "edited rows", edited
+    elif lead.inseparable:  # a dropped column cannot mislead, but no row shows that
+        judged = [np.zeros_like(pair[0]), np.ones_like(pair[0])]
+    gain = metric.mean(judged[1] - judged[0])
+
+    def change(scores: Sequence[np.ndarray]) -> str:
+        return " to ".join(metric.show(metric.mean(each).value) for each in scores)
+
+    sentence = (
+        f"from {change(judged)} on {where}, and " * bool(where) + f"from {change(pair)} over all"
+    )
+    helps = is_sound and gain.is_clearly_above() and not _harms_named_groups(trials, *pair)
+    return _Outcome(helps, f"Tried on held-out rows, the score goes {sentence}.", after)
+
+
+def _harms_named_groups(trials: Trials, before: np.ndarray, after: np.ndarray) -> bool:
+    """Without one shortcut, a model may make more of the attribute that the user named."""
+    if not trials.rows.attributes:
+        return False
+    groups = pd.DataFrame(np.c_[before, after]).groupby(
+        [trials.metric.strata, *trials.rows.attributes.values()]
+    )
+    worst = groups.mean()[groups.count()[0] >= SMALLEST_JUDGED_GROUP].min()
+    return bool(worst[1] < worst[0] - NEGLIGIBLE)

@@ -1,47 +1,48 @@
-"""The columns of a table or an array as candidates: their values, and the gaps in them."""
+"""The columns that the audit looks at: a table's inputs, their gaps, and possible attributes."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+import re
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from unshortcut.auditing.cues import classes_of
 from unshortcut.core.dataset import Dataset
-from unshortcut.core.inputs import ArrayInputs
+from unshortcut.core.folds import repeated
+from unshortcut.core.inputs import ArrayInputs, Inputs
+from unshortcut.data.ids import words_of
+from unshortcut.reports.reliance import few_valued_columns
 from unshortcut.utils.arrays import row_blocks
-from unshortcut.utils.messages import quoted
+from unshortcut.utils.hashing import mix
 
 _MOST_MEASUREMENTS = 60
 _FEWEST_GAPS = 10
-_MOST_VALUES = 30
+_NAMES_SITE = re.compile(
+    r"(^| )(site|hospital|clinic|cent(er|re)|institution|source|domain|dataset|study|cohort|"
+    r"scanner|manufacturer|instrument|machine|camera|batch|plate|lab)( (id|name|code|no|number))?$"
+)
 
 
-@dataclass(frozen=True)
-class Gap:
-    """The rows in which a column is empty, or holds a stand-in for empty such as 0 or 999."""
-
-    column: str
-    filler: str  # completes "COLUMN is ..."
-    rows: np.ndarray  # a mask
-
-    def __str__(self) -> str:
-        return f"whether {self.column} is {self.filler}"
+def names_site(name: str) -> bool:
+    """Whether a column's name says that it records where or how a row was taken."""
+    return bool(_NAMES_SITE.search(words_of(name)))
 
 
-def likeliest_columns(rows: Dataset, y: np.ndarray) -> dict[str, np.ndarray]:
-    """Every categorical column, and the numeric ones whose means differ most between classes.
+def input_columns(rows: Dataset) -> dict[str, np.ndarray]:
+    """Every categorical input, and the numeric ones whose means differ most between classes.
 
     Numbers are floats, and categories objects. Images and texts have no columns.
     """
     if not isinstance(rows.inputs, ArrayInputs):
         return {}
-    table = pd.DataFrame(rows.inputs.values, copy=False)
+    table, y = pd.DataFrame(rows.inputs.values, copy=False), classes_of(rows)[0]
     numbers = np.flatnonzero([dtype.kind != "O" for dtype in table.dtypes])
-    parts = (table.iloc[:, numbers[part]] for part in row_blocks(len(numbers), len(table)))
-    spreads = np.concatenate([_spreads(part.to_numpy(float), y) for part in parts])
-    left_out = numbers[np.argsort(spreads, kind="stable")[:-_MOST_MEASUREMENTS]]
+    left_out = numbers[:0]
+    if len(numbers) > _MOST_MEASUREMENTS:
+        parts = (table.iloc[:, numbers[part]] for part in row_blocks(len(numbers), len(table)))
+        spreads = np.concatenate([_spreads(part.to_numpy(float), y) for part in parts])
+        left_out = numbers[np.argsort(spreads, kind="stable")[:-_MOST_MEASUREMENTS]]
     kept = rows.inputs.some_columns(np.delete(np.arange(table.shape[1]), left_out))
     return {
         str(name): column.to_numpy(object if column.dtype.kind == "O" else float)
@@ -58,36 +59,40 @@ def _spreads(columns: np.ndarray, y: np.ndarray) -> np.ndarray:
     return means.std(axis=0) / np.where(deviations > 0, deviations, 1)
 
 
-def gaps(columns: dict[str, np.ndarray]) -> Iterator[Gap]:
-    for name, values in columns.items():
-        empty = pd.isna(values)
-        if min(empty.sum(), (~empty).sum()) >= _FEWEST_GAPS:
-            yield Gap(name, "empty", empty)
-        if values.dtype != object and (filler := _filler(values[~empty])) is not None:
-            yield Gap(name, quoted(f"{filler:g}"), values == filler)
+def shuffled_cells(inputs: Inputs, columns: Mapping[str, np.ndarray]) -> Inputs:
+    """With these columns' cells dealt to other rows, all in the same way."""
+    assert isinstance(inputs, ArrayInputs)
+    order = np.argsort(
+        mix(inputs.hashes + np.arange(len(inputs), dtype=np.uint64) * repeated(inputs.hashes))
+    )
+    lenders = np.roll(order, len(order) // 2)[np.argsort(order)]
+    return inputs.with_cells({name: values[lenders] for name, values in columns.items()})
 
 
-def _filler(values: np.ndarray) -> float | None:
-    """A measurement's commonest value, if that lies far outside all the others."""
-    distinct, counts = np.unique(values, return_counts=True)
+def gaps(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """For the columns that have gaps, a mask: empty cells, and stand-ins such as 0 or 999."""
+    masks = {name: pd.isna(values) | _is_filler(values) for name, values in columns.items()}
+    return {name: m for name, m in masks.items() if min(m.sum(), (~m).sum()) >= _FEWEST_GAPS}
+
+
+def _is_filler(values: np.ndarray) -> np.ndarray | bool:
+    """Where a measurement has its commonest value, if that lies far outside all the others."""
+    if values.dtype == object:
+        return False
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     if len(distinct) <= _FEWEST_GAPS or counts.max() < _FEWEST_GAPS:
-        return None
+        return False
     commonest = distinct[counts.argmax()]
-    rest = values[values != commonest]
-    return float(commonest) if np.abs(rest - commonest).min() > rest.std() else None
+    rest = values[~np.isnan(values) & (values != commonest)]
+    return (values == commonest) & (np.abs(rest - commonest).min() > 2 * rest.std())
 
 
 def possible_attributes(rows: Dataset) -> dict[str, np.ndarray]:
-    """The columns of few values that have no role yet, as texts."""
-    roles = rows.schema.roles
-    taken = {*roles.label, *roles.attribute, roles.split, roles.unit, roles.input, roles.pair_id}
-    return {
-        name: column.map(_as_text, na_action="ignore").to_numpy(object, na_value=None)
-        for frame in (rows.other_columns, rows.inputs.columns)
-        for name, column in frame.items()
-        if name not in taken and 1 < column.nunique() <= min(_MOST_VALUES, len(column) / 10)
+    """The attributes, and the columns of few values that are no input, or that name a site."""
+    settled = {*rows.schema.input_columns, *rows.schema.roles.drop}
+    found = {
+        name: column.astype(object).map(str, na_action="ignore").to_numpy(object, na_value=None)
+        for name, column in few_valued_columns(rows)
+        if name not in settled or (names_site(name) and name not in rows.schema.roles.drop)
     }
-
-
-def _as_text(value: Any) -> str:
-    return quoted(f"{value:g}" if isinstance(value, float) else str(value))
+    return {**rows.attributes, **found}

@@ -42,6 +42,12 @@ class AdvisedFit:
         return AdvisedFit(self.data, recipe, f"repaired{'-2' * taken}{suffix}", model)
 
     @property
+    def has_pairs(self) -> bool:
+        pairing = self.recipe.pairing
+        given = pairing.pairs, pairing.pair_id, pairing.swap
+        return bool(pairing.edits) or any(each is not None for each in given)
+
+    @property
     def name(self) -> str:
         return "repair" if self.repairs else "fit"
 

@@ -1,86 +1,177 @@
-"""Columns that give the label away, as when they were filled in after the outcome was known.
+"""What gives the label away and will not be there in use: leaking columns, and fixed text.
 
-A real signal errs both ways, and fades out gradually. A leak has values with no exceptions.
+A real signal errs both ways, and fades out gradually. A leak has values with no exceptions, and
+stops having them abruptly.
 """
 
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
 import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
 
-from unshortcut.auditing.association import Association
-from unshortcut.auditing.cells import gaps, likeliest_columns
+from unshortcut.auditing.cells import gaps, input_columns, shuffled_cells
+from unshortcut.auditing.cues import FEWEST_AGAINST, TELLING, Cue, classes_of
+from unshortcut.auditing.findings import Lead, Reliance
+from unshortcut.auditing.metric import Metric
 from unshortcut.core.dataset import Dataset
+from unshortcut.core.inputs import Inputs
+from unshortcut.core.recipe import Recipe
 from unshortcut.data.checks import find_leaks
+from unshortcut.data.ids import words_of
+from unshortcut.utils.errors import listing
 
-_CERTAIN = 0.99  # the probability of a class given a value, with classes counted equally
-_NO_EXCEPTIONS = 0.998
-_FEWEST_ROWS = 20
-# The share of a class that values without exceptions must hold:
-_GIVES_AWAY = 0.8
-_FILLED_FOR = 0.3  # of a column that is filled, or empty, for one class only
-_FOLLOWS = 0.1  # once another column is known to leak
+_EXCEPTIONS = 0.002  # the share of other classes that still counts as none, for typing errors
+_FEWEST_ROWS = 20  # with a value, before its want of exceptions means anything
+# Of a measurement: a run of one class at either end, and the rows that follow it.
+_FEWEST_IN_RUN, _FOLLOWING, _ABRUPT = 100, 30, 0.25
+# The share of a class that such values must hold.
+_OF_AN_OUTCOME = 0.3
+_OF_THE_USUAL = 0.8  # "nothing happens to these rows" is often a real rule
+_ONCE_ANOTHER_LEAKS = 0.1
+_EASY = 0.9  # the weak columns' skill at which the label is no secret anyway
 
 
-def leaking_columns(rows: Dataset) -> list[str]:
-    """Each column is judged alone, so that none hides another. The plainest come first."""
-    renamed = find_leaks(rows)
-    if not rows.schema.table_columns or not rows.schema.classes:
-        return renamed
-    y = np.unique(rows.y, return_inverse=True)[1]
-    columns = likeliest_columns(rows, y)
-    by_gap = [(gap.column, gap.rows) for gap in gaps(columns) if gap.filler == "empty"]
-    views = [(name, Association.of(values, y)) for name, values in [*columns.items(), *by_gap]]
-    plain = [(name, view) for name, view in views[: len(columns)] if _gives_away(view)]
-    plain += [(name, view) for name, view in views[len(columns) :] if _is_filled_for_a_class(view)]
-    if not (plain or renamed):
-        return []
-    # What else was recorded with the leak follows it, even where the label does not.
-    tells = [_answers(view) for _, view in sorted(plain, key=lambda each: -each[1].accuracy)[:1]]
-    followers = [
-        name
-        for name, view in views
-        for outcome in (y, *tells)
-        if _certain_shares(Association(outcome, view.codes, view.names, view.edges)).max()
-        >= _FOLLOWS
+@dataclass(frozen=True)
+class Leak:
+    what: str  # in a table
+    noun: str  # in a sentence
+    columns: list[str]
+    cue: Cue  # of the plainest
+    sentence: str
+    alone: float
+    remedy: Recipe
+    hide: Callable[[Inputs], Inputs]  # shuffles or deletes it
+    terms: tuple[str, ...] = ()
+
+    def left_out_of(self, rows: Dataset) -> Dataset:
+        if self.remedy.roles.drop:
+            rows = rows.without_inputs(self.columns)
+            return rows.with_roles(drop=(*rows.schema.roles.drop, *self.columns))
+        return replace(rows, inputs=self.hide(rows.inputs))
+
+    def reliance(self, rows: Dataset, without: float) -> Reliance:
+        lead = Lead(
+            "shortcut",
+            "leak" if self.columns else "fixed text",
+            self.noun,
+            self.sentence,
+            1.0,
+            plot=self.cue.plot(self.columns[0] if self.columns else self.what),
+            columns=self.columns,
+            examples=self.cue.examples(rows, self.columns),
+            remedies=[self.remedy] * (self.remedy != Recipe()),
+            inseparable=self.cue.against.sum() < FEWEST_AGAINST,
+            against=self.cue.against,
+            to_settle=f"Delete {self.noun} from your data, and audit again.",
+        )
+        return Reliance(self.what, self.alone, without, self.columns, lead)
+
+
+def leaking_columns(rows: Dataset) -> Leak | None:
+    """Each column is judged alone, so that none hides another."""
+    if not rows.schema.table_columns:
+        return None
+    columns = input_columns(rows)
+    judged = {n: values for n, values in columns.items() if n not in rows.schema.roles.keep}
+    names = [name for name in find_leaks(rows) if name not in rows.schema.roles.keep]
+    columns |= {name: np.asarray(rows.column(name)) for name in names}
+    if rows.schema.classes:
+        names = _with_leaks_of_classes(rows, columns, judged, names)
+    if not names:
+        return None
+    cue = Cue.of(columns[names[0]], rows, names[0])
+    return Leak(
+        ", ".join(names),
+        f"the column{'s' * (len(names) > 1)} {listing(names, len(names))}",
+        names,
+        cue,
+        f"{cue.sentence(names[0])} {'Each of them' if names[1:] else 'It'} gives the label away "
+        "with next to no exceptions, so it was probably recorded once the outcome was known.",
+        Metric(rows).alone({name: columns[name] for name in names}),
+        Recipe.of(drop=names) if len(names) < len(rows.schema.table_columns) else Recipe(),
+        lambda inputs: shuffled_cells(inputs, {n: inputs.columns[n].to_numpy() for n in names}),
+    )
+
+
+def _with_leaks_of_classes(
+    rows: Dataset,
+    columns: Mapping[str, np.ndarray],
+    judged: Mapping[str, np.ndarray],
+    known: list[str],
+) -> list[str]:
+    """The plainest leak comes first, and what was recorded with it last."""
+    y, metric = classes_of(rows)[0], Metric(rows)
+    is_usual = np.bincount(y, metric.weights) > 2 / 3 * metric.weights.sum()
+    least = np.where(is_usual, _OF_THE_USUAL, _OF_AN_OUTCOME)
+    # Of several classes, a real signal often sets one apart, but seldom most of them.
+    found = [
+        n for n, values in judged.items() if 2 * (_sure(values, y) >= least).sum() >= len(least)
     ]
-    return list(dict.fromkeys([*renamed, *(name for name, _ in plain), *followers]))
+    found += [
+        n for n, gap in gaps(judged).items() if Cue.of(gap, rows).separation.min() >= _OF_THE_USUAL
+    ]
+    cues = {name: Cue.of(values, rows) for name, values in columns.items()}
+    weak = {
+        n: v for n, v in columns.items() if n not in found and cues[n].separation.max() < TELLING
+    }
+    if found and weak and not known:
+        score = metric.mean(metric.row_scores(metric.probe(weak, is_forest=True))).value
+        found = found if metric.skill(score - metric.chance) < _EASY else []
+    plain = sorted(dict.fromkeys([*known, *found]), key=lambda name: -cues[name].separation.mean())
+    if not plain:
+        return []
+    # What else was recorded with a leak follows that, even where the label does not.
+    told = np.unique(
+        cues[plain[0]].shares.argmax(axis=0)[cues[plain[0]].codes], return_inverse=True
+    )[1]
+    stems = tuple(f"{words_of(name)} " for name in plain)  # "status" and "status date"
+    return plain + [
+        name
+        for name, values in judged.items()
+        if name not in plain
+        if words_of(name).startswith(stems)
+        or max(_sure(values, each).max() for each in (y, told)) >= _ONCE_ANOTHER_LEAKS
+    ]
 
 
-def _gives_away(view: Association) -> bool:
-    """Whether it nearly is the label, with the few exceptions all on one side."""
-    is_graded = view.edges is not None
-    if is_graded or view.separation.min() < _GIVES_AWAY:
-        return False
-    return _certain_shares(view, _NO_EXCEPTIONS).max() >= _GIVES_AWAY and _is_large(view)
+def _sure(values: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """For each class, the share of its rows whose value, or gap, no other class has."""
+    is_empty = pd.isna(values)
+    shares = [_sure_categories(is_empty, y)]
+    if values.dtype == object or len(pd.unique(values)) <= _FEWEST_ROWS // 2:
+        shares.append(_sure_categories(values, y))
+    else:
+        rows = np.flatnonzero(~is_empty)[np.argsort(values[~is_empty])]
+        shares += [_sure_run(values, y, order) for order in (rows, rows[::-1])]
+    return np.max(shares, axis=0)
 
 
-def _is_filled_for_a_class(view: Association) -> bool:
-    return _certain_shares(view, _NO_EXCEPTIONS).max() >= _FILLED_FOR and _is_large(view)
+def _sure_categories(values: np.ndarray, y: np.ndarray) -> np.ndarray:
+    codes, sizes = pd.factorize(values, use_na_sentinel=False)[0], np.bincount(y)[:, None]
+    counts = csr_array((np.ones(len(y)), (y, codes))).toarray()
+    shares = counts / sizes
+    # Beside a rare class, a value needs many rows before an exception would be expected.
+    is_large = np.minimum(counts, shares * (len(y) - sizes)) >= _FEWEST_ROWS
+    return (shares * (is_large & (shares >= (1 - _EXCEPTIONS) * shares.sum(axis=0)))).sum(axis=1)
 
 
-def _is_large(view: Association) -> bool:
-    """Whether the sample is large enough for a value without exceptions not to be chance."""
-    exceptions = view.against.sum()
-    return bool(exceptions >= _FEWEST_ROWS or view.counts.sum(axis=1).min() >= 5 * _FEWEST_ROWS)
-
-
-def _certain_shares(view: Association, certain: float = _CERTAIN) -> np.ndarray:
-    """For each class, the share of its rows that have a value which hardly any other row has."""
-    # Beside a rare class, a value needs many rows before the want of exceptions means anything.
-    others = view.counts.sum() - view.counts.sum(axis=1, keepdims=True)
-    expected = np.minimum(view.counts, view.shares * others)
-    sure = (view.posterior >= certain) & (expected >= _FEWEST_ROWS)
-    if view.edges is not None:  # any strong measurement is sure in its tails, but not abruptly so
-        bins = view.shares[:, :-1]
-        sure[:, :-1] &= _before_a_jump(bins) | _before_a_jump(bins[:, ::-1])[:, ::-1]
-    return (view.shares * sure).sum(axis=1)
-
-
-def _before_a_jump(shares: np.ndarray) -> np.ndarray:
-    """For each class, the first bins if they are all its own and the next is mostly another's."""
-    so_far = shares.cumsum(axis=1)
-    is_own = so_far >= _CERTAIN * so_far.sum(axis=0)
-    ends = is_own[:, :-1] & (shares < shares.sum(axis=0) / 2)[:, 1:]
-    return np.pad(ends[:, ::-1].cumsum(axis=1)[:, ::-1] > 0, ((0, 0), (0, 1)))
-
-
-def _answers(view: Association) -> np.ndarray:
-    return np.unique(view.shares.argmax(axis=0)[view.codes], return_inverse=True)[1]
+def _sure_run(values: np.ndarray, y: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Any strong measurement is sure in its tail. Only a leak stops being so abruptly."""
+    sizes, shares = np.bincount(y), np.zeros(y.max() + 1)
+    label = np.bincount(y[order[:_FOLLOWING]]).argmax()
+    is_own, weights = y[order] == label, 1 / sizes[y[order]]
+    own, others = (np.r_[0, np.cumsum(weights * side)] for side in (is_own, ~is_own))
+    ends = np.r_[0, np.flatnonzero(np.diff(values[order])) + 1, len(order)]  # ties stay together
+    end = ends[others[ends] <= _EXCEPTIONS * own[ends]].max()
+    beyond = ends[min(np.searchsorted(ends, end + max(end // 10, _FOLLOWING)), len(ends) - 1)]
+    gained, lost = own[beyond] - own[end], others[beyond] - others[end]
+    n_exceptions = (~is_own[end:beyond]).sum()
+    if (
+        end >= _FEWEST_IN_RUN
+        and lost >= _ABRUPT * (gained + lost)
+        and n_exceptions > _ABRUPT * _FOLLOWING
+    ):
+        shares[label] = own[end]
+    return shares

@@ -1,226 +1,280 @@
-"""Running the checks, and their findings as JSON, a summary, a page and the `Audit` result."""
+"""An audit's findings as JSON, as one screen of text, as a page, and as the `Audit` result."""
 
 import datetime
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from markupsafe import Markup
+from rich.cells import cell_len, set_cell_size
 
 from unshortcut import __version__
-from unshortcut.auditing.check import Check, Context
-from unshortcut.auditing.checks.attributes import AttributeCheck
-from unshortcut.auditing.checks.bias import BiasCheck
-from unshortcut.auditing.checks.columns import ColumnCheck
-from unshortcut.auditing.checks.data_faults import DataFaultCheck
-from unshortcut.auditing.checks.dicom_tags import DicomCheck
-from unshortcut.auditing.checks.drift import DriftCheck
-from unshortcut.auditing.checks.edit_tests import EditCheck
-from unshortcut.auditing.checks.files import FileCheck
-from unshortcut.auditing.checks.heat_maps import HeatMapCheck
-from unshortcut.auditing.checks.marks import MarkCheck
-from unshortcut.auditing.checks.mistakes import MistakeCheck
-from unshortcut.auditing.checks.strongest import StrongestFeatureCheck
-from unshortcut.auditing.checks.terms import TermCheck
-from unshortcut.auditing.checks.word_weights import WordWeightCheck
-from unshortcut.auditing.checks.words import WordCheck
-from unshortcut.auditing.command import AdvisedFit
-from unshortcut.auditing.finding import NOT_IN_JSON, Finding, Lead, Rate, Untested, as_json
-from unshortcut.auditing.judged import beats_guessing
-from unshortcut.auditing.own_model import ModelCheck
-from unshortcut.auditing.verdict import Verdict, conclude
-from unshortcut.core.duplicates import folds_of
+from unshortcut.auditing.audited import Audited, PlainModel
+from unshortcut.auditing.edits import EditTest
+from unshortcut.auditing.explanations import HeatMap, Mistake, WeightedText
+from unshortcut.auditing.findings import (
+    NOT_IN_JSON,
+    BlindView,
+    Lead,
+    Rate,
+    Reliance,
+    Split,
+    Untested,
+    as_json,
+)
+from unshortcut.auditing.metric import Metric
+from unshortcut.auditing.new_inputs import Drift
+from unshortcut.auditing.request import Request
+from unshortcut.auditing.slices import Slice
+from unshortcut.core.duplicates import find_duplicates, folds_of
+from unshortcut.core.tasks.scoring import Figures
 from unshortcut.data.summary import describe
 from unshortcut.reports.html import as_page, render
 from unshortcut.reports.result import PageResult
-from unshortcut.utils.errors import UnshortcutWarning
-from unshortcut.utils.formatting import number, percent
+from unshortcut.utils.errors import listing, printable
 
-LISTED_LEADS = 8
-_FEWEST_SEEN = 20  # rows with a cue, below which no test here is likely to pass
-Scores: TypeAlias = pd.DataFrame | Callable[[], pd.DataFrame]
-# In the order of the page and the summary.
-CHECKS: list[type[Check]] = [
-    ModelCheck,
-    DriftCheck,
-    DicomCheck,
-    FileCheck,
-    MarkCheck,
-    TermCheck,
-    HeatMapCheck,
-    WordWeightCheck,
-    WordCheck,
-    StrongestFeatureCheck,
-    ColumnCheck,
-    EditCheck,
-    AttributeCheck,
-    BiasCheck,
-    MistakeCheck,
-    DataFaultCheck,
-]
+_BAR, _WIDEST = 20, 46  # characters
+_LINES = 4  # of a table in the summary
+_SPLIT_KINDS = ("subject", "copies", "order")
 
 
-@dataclass(frozen=True)
-class Overview:
-    data: list[str]  # how it was read
-    rows_examined: int
-    rows_available: int  # of which those are a sample, or all
-    kind: str
-    features: str
-    split: str  # how its rows were held out
-    performance: str  # the plain model's, in words
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """A field's name is its JSON key."""
+
+    splits: list[Split]
+    blind: list[BlindView]
+    rests_on: list[Reliance]
+    leads: list[Lead]  # shortcuts, then suspects; within each, the strongest first
+    command: str = ""
+    command_note: str = ""
+    slices: list[Slice]
+    attributes: list[Figures]
+    edit_tests: list[EditTest]
+    dicom_tags: list[str]
+    heat_maps: Sequence[HeatMap] = ()
+    word_weights: Sequence[WeightedText] = ()
+    mistakes: Sequence[Mistake] = ()
+    new: Drift | None = None
+    not_tested: list[Untested]
+    trouble: list[str]
+
     plain_accuracy: Rate | None  # these two are None for regression
     majority_rate: float | None  # the accuracy of always answering the commonest class
     plain_rmse: float | None
     beats_guessing: bool
-    tested: list[str]
-    not_tested: list[Untested]
+    rows_examined: int
+    rows_available: int  # of which those are a sample, or all
+    data: list[str]  # how it was read
+    kind: str
+    features: str
+    head: str | None
+    split: str  # how `fit` would divide the rows
     date: str
     version: str
+
+    # Of the user's model: which rows these are, what was assumed, and why it may be read wrongly.
+    note: str = ""
+    notes: Sequence[str] = ()
+    doubt: str = ""
+
+    scoring: Metric = field(metadata=NOT_IN_JSON)
     no_excerpts: bool = field(metadata=NOT_IN_JSON)
+    helps: bool = field(default=False, metadata=NOT_IN_JSON)  # whether the command has a remedy
+    theirs: "Report | None" = field(default=None, metadata=NOT_IN_JSON)
 
-
-@dataclass(frozen=True)
-class Report:
-    verdict: Verdict
-    overview: Overview
-    by_check: dict[type[Check], Finding | None]
-    theirs: "Report | None" = None  # the same checks on the user's model
+    @classmethod
+    def of(cls, audited: Audited, request: Request, **measured: Any) -> Self:
+        rows, metric, is_plain = audited.rows, audited.metric, isinstance(audited, PlainModel)
+        accuracy = majority = rmse = None
+        if rows.schema.classes:
+            right = audited.served_answers == rows.y
+            accuracy = Rate.of(right, metric.clusters, rows.weight)
+            majority = np.bincount(rows.y, metric.weights).max() / metric.weights.sum()
+        else:
+            rmse = rows.schema.task.score(audited.scores, rows.y, rows.weight)
+        duplicates = find_duplicates(request.dataset)
+        counts = {
+            "Inputs that are in more than one split": len(duplicates.across_splits),
+            "Inputs that have two labels": len(duplicates.two_labels),
+        }
+        read = describe(request.dataset, no_excerpts=request.no_excerpts)
+        return cls(
+            **measured,
+            trouble=[f"{text}: {count:,}." for text, count in counts.items() if count],
+            plain_accuracy=accuracy,
+            majority_rate=majority,
+            plain_rmse=rmse,
+            beats_guessing=audited.beats_guessing,
+            rows_examined=len(rows),
+            data=list(dict.fromkeys([*read, *rows.caveats])),
+            kind=rows.schema.kind,
+            features=audited.encoder.describe(),
+            head=audited.head if isinstance(audited, PlainModel) else None,
+            split=str(folds_of(rows).rule) * is_plain,
+            date=datetime.date.today().isoformat(),
+            version=__version__,
+            scoring=metric,
+            no_excerpts=request.no_excerpts,
+        )
 
     @property
-    def findings(self) -> list[Finding]:
-        return [finding for finding in self.by_check.values() if finding]
+    def deciding(self) -> Split:
+        return [each for each in self.splits if each.sets_expected][-1]
+
+    @property
+    def expected(self) -> float:
+        """Guessing is always open to a classifier, so it is the least to expect."""
+        score = self.deciding.score
+        return max(score, self.scoring.chance) if self.scoring.is_accuracy else score
+
+    @property
+    def shortcuts(self) -> list[Lead]:
+        return [lead for lead in self.leads if lead.level == "shortcut"]
+
+    @property
+    def cause(self) -> str:
+        """It completes "Shortcut found: "."""
+        lead = self.shortcuts[0]
+        if lead.kind in ("file", "dicom"):
+            return "the classes come from different sources."
+        if lead.kind in _SPLIT_KINDS:
+            return "random test rows have close relatives among the training rows."
+        if lead.kind == "leak":
+            return f"the label leaks through {lead.what}."
+        return f"the {'label can be read from' if lead.unproven else 'model leans on'} {lead.what}."
+
+    @property
+    def expectation(self) -> str:
+        show, unit = self.scoring.show, "" if self.scoring.is_accuracy else "an R² of "
+        expected, reported = show(self.expected), show(self.splits[0].score)
+        about = f"{unit}about {expected}"
+        if self.deciding.interval[0] <= self.scoring.chance:
+            about = f"no better than guessing ({unit}{expected})"
+        is_lower = self.deciding is not self.splits[0] and expected != reported
+        # The score still has whatever no rung took out.
+        is_kept = any(
+            lead.kind not in ("leak", "fixed text", *_SPLIT_KINDS) for lead in self.shortcuts
+        )
+        only = ", and only while that pattern holds" * is_kept
+        return f"Expect {about} on {self.deciding.cases}{f', not {reported}' * is_lower}{only}."
+
+    @property
+    def headline(self) -> str:
+        if self.doubt:
+            return "Your model may have been read wrongly."
+        return f"Shortcut found: {self.cause}" if self.shortcuts else self.expectation
+
+    @property
+    def detail(self) -> str:
+        """Nothing is ever called clean: with no shortcut, it says what the model rests on."""
+        if self.doubt:
+            return self.doubt
+        asked = (lead for lead in self.leads if lead.level == "suspect")
+        if lead := next((lead for lead in asked if lead.kind not in (*_SPLIT_KINDS, "site")), None):
+            verb = "The label goes with" if lead.unproven else "It rests most on"
+            rest = f"{verb} {lead.what}. {lead.caveat}"
+            rest = f"Beyond that, {rest[0].lower()}{rest[1:]}" if self.shortcuts else rest
+        elif self.shortcuts or not self.beats_guessing:
+            rest = "It has learnt nothing that holds there." * (not self.shortcuts)
+        else:
+            rest = "".join(f"It rests most on {row.what}." for row in self.rests_on[:1])
+        return f"{self.expectation * bool(self.shortcuts)} {rest}".strip()
+
+    @property
+    def tested(self) -> list[str]:
+        rows: list[Split | BlindView | Reliance] = [*self.splits, *self.blind, *self.rests_on]
+        return [row.what for row in rows]
 
     def json(self) -> dict[str, Any]:
-        found = {c.key: f.json() if f else c.empty for c, f in self.by_check.items()}
+        found = {
+            "verdict": f"{self.headline} {self.detail}",
+            "shortcut_found": bool(self.shortcuts),
+            "metric": self.scoring.name,
+            "expected": self.expected,
+            "chance": self.scoring.chance,
+            **as_json(self),
+            "tested": self.tested,
+            "model": self.theirs and self.theirs.json(),
+        }
         if self.theirs:
-            found[ModelCheck.key] = self.theirs.json() | found[ModelCheck.key]
-            if (theirs := self.theirs.verdict).is_repair:
-                found |= {"command": theirs.command, "command_note": theirs.command_note}
-        return as_json(self.verdict) | as_json(self.overview) | found
+            found |= {"command": self.theirs.command, "command_note": self.theirs.command_note}
+        return found
 
     def summary(self) -> str:
-        """With the user's model, its findings come first, and the advice is for it."""
+        """Of the user's model, if there is one."""
         main = self.theirs or self
-        untested = [f"Not tested: {each.what}. {each.why}" for each in main.overview.not_tested]
+        facts = [main.note, *main.trouble]
+        facts += [
+            f"Weakest slice: {each.what} ({main.scoring.show(each.score)})."
+            for each in main.slices[:1]
+        ]
+        facts += [f"Not tested: {listing((each.what for each in main.not_tested), 3)}."] * bool(
+            main.not_tested
+        )
         paragraphs = [
-            *main._conclusions(),
-            *self._comparison(),
-            [
-                f"Plain model, held out: {self.overview.performance}.",
-                self.overview.split,
-                *self._facts(),
-            ],
-            *(finding.paragraph() for finding in self.findings),
-            [f"Tested: {'; '.join(main.overview.tested)}.", *untested],
-            ["Next:", f"  {main.verdict.command}", main.verdict.command_note],
+            [main.headline, main.detail, *(lead.evidence for lead in main.shortcuts[:1])],
+            *main.tables(),
+            facts,
+            self.new.paragraph() if self.new else [],
+            [f"Next: {main.command}", main.command_note],
         ]
-        return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
+        return "\n\n".join(filter(None, ("\n".join(filter(None, lines)) for lines in paragraphs)))
 
-    def _facts(self) -> list[str]:
-        return [line for finding in self.findings for line in finding.lines()]
+    def tables(self) -> list[list[str]]:
+        show = self.scoring.show
+        flags = {lead.what: " ".join(lead.flags) for lead in self.leads if lead.level == "suspect"}
+        asked = next((what for what in flags if flags[what]), None)
 
-    def _comparison(self) -> list[list[str]]:
-        if not self.theirs:
-            return []
-        leads = [f"- {lead.what}" for lead in self.verdict.leads[:LISTED_LEADS]]
+        def line(what: str, *cells: str) -> str:
+            what = " ".join(printable(what).split())
+            what = what if cell_len(what) <= _WIDEST else set_cell_size(what, _WIDEST - 1) + "…"
+            return (set_cell_size(what, _WIDEST) + "".join(cells)).rstrip()
+
+        def bar(what: str, score: float) -> str:
+            return line(
+                f"  {what}", f"{show(score):>7}  ", "█" * round(_BAR * float(np.clip(score, 0, 1)))
+            )
+
+        def remark(lead: Lead | None) -> str:
+            if lead and lead.what == asked and flags[asked]:
+                return f"  must not matter? {flags[asked]}"
+            return "  a shortcut" * bool(lead and lead.level == "shortcut")
+
+        ladder = [f"Would it hold on new cases? ({self.scoring.name})"]
+        ladder += [bar(each.what, each.score) for each in self.splits]
+        blind = [
+            "Could it be done blind?",
+            *(bar(each.what, each.score) for each in self.blind[:_LINES]),
+        ]
+        rests_on = [line("What does it rest on?", "  alone", "  without")]
+        rests_on += [
+            line(
+                f"  {row.what}",
+                f"{show(row.alone):>7}",
+                f"{show(row.without):>9}",
+                remark(row.lead),
+            )
+            for row in self.rests_on[:_LINES]
+        ]
         return [
-            self.theirs._facts(),
-            ["For comparison, the plain model:", self.verdict.verdict, *leads],
+            [*ladder, *blind, bar("guessing", self.scoring.chance)],
+            rests_on * bool(self.rests_on),
         ]
 
-    def _conclusions(self) -> list[list[str]]:
-        leads = enumerate(self.verdict.leads[:LISTED_LEADS], 1)
-        said = self.verdict.command, self.verdict.detail
-        lines = (describe_lead(lead, f"{place}. The model", *said) for place, lead in leads)
-        return [[self.verdict.verdict], *lines]
-
-
-def describe_lead(lead: Lead, opening: str, command: str, said: str = "") -> list[str]:
-    """A lead's lines in the summary. It does not repeat `command`, or the caveat in `said`."""
-    leans = "may lean" if lead.inseparable or lead.unproven else "leans"
-    caveat = "" if lead.caveat == said else lead.caveat
-    lines = [f"{lead.evidence} {caveat}".strip(), lead.command if lead.command != command else ""]
-    details = (f"   {line}" for line in (*lines, lead.advice) if line)
-    return [f"{opening} {leans} on {lead.what}.", *details]
-
-
-def run_checks(context: Context, command: AdvisedFit) -> Report:
-    if not context.drawn.is_whole:
-        context.skip(*_beyond_the_sample(context))
-    model = context.finding(ModelCheck)  # its warnings are the user's concern
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UnshortcutWarning)  # warnings here are not findings
-        by_check = {check: context.finding(check) for check in CHECKS}
-        verdict = conclude(context, [found for found in by_check.values() if found], command)
-    theirs = run_checks(model.context, command) if model else None
-    return Report(verdict, _overview(context), by_check, theirs)
-
-
-def _beyond_the_sample(context: Context) -> tuple[str, str]:
-    n, n_all = len(context.rows), len(context.drawn.population)
-    # What goes with a class is sought within it, so the class with the fewest rows sets the limit.
-    strata = context.rows.schema.task.strata(context.y)
-    sizes, stand_for = np.bincount(strata), np.bincount(strata, context.weights)
-    fewest = sizes[stand_for > sizes + 0.5].min(initial=n)
-    learnt = " A model fitted on all of them will be more accurate, and may lean differently."
-    return f"The {n_all - n:,} rows outside the sample", (
-        f"The audit looked at {n:,} of {n_all:,} rows, weighted to stand for them all, and so can "
-        f"miss a cue that under {min(_FEWEST_SEEN / fewest, 1):.0%} of a class has."
-        f"{learnt * context.is_plain} --min-rows looks at more."
-    )
-
-
-def _overview(context: Context) -> Overview:
-    accuracy = majority = rmse = None
-    everyone = context.drawn.population
-    if context.classes:
-        accuracy = context.rate(context.right)
-        majority = np.bincount(everyone.y).max() / len(everyone)
-        performance = f"{accuracy} accurate, against {percent(majority)} for the commonest class"
-    else:
-        rmse = context.rows.schema.task.score(context.scores, context.y, context.rows.weight)
-        spread = np.sqrt(everyone.y.var(axis=0).mean())
-        performance = f"an RMSE of {number(rmse)}, against {number(spread)} for the mean"
-    read = describe(context.request.dataset, no_excerpts=context.request.no_excerpts)
-    return Overview(
-        data=list(dict.fromkeys([*read, *context.rows.caveats])),
-        rows_examined=len(context.rows),
-        rows_available=len(everyone),
-        kind=context.rows.schema.kind,
-        features=context.plain.encoder.describe(),
-        split=str(folds_of(context.plain.rows).rule),
-        performance=performance,
-        plain_accuracy=accuracy,
-        majority_rate=majority,
-        plain_rmse=rmse,
-        beats_guessing=beats_guessing(context),
-        tested=list(dict.fromkeys(context.tested)),
-        not_tested=list(dict.fromkeys(context.not_tested)),
-        date=datetime.date.today().isoformat(),
-        version=__version__,
-        no_excerpts=context.request.no_excerpts,
-    )
-
-
-def render_audit_body(report: Report, prefix: str = "") -> Markup:
-    """With the user's model, the page is about that, and the plain model comes last."""
-    main, model = report.theirs or report, report.by_check.get(ModelCheck)
-    covered = {type(finding) for finding in (model, *main.findings)}
-    return render(
-        "audit.html",
-        prefix,
-        **vars(main.verdict),
-        **vars(main.overview),
-        model=model,
-        findings=[model, *main.findings] if model else main.findings,
-        plain_verdict=report.verdict,
-        plain_findings=[finding for finding in report.findings if type(finding) not in covered],
-    )
+    def body(self, prefix: str = "") -> Markup:
+        main = self.theirs or self
+        return render(
+            "audit.html",
+            prefix,
+            report=main,
+            plain=self,
+            kind=self.kind,
+            no_excerpts=self.no_excerpts,
+        )
 
 
 class Audit(PageResult):
@@ -231,7 +285,7 @@ class Audit(PageResult):
     scores : DataFrame
         For each training row: its held-out `margin` under the strongest feature,
         whether it is `flagged` as contradicting that, FSR's `weight`, and its `influence`.
-        If the audit looked at a sample, the first use encodes all the other rows.
+        The first use computes them, and encodes any rows that the audit passed over.
     html : str
         The page.
     """
@@ -241,7 +295,7 @@ class Audit(PageResult):
         content: dict[str, Any],
         summary: str,
         body: Markup,
-        scores: Scores,
+        scores: Callable[[], pd.DataFrame],
         inputs: Sequence[object],
     ) -> None:
         super().__init__(content, summary, as_page("audit", body), inputs)
@@ -249,4 +303,4 @@ class Audit(PageResult):
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        return self._scores if isinstance(self._scores, pd.DataFrame) else self._scores()
+        return self._scores()

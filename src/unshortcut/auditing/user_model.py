@@ -1,13 +1,18 @@
 """The user's own model under audit: one that `fit` made, or any other."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from unshortcut.auditing.audited import Audited
+from unshortcut.auditing.findings import Split
+from unshortcut.auditing.leaks import Leak
+from unshortcut.auditing.splits import rung
 from unshortcut.core.dataset import TRAIN, VAL, Dataset
+from unshortcut.core.duplicates import unit_of_rows
 from unshortcut.heads.base import LinearHead
 from unshortcut.leakage.test_rows import choose_rows
 from unshortcut.models.external.binding import Binding
@@ -72,12 +77,46 @@ class Provenance:
                 note = f"Measured on {mask.sum():,} {name} outside its training set."
                 return dataset.take(mask), note, False
         note = (
-            "It trained on every row here, so its accuracy is not shown. Audit it on new data, or "
+            "It trained on every row here, so its own score flatters. Audit it on new data, or "
             "fit with --holdout."
             if self.saved
             else "Measured on all rows."
         )
         return dataset.take(dataset.labelled), note, self.saved is not None
+
+    def ladder(
+        self,
+        audited: Audited,
+        leak: Leak | None,
+        of_plain: Sequence[Split],
+        dataset: Dataset,
+        was_seen: bool,
+    ) -> list[Split]:
+        """It cannot be fitted again. So where these rows are no fair test, the plain model's count."""
+        metric = audited.metric
+        first = "the rows that it trained on" if was_seen else "these rows"
+        rungs = [rung(first, audited.score, metric, sets_expected=True, cases="new rows")]
+        if leak:
+            without = metric.mean(audited.row_scores_without(leak.hide(audited.rows.inputs)))
+            rungs.append(
+                rung(f"without {leak.what}", without, metric, sets_expected=True, cases="new rows")
+            )
+        # `fit` kept relatives out of its own holdout. Another split may at least keep units apart.
+        is_trained, units = self._trained_on(dataset), unit_of_rows(dataset)
+        are_apart = (
+            dataset.unit is not None
+            and is_trained.any()
+            and not np.isin(units[~is_trained], units[is_trained]).any()
+        )
+        for each in of_plain:
+            is_fair = (
+                not each.lead
+                or (each.lead.kind != "site" and self.saved)
+                or (each.lead.kind == "subject" and are_apart)
+            )
+            if each.sets_expected and (was_seen or not is_fair) and each.score < rungs[-1].score:
+                rungs.append(replace(each, what=f"{each.what}, by a plain model"))
+        return rungs
 
     def _trained_on(self, dataset: Dataset) -> np.ndarray:
         """For a model from elsewhere, a guess: the rows marked train, and any that repaired it."""

@@ -1,35 +1,28 @@
-"""Show what a plain model leans on, how much that hurts, and what to run next."""
+"""Say how much of a score is real, what the rest comes from, and what to run next."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from numbers import Integral
 from pathlib import Path
 from typing import Annotated, Any
 
 import pandas as pd
 
-from unshortcut.auditing.check import Context
-from unshortcut.auditing.checks.edit_tests import DEFAULT_IMAGE_EDITS
 from unshortcut.auditing.command import AdvisedFit
-from unshortcut.auditing.contexts import audited_rows, encode_sample, plain_context
-from unshortcut.auditing.finding import Untested
-from unshortcut.auditing.labels import LabelsReport, joined_scores
-from unshortcut.auditing.plain import PlainFit
-from unshortcut.auditing.report import Audit, Report, Scores, render_audit_body, run_checks
+from unshortcut.auditing.labels import TOO_RARE, LabelsReport, auditable_labels
+from unshortcut.auditing.pipeline import run_audit
+from unshortcut.auditing.report import Audit, Report
 from unshortcut.auditing.request import Drafts, Request
 from unshortcut.auditing.row_scores import row_scores
-from unshortcut.auditing.sampling import Sample, first_size
+from unshortcut.auditing.sample import audited_rows
 from unshortcut.auditing.user_model import Provenance
-from unshortcut.auditing.wait import expected_wait
 from unshortcut.commands.declaring import Data, NoExcerpts, command, output_flag
-from unshortcut.commands.labels import each_label, label_rows
+from unshortcut.commands.labels import each_label
 from unshortcut.core.dataset import TEST, TRAIN, VAL, Dataset
 from unshortcut.core.flags import Flag, flag_fields, with_flags
 from unshortcut.core.recipe import MethodSpec, Recipe, Roles, SplitSpec
-from unshortcut.data.checks import warn_of_leaks
-from unshortcut.data.images import ImageInputs
 from unshortcut.data.reading import read_dataset
 from unshortcut.data.summary import describe
 from unshortcut.data.text_files import read_lines
@@ -43,7 +36,6 @@ from unshortcut.fitting.rows import (
     protect_inputs,
     read_training_data,
     resources_of,
-    without_subject,
 )
 from unshortcut.fitting.spectra import choose_steps
 from unshortcut.hints.attributes.registry import add_attributes
@@ -56,7 +48,7 @@ from unshortcut.models.model import Model, open_model
 from unshortcut.reports.result import check_page_path
 from unshortcut.utils.errors import UnshortcutError, listing, warn
 from unshortcut.utils.files import PathLike
-from unshortcut.utils.messages import hiding_excerpts, say
+from unshortcut.utils.messages import hiding_excerpts, quietly, say
 
 _OF_A_FIT = (
     *(each.name for spec in (MethodSpec, SplitSpec) for each in flag_fields(spec)),
@@ -69,12 +61,11 @@ _MODEL = Flag(
 )
 _OUTPUT = output_flag("HTML", "The page to write (default audit.html).", "audit.html")
 _FEWEST_FOR_HOLDOUT = 100  # rows
-_FEWEST_TO_AUDIT = 5  # one for each fold
 
 
 @command(
     without=_OF_A_FIT,
-    helps={"ignore": "The image edits to test (default: background, color, style, text)."},
+    helps={"ignore": "Image edits to test, such as background or color."},
 )
 @remembering_features()
 def audit(
@@ -100,7 +91,7 @@ def audit(
     theirs: ExternalSpec,
     recipe: Recipe,
 ) -> Audit:
-    """Find what a plain model leans on. The keywords are the flags of `unshortcut audit`.
+    """Measure how much of a score is real. The keywords are the flags of `unshortcut audit`.
 
     With `model`, the audit is of that model. It may also be a torch module, a scikit-learn model, a
     pipeline, or any callable, which gets a list of Pillow images, a list of texts, a data frame or
@@ -109,7 +100,7 @@ def audit(
     Returns
     -------
     dict
-        The findings, among them `verdict`, `shortcut_found` and `command`. It prints as the
+        The findings, among them `expected`, `shortcut_found` and `command`. It prints as the
         summary, shows as the page in a notebook, and has `scores`, `html` and `save(path)`.
     """
     protect_inputs([output, scores], data, model, new, words, theirs.classes, recipe)
@@ -118,12 +109,9 @@ def audit(
         raise UnshortcutError(f"--min-rows is a whole number of rows, not {min_rows!r}.")
     if scores is not None:
         check_table_path(scores)
-    saved, roles, pairing = _open_saved(model, recipe), recipe.roles, recipe.pairing
+    saved, roles = _open_saved(model, recipe), recipe.roles
     dataset = read_training_data(data, recipe, like=saved.schema if saved else None)
     dataset = add_attributes(dataset, resources_of(recipe), costly=False)
-    at_least = len(dataset) if scores is not None else min_rows  # then all are encoded anyway
-    if first_size(dataset, at_least) == len(dataset):
-        dataset = add_attributes(dataset, resources_of(recipe))
     _check_task(dataset, model, new)
     binding = None
     if is_external(model):
@@ -134,30 +122,21 @@ def audit(
             warn(binding.doubt)
     else:
         refuse_flags(theirs)
-    if model is None:
-        warn_of_leaks(dataset)
-    if dataset.inputs.is_tabular:  # the others wait for a sample's features
-        dataset = choose_folds(dataset)
-        dataset = without_subject(dataset) if model is None else dataset
     dataset = as_told(dataset, recipe)
     say(*describe(dataset))
     check_two_classes(dataset)
 
     # The rest of what the user gave is read now, so that any error comes before the encoding.
-    classifies = bool(dataset.schema.classes or dataset.schema.label_names)
-    unasked = pairing.ignore is None and isinstance(dataset.inputs, ImageInputs) and classifies
-    defaults = DEFAULT_IMAGE_EDITS if unasked else ()
-    plan = plan_pairs(dataset, replace(pairing, ignore=defaults or pairing.ignore), roles)
+    plan = plan_pairs(dataset, recipe.pairing, roles)
     recipe = choose_steps(dataset, plan, recipe)
     request = Request(
         dataset,
         plan,
         recipe,
-        defaults,
-        encoder=_shared_encoder(saved, dataset) or open_network(dataset, recipe),
+        cache(lambda: _shared_encoder(saved, dataset) or open_network(dataset, recipe)),
         model=None if model is None else Provenance(model, saved, binding, theirs),
         new=None if new is None else _read_new(new, dataset, roles),
-        min_rows=at_least,
+        min_rows=min_rows,
         words=_read_words(words, roles),
         no_words=no_words,
         no_excerpts=no_excerpts,
@@ -165,20 +144,16 @@ def audit(
     )
     protect_inputs([output, scores], dataset, request.new)
     request = replace(request, plan=request.with_fewer_pairs(plan))
-    if request.encoder is not None:
-        say(f"Features: {request.encoder.describe()}", expected_wait(request))
     advised = AdvisedFit(data, _advised_recipe(recipe, dataset, saved), _model_name(model))
-    inputs = data, model, new, words
     with hiding_excerpts(no_excerpts):
-        if dataset.schema.label_names:
-            result = _audit_labels(request, advised, inputs)
-        else:
-            context, index = plain_context(request), None
-            if isinstance(data, pd.DataFrame) and len(data) == len(dataset):
-                index = data.index[dataset.labelled & dataset.within(TRAIN)]
-            report = run_checks(context, advised)
-            parts = report.json(), report.summary(), render_audit_body(report)
-            result = Audit(*parts, row_scores(context, index), inputs)
+        report = (_audit_labels if dataset.schema.label_names else run_audit)(request, advised)
+        parts = report.json(), report.summary(), report.body()
+    index, encoder = None, request.network()
+    if isinstance(data, pd.DataFrame) and len(data) == len(dataset):
+        index = data.index[dataset.labelled & dataset.within(TRAIN)]
+    # The result outlives the audit, so it holds no loaded network.
+    each_row = partial(row_scores, dataset, recipe, encoder and encoder.on(recipe.hardware), index)
+    result = Audit(*parts, each_row, (data, model, new, words))
     if output is not None:
         result.save(output)
     if scores is not None:
@@ -191,11 +166,8 @@ def _open_saved(model: Any, recipe: Recipe) -> Model | None:
     if model is None or is_external(model):
         return None
     saved = open_model(model, encoder=recipe.features.encoder, hardware=recipe.hardware)
-    if not saved.schema.classes:
-        raise UnshortcutError(
-            "The audit takes a model with one class for each row. For regression or several "
-            "labels, run evaluate."
-        )
+    if saved.schema.label_names:
+        raise UnshortcutError("The audit takes a model with one label. For several, run evaluate.")
     return saved
 
 
@@ -234,10 +206,8 @@ def _check_task(dataset: Dataset, model: Any, new: Any) -> None:
                 "--model takes one label at a time. Give one yes/no column as --label, and leave "
                 "out --task multilabel."
             )
-    elif not dataset.schema.classes and not (model is None and new is None):
-        raise UnshortcutError(
-            "--model and --new are for classifiers. To score a regression model, run evaluate."
-        )
+    elif not dataset.schema.classes and new is not None:
+        raise UnshortcutError("--new is for classifiers. For a regression, run predict --check.")
 
 
 def _read_words(words: PathLike | Sequence[str] | None, roles: Roles) -> tuple[str, ...]:
@@ -257,33 +227,22 @@ def _model_name(audited: Any) -> str:
     return "robust-2.model" if is_taken else "robust.model"
 
 
-def _audit_labels(request: Request, advised: AdvisedFit, inputs: Sequence[object]) -> Audit:
-    """Each label has a sample of its own. Without samples, the rows are encoded once for all."""
-    labels, rows = request.dataset.schema.label_names, audited_rows(request.dataset)
-    is_whole = first_size(rows, request.first_rows) == len(rows)
-    encoded = encode_sample(request, next(request.samples(rows)).rows) if is_whole else None
+def _audit_labels(request: Request, advised: AdvisedFit) -> LabelsReport:
+    """A table is divided once for all labels, as `fit` divides it."""
+    dataset = request.dataset
+    dataset = choose_folds(dataset) if dataset.inputs.is_tabular else dataset
+    labels = auditable_labels(audited_rows(dataset))
+    if not labels:
+        raise UnshortcutError(f"No label can be audited. {TOO_RARE}")
+    if skipped := [name for name in dataset.schema.label_names if name not in labels.values()]:
+        warn(f"These labels are not audited: {listing(skipped)}. {TOO_RARE}")
 
-    def audit_label(index: int) -> tuple[Report, Scores] | None:
-        y = rows.y[rows.within(TRAIN), index]
-        if min((y == 0).sum(), (y == 1).sum()) < _FEWEST_TO_AUDIT:
+    def audit_label(index: int) -> Report | None:
+        if index not in labels:
             return None
-        say(f"Auditing {labels[index]} ({index + 1} of {len(labels)}).")
-        part = replace(request, dataset=request.dataset.one_label(index))
-        if encoded is None:
-            context = plain_context(part)
-        else:
-            own = label_rows(encoded, index)
-            context = Context.of_plain_model(part, PlainFit(own), Sample.whole(own.rows))
-        return run_checks(context, advised), row_scores(context)
+        say(f"Auditing {labels[index]} ({index + 1} of {len(dataset.schema.label_names)}).")
+        with quietly():
+            return run_audit(replace(request, dataset=dataset.one_label(index)), advised)
 
-    audits = each_label(rows, audit_label, "Auditing")
-    why = f"A label needs {_FEWEST_TO_AUDIT} training rows that have it, and as many that do not."
-    if not audits:
-        raise UnshortcutError(f"No label can be audited. {why}")
-    if skipped := [label for label in labels if label not in audits]:
-        warn(f"These labels are not audited: {listing(skipped)}. {why}")
-    untested = [(label, Untested(f"the label {label}", why)) for label in skipped]
-    joined = LabelsReport({label: report for label, (report, _) in audits.items()}, untested)
-    content = joined.json() | {"data": describe(request.dataset, no_excerpts=request.no_excerpts)}
-    scores = partial(joined_scores, {label: scores for label, (_, scores) in audits.items()})
-    return Audit(content, joined.summary(), joined.body(), scores, inputs)
+    read = describe(dataset, no_excerpts=request.no_excerpts)
+    return LabelsReport(each_label(dataset, audit_label, "Auditing"), skipped, read)

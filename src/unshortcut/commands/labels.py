@@ -17,10 +17,10 @@ from unshortcut.core.estimate import critical_value
 from unshortcut.core.metrics import SMALLEST_JUDGED_GROUP
 from unshortcut.core.problem import Problem
 from unshortcut.core.recipe import Recipe
-from unshortcut.core.tasks.multilabel import ONE_LABEL, Multilabel, label_tables
+from unshortcut.core.tasks.multilabel import Multilabel, label_tables
 from unshortcut.core.tasks.scoring import Answers, Decision, Figures, Threshold, log_odds
 from unshortcut.encoders.base import Encoder
-from unshortcut.encoders.rows import EncodedRows
+from unshortcut.encoders.rows import label_rows
 from unshortcut.fitting.pipeline import Fit, Prepared, prepare, train
 from unshortcut.fitting.sampling import evenly_drawn
 from unshortcut.heads.base import LinearHead
@@ -59,15 +59,6 @@ def each_label(dataset: Dataset, run: Callable[[int], Done | None], doing: str) 
                 done[label] = result
             advance(1)
     return done
-
-
-def label_rows(encoded: EncodedRows, index: int) -> EncodedRows:
-    """The rows for which this label is known, as two classes, with the same features and pairs."""
-    rows = encoded.rows.one_label(index)
-    problem = replace(encoded.problem, y=rows.y, task=ONE_LABEL)
-    if not rows.labelled.all():
-        problem = problem.take(np.flatnonzero(rows.labelled))
-    return replace(encoded, rows=rows.take(rows.labelled), problem=problem)
 
 
 def fit_labels(

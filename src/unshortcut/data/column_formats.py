@@ -20,7 +20,7 @@ from unshortcut.data.plain_columns import PlainBlock, plain_blocks
 from unshortcut.data.table import Table
 from unshortcut.utils.errors import UnshortcutError, warn
 
-_DAY_ZERO = pd.Timestamp("1899-12-30", tz="UTC")  # as spreadsheets count
+DAY_ZERO = pd.Timestamp("1899-12-30", tz="UTC")  # as spreadsheets count
 _START = re.compile(
     r"\d{4}[-/]\d\d?[-/]\d|\d\d?[-/. ]\w{1,9}[-/. ]\d\d|[A-Za-z]{3,9} \d\d?, \d{4}|"
     r"\d\d?[A-Za-z]{3}\d\d"
@@ -287,7 +287,7 @@ def _parse(cells: np.ndarray, patterns: Sequence[str]) -> _Dates:
                 moments = pd.to_datetime(
                     cells[rest], format=pattern + time, utc=True, errors="coerce"
                 )
-                days[rest] = (moments - _DAY_ZERO) / pd.Timedelta(days=1)
+                days[rest] = (moments - DAY_ZERO) / pd.Timedelta(days=1)
                 first = first or (pattern if moments.notna().any() else None)
     return _Dates(days, first)
 

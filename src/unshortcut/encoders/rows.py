@@ -9,6 +9,7 @@ from unshortcut.core.dataset import VAL, Dataset
 from unshortcut.core.duplicates import folds_of
 from unshortcut.core.problem import Problem, attribute_codes
 from unshortcut.core.recipe import Hardware
+from unshortcut.core.tasks.multilabel import ONE_LABEL
 from unshortcut.data.images import ImageInputs
 from unshortcut.encoders.base import Encoder
 from unshortcut.encoders.images import weak_view
@@ -56,3 +57,12 @@ def as_problem(rows: Dataset, *, seed: int = 0) -> Problem:
         seed=seed,
         **fields | attribute_codes(rows.attributes),
     )
+
+
+def label_rows(encoded: EncodedRows, index: int) -> EncodedRows:
+    """The rows for which this label is known, as two classes, with the same features and pairs."""
+    rows = encoded.rows.one_label(index)
+    problem = replace(encoded.problem, y=rows.y, task=ONE_LABEL)
+    if not rows.labelled.all():
+        problem = problem.take(np.flatnonzero(rows.labelled))
+    return replace(encoded, rows=rows.take(rows.labelled), problem=problem)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ DEFAULT_WORDS_MODEL = "google/siglip-base-patch16-224"
 _SETTING = "UNSHORTCUT_WORDS_MODEL"
 _SIDE = 160  # twice as fast as at 224 px; at 112 px the answers fall apart
 _PHRASES_PER_BATCH = 32
+# The built-in vocabulary under the default model, which would take a core minutes to read.
+KNOWN_PHRASES = Path(__file__).with_name("phrases.npz")
 
 
 @dataclass(frozen=True)
@@ -31,12 +34,19 @@ class WordsModel:
         return unit_length(self.images.encode(images))
 
     def embed_phrases(self, phrases: Sequence[str]) -> np.ndarray:
-        texts = TextInputs.of(phrase.lower() for phrase in phrases)
-        job = Job(
-            "Reading phrases", texts.hashes, texts.values.item, self._runner, _PHRASES_PER_BATCH
+        fingerprint, lowered = (
+            self.images.checkpoint.fingerprint,
+            [each.lower() for each in phrases],
         )
-        cache = feature_cache("phrases", self.images.checkpoint.fingerprint)
-        return unit_length(run_cached(job, cache, Hardware()))
+        vectors = _known_phrases(fingerprint)
+        if new := [phrase for phrase in lowered if phrase not in vectors]:
+            texts = TextInputs.of(new)
+            job = Job(
+                "Reading phrases", texts.hashes, texts.values.item, self._runner, _PHRASES_PER_BATCH
+            )
+            read = run_cached(job, feature_cache("phrases", fingerprint), Hardware())
+            vectors = vectors | dict(zip(new, read, strict=True))
+        return unit_length(np.array([vectors[phrase] for phrase in lowered], np.float32))
 
     def _runner(self) -> Runner:
         require("sentencepiece", "vision")
@@ -49,6 +59,15 @@ class WordsModel:
             runner = _phrase_runner(folder, self.images.config, device)
             runner(["a trial"])
         return runner
+
+
+@cache
+def _known_phrases(fingerprint: str) -> dict[str, np.ndarray]:
+    with np.load(KNOWN_PHRASES) as known:
+        is_same = known["model"] == fingerprint
+        return (
+            dict(zip(known["phrases"].tolist(), known["vectors"], strict=True)) if is_same else {}
+        )
 
 
 def words_model(hardware: Hardware) -> WordsModel:

@@ -62,7 +62,6 @@ class PairSource(ABC):
     remedy = Recipe()  # what asks a fit for these pairs, where they are not the user's own files
     notes: tuple[str, ...] = ()  # what was understood in reading it
     borrows = False  # whether it takes something from another image, the donor
-    adds_cue = False  # whether it adds one thing, such as blur, and never takes that away
     likeness = ""  # if its pictures only resemble what is encoded: why
     training_note = ""  # if a network that trains on its pictures gets something else: what
 

@@ -79,15 +79,23 @@ def date_columns(dataset: Dataset, columns: Mapping[str, np.ndarray]) -> list[st
     return [name for name, values in columns.items() if is_date(name, values)]
 
 
+def usable_dates(dataset: Dataset, columns: Mapping[str, np.ndarray]) -> list[str]:
+    """The dates that could order the rows, the fullest first.
+
+    If "status" was dropped, "status date" is likely the time of an outcome, and not of the row.
+    """
+    outcomes = tuple(f"{words_of(name)} " for name in dataset.schema.roles.drop)
+    gaps = {
+        name: pd.isna(columns[name]).mean()
+        for name in date_columns(dataset, columns)
+        if not (_NAMES_BIRTH.search(words_of(name)) or words_of(name).startswith(outcomes))
+    }
+    return sorted((name for name in gaps if gaps[name] <= MOST_STRAY_CELLS), key=gaps.__getitem__)
+
+
 def find_order(tester: SplitTester) -> tuple[Order, Estimate] | None:
     """The first order against which a random split is clearly optimistic, and that optimism."""
-    gaps = {
-        name: pd.isna(tester.columns[name]).mean()
-        for name in date_columns(tester.rows, tester.columns)
-        if not _NAMES_BIRTH.search(words_of(name))
-    }
-    dates = sorted((name for name in gaps if gaps[name] <= MOST_STRAY_CELLS), key=gaps.__getitem__)
-    times = [*dates[:_MOST_DATES], None]
+    times = [*usable_dates(tester.rows, tester.columns)[:_MOST_DATES], None]
     for time in times:
         values = np.arange(len(tester.rows)) if time is None else Order(time).of(tester.rows)
         if len(np.unique(values)) < N_FOLDS or _looks_shuffled(tester, values):

@@ -17,7 +17,8 @@ _FEWEST_VALUES = 20  # with fewer, a column is a site or a batch, which an attri
 _FEWEST_CODES = 10  # such as R1 to R10
 _NAMES_BATCH = re.compile(r"batch|plate|instrument|device|machine|(^| )(lab|lot|run|group)( |$)")
 _NAMES_KIND = re.compile(
-    r"(^| )(product|brand|store|shop|department|genre|species|occupation)( |$)"
+    r"(^| )(product|brand|store|shop|department|genre|species|occupation|"
+    r"year|month|week|day|hour)( |$)"
 )
 _LEAST_AGREEMENT = 1 / 3  # of the rows, beyond chance, share the value with their nearest row
 _QUERIES, _TRIED = 400, 3

@@ -23,13 +23,11 @@ def fit_plain(problem: Problem, settings: LearnerSettings) -> FitResult:
     choice = choose_alpha(search, plain_weights, settings, "in-domain")
     weight = plain_weights(problem, problem.trains)
     head, held_out = search.refit(choice, weight)
-    folds = choice.models if search.learner.is_linear else ()
     return FitResult(
         head,
         "plain",
         settings={"alpha": choice.alpha},
         held_out=held_out,
-        fold_heads=[(search.rows[fold.held], model.head(search.scaler)) for model, fold in folds],
     )
 
 

@@ -1,7 +1,7 @@
 """What a method declares about itself, how it fine-tunes, and the `FitResult` that it returns."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Literal
@@ -37,8 +37,6 @@ class FitResult:
     removed: np.ndarray | None = None  # orthonormal rows: the directions that the head ignores
     # Once the head's probabilities are at the real rates: added to its scores in order to answer.
     offsets: np.ndarray | None = None
-    # Of a plain linear fit: each fold's held-out rows, and the head that did not train on them.
-    fold_heads: Sequence[tuple[np.ndarray, Head]] = ()
     margins: np.ndarray | None = None  # FSR: held out, under the strongest feature alone
 
     def shifted(self, shift: np.ndarray) -> "FitResult":

@@ -1,6 +1,7 @@
 """Whether a table gets trees or a linear head: trees must clearly win on held-out rows."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ class HeadChoice:
     head: str  # a name in LEARNERS
     reason: str
     is_news: bool = True  # whether the summary says so; the card always does
+    alpha: Any = None  # if there was a contest: the winner's best, for each target
 
     def described(self, fit: FitResult) -> FitResult:
         """The fit, with which head it has and why."""
@@ -54,7 +56,7 @@ def _contest(problem: Problem, scale: str) -> HeadChoice:
     sample = sample_rows(problem.without_attributes(), TreesOrLinear.SAMPLED_ROWS)[1]
     search = GridSearch(replace(sample, cv=sample.cv or TreesOrLinear.FOLDS), scale)
     shares = search.sample.weight * search.held / search.sample.weight[search.held].sum()
-    linear, trees = (
+    (linear, linear_alpha), (trees, trees_alpha) = (
         _held_out_losses(search, learner, shares)
         for learner in (search.learner, TreeLearner(problem.categories))
     )
@@ -67,12 +69,16 @@ def _contest(problem: Problem, scale: str) -> HeadChoice:
             "trees",
             f"on held-out rows, their {loss} is {gain.value:.0%} below a linear head's "
             "(--head linear overrides this)",
+            alpha=trees_alpha,
         )
-    return HeadChoice("linear", f"on held-out rows, trees did not have a clearly lower {loss}")
+    reason = f"on held-out rows, trees did not have a clearly lower {loss}"
+    return HeadChoice("linear", reason, alpha=linear_alpha)
 
 
-def _held_out_losses(search: GridSearch, learner: Learner, shares: np.ndarray) -> np.ndarray:
-    """(rows, targets), each target at the learner's best alpha for it."""
+def _held_out_losses(
+    search: GridSearch, learner: Learner, shares: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """(rows, targets), each target at the learner's best alpha for it; and those alphas."""
     sample, restriction = search.sample, None
     if sample.pairs is not None:
         pairs = PairFolds(sample, search.folds, search.scaler)
@@ -89,4 +95,4 @@ def _held_out_losses(search: GridSearch, learner: Learner, shares: np.ndarray) -
         ]
     )
     best = (shares @ losses).argmin(axis=0)
-    return losses[best, :, np.arange(len(best))].T
+    return losses[best, :, np.arange(len(best))].T, np.array(learner.alphas)[best]

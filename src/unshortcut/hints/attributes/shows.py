@@ -33,6 +33,7 @@ _PROBE_FOLDS = 3
 _LEAST_CORRELATION = 0.3
 _SYNONYMS = 5  # a phrase's nearest captions, which may mean the same
 _RIDGE = 0.1
+_SCENE, _PRESENCE = "a photo of {}", "a photo with {}"
 SAMPLE_SIZE = 1100
 
 
@@ -120,10 +121,19 @@ class Vocabulary:
     objects: list[str]
     writing: list[str]  # the artefacts that are text
     marks: list[str]  # the other artefacts
+    pictures: list[str]  # kinds of picture that have no setting, such as an X-ray
 
     @property
     def things(self) -> list[str]:
         return [*self.objects, *self.writing, *self.marks]
+
+    @property
+    def captions(self) -> list[str]:
+        return [
+            *map(_SCENE.format, self.places),
+            *map(_PRESENCE.format, self.things),
+            *self.pictures,
+        ]
 
 
 @cache
@@ -133,7 +143,7 @@ def vocabulary() -> Vocabulary:
 
 def scene_directions(model: WordsModel, phrases: Sequence[str]) -> np.ndarray:
     """For phrases that are set against one another."""
-    return model.embed_phrases([f"a photo of {phrase}" for phrase in phrases]).astype(float)
+    return model.embed_phrases([*map(_SCENE.format, phrases)]).astype(float)
 
 
 def presence_directions(model: WordsModel, phrases: Sequence[str]) -> np.ndarray:
@@ -142,7 +152,7 @@ def presence_directions(model: WordsModel, phrases: Sequence[str]) -> np.ndarray
     Most of a caption's fit comes from the kind of picture, whatever is in it.
     """
     known = vocabulary()
-    captions = [f"a photo with {phrase}" for phrase in (*phrases, *known.things)]
+    captions = [*map(_PRESENCE.format, (*phrases, *known.things))]
     own, things = np.split(model.embed_phrases(captions).astype(float), [len(phrases)])
     others = np.r_[things, scene_directions(model, known.places)]
     products = others @ others.T + _RIDGE * np.eye(len(others))

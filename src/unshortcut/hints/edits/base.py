@@ -101,8 +101,7 @@ class ImageEdit(Edit):
 class PixelEdit(ImageEdit):
     """An edit by `function(image, rng)` or, if it borrows, by `function(image, donor, rng)`.
 
-    `noun` completes "The model leans on ...". `adds_cue` says that it adds one thing, such as blur,
-    and never takes that away, so the audit looks for answers that move to one class.
+    `noun` completes "The model leans on ...".
     """
 
     def __init__(
@@ -112,10 +111,9 @@ class PixelEdit(ImageEdit):
         noun: str | None = None,
         *,
         borrows: bool = False,
-        adds_cue: bool = False,
     ) -> None:
         super().__init__(name, noun, borrows=borrows)
-        self.function, self.adds_cue = function, adds_cue
+        self.function = function
 
     def editor(
         self, originals: Inputs, donors: Inputs, keys: np.ndarray, materials: Materials

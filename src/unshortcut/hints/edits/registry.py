@@ -20,14 +20,14 @@ IMAGE_EDITS: list[ImageEdit] = [
     PixelEdit("fourier", pixels.fourier, borrows=True),
     TangentFourier(),
     PixelEdit("strong", pixels.strong),
-    PixelEdit("blur", pixels.blur, "blur", adds_cue=True),
-    PixelEdit("noise", pixels.noise, "noise", adds_cue=True),
-    PixelEdit("jpeg", pixels.jpeg, "JPEG compression", adds_cue=True),
-    PixelEdit("text", captions.text, "writing on the image", adds_cue=True),
-    PixelEdit("border", pixels.border, "borders", adds_cue=True),
-    PixelEdit("resolution", pixels.resolution, "the resolution", adds_cue=True),
+    PixelEdit("blur", pixels.blur, "blur"),
+    PixelEdit("noise", pixels.noise, "noise"),
+    PixelEdit("jpeg", pixels.jpeg, "JPEG compression"),
+    PixelEdit("text", captions.text, "writing on the image"),
+    PixelEdit("border", pixels.border, "borders"),
+    PixelEdit("resolution", pixels.resolution, "the resolution"),
     PixelEdit("aspect", pixels.aspect, "the aspect ratio"),
-    PixelEdit("grey", pixels.grey, "whether the image is grey", adds_cue=True),
+    PixelEdit("grey", pixels.grey, "whether the image is grey"),
 ]
 
 
