@@ -144,7 +144,10 @@ def _judge(trials: Trials, lead: Lead, before: Trial, after: Trial) -> _Outcome:
     sentence = (
         f"from {change(judged)} on {where}, and " * bool(where) + f"from {change(pair)} over all"
     )
-    helps = is_sound and gain.is_clearly_above() and not _harms_named_groups(trials, *pair)
+    is_due = lead.kind == "fixed text"  # like a leak, it goes whatever that costs
+    helps = (
+        is_sound and (is_due or gain.is_clearly_above()) and not _harms_named_groups(trials, *pair)
+    )
     return _Outcome(helps, f"Tried on held-out rows, the score goes {sentence}.", after)
 
 

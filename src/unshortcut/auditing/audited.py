@@ -29,7 +29,10 @@ from unshortcut.models.predictor import Predictor
 from unshortcut.utils.errors import UnshortcutError
 from unshortcut.utils.threads import one_blas_thread
 
-_SELECTION_ROWS = 4000
+_SELECTION_ROWS, _FEWEST_ROWS = 5000, 1500
+_TREE_WORK = (
+    3e6  # rows times rounds times outputs. The last rounds add little, and a dozen fits are needed
+)
 _AMPLE = 1000  # independent rows on which a refit is scored
 
 
@@ -234,8 +237,13 @@ class PlainModel(Audited):
 
 def _choose(problem: Problem, scale: str) -> tuple[str, Any]:
     """The head and its penalty, as `fit` chooses them. A large table gives a sample for it."""
+    outputs = max(problem.n_classes - 1, 1)
     with one_blas_thread():
-        choice = choose_head(problem, scale)
+        choice = choose_head(
+            sample_rows(problem, max(_SELECTION_ROWS // outputs, _FEWEST_ROWS))[1], scale
+        )
+    if choice.head == "trees":
+        return choice.head, np.maximum(choice.alpha, len(problem) * outputs / _TREE_WORK)
     if choice.alpha is not None:
         return choice.head, choice.alpha
     fit = fit_method(

@@ -99,7 +99,7 @@ def views_of(rows: Dataset, pixels: np.ndarray | None) -> list[View]:
     ids = {
         str(name): Part(_ranks(column), f"The place in the order of {name}")
         for name, column in rows.other_columns.items()
-        if may_name_ids(str(name)) and name not in rows.schema.roles.label
+        if may_name_ids(str(name)) and name not in rows.schema.roles.label and column.notna().all()
     }
     return views + [View("ids", "ids", ids)] * bool(ids)
 

@@ -16,7 +16,6 @@ from unshortcut.utils.errors import listing
 _SHUFFLED_ROWS = 2000
 _LISTED, _ASKED = 4, 3
 _FIRM = 0.8  # how sure a marker is where it misleads, beside where it does not
-_EVEN = 0.25  # of the gap between those rows, what may be left once a marker is gone
 
 
 def column_reliance(audited: Audited, passed_over: Collection[str]) -> list[Reliance]:
@@ -90,4 +89,6 @@ def _is_marker(evidence: Evidence, without: np.ndarray) -> bool:
         np.average(sureness[s], weights=cue.weights[s]) for s in (cue.against, ~cue.against)
     )
     before, after = evidence.gap(evidence.audited.row_scores), evidence.gap(without)
-    return (cue.edges is None or wrong >= _FIRM * right) and abs(after.value) < _EVEN * before.value
+    low, high = after.interval(_LISTED)
+    is_even = low <= 0 <= high and abs(after.value) < before.value / 2
+    return is_even and (cue.edges is None or wrong >= _FIRM * right)

@@ -12,6 +12,7 @@ from unshortcut.auditing.findings import Lead, Level
 from unshortcut.core.duplicates import unit_of_rows
 from unshortcut.core.estimate import Estimate
 from unshortcut.core.groups import equalise
+from unshortcut.leakage.split_tester import NEGLIGIBLE
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,9 @@ class Evidence:
     ) -> Lead:
         """`subject` names the cue at the start of a sentence, and `unit` follows its numbers."""
         cue, rows = self.cue, self.audited.rows
-        leans = not self.is_inseparable and self.gap(self.audited.row_scores).is_clearly_above()
+        leans = not self.is_inseparable and self.gap(self.audited.row_scores).is_clearly_above(
+            NEGLIGIBLE
+        )
         noun = rows.inputs.noun if not rows.inputs.is_tabular else "rows"
         usual: dict[str, Any] = {
             "evidence": f"{cue.sentence(subject, unit)} {self.sentence()}",

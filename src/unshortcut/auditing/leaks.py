@@ -22,7 +22,8 @@ from unshortcut.data.checks import find_leaks
 from unshortcut.data.ids import words_of
 from unshortcut.utils.errors import listing
 
-_EXCEPTIONS = 0.002  # the share of other classes that still counts as none, for typing errors
+_EXCEPTIONS = 0.002  # the share of them that still counts as none, for typing errors
+_EXCEPTIONS_IN_RUN = 0.01  # more, since a run must also end abruptly
 _FEWEST_ROWS = 20  # with a value, before its want of exceptions means anything
 # Of a measurement: a run of one class at either end, and the rows that follow it.
 _FEWEST_IN_RUN, _FOLLOWING, _ABRUPT = 100, 30, 0.25
@@ -63,7 +64,6 @@ class Leak:
             examples=self.cue.examples(rows, self.columns),
             remedies=[self.remedy] * (self.remedy != Recipe()),
             inseparable=self.cue.against.sum() < FEWEST_AGAINST,
-            against=self.cue.against,
             to_settle=f"Delete {self.noun} from your data, and audit again.",
         )
         return Reliance(self.what, self.alone, without, self.columns, lead)
@@ -164,7 +164,7 @@ def _sure_run(values: np.ndarray, y: np.ndarray, order: np.ndarray) -> np.ndarra
     is_own, weights = y[order] == label, 1 / sizes[y[order]]
     own, others = (np.r_[0, np.cumsum(weights * side)] for side in (is_own, ~is_own))
     ends = np.r_[0, np.flatnonzero(np.diff(values[order])) + 1, len(order)]  # ties stay together
-    end = ends[others[ends] <= _EXCEPTIONS * own[ends]].max()
+    end = ends[others[ends] <= _EXCEPTIONS_IN_RUN * own[ends]].max()
     beyond = ends[min(np.searchsorted(ends, end + max(end // 10, _FOLLOWING)), len(ends) - 1)]
     gained, lost = own[beyond] - own[end], others[beyond] - others[end]
     n_exceptions = (~is_own[end:beyond]).sum()

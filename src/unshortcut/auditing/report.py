@@ -38,6 +38,7 @@ from unshortcut.utils.errors import listing, printable
 
 _BAR, _WIDEST = 20, 46  # characters
 _LINES = 4  # of a table in the summary
+_BLIND_KINDS = ("missing", "ids", "file", "dicom", "edge", "look", "length", "one text")
 _SPLIT_KINDS = ("subject", "copies", "order")
 
 
@@ -145,7 +146,8 @@ class Report:
             return "random test rows have close relatives among the training rows."
         if lead.kind == "leak":
             return f"the label leaks through {lead.what}."
-        return f"the {'label can be read from' if lead.unproven else 'model leans on'} {lead.what}."
+        is_shown = not (lead.unproven or lead.inseparable or lead.kind == "fixed text")
+        return f"the {'model leans on' if is_shown else 'label can be read from'} {lead.what}."
 
     @property
     def expectation(self) -> str:
@@ -175,7 +177,11 @@ class Report:
             return self.doubt
         asked = (lead for lead in self.leads if lead.level == "suspect")
         if lead := next((lead for lead in asked if lead.kind not in (*_SPLIT_KINDS, "site")), None):
-            verb = "The label goes with" if lead.unproven else "It rests most on"
+            verb = (
+                "The label goes with"
+                if lead.kind in _BLIND_KINDS or lead.unproven
+                else "It rests most on"
+            )
             rest = f"{verb} {lead.what}. {lead.caveat}"
             rest = f"Beyond that, {rest[0].lower()}{rest[1:]}" if self.shortcuts else rest
         elif self.shortcuts or not self.beats_guessing:
@@ -240,7 +246,7 @@ class Report:
             )
 
         def remark(lead: Lead | None) -> str:
-            if lead and lead.what == asked and flags[asked]:
+            if lead and lead.what == asked and len(flags[asked]) <= _WIDEST:
                 return f"  must not matter? {flags[asked]}"
             return "  a shortcut" * bool(lead and lead.level == "shortcut")
 

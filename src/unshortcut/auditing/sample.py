@@ -12,7 +12,7 @@ from unshortcut.core.folds import Folds
 
 _ROWS = {"image": 400, "text": 2000, "table": 20_000, "array": 20_000}
 _ROWS_A_CLASS = 20  # the fewest from which a class is learnt tolerably, up to 100 classes
-_CELLS = 8e6  # rows times columns times classes
+_CELLS = 2e6  # rows times columns times classes
 _FEWEST_WIDE_ROWS = 3000
 _NEARLY_ALL = 2 / 3
 _FEWEST_UNITS = 50  # in a sample. If they are larger, rows are drawn one by one

@@ -20,7 +20,7 @@ from unshortcut.core.estimate import Estimate
 from unshortcut.core.folds import Folds, occurrences, repeated, unit_keys
 from unshortcut.core.recipe import Recipe
 from unshortcut.encoders.rows import EncodedRows
-from unshortcut.leakage.order import Order, usable_dates
+from unshortcut.leakage.order import Order, likely_times
 from unshortcut.leakage.split_tester import FEWEST_ROWS, NEGLIGIBLE, columns_of
 from unshortcut.utils.errors import UnshortcutError
 from unshortcut.utils.hashing import mix
@@ -51,7 +51,9 @@ def at_random(model: PlainModel) -> PlainModel:
     rows, folds = model.rows, folds_of(model.rows)
     if folds.order is None and repeated(folds.units).mean() < _FEW_COPIES:
         return model
-    return model.under(independent_folds(rows), chooses=rows.inputs.is_tabular)
+    return model.under(
+        independent_folds(rows), chooses=bool(folds.rule.unit or folds.order is not None)
+    )
 
 
 def independent_folds(rows: Dataset) -> Folds:
@@ -167,8 +169,10 @@ def _in_stretches(model: PlainModel, order: Order) -> Folds:
 
 def _likeliest_orders(rows: Dataset) -> list[Order]:
     """A date, or else the file's own order, unless that is the order of an input."""
-    if dates := usable_dates(rows, columns_of(rows)):
-        return [Order(dates[0])]
+    orders = [Order(time) for time in likely_times(rows, columns_of(rows))]
+    orders = [order for order in orders if len(np.unique(order.of(rows))) >= _STRETCHES]
+    if orders != [Order(None)]:
+        return orders[:1]
     strata = rows.schema.task.strata(rows.y)
     order = np.argsort(strata, kind="stable")
     within = np.diff(strata[order]) == 0

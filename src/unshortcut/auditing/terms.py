@@ -93,43 +93,50 @@ def term_reliance(
     audited: Audited, request: Request, encoder: Encoder, leak: Leak | None
 ) -> list[Reliance]:
     """`encoder` is the plain model's, which tells what words mean."""
-    rows, classes, sets = audited.rows, _classes(audited.rows), _named(request)
+    rows, named = audited.rows, _named(request)
     each = encoder.each if isinstance(encoder, TextPairEncoder) else encoder
     meanings = {side: Meanings(found, each) for side, found in _vocabularies(rows).items()}
-    for side, members in product(meanings, classes):
-        telling = (
-            meanings[side].vocabulary.telling_phrases(members),
-            meanings[side].telling_groups(members),
+    sets = [
+        replace(terms, side=side)
+        for side, members in product(meanings, _classes(rows))
+        for terms in (
+            *meanings[side].vocabulary.telling_phrases(members),
+            *meanings[side].telling_groups(members),
         )
-        sets += [
-            replace(terms, side=side) for some in telling for terms in some if not terms.is_artefact
-        ]
+        if not terms.is_artefact
+    ]
+    cues = _telling(rows, named) | dict(islice(_telling(rows, sets).items(), _LISTED))
+    doubtful = [
+        terms for terms, cue in cues.items()
+        if terms in named or not meanings[terms.side].describes(terms, cue.y == cue.marked)
+    ]  # fmt: skip
+    # One draft serves them all: one source's name often stands where another's does not.
+    drafted = [terms.terms for terms in doubtful]
+    remedies = [_swap(request, [leak.terms, *drafted] if leak else drafted)] if drafted else []
     found = []
-    for terms, cue in islice(_telling(rows, sets).items(), _LISTED):
-        holds, metric = cue.codes > 0, audited.metric
-        some = metric.shuffled[holds[metric.shuffled]][:_DELETED]
-        lost = audited.row_scores - audited.row_scores_on(
-            terms.deleted(rows.inputs.take(some)), some
-        )
-        # The holders that were not edited take the mean loss of those of their class that were.
-        lost = pd.Series(lost).groupby(metric.strata).transform("mean").fillna(0).to_numpy() * holds
-        is_named = terms in _named(request)
-        is_apt = not is_named and meanings[terms.side].describes(terms, cue.y == cue.marked)
-        earlier = [leak.terms] if leak else []
+    for terms, cue in cues.items():
         lead = Evidence(audited, cue).lead(
-            *(
-                "shortcut" if is_named else "suspect",
-                "term",
-                terms.what,
-                terms.what[0].upper() + terms.what[1:],
-            ),
-            remedies=[] if is_apt else [_swap(request, [*earlier, terms.terms])],
-            looks_real=is_apt,
+            *("shortcut" if terms in named else "suspect", "term", terms.what, terms.what),
+            remedies=remedies * (terms in doubtful),
+            looks_real=terms not in doubtful,
             plot=cue.plot("Texts that hold it"),
         )
-        without = audited.score.value - metric.mean(lost).value
-        found.append(Reliance(terms.what, metric.alone({"": holds}), without, lead=lead))
+        alone = audited.metric.alone({"": cue.codes})
+        found.append(
+            Reliance(terms.what, alone, _score_without(audited, terms, cue.codes > 0), lead=lead)
+        )
     return found
+
+
+def _score_without(audited: Audited, terms: TermSet, holds: np.ndarray) -> float:
+    """Texts that hold them and were not edited take the mean loss of their class's that were."""
+    metric = audited.metric
+    some = metric.shuffled[holds[metric.shuffled]][:_DELETED]
+    lost = audited.row_scores - audited.row_scores_on(
+        terms.deleted(audited.rows.inputs.take(some)), some
+    )
+    lost = pd.Series(lost).groupby(metric.strata).transform("mean").fillna(0).to_numpy() * holds
+    return audited.score.value - metric.mean(lost).value
 
 
 def _own_sets(request: Request) -> Sets:

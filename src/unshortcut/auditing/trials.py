@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unshortcut.auditing.cells import possible_attributes
+from unshortcut.auditing.command import typed_flags
 from unshortcut.auditing.metric import Metric
 from unshortcut.auditing.request import Request
 from unshortcut.auditing.words import N_DESCRIBED
@@ -65,6 +66,7 @@ class Trials:
         is_ample = np.unique(strata, return_counts=True)[1].min() >= _AMPLE
         self._n_folds = 1 if is_costly or is_ample else _FOLDS
         self._baselines: dict[bool, Trial] = {}
+        self._tried: dict[tuple[str, ...], Trial] = {}
 
     def baseline(self, remedy: Trial) -> Trial:
         """What a remedy has to beat: a fit that is told nothing, and counts classes as it does."""
@@ -74,6 +76,11 @@ class Trials:
         return self._baselines[balanced]
 
     def attempt(self, remedy: Recipe) -> Trial:
+        if (key := tuple(typed_flags(remedy))) not in self._tried:
+            self._tried[key] = self._attempt(remedy)
+        return self._tried[key]
+
+    def _attempt(self, remedy: Recipe) -> Trial:
         recipe, rows = self.recipe | remedy, self._rows_under(remedy)
         start = self.start if rows.inputs is self.rows.inputs else None
         prepared = prepare(recipe, rows, start, plan=self._plan(recipe))

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.cluster.hierarchy import linkage
 from scipy.sparse import lil_matrix
 from scipy.spatial.distance import pdist
@@ -86,8 +87,21 @@ class Vocabulary:
         """A mask of the texts with any of these tokens."""
         return self.present[:, tokens].sum(axis=1).A1 > 0
 
-    def z_scores(self, members: np.ndarray) -> np.ndarray:
-        return z_score(members.astype(float) @ self.present, self.counts, members)
+    def z_scores(self, members: np.ndarray, present: Any = None) -> np.ndarray:
+        """Of each token, or each column of `present`, being commoner in a class (`members`).
+
+        Texts are compared with those of about their length, since a long one has every word oftener.
+        """
+        present = self.present if present is None else present
+        lengths = pd.qcut(self.present.sum(axis=1).A1, 10, labels=False, duplicates="drop")
+        excess = (
+            members
+            - pd.Series(members).groupby(np.nan_to_num(lengths)).transform("mean").to_numpy()
+        )
+        shares = present.mean(axis=0).A1
+        return np.asarray(
+            excess @ present / np.sqrt(excess @ excess * shares * (1 - shares)).clip(1e-9)
+        )
 
     def telling_phrases(self, members: np.ndarray) -> list[TermSet]:
         z = self.z_scores(members)
@@ -115,7 +129,7 @@ class Vocabulary:
         n_words = len(re.findall(r"\w\w+", phrase))
         if _MARKUP.search(phrase) or n_words >= 3 or (n_words and _SET_OFF.search(phrase)):
             return TermSet((phrase,), is_artefact=True)
-        return TermSet((phrase.lower() if " " in phrase else word,))
+        return TermSet((phrase.lower() if len(re.findall(r"\w+", phrase)) > 1 else word,))
 
     def _own_reach(self, found: list[Occurrence], step: int) -> int:
         """As `_reach`, but a run of words that nearly every text has is no part of the phrase."""
@@ -167,7 +181,7 @@ class Meanings:
     def telling_groups(self, members: np.ndarray) -> Iterator[TermSet]:
         """Groups that tell a class apart better than any of their words does, the best first."""
         vocabulary, holders, taken = self.vocabulary, self.holders, set[int]()
-        z = z_score(members.astype(float) @ holders, holders.sum(axis=0).A1, members)
+        z = vocabulary.z_scores(members, holders)
         z_alone = vocabulary.z_scores(members)
         for at in np.argsort(-z, kind="stable"):
             group = sorted(self.groups[at], key=lambda word: -vocabulary.counts[word])
@@ -194,14 +208,6 @@ class Meanings:
         along = (X @ own)[~holds]
         error = along.std() * np.sqrt(1 / inside.sum() + 1 / outside.sum())
         return bool(own @ apart > max(2 * error, np.quantile(self.vectors @ apart, _TYPICAL)))
-
-
-def z_score(inside: np.ndarray, total: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """Of the difference in shares, from the counts in a class (`members`) and in all texts."""
-    n_inside, n_outside = max(members.sum(), 1), max((~members).sum(), 1)
-    overall = total / len(members)
-    error = np.sqrt(overall * (1 - overall) * (1 / n_inside + 1 / n_outside))
-    return (inside / n_inside - (total - inside) / n_outside) / np.where(error > 0, error, 1)
 
 
 def _reach(found: list[Occurrence], step: int) -> int:

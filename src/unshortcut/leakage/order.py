@@ -79,23 +79,28 @@ def date_columns(dataset: Dataset, columns: Mapping[str, np.ndarray]) -> list[st
     return [name for name, values in columns.items() if is_date(name, values)]
 
 
-def usable_dates(dataset: Dataset, columns: Mapping[str, np.ndarray]) -> list[str]:
-    """The dates that could order the rows, the fullest first.
+def likely_times(dataset: Dataset, columns: Mapping[str, np.ndarray]) -> list[str | None]:
+    """The dates that could order the rows, the fullest first; and None for the file's own order.
 
-    If "status" was dropped, "status date" is likely the time of an outcome, and not of the row.
+    If "status" was dropped, "status date" is likely the time of an outcome, and not of the row. A
+    file that is arranged by such a date has no order of its own.
     """
+    gaps = {name: pd.isna(columns[name]).mean() for name in date_columns(dataset, columns)}
+    full = sorted((name for name in gaps if gaps[name] <= MOST_STRAY_CELLS), key=gaps.__getitem__)
     outcomes = tuple(f"{words_of(name)} " for name in dataset.schema.roles.drop)
-    gaps = {
-        name: pd.isna(columns[name]).mean()
-        for name in date_columns(dataset, columns)
-        if not (_NAMES_BIRTH.search(words_of(name)) or words_of(name).startswith(outcomes))
-    }
-    return sorted((name for name in gaps if gaps[name] <= MOST_STRAY_CELLS), key=gaps.__getitem__)
+    dates = [
+        n
+        for n in full
+        if not (_NAMES_BIRTH.search(words_of(n)) or words_of(n).startswith(outcomes))
+    ]
+    ranks = (pd.Series(times_of(dataset, name)).rank() for name in full if name not in dates)
+    is_arranged = any(each.std() > 0 and each.autocorr() > 0.5 for each in ranks)
+    return [*dates[:_MOST_DATES], *[None] * (not is_arranged)]
 
 
 def find_order(tester: SplitTester) -> tuple[Order, Estimate] | None:
     """The first order against which a random split is clearly optimistic, and that optimism."""
-    times = [*usable_dates(tester.rows, tester.columns)[:_MOST_DATES], None]
+    times = likely_times(tester.rows, tester.columns)
     for time in times:
         values = np.arange(len(tester.rows)) if time is None else Order(time).of(tester.rows)
         if len(np.unique(values)) < N_FOLDS or _looks_shuffled(tester, values):
