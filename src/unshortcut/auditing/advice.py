@@ -11,7 +11,7 @@ from unshortcut.auditing.command import AdvisedFit, typed_flags
 from unshortcut.auditing.findings import Lead
 from unshortcut.auditing.trials import Trial, Trials
 from unshortcut.core.metrics import SMALLEST_JUDGED_GROUP
-from unshortcut.core.recipe import Recipe
+from unshortcut.core.recipe import MethodSpec, Recipe
 from unshortcut.leakage.split_tester import NEGLIGIBLE
 from unshortcut.utils.errors import UnshortcutError
 from unshortcut.utils.messages import silently
@@ -51,15 +51,14 @@ def advise(
             remedy |= own
             lead = _with_command(lead, own, fit.line(remedy), "The score with it was not real.")
             taken.append(lead)
-        elif (
-            lead.looks_real
-            or not trials
-            or n_tried == _MOST_TRIED
-            or (taken and lead.level == "suspect")
+        elif why := _why_not_tried(
+            lead, is_open=bool(trials) and n_tried < _MOST_TRIED, is_first=not taken
         ):
-            why = "It may well be a real signal" if lead.looks_real else "This was not tried"
-            lead = _with_command(lead, own, fit.line(remedy | own), f"{why}, so it is left to you.")
+            lead = _with_command(
+                lead, own, fit.line(remedy | own), f"{why}, so this was not tried."
+            )
         else:
+            assert trials
             n_tried += 1
             own, outcome = _first_that_helps(trials, lead, remedy, last)
             if outcome.helps:
@@ -77,6 +76,14 @@ def advise(
         f"{_purpose(advised, taken, is_told)} {fit.note}".strip(),
         bool(taken),
     )
+
+
+def _why_not_tried(lead: Lead, *, is_open: bool, is_first: bool) -> str:
+    if lead.looks_real:
+        return "It may well be a real signal"
+    if lead.level == "suspect" and lead.unproven and not lead.inseparable:
+        return "The model does about as well where the pattern breaks"
+    return "" if is_open and (is_first or lead.level == "shortcut") else "Other findings come first"
 
 
 def _with_command(lead: Lead, remedy: Recipe, command: str, advice: str) -> Lead:
@@ -100,7 +107,7 @@ def _first_that_helps(
     tried = []
     for remedy in lead.remedies[:_MOST_TRIED]:
         # Balancing needs rows that break the pattern. Edits make their own.
-        if lead.inseparable and not (remedy.pairing.makes_pairs or remedy.roles.drop):
+        if lead.inseparable and (remedy.roles.attribute or remedy.learning != MethodSpec()):
             continue
         try:
             with silently():
@@ -120,33 +127,38 @@ def _first_that_helps(
 
 def _judge(trials: Trials, lead: Lead, before: Trial, after: Trial) -> _Outcome:
     """Ordinary rows reward the shortcut, so the gain must show in rows that break it."""
-    metric, pair = trials.metric, (before.row_scores, after.row_scores)
-    where, judged = "", [*pair]
+    metric, ordinary = trials.metric, [before.row_scores, after.row_scores]
     edited = [trials.on_edited_rows(trial, after) for trial in (before, after)]
-    is_sound = metric.mean(after.row_scores).is_clearly_above(metric.chance)
+    gains = after.row_scores - before.row_scores
     if lead.against is not None and not lead.inseparable:
         where, judged = (
             "rows that break the pattern",
-            [np.where(lead.against, each, np.nan) for each in pair],
+            [np.where(lead.against, each, np.nan) for each in ordinary],
         )
-        # It must not just move the errors to the other rows.
-        others = np.where(lead.against, np.nan, pair[1] - pair[0])
-        is_sound &= metric.mean(judged[1] - judged[0]).value + metric.mean(others).value > 0
+        there, elsewhere = (
+            metric.mean(np.where(side, gains, np.nan)) for side in (lead.against, ~lead.against)
+        )
+        soft = metric.mean(np.where(lead.against, after.soft_scores - before.soft_scores, np.nan))
+        net = there + elsewhere  # it must not just move the errors to the other rows
+        gains_clearly = (
+            soft.is_clearly_above() and there.value > NEGLIGIBLE and net.value > -net.error
+        )
     elif not np.isnan(edited[0]).all():
         where, judged = "edited rows", edited
-    elif lead.inseparable:  # a dropped column cannot mislead, but no row shows that
-        judged = [np.zeros_like(pair[0]), np.ones_like(pair[0])]
-    gain = metric.mean(judged[1] - judged[0])
+        gains_clearly = metric.mean(edited[1] - edited[0]).is_clearly_above()
+    else:
+        where, judged, gains_clearly = "", [], metric.mean(gains).is_clearly_above()
+    # Like a leak, fixed text goes whatever that costs. So does a gap that no row breaks.
+    is_due = lead.kind == "fixed text" or (lead.kind == "missing" and lead.inseparable)
+    is_sound = metric.mean(after.row_scores).is_clearly_above(metric.chance)
+    helps = (gains_clearly or is_due) and is_sound and not _harms_named_groups(trials, *ordinary)
 
     def change(scores: Sequence[np.ndarray]) -> str:
         return " to ".join(metric.show(metric.mean(each).value) for each in scores)
 
     sentence = (
-        f"from {change(judged)} on {where}, and " * bool(where) + f"from {change(pair)} over all"
-    )
-    is_due = lead.kind == "fixed text"  # like a leak, it goes whatever that costs
-    helps = (
-        is_sound and (is_due or gain.is_clearly_above()) and not _harms_named_groups(trials, *pair)
+        f"from {change(judged)} on {where}, and " * bool(where)
+        + f"from {change(ordinary)} over all"
     )
     return _Outcome(helps, f"Tried on held-out rows, the score goes {sentence}.", after)
 

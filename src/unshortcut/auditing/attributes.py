@@ -50,7 +50,7 @@ def _reliance(audited: Audited, name: str, values: np.ndarray, comparisons: int)
         lead = Lead(
             *(level, "attribute", what),
             f"It does not go with the label, but it sways the model. {swayed.sentence(name)}",
-            float(swayed.separation.max()),
+            float(swayed.separation.mean()),
             "Should that decide the answer?" * (not is_named),
             plot=swayed.plot(name),
             columns=[name],

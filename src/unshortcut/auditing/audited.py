@@ -30,9 +30,8 @@ from unshortcut.utils.errors import UnshortcutError
 from unshortcut.utils.threads import one_blas_thread
 
 _SELECTION_ROWS, _FEWEST_ROWS = 5000, 1500
-_TREE_WORK = (
-    3e6  # rows times rounds times outputs. The last rounds add little, and a dozen fits are needed
-)
+# Rows × rounds × outputs × √columns. The last rounds add little, and a dozen fits are needed.
+_TREE_WORK, _FEWEST_ROUNDS = 1.45e7, 35
 _AMPLE = 1000  # independent rows on which a refit is scored
 
 
@@ -236,17 +235,14 @@ class PlainModel(Audited):
 
 
 def _choose(problem: Problem, scale: str) -> tuple[str, Any]:
-    """The head and its penalty, as `fit` chooses them. A large table gives a sample for it."""
+    """The head and its penalty, as `fit` chooses them, but on a sample and within a budget."""
     outputs = max(problem.n_classes - 1, 1)
+    n_columns = problem.X.shape[1] - sum(span.stop - span.start - 1 for span in problem.categories)
+    most_rounds = max(_TREE_WORK / (len(problem) * outputs * n_columns**0.5), _FEWEST_ROUNDS)
+    sample = sample_rows(problem, max(_SELECTION_ROWS // outputs, _FEWEST_ROWS))[1]
     with one_blas_thread():
-        choice = choose_head(
-            sample_rows(problem, max(_SELECTION_ROWS // outputs, _FEWEST_ROWS))[1], scale
-        )
-    if choice.head == "trees":
-        return choice.head, np.maximum(choice.alpha, len(problem) * outputs / _TREE_WORK)
+        choice = choose_head(sample, scale, most_rounds)
     if choice.alpha is not None:
         return choice.head, choice.alpha
-    fit = fit_method(
-        "plain", sample_rows(problem, _SELECTION_ROWS)[1], scale=scale, head=choice.head
-    )
-    return choice.head, fit.settings["alpha"]
+    sample = sample_rows(problem, _SELECTION_ROWS)[1]
+    return choice.head, fit_method("plain", sample, scale=scale, head=choice.head).settings["alpha"]

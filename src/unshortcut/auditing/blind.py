@@ -27,14 +27,14 @@ from unshortcut.hints.attributes.files import FILE_PROPERTIES, file_properties, 
 from unshortcut.utils.errors import listing
 
 _HEADER = {
-    "size": "resolution",
     "aspect": "aspect",
+    "size": "resolution",
     "quality": "jpeg",
     "format": "jpeg",
     "grey": "grey",
 }
 _LOOK = {"brightness": "lighting", "sharpness": "resolution"}  # each with the edit that varies it
-_NOUNS = {"aspect": "aspect ratio", "grey": "colouring (grey or not)"}
+_NOUNS = {"aspect": "aspect ratio", "grey": "colouring"}
 # None is about the patient, and none is text that staff type for each study.
 _DICOM_TAGS = (
     *("Manufacturer", "ManufacturerModelName", "InstitutionName", "StationName", "Modality"),
@@ -116,7 +116,8 @@ def _of_images(images: Inputs, pixels: np.ndarray) -> Iterator[View]:
         found = {}
         for name, edit in edits.items():
             noun = _NOUNS.get(name, FILE_PROPERTIES[name].noun)
-            remedies = Recipe.of(attribute=f"file:{name}"), Recipe.of(ignore=[edit])
+            balance, vary = Recipe.of(attribute=f"file:{name}"), Recipe.of(ignore=[edit])
+            remedies = balance, balance | vary, vary
             found[noun] = Part(values[name], f"The {noun}", remedies, FILE_PROPERTIES[name].unit)
         return found
 
@@ -195,7 +196,12 @@ def _blind(audited: Audited, view: View, answers: np.ndarray, comparisons: int) 
     evidence = Evidence(audited, cues[named[0]] if named else whole)
     subject, unit = (parts[0].subject, parts[0].unit) if named else ("Its guess", "")
     lead = evidence.lead(
-        *("shortcut" if view.is_artefact and is_telling else "suspect", view.kind, what, subject),
+        *(
+            "shortcut" if is_telling and (view.is_artefact or named == ["border"]) else "suspect",
+            view.kind,
+            what,
+            subject,
+        ),
         unit=unit,
         remedies=[*(parts[0].remedies if parts else view.remedies)],
         looks_real=not is_telling,
@@ -203,10 +209,12 @@ def _blind(audited: Audited, view: View, answers: np.ndarray, comparisons: int) 
     )
     scores = f"From {view.name}, a model scores {metric.show(score.value)}; guessing, {metric.show(metric.chance)}."
     lead = replace(lead, evidence=f"{scores} {lead.evidence if named else evidence.sentence()}")
+    if view.kind == "ids":  # the model never sees them, so they only hint at a cause
+        lead = replace(lead, strength=0.0, caveat="Were the classes collected apart?", to_settle="")
     if named and not rows.inputs.is_tabular:
         marked = evidence.cue.labels[evidence.cue.marked]
         lead = replace(
             lead,
-            to_settle=f"Add {rows.inputs.noun} of {marked} with another {named[0]}, and some of the rest with this one.",
+            to_settle=f"Add {rows.inputs.noun} of {marked} with another {named[0]}, and some of the other classes with this one.",
         )
     return BlindView(what, score.value, lead)

@@ -140,7 +140,7 @@ class Report:
     def cause(self) -> str:
         """It completes "Shortcut found: "."""
         lead = self.shortcuts[0]
-        if lead.kind in ("file", "dicom"):
+        if lead.kind in ("file", "dicom", "edge"):
             return "the classes come from different sources."
         if lead.kind in _SPLIT_KINDS:
             return "random test rows have close relatives among the training rows."

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import expit
 
 from unshortcut.auditing.cells import possible_attributes
 from unshortcut.auditing.command import typed_flags
@@ -19,10 +20,12 @@ from unshortcut.fitting.pipeline import FoldFit, Prepared, cross_fit_recipe, pre
 from unshortcut.fitting.repair import Original
 from unshortcut.fitting.rows import resources_of
 from unshortcut.heads.cross_fit import sample_rows
+from unshortcut.heads.scoring import margins
 from unshortcut.hints.attributes.registry import rule_values
 from unshortcut.hints.plan import PairPlan, plan_pairs
 from unshortcut.utils.errors import UnshortcutError
 
+_SOFTNESS = 0.25  # of the typical margin
 _FOLDS = 3
 _ROWS = 1500, 6000  # the least and the most that train
 _MOST_WORK = 1e7  # rows times features times outputs
@@ -34,6 +37,8 @@ _IMAGE_PAIRS = 100
 class Trial:
     folds: Sequence[FoldFit]
     row_scores: np.ndarray  # NaN for a row that was not held out
+    # The same, but a near miss counts as nearly a half. Two fits differ less by luck in these.
+    soft_scores: np.ndarray
 
     @property
     def is_balanced(self) -> bool:
@@ -61,10 +66,11 @@ class Trials:
         )
         self._trains = np.zeros(len(problem), bool)
         self._trains[sample_rows(problem, int(np.clip(_MOST_WORK / row_cost, *_ROWS)))[0]] = True
-        self._folds = problem.folds.assign(_FOLDS, strata, problem.seed + 1)
-        is_costly = _FOLDS * self._trains.sum() * row_cost > _MOST_WORK
+        n_folds = self.metric.n_folds if len(rows) < _ROWS[0] / 2 else _FOLDS
+        self._folds = problem.folds.assign(n_folds, strata, problem.seed + 1)
+        is_costly = n_folds * self._trains.sum() * row_cost > _MOST_WORK
         is_ample = np.unique(strata, return_counts=True)[1].min() >= _AMPLE
-        self._n_folds = 1 if is_costly or is_ample else _FOLDS
+        self._n_folds = n_folds, 1 if is_costly or is_ample else n_folds
         self._baselines: dict[bool, Trial] = {}
         self._tried: dict[tuple[str, ...], Trial] = {}
 
@@ -132,12 +138,15 @@ class Trials:
         return replace(plan, materials=replace(plan.materials, inputs=inputs, n_pairs=n_pairs))
 
     def _cross_fit(self, prepared: Prepared) -> Trial:
-        folds = cross_fit_recipe(prepared, self._folds, _FOLDS, self._n_folds, trains=self._trains)
-        row_scores = np.full(len(self.rows), np.nan)
+        folds = cross_fit_recipe(prepared, self._folds, *self._n_folds, trains=self._trains)
+        row_scores, soft_scores = np.full((2, len(self.rows)), np.nan)
         for fit, held, _ in folds:
             answers, rows = (
                 fit.robust.answers(prepared.encoded.problem.X[held], None),
                 self._learnt[held],
             )
-            row_scores[rows] = self.metric.row_scores(answers.decided, rows)
-        return Trial(folds, row_scores)
+            row_scores[rows] = soft_scores[rows] = self.metric.row_scores(answers.decided, rows)
+            if answers.scores is not None:
+                margin = margins(fit.robust.decision.moved(answers.scores), self.rows.y[rows])
+                soft_scores[rows] = expit(margin / (_SOFTNESS * np.median(np.abs(margin)) or 1))
+        return Trial(folds, row_scores, soft_scores)

@@ -98,7 +98,7 @@ class Vocabulary:
             members
             - pd.Series(members).groupby(np.nan_to_num(lengths)).transform("mean").to_numpy()
         )
-        shares = present.mean(axis=0).A1
+        shares = present.sum(axis=0).A1 / len(members)
         return np.asarray(
             excess @ present / np.sqrt(excess @ excess * shares * (1 - shares)).clip(1e-9)
         )

@@ -27,10 +27,10 @@ from unshortcut.utils.errors import UnshortcutError
 
 WORDS = "places, objects and artefacts in the images, in words"
 N_DESCRIBED = 160  # images. The others get their words from the main features
-_LIKELIEST_PLACES = 5
+_LIKELIEST_PLACES = 3
 # In d dimensions, unrelated directions have a cosine of about 1 / sqrt(d). A thing is seen at this
-# many times that. The bar is higher outside scenes, where a leaf's spots pass for pen marks.
-_SEEN_IN_SCENE, _SEEN_ELSEWHERE = 2, 3
+# many times that. At the lower bar, a leaf's spots would pass for pen marks.
+_SEEN, _FAINTLY_SEEN = 3, 2  # the second is for writing in a scene, and for the user's words
 _LEAST_LEFT = 0.25  # of a gap; a name takes much of its real setting along, as diving does water
 _GUESSED = (
     "A model chose the words, so check them against the pictures. Should that decide the answer?"
@@ -71,6 +71,7 @@ def word_reliance(audited: Audited, request: Request) -> list[Reliance]:
     images, y = model.embed_images(rows.inputs.take(described)), classes_of(rows)[0][described]
     classes = [y == label for label in largest_classes(y) if 0 < (y == label).sum() < len(y)]
     nameless = _without_names(model, images, rows)
+    objects = [] if nameless is images else [known.objects]  # or one may be the class itself
     comparisons = len(classes) * (len(known.places) + len(known.things))
 
     places = scene_directions(model, known.places)
@@ -85,9 +86,11 @@ def word_reliance(audited: Audited, request: Request) -> list[Reliance]:
     rules = ["|".join(dict.fromkeys(found[1] for found in usual if found))]
 
     asked = [[word.replace("|", " or ")] for word in request.words]
-    for things in (known.objects, [*known.writing, *known.marks], *asked):
+    for things in (*objects, known.marks, known.writing, *asked):
         directions = presence_directions(model, things)
-        bar = np.where(is_scene | (things in asked), _SEEN_IN_SCENE, _SEEN_ELSEWHERE)[:, None]
+        bar = np.where(
+            (is_scene & (things is known.writing)) | (things in asked), _FAINTLY_SEEN, _SEEN
+        )[:, None]
         fits = images @ directions.T
         of_things = _Fits(
             things, fits, nameless @ directions.T, fits * images.shape[1] ** 0.5 > bar

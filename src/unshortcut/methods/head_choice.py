@@ -1,5 +1,6 @@
 """Whether a table gets trees or a linear head: trees must clearly win on held-out rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -35,7 +36,7 @@ class HeadChoice:
         return replace(fit, settings=settings, diagnostics=diagnostics, notes=(*notes, *fit.notes))
 
 
-def choose_head(problem: Problem, scale: str) -> HeadChoice:
+def choose_head(problem: Problem, scale: str, most_rounds: float = np.inf) -> HeadChoice:
     n_columns = problem.X.shape[1] - sum(span.stop - span.start - 1 for span in problem.categories)
     most = TreesOrLinear.MOST_COLUMNS
     if not problem.is_table or n_columns > most:
@@ -48,17 +49,18 @@ def choose_head(problem: Problem, scale: str) -> HeadChoice:
         load_lightgbm()
     except UnshortcutError as error:  # a fit that did not ask for trees goes on without them
         return HeadChoice("linear", str(error).removesuffix("."))
-    return _contest(problem, scale)
+    return _contest(problem, scale, most_rounds)
 
 
-def _contest(problem: Problem, scale: str) -> HeadChoice:
+def _contest(problem: Problem, scale: str, most_rounds: float) -> HeadChoice:
     """Both heads as plain models on a sample, without the main directions of any pairs."""
     sample = sample_rows(problem.without_attributes(), TreesOrLinear.SAMPLED_ROWS)[1]
     search = GridSearch(replace(sample, cv=sample.cv or TreesOrLinear.FOLDS), scale)
     shares = search.sample.weight * search.held / search.sample.weight[search.held].sum()
+    tree_alphas = [alpha for alpha in TreeLearner.alphas if 1 / alpha <= most_rounds]
     (linear, linear_alpha), (trees, trees_alpha) = (
-        _held_out_losses(search, learner, shares)
-        for learner in (search.learner, TreeLearner(problem.categories))
+        _held_out_losses(search, search.learner, search.learner.alphas, shares),
+        _held_out_losses(search, TreeLearner(problem.categories), tree_alphas, shares),
     )
     # Each target counts by its own error, so that their units do not matter.
     gains = ((linear - trees) / np.maximum(shares @ linear, 1e-300)).mean(axis=1)
@@ -76,7 +78,7 @@ def _contest(problem: Problem, scale: str) -> HeadChoice:
 
 
 def _held_out_losses(
-    search: GridSearch, learner: Learner, shares: np.ndarray
+    search: GridSearch, learner: Learner, alphas: Sequence[float], shares: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """(rows, targets), each target at the learner's best alpha for it; and those alphas."""
     sample, restriction = search.sample, None
@@ -91,8 +93,8 @@ def _held_out_losses(
             CrossFit(search.folds, models).held_out(
                 lambda model, fold: row_losses(model.scores(rows.Z[fold.held]), rows.y[fold.held])
             )
-            for (models,) in learner.path(rows, weights, [restrictions], learner.alphas)
+            for (models,) in learner.path(rows, weights, [restrictions], alphas)
         ]
     )
     best = (shares @ losses).argmin(axis=0)
-    return losses[best, :, np.arange(len(best))].T, np.array(learner.alphas)[best]
+    return losses[best, :, np.arange(len(best))].T, np.array(alphas)[best]
