@@ -17,6 +17,7 @@ from unshortcut.utils.errors import UnshortcutError
 from unshortcut.utils.messages import silently
 
 _MOST_TRIED = 3  # leads, and remedies for each
+_REAL = "It may well be a real signal"
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Advice:
     command: str
     note: str
     helps: bool  # or else the command is the plain fit, with what the user named
+    to_settle: str  # then, what data would
 
 
 @dataclass(frozen=True)
@@ -42,14 +44,17 @@ def advise(
 ) -> Advice:
     """Shortcuts' remedies add up, each tried on top of those before. A question's stands alone."""
     trials, remedy, last = make_trials and cache(make_trials), Recipe(), None
-    advised, taken, n_tried = [], list[Lead](), 0
+    advised, taken, unsettled, n_tried = [], list[Lead](), [], 0
     for lead in leads:
         own = next(iter(lead.remedies), None)
         if own is None:
-            lead = replace(lead, advice=lead.to_settle * (not lead.looks_real))
+            lead = replace(lead, advice=f"{_REAL}." if lead.looks_real else lead.to_settle)
+            unsettled.append(lead.to_settle * (lead.level == "shortcut"))
         elif lead.kind == "leak":
             remedy |= own
-            lead = _with_command(lead, own, fit.line(remedy), "The score with it was not real.")
+            lead = _with_command(
+                lead, own, fit.line(remedy), "The higher score that it gave was not real."
+            )
             taken.append(lead)
         elif why := _why_not_tried(
             lead, is_open=bool(trials) and n_tried < _MOST_TRIED, is_first=not taken
@@ -67,20 +72,20 @@ def advise(
                 taken.append(lead)
             else:
                 lead = replace(lead, advice=f"{outcome.sentence} {lead.to_settle}".strip())
+                unsettled.append(
+                    f"No remedy clearly helped against {lead.what}. {lead.to_settle}".strip()
+                )
         advised.append(lead)
     is_told = bool(fit.recipe.roles.attribute) or fit.has_pairs
     fit = fit if taken or is_told else plain_fit
-    return Advice(
-        advised,
-        fit.line(remedy),
-        f"{_purpose(advised, taken, is_told)} {fit.note}".strip(),
-        bool(taken),
-    )
+    to_settle = next(filter(None, unsettled), "") * (not taken)
+    note = " ".join(filter(None, [to_settle, _purpose(taken, is_told), fit.note]))
+    return Advice(advised, fit.line(remedy), note, bool(taken), to_settle)
 
 
 def _why_not_tried(lead: Lead, *, is_open: bool, is_first: bool) -> str:
     if lead.looks_real:
-        return "It may well be a real signal"
+        return _REAL
     if lead.level == "suspect" and lead.unproven and not lead.inseparable:
         return "The model does about as well where the pattern breaks"
     return "" if is_open and (is_first or lead.level == "shortcut") else "Other findings come first"
@@ -90,15 +95,13 @@ def _with_command(lead: Lead, remedy: Recipe, command: str, advice: str) -> Lead
     return replace(lead, flags=typed_flags(remedy), command=command, advice=advice)
 
 
-def _purpose(leads: Sequence[Lead], taken: Sequence[Lead], is_told: bool) -> str:
-    if taken:
-        only_if = f"Run this only if {taken[0].what} should not matter. " * (
-            taken[0].level == "suspect"
-        )
-        return only_if + taken[-1].advice
-    plain = "This uses only what you named." if is_told else "This is the plain fit."
-    unmended = next((lead.advice for lead in leads if lead.level == "shortcut" and lead.advice), "")
-    return f"{unmended} {plain}".strip()
+def _purpose(taken: Sequence[Lead], is_told: bool) -> str:
+    if not taken:
+        return "This fit uses only what you named." if is_told else "This is the plain fit."
+    only_if = f"Run this only if {taken[0].what} should not matter. " * (
+        taken[0].level == "suspect"
+    )
+    return only_if + taken[-1].advice
 
 
 def _first_that_helps(

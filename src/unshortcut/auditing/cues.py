@@ -22,7 +22,7 @@ FEWEST_AGAINST = 10  # rows that disagree with the label, to say how a model doe
 MOST_CLASSES = 12  # that are looked at one by one
 _MOST_BINS, _ROWS_A_BIN, _MOST_CATEGORIES = 10, 30, 100
 _LIKENESS = 0.6  # of the rows in which either of two proxies misleads, the share in which both do
-_PLOTTED_CLASSES = 6
+_PLOTTED_CLASSES = 3
 
 
 @dataclass(frozen=True)
@@ -143,11 +143,14 @@ class Cue:
         return f"{subject} {verb} in {inside:.0%} of {label}, and in {outside:.0%} of the rest."
 
     def plot(self, title: str) -> Plot:
-        classes = np.sort(np.argsort(-self.separation, kind="stable")[:_PLOTTED_CLASSES])
-        common = np.sort(np.argsort(-self.shares.max(axis=0), kind="stable")[: _MOST_BINS + 2])
-        shares = {self.names[at]: self.shares[classes, at].tolist() for at in common}
-        lines = {name: line for name, line in shares.items() if any(line)}
-        return Plot(f"{title}, as a share of each class", [self.labels[c] for c in classes], lines)
+        """Of many classes, the marked one stands beside the rest."""
+        shares, labels = self.shares, self.labels
+        if len(labels) > _PLOTTED_CLASSES:
+            shares = np.array([shares[self.marked], self._elsewhere[self.marked]])
+            labels = [labels[self.marked], "the rest"]
+        common = np.sort(np.argsort(-shares.max(axis=0), kind="stable")[: _MOST_BINS + 2])
+        lines = {self.names[at]: shares[:, at].tolist() for at in common if shares[:, at].any()}
+        return Plot(f"{title}, as a share of each class", labels, lines)
 
     def examples(self, rows: Dataset, columns: Sequence[str] = ()) -> list[Example]:
         """Rows of the marked class that have the cue, and then rows of others that do not."""

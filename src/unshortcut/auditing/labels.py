@@ -101,7 +101,7 @@ class LabelsReport:
             [self.headline, self.detail, *(lead.evidence for _, lead in self.leads[:1])],
             [table(*self._table(), left=2)],
             self._untested_lines(),
-            [f"Next: {self.main.command}", self.main.command_note],
+            self.main.next_step(),
         ]
         return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
 

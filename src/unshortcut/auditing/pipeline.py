@@ -284,6 +284,7 @@ def _advised(
         command=advice.command,
         command_note=advice.note,
         helps=advice.helps,
+        to_settle=advice.to_settle,
     )
 
 

@@ -9,7 +9,14 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from unshortcut.auditing.audited import Audited
-from unshortcut.auditing.cues import FEWEST_AGAINST, NOTICEABLE, Cue, classes_of, largest_classes
+from unshortcut.auditing.cues import (
+    FEWEST_AGAINST,
+    NOTICEABLE,
+    TELLING,
+    Cue,
+    classes_of,
+    largest_classes,
+)
 from unshortcut.auditing.evidence import Evidence
 from unshortcut.auditing.findings import Example, Reliance
 from unshortcut.core.inputs import Inputs
@@ -24,6 +31,7 @@ _MIDDLE: Box = (0.2, 0.2, 0.8, 0.8)
 _COVERED = 48  # images, for each cover
 _LARGEST = 1 / 6  # of the picture
 _ALIKE = 0.6  # the correlation with a mark's pattern at which an image has it
+_TWO_WAYS = 0.2
 _EXCLUSIVE = 8  # times as common in its class as in the others
 
 
@@ -48,31 +56,34 @@ def small_pixels(images: Inputs) -> np.ndarray:
 
 
 def find_mark(pixels: np.ndarray, y: np.ndarray) -> Mark | None:
-    """Averaging over a class blurs its subjects' edges away, and leaves those of a fixed mark."""
     detail = pixels - ndimage.gaussian_filter(pixels.astype(np.float32), (0, 1.5, 1.5, 0))
-    marks = []
-    for members in (y == label for label in largest_classes(y)):
-        if not FEWEST_AGAINST <= members.sum() < len(y):
-            continue
-        pattern = detail[members].mean(axis=0) - detail[~members].mean(axis=0)
-        energy = ndimage.gaussian_filter(np.square(pattern).sum(axis=2), 1.5)
-        regions = ndimage.label(energy >= energy.max() / 4)[0]
-        down, across = ndimage.find_objects(regions)[regions.ravel()[energy.argmax()] - 1]
-        region = regions == regions.ravel()[energy.argmax()]
-        alike = (
-            unit_length(detail[:, region].reshape(len(y), -1))
-            @ unit_length(pattern[region].reshape(1, -1))[0]
-        )
-        holders, box = alike > _ALIKE, (across.start, down.start, across.stop, down.stop)
-        inside, outside = holders[members].mean(), (holders[~members].sum() + 1) / (~members).sum()
-        is_small = region[down, across].size <= _LARGEST * region.size
-        if (
-            is_small
-            and holders[members].sum() >= FEWEST_AGAINST
-            and inside >= max(NOTICEABLE, _EXCLUSIVE * outside)
-        ):
-            marks.append((inside, Mark(tuple(edge / _SIDE for edge in box), holders)))
-    return max(marks, key=lambda each: each[0])[1] if marks else None
+    classes = (y == label for label in largest_classes(y))
+    marks = [
+        _mark_of(detail, members) for members in classes if FEWEST_AGAINST <= members.sum() < len(y)
+    ]
+    return max(filter(None, marks), key=lambda mark: mark.holders.sum(), default=None)
+
+
+def _mark_of(detail: np.ndarray, members: np.ndarray) -> Mark | None:
+    """Averaging over a class blurs its subjects' edges away, and leaves those of a fixed mark."""
+    pattern = detail[members].mean(axis=0) - detail[~members].mean(axis=0)
+    energy = ndimage.gaussian_filter(np.square(pattern).sum(axis=2), 1.5)
+    regions = ndimage.label(energy >= energy.max() / 4)[0]
+    region = regions == regions.ravel()[energy.argmax()]
+    ((down, across),) = ndimage.find_objects(region.astype(int))
+    # Subjects that are framed alike share a line, but a mark has edges in both directions.
+    slopes = np.array([each[region].ravel() for each in np.gradient(pattern, axis=(0, 1))])
+    weaker, stronger = np.linalg.eigvalsh(slopes @ slopes.T)
+    if region[down, across].size > _LARGEST * region.size or weaker <= _TWO_WAYS * stronger:
+        return None
+    parts = unit_length(np.r_[pattern[None], detail][:, region].reshape(len(detail) + 1, -1))
+    holders = parts[1:] @ parts[0] > _ALIKE
+    inside, outside = holders[members].mean(), (holders[~members].sum() + 1) / (~members).sum()
+    if holders[members].sum() < FEWEST_AGAINST or inside < max(NOTICEABLE, _EXCLUSIVE * outside):
+        return None
+    return Mark(
+        (across.start / _SIDE, down.start / _SIDE, across.stop / _SIDE, down.stop / _SIDE), holders
+    )
 
 
 def region_reliance(audited: Audited, pixels: np.ndarray) -> list[Reliance]:
@@ -105,7 +116,11 @@ def _mark_reliance(audited: Audited, mark: Mark, without: float) -> Reliance:
     what = f"a fixed mark, such as a stamp or a logo, at the {mark.place or 'centre'}"
     remedies = [Recipe.of(ignore=["text"]), *[Recipe.of(method="fsr")] * audited.metric.is_accuracy]
     lead = evidence.lead(
-        "shortcut" if mark.place else "suspect", "mark", what, "The mark", remedies=remedies
+        "shortcut" if mark.place and evidence.cue.separation.max() >= TELLING else "suspect",
+        "mark",
+        what,
+        "The mark",
+        remedies=remedies,
     )
     outlined = [_outlined(each, mark.box) for each in lead.examples]
     lead = replace(

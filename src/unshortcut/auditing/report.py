@@ -1,6 +1,7 @@
 """An audit's findings as JSON, as one screen of text, as a page, and as the `Audit` result."""
 
 import datetime
+import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -85,6 +86,7 @@ class Report:
     scoring: Metric = field(metadata=NOT_IN_JSON)
     no_excerpts: bool = field(metadata=NOT_IN_JSON)
     helps: bool = field(default=False, metadata=NOT_IN_JSON)  # whether the command has a remedy
+    to_settle: str = field(default="", metadata=NOT_IN_JSON)
     theirs: "Report | None" = field(default=None, metadata=NOT_IN_JSON)
 
     @classmethod
@@ -226,13 +228,21 @@ class Report:
             *main.tables(),
             facts,
             self.new.paragraph() if self.new else [],
-            [f"Next: {main.command}", main.command_note],
+            main.next_step(),
         ]
         return "\n\n".join(filter(None, ("\n".join(filter(None, lines)) for lines in paragraphs)))
 
+    def next_step(self) -> list[str]:
+        """A command is the next step unless only more data can help."""
+        if self.to_settle:
+            return [f"Next: {self.command_note}", f"  {self.command}"]
+        return [f"Next: {self.command}", self.command_note]
+
     def tables(self) -> list[list[str]]:
         show = self.scoring.show
-        flags = {lead.what: " ".join(lead.flags) for lead in self.leads if lead.level == "suspect"}
+        flags = {
+            lead.what: shlex.join(lead.flags) for lead in self.leads if lead.level == "suspect"
+        }
         asked = next((what for what in flags if flags[what]), None)
 
         def line(what: str, *cells: str) -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from unshortcut.auditing.audited import PlainModel
 from unshortcut.auditing.cells import input_columns, names_site, possible_attributes
-from unshortcut.auditing.cues import classes_of, largest_classes
+from unshortcut.auditing.cues import classes_of
 from unshortcut.auditing.findings import EXAMPLES, Example, Lead, Plot, Split, example
 from unshortcut.auditing.leaks import Leak
 from unshortcut.auditing.metric import Metric
@@ -207,7 +207,7 @@ def _lead(harder: _Harder, model: PlainModel, reference: np.ndarray, loss: Estim
     share = min(loss.value / max(before - metric.chance, loss.value), 1)
     is_leak = share >= _GRAVE.get(harder.kind, np.inf) and not harder.is_named
     y, labels = classes_of(model.rows)
-    classes = largest_classes(y)[:6]
+    classes = np.sort(np.argsort(-np.bincount(y), kind="stable")[:3])
     by_class = {
         name: [max(metric.mean(np.where(y == c, scores, np.nan)).value, 0) for c in classes]
         for name, scores in (("before", reference), (harder.what, harder.row_scores))
@@ -222,6 +222,8 @@ def _lead(harder: _Harder, model: PlainModel, reference: np.ndarray, loss: Estim
         "" if is_leak else f"Will the model be used on {harder.cases}?",
         plot=Plot("The score in each class", [labels[c] for c in classes], by_class),
         columns=harder.columns,
+        to_settle="Trust the lower figure. To raise it, add new cases: more rows of the same ones will not."
+        * is_leak,
         pairs=_relatives(model.rows) if harder.kind in ("copies", "subject") else (),
     )
 

@@ -116,7 +116,12 @@ def term_reliance(
     found = []
     for terms, cue in cues.items():
         lead = Evidence(audited, cue).lead(
-            *("shortcut" if terms in named else "suspect", "term", terms.what, terms.what),
+            *(
+                "shortcut" if terms in named else "suspect",
+                "term",
+                terms.what,
+                "One of them" if terms.terms[1:] else "It",
+            ),
             remedies=remedies * (terms in doubtful),
             looks_real=terms not in doubtful,
             plot=cue.plot("Texts that hold it"),

@@ -63,6 +63,8 @@ class Provenance:
             return self.saved.robust
         assert self.binding is not None
         whole, task = self.binding.predictor, self.binding.dataset.schema.task
+        if not task.classes:
+            return whole
         assert isinstance(whole.head, LinearHead)
         return replace(whole, head=whole.head.of_outputs(slice(len(task.classes))), task=task)
 

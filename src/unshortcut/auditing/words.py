@@ -27,7 +27,7 @@ from unshortcut.utils.errors import UnshortcutError
 
 WORDS = "places, objects and artefacts in the images, in words"
 N_DESCRIBED = 160  # images. The others get their words from the main features
-_LIKELIEST_PLACES = 3
+_LIKELIEST_PLACES = 15  # a tenth of them
 # In d dimensions, unrelated directions have a cosine of about 1 / sqrt(d). A thing is seen at this
 # many times that. At the lower bar, a leaf's spots would pass for pen marks.
 _SEEN, _FAINTLY_SEEN = 3, 2  # the second is for writing in a scene, and for the user's words
@@ -46,13 +46,15 @@ class _Fits:
     nameless: np.ndarray  # the same without the classes' names. Any horse fits "a barn" a little
     seen: np.ndarray
 
-    def usual(self, members: np.ndarray, comparisons: int) -> tuple[float, str] | None:
+    def usual(
+        self, members: np.ndarray, weights: np.ndarray, comparisons: int
+    ) -> tuple[float, str] | None:
         """The phrase that best sets these images apart without just describing them, if any does."""
-        gap, left, oftener = (
-            each[members].mean(axis=0) - each[~members].mean(axis=0)
-            for each in (self.fits, self.nameless, self.seen)
+        contrast = np.where(
+            members, weights / weights[members].sum(), -weights / weights[~members].sum()
         )
-        error = self.fits.std(axis=0) * np.sqrt(1 / members.sum() + 1 / (~members).sum())
+        gap, left, oftener = (contrast @ each for each in (self.fits, self.nameless, self.seen))
+        error = self.fits.std(axis=0) * np.linalg.norm(contrast)
         is_clear = gap > critical_value(len(members) - 2, comparisons) * error
         merits = gap * oftener * (is_clear & (oftener >= NOTICEABLE) & (left >= _LEAST_LEFT * gap))
         return (merits.max(), self.phrases[merits.argmax()]) if merits.any() else None
@@ -70,6 +72,7 @@ def word_reliance(audited: Audited, request: Request) -> list[Reliance]:
     described = sample_order(rows)[:N_DESCRIBED]
     images, y = model.embed_images(rows.inputs.take(described)), classes_of(rows)[0][described]
     classes = [y == label for label in largest_classes(y) if 0 < (y == label).sum() < len(y)]
+    weights = audited.metric.weights[described]
     nameless = _without_names(model, images, rows)
     objects = [] if nameless is images else [known.objects]  # or one may be the class itself
     comparisons = len(classes) * (len(known.places) + len(known.things))
@@ -82,7 +85,7 @@ def word_reliance(audited: Audited, request: Request) -> list[Reliance]:
     seen = (np.argsort(np.argsort(-fits)) < _LIKELIEST_PLACES) & is_scene[:, None]
     places -= places.mean(axis=0)  # some images fit any place
     of_places = _Fits(known.places, images @ places.T, nameless @ places.T, seen)
-    usual = (of_places.usual(members, comparisons) for members in classes)
+    usual = (of_places.usual(members, weights, comparisons) for members in classes)
     rules = ["|".join(dict.fromkeys(found[1] for found in usual if found))]
 
     asked = [[word.replace("|", " or ")] for word in request.words]
@@ -95,7 +98,7 @@ def word_reliance(audited: Audited, request: Request) -> list[Reliance]:
         of_things = _Fits(
             things, fits, nameless @ directions.T, fits * images.shape[1] ** 0.5 > bar
         )
-        best = filter(None, (of_things.usual(members, comparisons) for members in classes))
+        best = filter(None, (of_things.usual(members, weights, comparisons) for members in classes))
         rules.append(max(best, default=(0, ""))[1])
 
     resources = replace(resources_of(request.recipe), n_described=N_DESCRIBED)
@@ -122,7 +125,7 @@ def _without_names(model: WordsModel, images: np.ndarray, rows: Dataset) -> np.n
 def _reliance(audited: Audited, rule: str, values: np.ndarray) -> Reliance | None:
     is_place, is_writing = "|" in rule, rule in vocabulary().writing
     cue = Cue.of(values if is_place else values == "yes", audited.rows)
-    if not cue.goes_with_label(unit_of_rows(audited.rows)):
+    if cue.separation.mean() < NOTICEABLE or not cue.goes_with_label(unit_of_rows(audited.rows)):
         return None
     what = f"the place ({rule.replace('|', ' or ')})" if is_place else rule
     remedies = [Recipe.of(attribute=f"shows:{rule}")]

@@ -13,7 +13,7 @@ from scipy import sparse
 from unshortcut.core.dataset import Dataset
 from unshortcut.core.flags import listed
 from unshortcut.core.folds import in_turns
-from unshortcut.core.inputs import ArrayInputs, TableInputs, TextInputs
+from unshortcut.core.inputs import ArrayInputs, Inputs, TableInputs, TextInputs
 from unshortcut.core.recipe import Roles
 from unshortcut.core.tasks.classification import Classification
 from unshortcut.data.images import ImageInputs
@@ -67,7 +67,10 @@ class Binding:
         outputs = self.order.outputs
         selection = sparse.identity(len(outputs), format="csc")[:, outputs]
         identity = LinearHead(selection, np.zeros(len(outputs)))
-        return Predictor(self.encoder, identity, Classification(self.order.classes))
+        task = (
+            Classification(self.order.classes) if self.order.classes else self.dataset.schema.task
+        )
+        return Predictor(self.encoder, identity, task)
 
     @property
     def repairable(self) -> Predictor:
@@ -92,7 +95,7 @@ class Binding:
         return replace(rows, schema=replace(rows.schema, classes=self.order.classes))
 
     def describe(self) -> list[str]:
-        order = [] if self.encoder.part == "labels" else [self.order.describe()]
+        order = [] if self.encoder.part in ("labels", "targets") else [self.order.describe()]
         return [" ".join([f"Your model: {self.model.name}.", *order]), *self.notes]
 
 
@@ -112,7 +115,7 @@ def bind(
 def rows_by_class(dataset: Dataset, size: int) -> np.ndarray:
     """Rows that their content picks, spread evenly over the classes."""
     order = np.argsort(mix(dataset.inputs.hashes), kind="stable")
-    order = in_turns(order, dataset.y[order])
+    order = in_turns(order, dataset.schema.task.strata(dataset.y)[order])
     return order[np.argsort(~dataset.labelled[order], kind="stable")][:size]
 
 
@@ -121,6 +124,8 @@ def _bind(
 ) -> Binding:
     encoder, dataset, notes = _match_inputs(model, data, dataset, roles, spec)
     sample = dataset.inputs.take(rows_by_class(dataset, _SAMPLE_ROWS))
+    if not dataset.schema.classes:
+        return _bind_regression(replace(encoder, part="targets"), sample, dataset, notes)
     find_layer, given = cache(partial(encoder.last_layer, sample)), given_classes(spec)
     names, wanted = given or model.classes, mapped_labels(spec, dataset.schema.classes)
     if model.is_network and isinstance(layer := find_layer(), Layer):
@@ -137,6 +142,24 @@ def _bind(
         n_outputs = encoder.encode(sample.take(np.arange(min(len(sample), 2)))).shape[1]
     dataset, order = order_classes(dataset, wanted, names, n_outputs)
     return Binding(encoder, find_layer, order, dataset, tuple(notes), bool(given))
+
+
+def _bind_regression(
+    encoder: ExternalEncoder, sample: Inputs, dataset: Dataset, notes: list[str]
+) -> Binding:
+    outputs, n_targets = encoder.run(sample), dataset.y.shape[1]
+    if (
+        encoder.model.classes
+        or outputs.dtype.kind not in "fiu"
+        or outputs.size != len(sample) * n_targets
+    ):
+        raise UnshortcutError(
+            f"For a regression, your model ({encoder.model.name}) must return a number for each "
+            f"input and target, of which there are {n_targets}. For a classifier, leave out --task."
+        )
+    order = ClassOrder((), np.arange(n_targets), False)
+    no_layer = NoLastLayer("repair takes only classifiers")
+    return Binding(encoder, lambda: no_layer, order, dataset, tuple(notes), False)
 
 
 def _what_outputs_are(

@@ -39,8 +39,8 @@ class ExternalEncoder(Encoder):
     model: ExternalModel
     reads: type[Inputs]
     reshape: Callable[[Any], Batch] | None = None  # into the user's own table
-    # What is read: "features", or the model's outputs, which are one of the other three.
-    part: Literal["features", "logits", "probabilities", "labels"] = "logits"
+    # What is read: "features", or the model's outputs, which are one of the others.
+    part: Literal["features", "logits", "probabilities", "labels", "targets"] = "logits"
     labels: Sequence[Any] = ()  # those that it may return
 
     type_name = "external"
@@ -125,6 +125,8 @@ class ExternalEncoder(Encoder):
             raise UnshortcutError(
                 "The model returned a missing value. It must answer for every input."
             )
+        if self.part == "targets":
+            return outputs
         is_one = outputs.shape[1] == 1 and self.part != "labels"
         if self.part == "probabilities":
             outputs = (logit if is_one else np.log)(outputs.clip(_TINY, 1 - _TINY))
