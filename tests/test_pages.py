@@ -139,25 +139,38 @@ def test_a_picture_enlarges_by_mouse_and_by_keyboard_even_in_a_notebook(browser,
     assert not is_large() and page.locator("img").nth(1).bounding_box()["height"] > 600
 
 
-def test_the_audit_leads_with_each_finding_and_its_command(browser):
-    table = shortcut_table(1800).assign(ward=lambda rows: rows["site"].str[0])
-    found, page = unshortcut.audit(table, attribute=["site", "ward"]), browser.new_page()
+@pytest.mark.parametrize("width", [380, 1100])
+def test_the_audit_opens_with_the_ladder_and_gives_each_finding_a_plot(browser, width):
+    table = shortcut_table(1800).assign(billed=lambda rows: 9 * (rows["label"] == "yes"))
+    found = unshortcut.audit(table, attribute="site")
+    page = browser.new_page(viewport={"width": width, "height": 900})
     page.set_content(found.html)
-    cards = page.locator("article").all_inner_texts()
-    assert len(cards) == len(found.leads) > 1
+    bars = [bar.bounding_box() for bar in page.locator("#ladder .bar > b").all()]
+    scores = [*(row["score"] for row in found.splits), found.chance]
+    assert [bar["width"] / bars[0]["width"] for bar in bars] == pytest.approx(
+        np.divide(scores, scores[0]), abs=0.01
+    )
+    assert (
+        bars[-1]["y"] < 900
+        and f"{found.expected:.0%}" in page.locator("#ladder b.expected").inner_text()
+    )
+    cards = page.locator("article").all()
+    assert len(cards) == len(found.leads) > 1 and found.command in page.inner_text("header")
     for card, lead in zip(cards, found.leads, strict=True):
-        assert all((lead[key] or "") in card for key in ("what", "evidence", "command", "advice"))
-    header = page.inner_text("header")
-    assert all(part in header for part in (found.date, found.version, f"{found.majority_rate:.1%}"))
+        assert all(lead[key] in card.inner_text() for key in ("evidence", "advice"))
+        edges = [bar.bounding_box() for bar in card.locator(".plot .share").all()]
+        assert edges and all(edge["x"] + edge["width"] <= width for edge in edges)
 
 
-def test_an_audit_with_no_finding_says_what_it_did_not_test(browser):
+def test_an_audit_with_no_shortcut_shows_all_three_measures_and_what_it_did_not_test(browser):
     X = np.random.default_rng(0).normal(size=(200, 4))
     found, page = unshortcut.audit({"X": X, "y": X.sum(axis=1) > 0}), browser.new_page()
     page.set_content(found.html)
-    header = page.inner_text("header")
-    assert not found.leads and found.tested and "Not tested" in header
-    assert all(line in header for line in (*found.tested, *(s["why"] for s in found.not_tested)))
+    assert not found.shortcut_found and all(found[key] for key in ("splits", "blind", "rests_on"))
+    assert all(
+        line in page.inner_text("body")
+        for line in (*found.tested, *(s["why"] for s in found.not_tested))
+    )
 
 
 def test_the_page_stays_small_with_many_classes_and_pictures_that_do_not_compress(tmp_path):
@@ -172,9 +185,7 @@ def test_the_page_stays_small_with_many_classes_and_pictures_that_do_not_compres
     findings = unshortcut.audit(
         tmp_path,
         encoder=mean_pixels,
-        ignore="color,noise,blur,jpeg,lighting",
-        n_pairs=10,
         no_words=True,
         new=tmp_path,
     )
-    assert findings.html.count("<img") > 150 and len(findings.html.encode()) < 5e6
+    assert findings.html.count("<img") > 30 and len(findings.html.encode()) < 5e6

@@ -3,8 +3,11 @@ import pytest
 
 import unshortcut
 from tests.attributes.tiny import mark_and_ground, scenes, taught_siglip
+from tests.auditing.tables import scores
+from unshortcut.encoders.words import KNOWN_PHRASES
+from unshortcut.hints.attributes.shows import vocabulary
 
-SETTINGS = {"encoder": mark_and_ground, "drop": "blue", "ignore": "noise", "n_pairs": 4}
+SETTINGS = {"encoder": mark_and_ground, "drop": "blue"}
 
 
 @pytest.fixture(scope="module")
@@ -36,11 +39,19 @@ def test_places_are_named_shown_and_advised(sees, biased, monkeypatch):
     (lead,) = word_leads(result)
     assert (lead["level"], lead["what"]) == ("suspect", "the place (a forest or the ocean)")
     assert "shows:a forest|the ocean" in lead["command"]
-    green, blue = result["words"]["classes"]
-    assert (green["missed"]["words"][0], blue["missed"]["words"][0]) == ("the ocean", "a forest")
-    on_blue = dict(zip(biased.path, biased.blue, strict=True))
-    assert {on_blue[each["name"]] for each in green["missed"]["examples"][:3]} == {1}
-    assert "Missed with the ocean" in result.html
+    assert scores(result["rests_on"], "alone")[lead["what"]] == pytest.approx(
+        np.mean(biased.blue == biased.label), abs=0.02
+    )
+
+
+def test_no_place_is_named_in_pictures_that_have_none(sees, biased, monkeypatch):
+    sees(monkeypatch, "an x-ray", "an mri scan")
+    assert not word_leads(unshortcut.audit(biased, **SETTINGS))
+
+
+def test_the_vocabulary_needs_no_reading_by_the_default_model():
+    with np.load(KNOWN_PHRASES) as known:
+        assert known["phrases"].tolist() == [each.lower() for each in vocabulary().captions]
 
 
 def test_an_artefact_is_a_shortcut_in_a_model_of_the_users(sees, biased, monkeypatch):
@@ -58,14 +69,13 @@ def test_the_users_own_words_are_looked_for(sees, biased, monkeypatch, tmp_path)
     sees(monkeypatch, "a photo with a quartz jig", "a photo")
     (tmp_path / "words.txt").write_text("a quartz jig\n")
     result = unshortcut.audit(biased, words=tmp_path / "words.txt", **SETTINGS)
-    assert "a quartz jig" in [lead["what"] for lead in word_leads(result)]
+    assert "a quartz jig" in [row["what"] for row in result["rests_on"]]
 
 
 def test_a_place_that_is_independent_of_the_label_is_not_named(sees, monkeypatch, tmp_path):
     sees(monkeypatch, "a photo of the ocean", "a photo of a forest")
     result = unshortcut.audit(scenes(tmp_path, 120, 0.5), **SETTINGS)
     assert not word_leads(result)
-    assert not any(each["usual"]["words"] for each in result["words"]["classes"])
 
 
 def test_words_that_are_the_classes_names_are_left_out(sees, biased, monkeypatch):
@@ -78,5 +88,4 @@ def test_words_that_are_the_classes_names_are_left_out(sees, biased, monkeypatch
 def test_the_audit_goes_on_without_words(model, no_words, monkeypatch, tmp_path):
     monkeypatch.setenv("UNSHORTCUT_WORDS_MODEL", model)
     result = unshortcut.audit(scenes(tmp_path, 20, 0.5), no_words=no_words, **SETTINGS)
-    assert result["words"] is None
     assert sum("in words" in each["what"] for each in result["not_tested"]) == 1

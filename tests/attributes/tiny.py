@@ -22,8 +22,9 @@ def siglip_folder(folder):
     # Each caption is one token, in the last place, so that captions get unrelated embeddings.
     (listed,) = Path(unshortcut.__file__).parent.rglob("vocabulary.toml")
     known = tomllib.loads(listed.read_text("utf-8"))
-    places, things = known.pop("places"), [thing for each in known.values() for thing in each]
-    tokens = ["<pad>", "<unk>", "a photo", *(f"a photo of {place}" for place in places)]
+    places, pictures = known.pop("places"), [each.lower() for each in known.pop("pictures")]
+    things = [thing for each in known.values() for thing in each]
+    tokens = ["<pad>", "<unk>", "a photo", *pictures, *(f"a photo of {place}" for place in places)]
     tokens += [f"a photo with {thing}" for thing in (*things, "a quartz jig")]
     whole = Tokenizer(models.WordLevel({token: i for i, token in enumerate(tokens)}, "<unk>"))
     tokenizer = transformers.PreTrainedTokenizerFast(

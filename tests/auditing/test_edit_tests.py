@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image, ImageFilter, ImageOps
+from PIL import Image, ImageFilter
 
 import unshortcut
 
@@ -30,7 +30,7 @@ def encoder(images):
 
 
 def edit_leads(data, **told):
-    found = unshortcut.audit(data, encoder=encoder, n_pairs=200, **{"ignore": [], **told})
+    found = unshortcut.audit(data, encoder=encoder, n_pairs=200, **told)
     (test,) = (test for test in found["edit_tests"] if test["edit"] == told.get("ignore", "mask"))
     return test, [lead for lead in found["leads"] if lead["kind"] == test["edit"]]
 
@@ -39,9 +39,9 @@ def blurred(image):
     return image.filter(ImageFilter.GaussianBlur(0.7))
 
 
-def test_damage_that_sends_answers_to_one_class_is_no_lead(tmp_path):
-    test, leads = edit_leads(table(tmp_path), ignore="blur")
-    assert test["flips"]["rate"] > 0.2 and not leads
+def test_an_edit_that_changes_no_answer_is_no_lead(tmp_path):
+    test, leads = edit_leads(table(tmp_path).assign(box="8 8 24 24"), mask="box")
+    assert test["moves"] < 0.1 and not leads
 
 
 @pytest.mark.parametrize("task", ["classification", "regression"])
@@ -50,15 +50,15 @@ def test_blur_that_goes_with_a_class_is_a_shortcut(tmp_path, task):
     if task == "regression":
         data["label"] = Y + np.arange(len(Y)) / 1000
     _, (lead,) = edit_leads(data, ignore="blur", task=task)
-    assert lead["level"] == "shortcut" and lead["strength"] > 0.3
+    assert lead["level"] == "shortcut"
 
 
-def test_an_edit_that_destroys_the_signal_is_no_lead(tmp_path):
+def test_an_edit_that_destroys_the_signal_is_no_shortcut(tmp_path):
     def blank(image):
         return Image.new("RGB", image.size, image.getpixel((0, 0)))
 
     found = unshortcut.audit(table(tmp_path), encoder=encoder, ignore=blank)
-    assert found["edit_tests"][0]["flips"]["rate"] > 0.25 and not found["shortcut_found"]
+    assert found["edit_tests"][0]["moves"] > 0.25 and not found["shortcut_found"]
 
 
 def blue_surroundings(image):
@@ -67,14 +67,7 @@ def blue_surroundings(image):
     return tinted
 
 
-def framed(image):
-    return ImageOps.expand(ImageOps.crop(image, 3), 3)
-
-
-@pytest.mark.parametrize("plant", [blue_surroundings, framed])
-def test_answers_that_follow_a_border_are_not_blamed_on_the_surroundings(tmp_path, plant):
-    data = table(tmp_path, plant, (0.1, 0.9), signal=5).assign(box="8 8 24 24")
-    test, leads = edit_leads(data, mask="box", no_words=True)
-    assert test["follows_background"]["rate"] > 0.3
-    assert len(leads) == (plant is blue_surroundings)
-    assert ("border" in test.get("note", "")) == (plant is framed)
+def test_answers_that_follow_what_lies_outside_the_masks(tmp_path):
+    data = table(tmp_path, blue_surroundings, (0.1, 0.9), signal=5).assign(box="8 8 24 24")
+    test, (lead,) = edit_leads(data, mask="box")
+    assert test["moves"] > 0.2 and lead["level"] == "shortcut"

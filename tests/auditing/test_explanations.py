@@ -12,7 +12,7 @@ import unshortcut
 from tests.problems import mean_pixels
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
-QUICK = {"ignore": "blur", "n_pairs": 2, "no_words": True}
+QUICK = {"no_words": True}
 
 
 def patched(folder, top, left):
@@ -40,7 +40,7 @@ def assert_heat_lies_on(maps, top, left):
 def test_the_heat_lies_on_a_planted_patch(tmp_path, top, left):
     found = unshortcut.audit(patched(tmp_path, top, left), encoder=mean_pixels, **QUICK)
     assert_heat_lies_on(found.heat_maps, top, left)
-    assert found.html.count('alt="heat map of') == 6
+    assert found.html.count('alt="heat map of') == 4
 
 
 def test_a_model_that_only_gives_labels_gets_heat_maps_from_few_images(tmp_path):
@@ -55,7 +55,7 @@ def test_a_model_that_only_gives_labels_gets_heat_maps_from_few_images(tmp_path)
     )
     assert_heat_lies_on(found.model["heat_maps"], 12, 16)
     assert all(row["flips"] == (int(row["predicted"]) == 1) for row in found.model["heat_maps"])
-    assert 6 * 12 <= len(covered) <= 6 * 17
+    assert 4 * 12 <= len(covered) <= 4 * 17 + 3 * 48
 
 
 def planted(n_words, repeats=1):
@@ -97,3 +97,14 @@ def test_hidden_excerpts_leave_no_text_on_the_page():
     rows = planted(8).assign(text=lambda rows: rows["text"] + " private")
     assert "private" in unshortcut.audit(rows, encoder=bag_of_words).html
     assert "private" not in unshortcut.audit(rows, encoder=bag_of_words, no_excerpts=True).html
+
+
+def test_a_mistake_is_traced_to_the_mislabelled_rows_beside_it():
+    rng = np.random.default_rng(0)
+    y = np.arange(300) % 2
+    X = np.c_[3.0 * y, np.zeros((300, 5))] + 0.5 * rng.normal(size=(300, 6))
+    X[[0, 2, 4, 6, 1], :2] = 1.5, 9  # four of class 0 and one of class 1, far from the rest
+    found = unshortcut.audit({"X": X, "y": y})
+    names, mistake = found.scores["row"], found["mistakes"][0]
+    assert mistake["name"] == names[1]
+    assert {driver["name"] for driver in mistake["drivers"]} == set(names[[0, 2, 4, 6]])

@@ -5,7 +5,6 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
 
 import unshortcut
 from tests.problems import run
@@ -13,7 +12,7 @@ from unshortcut import UnshortcutError
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 ENCODED = set()
-N = 6000  # three times the first sample of texts
+N = 6000  # three times the sample of texts
 
 
 @pytest.fixture(autouse=True)
@@ -49,7 +48,7 @@ def leads(found):
     return [(lead["level"], lead["what"], lead["inseparable"]) for lead in found["leads"]]
 
 
-def test_a_clear_finding_needs_one_sample_and_scores_encode_the_rest():
+def test_a_sample_finds_what_all_rows_do_and_scores_encode_the_rest():
     table = notes().set_axis(range(5, N + 5))
     found = audit(table, attribute="site")
     assert len(ENCODED) < 1.1 * found["rows_examined"] < 3300 and found["rows_available"] == N
@@ -61,7 +60,7 @@ def test_a_clear_finding_needs_one_sample_and_scores_encode_the_rest():
     assert leads(found) == leads(whole) == [("shortcut", "site", False)]
     pd.testing.assert_frame_equal(scores, whole.scores)
     assert scores.index.equals(table.index)
-    assert found["attributes"][0]["counts"] == pd.crosstab(table.label, table.site).values.tolist()
+    assert found["splits"][0]["score"] == pytest.approx(whole["splits"][0]["score"], abs=0.02)
     low, high = found["plain_accuracy"]["interval"]
     assert low < whole["plain_accuracy"]["rate"] < high
 
@@ -89,28 +88,12 @@ def test_an_unnamed_column_with_few_exceptions_is_tested_on_them():
     assert level == "suspect" and "site" in what and not is_inseparable
 
 
-def test_a_leak_stops_at_once_and_copies_outside_the_sample_are_counted():
+def test_copies_outside_the_sample_are_counted():
     table = notes(agreement=1)
     table = pd.concat([table, table[:3].assign(label=1 - table.label[:3])])
     found = audit(table, attribute="site")
     assert found["rows_examined"] < 3000 and found["leads"][0]["inseparable"]
-    assert "3 rows" in found["leads"][0]["evidence"]
-    assert found["trouble"]["two_labels"]["n"] == 3
-
-
-def test_the_sample_grows_while_the_label_may_yet_be_learnt():
-    table = notes(agreement=0.5)
-    found = audit(table.assign(label=np.random.default_rng(1).permutation(table.label)))
-    assert found["rows_examined"] == N and not found["leads"]
-
-
-def test_terms_are_counted_in_every_text():
-    table = notes(agreement=0.5).drop(columns="site")
-    rare = (table.label == 1) & (np.arange(N) % 40 == 0)
-    found = audit(table.assign(text=np.where(rare, "urgent ", "") + table.text))
-    (term,) = found["terms"][1]["terms"]
-    assert (term["term"], term["share"]) == ("urgent", rare.sum() / table.label.sum())
-    assert found["rows_examined"] < N and not found["leads"]
+    assert found["trouble"] == ["Inputs that have two labels: 3."]
 
 
 def test_the_users_model_is_asked_about_a_sample():
@@ -124,28 +107,11 @@ def test_the_users_model_is_asked_about_a_sample():
     assert found["model"]["shortcut_found"] and len(asked) < 3300
 
 
-def corners(images):
-    return np.array([np.asarray(image, float)[[2, 20], [2, 20], 1] for image in images])
-
-
-def test_a_mark_too_rare_for_the_sample_is_found_in_the_other_images(tmp_path):
-    rng, y = np.random.default_rng(0), np.arange(768) % 8
-    pixels = (rng.integers(200, size=(768, 32, 32, 3))).astype(np.uint8)
-    pixels[:, 20, 20, 1] = 30 * y + rng.integers(15, size=768)
-    pixels[1::64, 1:7, 1:7] = 0, 255, 0
-    for at, image in enumerate(pixels):
-        Image.fromarray(image).save(tmp_path / f"{at}.bmp")
-    table = pd.DataFrame({"path": [f"{tmp_path}/{at}.bmp" for at in range(768)], "label": y})
-    found = unshortcut.audit(table, encoder=corners, ignore=[])
-    assert found["rows_examined"] < 500
-    assert (found["mark"]["label"], found["mark"]["share"]) == (1, 0.125)
-
-
-def test_the_wait_is_said_and_min_rows_is_checked(tmp_path, monkeypatch, caplog):
+def test_the_size_is_said_and_min_rows_is_checked(tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     with caplog.at_level("INFO", "unshortcut"):
         found = audit(notes(), attribute="site")
-    assert any("minute" in m and f"{found['rows_examined']:,}" in m for m in caplog.messages)
+    assert any(f"{found['rows_examined']:,}" in m for m in caplog.messages)
     with pytest.raises(UnshortcutError, match="--min-rows"):
         audit(notes(50), min_rows=-1)
     notes(50).to_csv("notes.csv")

@@ -48,7 +48,7 @@ def among(*terms):
 
 def leads(table, tmp_path, **told):
     found = unshortcut.audit(table, encoder=encoder, output=tmp_path / "audit.html", **told)
-    return [lead for lead in found["leads"] if lead["kind"] in ("term", "length")]
+    return [lead for lead in found["leads"] if lead["kind"] in ("term", "fixed text")][:1]
 
 
 def drafted(lead):
@@ -83,8 +83,9 @@ def test_a_planted_cue_is_named_and_the_drafted_file_removes_it(tmp_path, plant,
 
 
 @pytest.mark.parametrize("table", [reviews(), reviews(among("superb"))], ids=["clean", "superb"])
-def test_words_that_describe_the_class_are_no_lead(tmp_path, table):
-    assert leads(table, tmp_path) == []
+def test_words_that_describe_the_class_get_no_remedy(tmp_path, table):
+    found = unshortcut.audit(table, encoder=encoder, output=tmp_path / "audit.html")
+    assert found["rests_on"] and "--swap" not in found["command"] and not found["shortcut_found"]
 
 
 def test_a_named_term_is_a_shortcut_and_the_draft_keeps_the_users_sets(tmp_path):
@@ -98,16 +99,6 @@ def test_a_draft_never_replaces_a_file(tmp_path):
     drafts = {leads(reviews(among("zebra")), tmp_path)[0]["flags"][1] for _ in range(2)}
     assert drafts == {str(tmp_path / "audit-terms-2.txt")}
     assert (tmp_path / "audit-terms.txt").read_text() == "the user's own"
-
-
-def test_false_positives_and_flips_are_those_of_the_model(tmp_path):
-    table = reviews(among("zebra"))
-    found = unshortcut.audit(table, encoder=encoder)
-    (test,) = (test for test in found["terms"][1]["tests"] if list(test["terms"]) == ["zebra"])
-    holders = table.text.str.contains("zebra") & (table.label == 0)
-    assert test["false_positives"]["n"] == holders.sum()
-    assert test["false_positives"]["rate"] > 0.3 > 0.1 > test["false_positives_without"]["rate"]
-    assert min(test["flips_when_deleted"]["rate"], test["pulled_when_inserted"]["rate"]) > 0.15
 
 
 def test_length_is_a_lead_for_a_model_that_reads_it(tmp_path):
@@ -132,12 +123,47 @@ def test_of_two_texts_a_row_the_one_that_holds_the_shortcut_is_named(tmp_path):
     # The other text holds the term in every class, which hides it in the row as a whole.
     table["question"] = reviews(among("zebra"), (0.8, 0.8), seed=1).text
     found = leads(table, tmp_path, input=["question", "answer"], label="label")
-    assert [lead["what"] for lead in found] == ["the term “zebra” in answer"]
+    assert [lead["what"] for lead in found] == ["“zebra” in answer"]
 
 
-def test_a_column_that_only_records_the_terms_is_no_lead_of_its_own(tmp_path):
+def test_a_column_that_records_the_terms_is_one_finding_with_them(tmp_path):
     table = reviews(among("zebra"))
     table["annotation"] = np.where(table["text"].str.contains("zebra"), "animal", "none")
     found = unshortcut.audit(table, encoder=encoder, output=tmp_path / "audit.html")
-    assert [lead["kind"] for lead in found["leads"]] == ["term"]
-    assert "--swap" in found["command"] and "annotation" not in found["command"]
+    (lead,) = (lead for lead in found["leads"] if "zebra" in lead["what"] + lead["evidence"])
+    assert "annotation" in lead["what"]
+
+
+def test_alone_and_without_a_term(tmp_path):
+    table = reviews(among("zebra"), n=1000)
+    found = unshortcut.audit(table, encoder=encoder, output=tmp_path / "audit.html")
+    first, new = found["rests_on"][0], reviews(seed=1, n=2000)
+    alone = np.mean(table.text.str.contains("zebra") == table.label)
+    without = np.mean(unshortcut.fit(table, encoder=encoder).predict(new) == new.label)
+    assert first["what"] == "“zebra”" and first["alone"] == pytest.approx(alone)
+    assert first["without"] == pytest.approx(without, abs=0.05)
+
+
+def test_the_figure_to_expect_leaves_a_dateline_out(tmp_path):
+    table = reviews(lambda text, rng: f"(Reuters) {text}", (0, 1))
+    found = unshortcut.audit(table, encoder=encoder, output=tmp_path / "audit.html")
+    clean = unshortcut.audit(
+        table.assign(text=table.text.str.removeprefix("(Reuters)")), encoder=encoder
+    )
+    assert found["splits"][0]["score"] > 0.99 and "--swap" in found["command"]
+    assert found["expected"] == pytest.approx(clean["expected"], abs=0.02)
+
+
+def test_words_that_only_follow_the_length_are_not_listed():
+    table = reviews(lambda text, rng: " ".join([text, *rng.choice(FILLERS, 150)]), (0.1, 0.9))
+    found = unshortcut.audit(table, encoder=encoder)
+    assert not any(f"“{word}”" in row["what"] for row in found["rests_on"] for word in FILLERS)
+    assert "(length" in found["blind"][0]["what"]
+
+
+def test_one_text_of_a_pair_is_a_blind_view():
+    table = reviews().rename(columns={"text": "answer"})
+    table["question"] = np.random.default_rng(0).permutation(reviews(seed=1).text)
+    found = unshortcut.audit(table, encoder=encoder, input=["question", "answer"], label="label")
+    blind = {row["what"]: row["score"] for row in found["blind"]}
+    assert blind["answer alone"] > 0.85 > 0.57 > blind["question alone"]

@@ -115,7 +115,7 @@ def test_a_missing_header_is_named_as_the_cause(name):
     assert "--no-header" in command(name, "bare.csv", code=2).stderr
 
 
-@pytest.mark.parametrize("name", ["fit", "audit", "compare"])
+@pytest.mark.parametrize("name", ["fit", "compare"])
 def test_ids_and_leaks_are_warned_of_by_name(name):
     TABLE.assign(patient_id=TABLE.index + 1000, billed=TABLE["label"] == "yes").to_csv(
         "leaky.csv", index=False

@@ -92,7 +92,7 @@ def test_the_audit_tries_its_advice_against_balanced_classes():
     rows["site"] = np.where(np.random.default_rng(1).random(4000) < 0.9, rows.label, 1 - rows.label)
     rows["c"] += 3 * rows["site"]
     (lead,) = unshortcut.audit(rows, attribute="site", drop="coin")["leads"][:1]
-    before = float(lead["advice"].split("counted equally")[1].split("from ")[1][:4])
+    before = float(lead["advice"].split("from ")[-1][:2])
     balanced = theirs(rows, class_weight="balanced").predict(rows[INPUTS])
     assert before == pytest.approx(100 * balanced_accuracy_score(rows.label, balanced), abs=1.5)
 

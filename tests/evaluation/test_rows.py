@@ -81,8 +81,7 @@ def test_a_split_column_is_obeyed_and_only_real_copies_are_left_out(kind, are_co
     result = unshortcut.evaluate(unshortcut.fit(rows, **QUICK), rows)
     assert result["n"] == 120 - 20 * are_copies and ("as_given" in result) == are_copies
     trouble = unshortcut.audit(rows)["trouble"]
-    assert trouble["duplicates_across_splits"]["n"] == 20 * are_copies
-    assert trouble["two_labels"]["n"] == 0
+    assert trouble == ["Inputs that are in more than one split: 20."] * are_copies
 
 
 def test_equal_rows_with_different_labels_are_cases_of_their_own():

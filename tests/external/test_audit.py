@@ -30,7 +30,7 @@ def test_the_advised_line_repairs_their_file_as_printed(tmp_path, monkeypatch):
     ROWS.replace({"label": {0: "well", 1: "ill"}}).to_csv("my rows.csv", index=False)
     told = {"attribute": "site", "classes": ["well", "ill"]}
     found = unshortcut.audit("my rows.csv", model="repaired.onnx", **told).model
-    assert found["shortcut_found"] and "your model leans on" in found["verdict"]
+    assert found["shortcut_found"] and "leans on site" in found["verdict"]
     _, *words = shlex.split(found["command"])
     assert (words[0], words[-1]) == ("repair", "repaired-2.onnx")
     run(*words, "--holdout", "0.2")
@@ -42,7 +42,7 @@ def test_the_verdict_is_about_their_model_and_not_the_data():
     sound = LogisticRegression().fit(NEW[INPUTS], NEW.label)
     result = unshortcut.audit(rows, model=sound, attribute="site")
     assert result["shortcut_found"] and not result.model["shortcut_found"]
-    assert str(result).startswith(result.model["verdict"])
+    assert result.model["verdict"].startswith(str(result).splitlines()[0])
 
 
 def test_trees_that_read_the_attribute_are_advised_a_new_fit():
@@ -52,8 +52,10 @@ def test_trees_that_read_the_attribute_are_advised_a_new_fit():
     own, rows = table(200, 0.98, seed=3), ROWS.astype({"site": "category"})
     trees = HistGradientBoostingClassifier(max_iter=5).fit(frame(own), own.label)
     result = unshortcut.audit(rows, model=trees, attribute="site")
-    assert result.model["accuracy"] == np.mean(trees.predict(frame(rows)) == rows.label)
-    assert result.model["columns"][0]["column"] == "site"
+    assert result.model["plain_accuracy"]["rate"] == np.mean(
+        trees.predict(frame(rows)) == rows.label
+    )
+    assert result.model["rests_on"][0]["what"] == "site"
     assert result.model["command"].startswith("unshortcut fit ") and "cannot be repaired" in str(
         result
     )
@@ -69,16 +71,15 @@ def test_edited_images_reach_their_network(tmp_path):
     told = {"normalize": "signed", "encoder": mean_pixels, "ignore": other_blue, "n_pairs": 30}
     found = unshortcut.audit(rows, model=theirs, **told).model
     answers = run_onnx(theirs, pixels(rows.path)).argmax(axis=1)
-    assert found["accuracy"] == np.mean(answers == rows.label)
-    assert found["edit_tests"][0]["flips"]["rate"] == pytest.approx(1)
+    assert found["plain_accuracy"]["rate"] == np.mean(answers == rows.label)
+    assert found["edit_tests"][0]["moves"] == pytest.approx(1)
 
 
-def test_a_model_in_another_order_is_not_called_worse():
+def test_a_model_in_another_order_is_not_accused():
     result = unshortcut.audit(
         NEW, model=lambda rows: np.c_[rows.signal, -rows.signal], attribute="site"
     )
-    assert "--classes 1,0" in str(result).splitlines()[0]
-    assert result.model["comparison"]["verdict"] == "not shown"
+    assert "--classes 1,0" in str(result).splitlines()[1] and not result.model["leads"]
 
 
 def test_no_advice_pushes_their_model_onto_the_named_attribute():
@@ -86,5 +87,5 @@ def test_no_advice_pushes_their_model_onto_the_named_attribute():
     rows["signal"] = rows.label + rng.normal(0, 0.8, len(rows))
     rows["cue"] += rng.normal(0, 0.3, len(rows))
     model = LogisticRegression().fit(rows[INPUTS], rows.label)
-    leads = unshortcut.audit(rows, model=model, attribute="site")["model"]["leads"]
-    assert [lead["flags"] for lead in leads if "signal" in lead["what"]] == [[]]
+    command = unshortcut.audit(rows, model=model, attribute="site")["command"]
+    assert "--attribute site" in command and "signal" not in command

@@ -178,7 +178,7 @@ def test_the_label_again_is_left_out_of_a_fit_and_found_by_the_audit():
     assert not reads(unshortcut.fit(rows, **QUICK), rows, "ward")
     assert unshortcut.fit(rows, holdout=0.3, keep="ward").card["holdout"]["accuracy"] == 1
     assert unshortcut.compare(rows, methods="plain").methods[0]["accuracy"] < 0.8
-    assert unshortcut.audit(rows)["trouble"]["leaking_columns"] == ["ward"]
+    assert unshortcut.audit(rows)["leads"][0]["columns"] == ["ward"]
 
 
 @pytest.mark.parametrize("name", ["set", "Subset", "partition", "phase"])

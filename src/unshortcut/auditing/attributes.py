@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from unshortcut.auditing.audited import Audited
-from unshortcut.auditing.cells import possible_attributes
+from unshortcut.auditing.cells import possible_attributes, shuffled_cells
 from unshortcut.auditing.cues import Cue
 from unshortcut.auditing.evidence import Evidence
 from unshortcut.auditing.findings import Lead, Level, Reliance
@@ -49,7 +49,7 @@ def _reliance(audited: Audited, name: str, values: np.ndarray, comparisons: int)
         pointed = np.unique(sway)[swayed.shares.argmax(axis=0)[cue.codes]]
         lead = Lead(
             *(level, "attribute", what),
-            f"It does not go with the label, but it sways the model. {swayed.sentence(name)}",
+            f"It was not shown to go with the label, but it sways the model. {swayed.sentence(name)}",
             float(swayed.separation.mean()),
             "Should that decide the answer?" * (not is_named),
             plot=swayed.plot(name),
@@ -57,7 +57,13 @@ def _reliance(audited: Audited, name: str, values: np.ndarray, comparisons: int)
             remedies=remedies,
             against=pointed != rows.y if rows.schema.classes else None,
         )
-    return Reliance(name, audited.metric.alone({name: values}), evidence.without, [name], lead)
+    without = evidence.without
+    if name in rows.schema.table_columns:  # the model also reads the column itself
+        shuffled = shuffled_cells(rows.inputs, {name: rows.inputs.columns[name].to_numpy()})
+        loss = audited.loss(audited.row_scores_without(shuffled)).value
+        without = min(audited.score.value - loss, np.inf if without is None else without)
+        lead = lead and replace(lead, strength=max(lead.strength, audited.metric.skill(loss)))
+    return Reliance(name, audited.metric.alone({name: values}), without, [name], lead)
 
 
 def attribute_groups(audited: Audited, names: Collection[str]) -> list[Figures]:

@@ -1,16 +1,17 @@
 """Whether the answer changes with what the user's pairs and edits change."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from unshortcut.auditing.audited import Audited, PlainModel
 from unshortcut.auditing.findings import EXAMPLES, NOT_IN_JSON, Example, Lead, Plot, Reliance
 from unshortcut.auditing.request import Request
 from unshortcut.core.estimate import Estimate
 from unshortcut.core.folds import UNKNOWN, find_keys
-from unshortcut.core.inputs import TextInputs, excerpt, object_array
+from unshortcut.core.inputs import TextInputs, excerpt
 from unshortcut.data.images import ImageInputs, thumbnail
 from unshortcut.encoders.base import Encoder
 from unshortcut.encoders.rows import EncodedRows, as_problem
@@ -22,6 +23,15 @@ from unshortcut.utils.errors import UnshortcutError
 _LEAST_FLIPS = 0.03
 _SHIFT = 0.5  # of a regression's own error
 _PLOTTED = 300
+_SPOILS = "Does the edit spoil the images? A model that learns from them does no better on them."
+
+
+class _Change(NamedTuple):
+    size: float
+    is_large: bool
+    by_pair: np.ndarray
+    sentence: str
+    plot: Plot
 
 
 @dataclass(frozen=True)
@@ -48,81 +58,91 @@ class EditTest:
 def edit_test(
     audited: Audited, source: PairSource, request: Request, plain: PlainModel
 ) -> EditTest:
-    encoder = plain.encoder
-    metric, plan, size = audited.metric, request.plan, audited.encoder.image_size
-    materials = replace(
-        plan.materials, inputs=audited.rows.inputs, seed=request.seed, hardware=request.hardware,
-        encoder=encoder, image_size=size,
-    )  # fmt: skip
-    if isinstance(source, Background):
-        trained = replace(materials, inputs=plain.rows.inputs, image_size=encoder.image_size)
-        if why := cut_out_objection(trained, EncodedRows(plain.rows, encoder, plain.problem)):
-            raise UnshortcutError(f"{why} Mark what may matter with --mask to test it.")
-    batch = source.make(materials)
-    if batch.rows is None:  # no fold trained on a pair from outside the data, so any will do
-        first, second = (find_keys(keys, audited.rows.inputs.hashes) for keys in batch.origins)
+    batch, rows = _make(audited, source, request, plain), audited.rows
+    origins = batch.rows
+    if origins is None:  # no fold trained on a pair from outside the data, so any will do
+        first, second = (find_keys(keys, rows.inputs.hashes) for keys in batch.origins)
         origins = np.where(first != UNKNOWN, first, second).clip(0)
-    else:
-        origins = batch.rows
     sides = source.encode(batch, audited.encoder)
     before, after = (audited.decide(audited.scores_of(X, origins)) for X in sides)
-    if metric.is_accuracy:
-        moved = 1.0 * (before != after)
-        # An unsure model changes its answer under any edit, so the bar rises with its errors.
-        flips = Estimate.of_mean(moved, batch.first.hashes, np.full(len(moved), 1 / len(moved)))
-        moves, is_large = (
-            flips.value,
-            flips.is_clearly_above(_LEAST_FLIPS + (1 - audited.score.value) / 3),
-        )
-        sentence = f"Changing it flips {moves:.0%} of the answers."
-    else:
-        moved, errors = np.square(after - before), np.square(audited.answers - audited.rows.y)
-        moves = float(np.sqrt(moved.mean(axis=0) / errors.mean(axis=0).clip(1e-300)).max())
-        moved, is_large = moved.sum(axis=1), moves > _SHIFT
-        sentence = f"Changing it moves the answer by {moves:.1f} times its usual error."
-    without, lead = None, None
-    if batch.rows is not None:
-        row_scores = np.full(len(audited.rows), np.nan)
-        row_scores[origins] = metric.row_scores(after, origins)
-        without = audited.score.value - audited.loss(row_scores).value
-    if is_large:
-        # The user vouches for both sides of a pair or a swap. An edit may just spoil an image.
-        is_sound = batch.rows is None or not isinstance(batch.first, ImageInputs)
-        is_sound = is_sound or _keeps_label(audited, batch, encoder, row_scores)
-        names = object_array(audited.rows.schema.classes) if metric.is_accuracy else None
-        lead = Lead(
-            *(
-                "shortcut" if is_sound else "suspect",
-                source.name,
-                source.noun,
-                sentence,
-                moves / (1 + moves),
-            ),
-            ""
-            if is_sound
-            else "Does the edit spoil the images? A model that learns from the edited ones does no better on them.",
-            plot=Plot("Pairs in which the answer", ["share"], {"changes much": [min(moves, 1)]}),
-            pairs=[
-                _pair(
-                    batch,
-                    at,
-                    [
-                        side[at].round(3).tolist() if names is None else names[side[at]]
-                        for side in (before, after)
-                    ],
-                )
-                for at in np.argsort(-moved, kind="stable")[: EXAMPLES // 2]
-            ],
-            remedies=[source.remedy],
-            looks_real=not is_sound,
-        )
-    difference = (
-        (sides[1] - sides[0]).mean(axis=0)
-        if batch.first.is_tabular and audited.encoder is encoder
-        else None
+    change = (
+        _flips(audited, batch, before, after)
+        if rows.schema.classes
+        else _shift(audited, before, after)
     )
+    row_scores = np.full(len(rows), np.nan)
+    row_scores[origins] = audited.metric.row_scores(after, origins)
+    without = None if batch.rows is None else audited.score.value - audited.loss(row_scores).value
+    lead = None
+    if change.is_large:
+        # The user vouches for both sides of a pair or a swap. An edit may just spoil an image.
+        may_spoil = batch.rows is not None and isinstance(batch.first, ImageInputs)
+        spoils = may_spoil and not _keeps_label(audited, batch, plain.encoder, row_scores)
+        answers = [rows.schema.task.values(side) for side in (before, after)]
+        shown = np.argsort(-change.by_pair, kind="stable")[: EXAMPLES // 2]
+        lead = Lead(
+            "suspect" if spoils else "shortcut",
+            source.name,
+            source.noun,
+            change.sentence,
+            min(change.size, 1),
+            _SPOILS * spoils,
+            plot=change.plot,
+            pairs=[_pair(batch, at, [side[at] for side in answers]) for at in shown],
+            remedies=[source.remedy],
+            looks_real=spoils,
+        )
+    has_numbers = batch.first.is_tabular and audited is plain
+    difference = (sides[1] - sides[0]).mean(axis=0) if has_numbers else None
     return EditTest(
-        source.name, len(batch), moves, Reliance(source.noun, None, without, lead=lead), difference
+        source.name,
+        len(batch),
+        change.size,
+        Reliance(source.noun, None, without, lead=lead),
+        difference,
+    )
+
+
+def _make(audited: Audited, source: PairSource, request: Request, plain: PlainModel) -> PairBatch:
+    """Images are edited at the size at which the audited model gets the originals."""
+    materials = replace(
+        request.plan.materials, seed=request.seed, hardware=request.hardware, encoder=plain.encoder
+    )
+    if isinstance(source, Background):
+        trained = replace(materials, inputs=plain.rows.inputs, image_size=plain.encoder.image_size)
+        if why := cut_out_objection(trained, EncodedRows(plain.rows, plain.encoder, plain.problem)):
+            raise UnshortcutError(f"{why} Mark what may matter with --mask to test it.")
+    return source.make(
+        replace(materials, inputs=audited.rows.inputs, image_size=audited.encoder.image_size)
+    )
+
+
+def _flips(audited: Audited, batch: PairBatch, before: np.ndarray, after: np.ndarray) -> _Change:
+    flipped = 1.0 * (before != after)
+    share = Estimate.of_mean(flipped, batch.first.hashes, np.full(len(batch), 1 / len(batch)))
+    common = np.sort(pd.Series(before).value_counts().index[:3])
+    labels = [f"answered {audited.rows.schema.classes[at]}" for at in common]
+    return _Change(
+        share.value,
+        # An unsure model changes its answer under any edit, so the bar rises with its errors.
+        share.is_clearly_above(_LEAST_FLIPS + (1 - audited.score.value) / 3),
+        flipped,
+        f"Changing it flips {share.value:.0%} of the answers.",
+        Plot("Answers that flip", labels, {"": [flipped[before == at].mean() for at in common]}),
+    )
+
+
+def _shift(audited: Audited, before: np.ndarray, after: np.ndarray) -> _Change:
+    moves, errors = np.square(after - before), np.square(audited.answers - audited.rows.y)
+    ratio = float(np.sqrt(moves.mean(axis=0) / errors.mean(axis=0).clip(1e-300)).max())
+    sizes = {"the move": [ratio / (1 + ratio)], "its usual error": [1 / (1 + ratio)]}
+    sentence = f"Changing it moves the answer by {ratio:.1f} times its usual error."
+    return _Change(
+        ratio,
+        ratio > _SHIFT,
+        moves.sum(axis=1),
+        sentence,
+        Plot("The move beside the error", ["share of both"], sizes),
     )
 
 
@@ -151,7 +171,11 @@ def _pair(batch: PairBatch, at: int, answers: list[Any]) -> tuple[Example, Examp
         differs = next((at for at, (a, b) in enumerate(zip(*sides, strict=False)) if a != b), 0)
         sides = excerpt(sides[0], differs), excerpt(sides[1], differs)
     first, second = (
-        Example(f"answer: {answer}", None, side)
+        Example(
+            f"answer: {np.round(answer, 3) if np.asarray(answer).dtype.kind == 'f' else answer}",
+            None,
+            side,
+        )
         for answer, side in zip(answers, sides, strict=True)
     )
     return first, second

@@ -13,6 +13,9 @@ from unshortcut.core.recipe import Recipe
 
 NOT_IN_JSON = {"json": False}  # a field's metadata
 EXAMPLES = 6
+# Kinds of lead: those that a rung of the ladder takes out, and those of a harder split.
+LEAKS, RELATIVES = ("leak", "fixed text"), ("subject", "copies", "order")
+
 Level = Literal["shortcut", "suspect"]
 
 

@@ -4,7 +4,7 @@ A real signal errs both ways, and fades out gradually. A leak has values with no
 stops having them abruptly.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,20 +13,23 @@ from scipy.sparse import csr_array
 
 from unshortcut.auditing.cells import gaps, input_columns, shuffled_cells
 from unshortcut.auditing.cues import FEWEST_AGAINST, TELLING, Cue, classes_of
-from unshortcut.auditing.findings import Lead, Reliance
+from unshortcut.auditing.findings import Lead, Reliance, Split
 from unshortcut.auditing.metric import Metric
 from unshortcut.core.dataset import Dataset
 from unshortcut.core.inputs import Inputs
 from unshortcut.core.recipe import Recipe
 from unshortcut.data.checks import find_leaks
 from unshortcut.data.ids import words_of
+from unshortcut.leakage.split_tester import NEGLIGIBLE
 from unshortcut.utils.errors import listing
 
 _EXCEPTIONS = 0.002  # the share of them that still counts as none, for typing errors
-_EXCEPTIONS_IN_RUN = 0.01  # more, since a run must also end abruptly
 _FEWEST_ROWS = 20  # with a value, before its want of exceptions means anything
 # Of a measurement: a run of one class at either end, and the rows that follow it.
-_FEWEST_IN_RUN, _FOLLOWING, _ABRUPT = 100, 30, 0.25
+_FEWEST_IN_RUN, _FOLLOWING = 100, 30
+# Other classes' share of those, and how fast it must rise for each of the run's deviations.
+_MIXED, _STEEP = 0.25, 1.5
+_EXCEPTIONS_IN_RUN, _EXCEPTION_COST = 0.01, 20  # a run takes one in only to gain this many rows
 # The share of a class that such values must hold.
 _OF_AN_OUTCOME = 0.3
 _OF_THE_USUAL = 0.8  # "nothing happens to these rows" is often a real rule
@@ -52,7 +55,9 @@ class Leak:
             return rows.with_roles(drop=(*rows.schema.roles.drop, *self.columns))
         return replace(rows, inputs=self.hide(rows.inputs))
 
-    def reliance(self, rows: Dataset, without: float) -> Reliance:
+    def reliance(self, rows: Dataset, splits: Sequence[Split]) -> Reliance:
+        """The ladder's first rung has it, and the second does not."""
+        without = splits[1].score
         lead = Lead(
             "shortcut",
             "leak" if self.columns else "fixed text",
@@ -61,6 +66,7 @@ class Leak:
             1.0,
             plot=self.cue.plot(self.columns[0] if self.columns else self.what),
             columns=self.columns,
+            unproven=splits[0].score - without <= NEGLIGIBLE,
             examples=self.cue.examples(rows, self.columns),
             remedies=[self.remedy] * (self.remedy != Recipe()),
             inseparable=self.cue.against.sum() < FEWEST_AGAINST,
@@ -158,20 +164,19 @@ def _sure_categories(values: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def _sure_run(values: np.ndarray, y: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """Any strong measurement is sure in its tail. Only a leak stops being so abruptly."""
-    sizes, shares = np.bincount(y), np.zeros(y.max() + 1)
+    """Any strong measurement is sure in its tail. Only a leak stops being so within a small step."""
+    sizes, shares, ordered = np.bincount(y), np.zeros(y.max() + 1), values[order]
     label = np.bincount(y[order[:_FOLLOWING]]).argmax()
     is_own, weights = y[order] == label, 1 / sizes[y[order]]
     own, others = (np.r_[0, np.cumsum(weights * side)] for side in (is_own, ~is_own))
-    ends = np.r_[0, np.flatnonzero(np.diff(values[order])) + 1, len(order)]  # ties stay together
-    end = ends[others[ends] <= _EXCEPTIONS_IN_RUN * own[ends]].max()
-    beyond = ends[min(np.searchsorted(ends, end + max(end // 10, _FOLLOWING)), len(ends) - 1)]
+    ends = np.r_[0, np.flatnonzero(np.diff(ordered)) + 1, len(order)]  # ties stay together
+    pure = ends[others[ends] <= _EXCEPTIONS_IN_RUN * own[ends]]
+    end = pure[np.argmax(own[pure] - _EXCEPTION_COST * others[pure])]
+    if not _FEWEST_IN_RUN <= end <= len(order) - _FOLLOWING:
+        return shares
+    beyond = ends[np.searchsorted(ends, end + _FOLLOWING)]
     gained, lost = own[beyond] - own[end], others[beyond] - others[end]
-    n_exceptions = (~is_own[end:beyond]).sum()
-    if (
-        end >= _FEWEST_IN_RUN
-        and lost >= _ABRUPT * (gained + lost)
-        and n_exceptions > _ABRUPT * _FOLLOWING
-    ):
-        shares[label] = own[end]
+    mixed = min(lost / (gained + lost), (~is_own[end:beyond]).sum() / _FOLLOWING)
+    step, spread = abs(ordered[beyond - 1] - ordered[end - 1]), ordered[:end].std()
+    shares[label] = own[end] * (mixed >= _MIXED and (mixed * spread >= _STEEP * step or not spread))
     return shares

@@ -1,7 +1,7 @@
 """The audit's one score: accuracy with the classes counted equally, or R²."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -66,7 +66,8 @@ class Metric:
             return Estimate(np.nan, np.inf)
         strata, clusters = self.strata[tested], self.clusters if clusters is None else clusters
         shares = equalise(strata, None, self.weights[tested])
-        return Estimate.of_mean(values[tested], clusters[tested], shares, strata)
+        mean = Estimate.of_mean(values[tested], clusters[tested], shares, strata)
+        return replace(mean, value=round(mean.value, 12))  # or a perfect score could pass 1
 
     def skill(self, gain: float) -> float:
         """A difference of scores, as a share of the way from guessing to perfect."""

@@ -16,7 +16,15 @@ from unshortcut.auditing.columns import column_reliance
 from unshortcut.auditing.command import AdvisedFit
 from unshortcut.auditing.edits import edit_test
 from unshortcut.auditing.explanations import heat_maps, mistakes, word_weights
-from unshortcut.auditing.findings import BlindView, Lead, Reliance, Split, Untested, precedence
+from unshortcut.auditing.findings import (
+    LEAKS,
+    BlindView,
+    Lead,
+    Reliance,
+    Split,
+    Untested,
+    precedence,
+)
 from unshortcut.auditing.leaks import Leak, leaking_columns
 from unshortcut.auditing.metric import Metric
 from unshortcut.auditing.new_inputs import compare_new_inputs
@@ -43,6 +51,7 @@ from unshortcut.utils.errors import UnshortcutError, UnshortcutWarning, listing
 from unshortcut.utils.messages import say
 
 _SAME_ROWS = 1 / 3  # the correlation between two leads' disagreeing rows that makes them one
+_PLAINEST = (*LEAKS, "attribute", "file", "dicom", "missing", "column", "term", "words", "mark")
 _OF_THE_FILES = ("file", "dicom", "edge", "look")
 
 
@@ -90,7 +99,7 @@ def run_audit(request: Request, fit: AdvisedFit) -> Report:
         leaky = encode_rows(rows, request.recipe, encoder) if leak else None
         splits, split_flags = ladder(plain, at_random(plain), leak, leaky)
         fit = replace(fit, recipe=fit.recipe | split_flags)
-        leaks = [leak.reliance(rows, splits[1].score)] if leak else []
+        leaks = [leak.reliance(rows, splits)] if leak else []
         # A trial of --swap needs the texts as they are.
         tried = plain.rows if rows.inputs.is_tabular else rows
         trials = partial(Trials, tried, plain.encoder, fit.recipe, request)
@@ -144,22 +153,34 @@ def _audit_theirs(
         _Looks.at(rows, request),
     )
     splits = model.ladder(theirs, looks.leak, of_plain.splits, request.dataset, was_seen)
-    leaks = [looks.leak.reliance(rows, splits[1].score)] if looks.leak else []
+    leaks = [looks.leak.reliance(rows, splits)] if looks.leak else []
     report = _report(request, theirs, plain, looks, splits, leaks, len(judged))
-    if model.saved is None:
+    if model.saved is None and theirs.metric.is_accuracy:
+        is_same = np.array_equal(rows.names, plain.rows.names)
         note += (
-            f" {seen_rows_note(theirs.row_scores > 0, plain.row_scores > 0)}"
-            * theirs.metric.is_accuracy
+            f" {seen_rows_note(theirs.row_scores > 0, plain.row_scores > 0 if is_same else None)}"
         )
-    report = replace(report, note=note, notes=model.notes, doubt=model.doubt)
-    if model.doubt:  # a model that is misread leans on nonsense
-        report = replace(report, leads=[])
+    # A model that is misread leans on nonsense.
+    leads = [] if model.doubt else sorted(map(_for_their_model, report.leads), key=precedence)
+    report = replace(report, leads=leads, note=note, notes=model.notes, doubt=model.doubt)
     repair, tried = fit.for_model(model), replace(rows, split=np.full(len(rows), TRAIN))
     start: Encoder | Original | None = None if rows.inputs.is_tabular else plain.encoder
     if repair.repairs and model.binding:
         start, tried = Original.of(model.binding), model.binding.with_every_class(tried)
     trials = partial(Trials, tried, start, repair.recipe, request)
     return _explained(_advised(report, repair, fit, trials), theirs, request)
+
+
+def _for_their_model(lead: Lead) -> Lead:
+    """A shortcut of the data is none of a model that does as well without it."""
+    if (
+        lead.level != "shortcut"
+        or not lead.unproven
+        or (lead.inseparable and lead.kind not in LEAKS)
+    ):
+        return lead
+    caveat = "That is a shortcut in these data, but your model was not shown to use it."
+    return replace(lead, level="suspect", caveat=caveat, remedies=(), to_settle="")
 
 
 def _report(
@@ -232,15 +253,18 @@ def _beyond_reach(rows: Dataset, n_available: int) -> list[Untested]:
 
 
 def _one_for_each_cause(leads: Sequence[Lead]) -> list[Lead]:
-    """In order. Leads with one cause are told by a column that records it, or else the strongest."""
+    """In order. Leads with one cause are told by the one that names it best."""
     causes: list[list[Lead]] = []
-    for lead in sorted(
-        leads,
-        key=lambda lead: (lead.level != "shortcut", lead.kind != "attribute", precedence(lead)),
-    ):
+    for lead in sorted(sorted(leads, key=precedence), key=_vagueness):
         same = next((leads for leads in causes if _are_one(leads[0], lead)), None)
         causes.append([lead]) if same is None else same.append(lead)
     return sorted((_joined(*leads) for leads in causes), key=precedence)
+
+
+def _vagueness(lead: Lead) -> tuple[bool, int]:
+    return lead.level != "shortcut", _PLAINEST.index(lead.kind) if lead.kind in _PLAINEST else len(
+        _PLAINEST
+    )
 
 
 def _joined(first: Lead, *others: Lead) -> Lead:
@@ -260,7 +284,8 @@ def _joined(first: Lead, *others: Lead) -> Lead:
 
 
 def _are_one(first: Lead, second: Lead) -> bool:
-    if {*first.columns} & {*second.columns}:
+    is_swapped = first.level == "shortcut" and (first.kind, second.kind) == ("term", "swap")
+    if is_swapped or {*first.columns} & {*second.columns}:
         return True
     if first.level == "shortcut" and first.kind in _OF_THE_FILES and second.kind in _OF_THE_FILES:
         return True

@@ -30,7 +30,7 @@ _SIDE = 64
 _MIDDLE: Box = (0.2, 0.2, 0.8, 0.8)
 _COVERED = 48  # images, for each cover
 _LARGEST = 1 / 6  # of the picture
-_ALIKE = 0.6  # the correlation with a mark's pattern at which an image has it
+_ALIKE = 0.3  # the least correlation with the pattern. A date's digits differ, so it is low
 _TWO_WAYS = 0.2
 _EXCLUSIVE = 8  # times as common in its class as in the others
 
@@ -44,7 +44,7 @@ class Mark:
 
     @property
     def place(self) -> str:
-        across, down = np.digitize(np.add(self.box[:2], self.box[2:]) / 2, [0.25, 0.75])
+        across, down = np.digitize(np.add(self.box[:2], self.box[2:]) / 2, [1 / 3, 2 / 3])
         return " ".join(filter(None, [("top", "", "bottom")[down], ("left", "", "right")[across]]))
 
 
@@ -77,7 +77,8 @@ def _mark_of(detail: np.ndarray, members: np.ndarray) -> Mark | None:
     if region[down, across].size > _LARGEST * region.size or weaker <= _TWO_WAYS * stronger:
         return None
     parts = unit_length(np.r_[pattern[None], detail][:, region].reshape(len(detail) + 1, -1))
-    holders = parts[1:] @ parts[0] > _ALIKE
+    alike = parts[1:] @ parts[0]
+    holders = alike > max(_ALIKE, np.quantile(alike[members], 0.9) / 2)
     inside, outside = holders[members].mean(), (holders[~members].sum() + 1) / (~members).sum()
     if holders[members].sum() < FEWEST_AGAINST or inside < max(NOTICEABLE, _EXCLUSIVE * outside):
         return None

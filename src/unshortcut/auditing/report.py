@@ -14,10 +14,13 @@ from rich.cells import cell_len, set_cell_size
 
 from unshortcut import __version__
 from unshortcut.auditing.audited import Audited, PlainModel
+from unshortcut.auditing.cues import TELLING
 from unshortcut.auditing.edits import EditTest
 from unshortcut.auditing.explanations import HeatMap, Mistake, WeightedText
 from unshortcut.auditing.findings import (
+    LEAKS,
     NOT_IN_JSON,
+    RELATIVES,
     BlindView,
     Lead,
     Rate,
@@ -39,8 +42,6 @@ from unshortcut.utils.errors import listing, printable
 
 _BAR, _WIDEST = 20, 46  # characters
 _LINES = 4  # of a table in the summary
-_BLIND_KINDS = ("missing", "ids", "file", "dicom", "edge", "look", "length", "one text")
-_SPLIT_KINDS = ("subject", "copies", "order")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,7 +145,7 @@ class Report:
         lead = self.shortcuts[0]
         if lead.kind in ("file", "dicom", "edge"):
             return "the classes come from different sources."
-        if lead.kind in _SPLIT_KINDS:
+        if lead.kind in RELATIVES:
             return "random test rows have close relatives among the training rows."
         if lead.kind == "leak":
             return f"the label leaks through {lead.what}."
@@ -160,9 +161,7 @@ class Report:
             about = f"no better than guessing ({unit}{expected})"
         is_lower = self.deciding is not self.splits[0] and expected != reported
         # The score still has whatever no rung took out.
-        is_kept = any(
-            lead.kind not in ("leak", "fixed text", *_SPLIT_KINDS) for lead in self.shortcuts
-        )
+        is_kept = any(lead.kind not in (*LEAKS, *RELATIVES) for lead in self.shortcuts)
         only = ", and only while that pattern holds" * is_kept
         return f"Expect {about} on {self.deciding.cases}{f', not {reported}' * is_lower}{only}."
 
@@ -174,23 +173,35 @@ class Report:
 
     @property
     def detail(self) -> str:
-        """Nothing is ever called clean: with no shortcut, it says what the model rests on."""
+        """Nothing is ever called clean: it goes on to say what the model rests on."""
         if self.doubt:
             return self.doubt
-        asked = (lead for lead in self.leads if lead.level == "suspect")
-        if lead := next((lead for lead in asked if lead.kind not in (*_SPLIT_KINDS, "site")), None):
-            verb = (
-                "The label goes with"
-                if lead.kind in _BLIND_KINDS or lead.unproven
-                else "It rests most on"
-            )
-            rest = f"{verb} {lead.what}. {lead.caveat}"
-            rest = f"Beyond that, {rest[0].lower()}{rest[1:]}" if self.shortcuts else rest
-        elif self.shortcuts or not self.beats_guessing:
-            rest = "It has learnt nothing that holds there." * (not self.shortcuts)
-        else:
-            rest = "".join(f"It rests most on {row.what}." for row in self.rests_on[:1])
-        return f"{self.expectation * bool(self.shortcuts)} {rest}".strip()
+        sentences = [self.expectation] * bool(self.shortcuts)
+        if not self.beats_guessing:
+            return " ".join(sentences) or "It has learnt nothing that holds there."
+        asked = [
+            lead
+            for lead in self.leads
+            if lead.level == "suspect" and lead.kind not in (*RELATIVES, "site")
+        ]
+        used = [
+            row
+            for row in self.rests_on
+            if not (row.lead and (row.lead.unproven or row.lead.kind in LEAKS))
+        ]
+        named = (
+            used[0].lead.what if used and used[0].lead else "".join(row.what for row in used[:1])
+        )
+        question = next((lead for lead in asked if lead.what == named), None)
+        if used and (question or not self.shortcuts):
+            opening = "Beyond that, it" if self.shortcuts else "It"
+            sentences += [f"{opening} rests most on {named}.", question.caveat if question else ""]
+        if asked and asked[0] is not question and asked[0].strength >= TELLING:
+            sentences += [
+                f"The label also goes with {asked[0].what}.",
+                asked[0].caveat * (not question),
+            ]
+        return " ".join(filter(None, sentences))
 
     @property
     def tested(self) -> list[str]:
@@ -199,7 +210,7 @@ class Report:
 
     def json(self) -> dict[str, Any]:
         found = {
-            "verdict": f"{self.headline} {self.detail}",
+            "verdict": f"{self.headline} {self.detail}".strip(),
             "shortcut_found": bool(self.shortcuts),
             "metric": self.scoring.name,
             "expected": self.expected,
@@ -258,7 +269,9 @@ class Report:
         def remark(lead: Lead | None) -> str:
             if lead and lead.what == asked and len(flags[asked]) <= _WIDEST:
                 return f"  must not matter? {flags[asked]}"
-            return "  a shortcut" * bool(lead and lead.level == "shortcut")
+            return "  a shortcut" * any(
+                lead is not None and lead.what == each.what for each in self.shortcuts
+            )
 
         ladder = [f"Would it hold on new cases? ({self.scoring.name})"]
         ladder += [bar(each.what, each.score) for each in self.splits]

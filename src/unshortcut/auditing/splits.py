@@ -77,7 +77,7 @@ def ladder(
             PlainModel.of(leaky, like=random).under(folds_of(random.rows)).quick_scores()
         )
         rungs = [
-            rung(RANDOM_ROWS, reported, metric),
+            rung(RANDOM_ROWS, reported, metric, cases=cases),
             replace(rungs[0], what=f"without {leak.what}"),
         ]
     flags = Recipe()

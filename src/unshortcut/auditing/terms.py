@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from unshortcut.auditing.audited import Audited
-from unshortcut.auditing.cues import Cue, classes_of, largest_classes
+from unshortcut.auditing.cues import TELLING, Cue, classes_of, largest_classes
 from unshortcut.auditing.evidence import Evidence
 from unshortcut.auditing.findings import Reliance
 from unshortcut.auditing.leaks import Leak
@@ -70,7 +70,7 @@ def fixed_text(rows: Dataset, request: Request) -> Leak | None:
         replace(terms, side=side)
         for side, vocabulary in _vocabularies(rows).items()
         for members in _classes(rows)
-        for terms in vocabulary.telling_phrases(members)
+        for terms in vocabulary.telling_phrases(members, by_length=False)  # it adds to the length
     ]
     if not (cues := _telling(rows, [terms for terms in phrases if terms.is_artefact])):
         return None
@@ -111,6 +111,10 @@ def term_reliance(
         if terms in named or not meanings[terms.side].describes(terms, cue.y == cue.marked)
     ]  # fmt: skip
     # One draft serves them all: one source's name often stands where another's does not.
+    telling = [
+        terms for terms in doubtful if terms in named or cues[terms].separation.max() >= TELLING
+    ]
+    doubtful = telling or doubtful
     drafted = [terms.terms for terms in doubtful]
     remedies = [_swap(request, [leak.terms, *drafted] if leak else drafted)] if drafted else []
     found = []
@@ -123,7 +127,7 @@ def term_reliance(
                 "One of them" if terms.terms[1:] else "It",
             ),
             remedies=remedies * (terms in doubtful),
-            looks_real=terms not in doubtful,
+            looks_real=terms not in telling,
             plot=cue.plot("Texts that hold it"),
         )
         alone = audited.metric.alone({"": cue.codes})

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from unshortcut.auditing.audited import Audited
-from unshortcut.auditing.findings import Split
+from unshortcut.auditing.findings import RELATIVES, Split
 from unshortcut.auditing.leaks import Leak
 from unshortcut.auditing.splits import rung
 from unshortcut.core.dataset import TRAIN, VAL, Dataset
@@ -97,11 +97,17 @@ class Provenance:
         """It cannot be fitted again. So where these rows are no fair test, the plain model's count."""
         metric = audited.metric
         first = "the rows that it trained on" if was_seen else "these rows"
-        rungs = [rung(first, audited.score, metric, sets_expected=True, cases="new rows")]
+        rungs = [rung(first, audited.score, metric, sets_expected=True, cases=of_plain[0].cases)]
         if leak:
             without = metric.mean(audited.row_scores_without(leak.hide(audited.rows.inputs)))
             rungs.append(
-                rung(f"without {leak.what}", without, metric, sets_expected=True, cases="new rows")
+                rung(
+                    f"without {leak.what}",
+                    without,
+                    metric,
+                    sets_expected=True,
+                    cases=of_plain[0].cases,
+                )
             )
         # `fit` kept relatives out of its own holdout. Another split may at least keep units apart.
         is_trained, units = self._trained_on(dataset), unit_of_rows(dataset)
@@ -111,11 +117,8 @@ class Provenance:
             and not np.isin(units[~is_trained], units[is_trained]).any()
         )
         for each in of_plain:
-            is_fair = (
-                not each.lead
-                or (each.lead.kind != "site" and self.saved)
-                or (each.lead.kind == "subject" and are_apart)
-            )
+            kind = each.lead.kind if each.lead else None
+            is_fair = kind not in RELATIVES or self.saved or (kind == "subject" and are_apart)
             if each.sets_expected and (was_seen or not is_fair) and each.score < rungs[-1].score:
                 rungs.append(replace(each, what=f"{each.what}, by a plain model"))
         return rungs

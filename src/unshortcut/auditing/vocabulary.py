@@ -87,24 +87,26 @@ class Vocabulary:
         """A mask of the texts with any of these tokens."""
         return self.present[:, tokens].sum(axis=1).A1 > 0
 
-    def z_scores(self, members: np.ndarray, present: Any = None) -> np.ndarray:
+    def z_scores(
+        self, members: np.ndarray, present: Any = None, *, by_length: bool = True
+    ) -> np.ndarray:
         """Of each token, or each column of `present`, being commoner in a class (`members`).
 
-        Texts are compared with those of about their length, since a long one has every word oftener.
+        A long text has every word oftener, so texts are compared with those of a like length.
         """
-        present = self.present if present is None else present
-        lengths = pd.qcut(self.present.sum(axis=1).A1, 10, labels=False, duplicates="drop")
-        excess = (
-            members
-            - pd.Series(members).groupby(np.nan_to_num(lengths)).transform("mean").to_numpy()
+        present, lengths = (
+            self.present if present is None else present,
+            self.present.sum(axis=1).A1 + 1,
         )
+        strata = np.log2(lengths / np.median(lengths)).round() * by_length
+        excess = members - pd.Series(members).groupby(strata).transform("mean").to_numpy()
         shares = present.sum(axis=0).A1 / len(members)
         return np.asarray(
             excess @ present / np.sqrt(excess @ excess * shares * (1 - shares)).clip(1e-9)
         )
 
-    def telling_phrases(self, members: np.ndarray) -> list[TermSet]:
-        z = self.z_scores(members)
+    def telling_phrases(self, members: np.ndarray, *, by_length: bool = True) -> list[TermSet]:
+        z = self.z_scores(members, by_length=by_length)
         tokens = np.argsort(-z, kind="stable")[: min(np.sum(z > _CLEAR), _TOKENS_READ)]
         return list(dict.fromkeys(map(self.phrase, tokens)))
 

@@ -89,7 +89,7 @@ def word_reliance(audited: Audited, request: Request) -> list[Reliance]:
     rules = ["|".join(dict.fromkeys(found[1] for found in usual if found))]
 
     asked = [[word.replace("|", " or ")] for word in request.words]
-    for things in (*objects, known.marks, known.writing, *asked):
+    for things in (*asked, *objects, known.marks, known.writing):
         directions = presence_directions(model, things)
         bar = np.where(
             (is_scene & (things is known.writing)) | (things in asked), _FAINTLY_SEEN, _SEEN

@@ -124,7 +124,7 @@ def _bind(
 ) -> Binding:
     encoder, dataset, notes = _match_inputs(model, data, dataset, roles, spec)
     sample = dataset.inputs.take(rows_by_class(dataset, _SAMPLE_ROWS))
-    if not dataset.schema.classes:
+    if dataset.schema.roles.task == "regression":
         return _bind_regression(replace(encoder, part="targets"), sample, dataset, notes)
     find_layer, given = cache(partial(encoder.last_layer, sample)), given_classes(spec)
     names, wanted = given or model.classes, mapped_labels(spec, dataset.schema.classes)
