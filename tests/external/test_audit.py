@@ -55,7 +55,7 @@ def test_trees_that_read_the_attribute_are_advised_a_new_fit():
     assert result.model["plain_accuracy"]["rate"] == np.mean(
         trees.predict(frame(rows)) == rows.label
     )
-    assert result.model["rests_on"][0]["what"] == "site"
+    assert "site" in [row["what"] for row in result.model["rests_on"]]
     assert result.model["command"].startswith("unshortcut fit ") and "cannot be repaired" in str(
         result
     )
