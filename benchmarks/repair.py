@@ -121,8 +121,13 @@ def adult(data, work):
     result = unshortcut.audit(rows, model=model, label="income", attribute="sex")
     answers = model.classes_[model.predict_proba(rows).argmax(axis=1)]
     own = figures(answers, rows.income.str.removesuffix("."), rows.sex)
-    keys = ("worst_group_accuracy", "mean_group_accuracy", "accuracy")
-    lines = [["scikit-learn", *own], ["the audit", *(100 * result.model[key] for key in keys)]]
+    (groups,) = result.model["attributes"]
+    shares = (
+        groups["worst_group_accuracy"],
+        groups["mean_group_accuracy"],
+        result.model["plain_accuracy"]["rate"],
+    )
+    lines = [["scikit-learn", *own], ["the audit", *(100 * share for share in shares)]]
     print(result, file=sys.stderr)
     print_table(["scored by", "worst group", "mean", "accuracy"], lines)
 

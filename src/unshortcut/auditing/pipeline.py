@@ -235,7 +235,12 @@ def _report(
         slices=weakest_slices(audited, input_columns(rows) | properties | columns),
         attributes=attribute_groups(audited, [row.what for row in rests_on]),
         edit_tests=tests,
-        dicom_tags=[name for view in views if view.kind == "dicom" for name in view.parts],
+        dicom_tags=[
+            {"property": name, "alone": audited.metric.alone({name: part.values})}
+            for view in views
+            if view.kind == "dicom"
+            for name, part in view.parts.items()
+        ],
         not_tested=not_tested,
         rows_available=n_available,
     )

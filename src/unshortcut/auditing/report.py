@@ -57,7 +57,7 @@ class Report:
     slices: list[Slice]
     attributes: list[Figures]
     edit_tests: list[EditTest]
-    dicom_tags: list[str]
+    dicom_tags: list[dict[str, Any]]
     heat_maps: Sequence[HeatMap] = ()
     word_weights: Sequence[WeightedText] = ()
     mistakes: Sequence[Mistake] = ()
