@@ -1,4 +1,4 @@
-"""Public data with documented leaks that nobody planted, and clean sets, for `benchmarks.casebook`."""
+"""Public data with documented leaks, and clean sets, for `benchmarks.casebook`."""
 
 from dataclasses import dataclass, field
 

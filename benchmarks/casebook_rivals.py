@@ -54,7 +54,7 @@ def as_numbers(rows):
 
 
 def cleanlab(case, inputs, y):
-    """What it flags that bears on a leak: image properties, near duplicates, and rows out of order."""
+    """What it flags that bears on a leak: image properties, near duplicates and ordered rows."""
     task, features = case.told.get("task", "classification"), None
     if case.kind == "image":
         some = np.sort(np.random.default_rng(0).permutation(len(y))[:MOST_IMAGES])

@@ -232,3 +232,12 @@ def test_trouble_in_the_data(planted):
         table = pd.concat([table, table[:2].assign(split="test"), relabelled])
     counts = [line.split()[-1] for line in unshortcut.audit(table)["trouble"]]
     assert counts == ["2.", "1."] * planted
+
+
+def test_what_a_few_subjects_happen_to_share_is_no_leak():
+    table, _, _ = measurements()
+    person = np.arange(600) % 12
+    table = table.assign(
+        patient_id=person + 100, town=np.array([*"aabbccddeeff"])[person], label=person // 6
+    )
+    assert "leak" not in shortcuts(unshortcut.audit(table))

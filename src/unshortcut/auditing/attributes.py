@@ -9,7 +9,7 @@ from unshortcut.auditing.audited import Audited
 from unshortcut.auditing.cells import possible_attributes, shuffled_cells
 from unshortcut.auditing.cues import Cue
 from unshortcut.auditing.evidence import Evidence
-from unshortcut.auditing.findings import Lead, Level, Reliance
+from unshortcut.auditing.findings import Lead, Reliance
 from unshortcut.core.duplicates import unit_of_rows
 from unshortcut.core.inputs import object_array
 from unshortcut.core.recipe import Recipe
@@ -31,39 +31,45 @@ def attribute_reliance(audited: Audited) -> list[Reliance]:
 
 def _reliance(audited: Audited, name: str, values: np.ndarray, comparisons: int) -> Reliance:
     rows, is_named = audited.rows, name in audited.rows.attributes
-    cue, units = Cue.of(values, rows, None if is_named else name), unit_of_rows(rows)
-    level: Level = "shortcut" if is_named else "suspect"
+    cue = Cue.of(values, rows, None if is_named else name)
     what = name if is_named else f"what goes with the column {name}"
-    remedies, evidence, lead = [Recipe.of(attribute=name)], Evidence(audited, cue), None
-    # A model may have learnt a shortcut elsewhere that these labels do not hold.
-    sway = audited.answers if rows.schema.classes else audited.answers[:, 0] > rows.y[:, 0]
-    if cue.goes_with_label(units, comparisons):
-        lead = evidence.lead(level, "attribute", what, name, remedies=remedies, columns=[name])
-    elif (swayed := cue.with_classes(sway)).goes_with_label(units, comparisons):
-        names = rows.schema.classes or ("too low", "too high")
-        labels = [
-            f"the answers {'' if rows.schema.classes else 'that are '}{names[int(at)]}"
-            for at in np.unique(sway)
-        ]
-        swayed = replace(swayed, labels=labels)
-        pointed = np.unique(sway)[swayed.shares.argmax(axis=0)[cue.codes]]
-        lead = Lead(
-            *(level, "attribute", what),
-            f"It was not shown to go with the label, but it sways the model. {swayed.sentence(name)}",
-            float(swayed.separation.mean()),
-            "Should that decide the answer?" * (not is_named),
-            plot=swayed.plot(name),
-            columns=[name],
-            remedies=remedies,
-            against=pointed != rows.y if rows.schema.classes else None,
-        )
-    without = evidence.without
+    evidence = Evidence(audited, cue)
+    lead: Lead | None = evidence.lead("attribute", what, name, is_plain=is_named)
+    if lead and not cue.goes_with_label(unit_of_rows(rows), comparisons):
+        lead = _if_it_sways(lead, audited, cue, name, comparisons)
+    without, share = evidence.without, 0.0
     if name in rows.schema.table_columns:  # the model also reads the column itself
         shuffled = shuffled_cells(rows.inputs, {name: rows.inputs.columns[name].to_numpy()})
         loss = audited.loss(audited.row_scores_without(shuffled)).value
         without = min(audited.score.value - loss, np.inf if without is None else without)
-        lead = lead and replace(lead, strength=max(lead.strength, audited.metric.skill(loss)))
+        share = audited.metric.skill(loss)
+    if lead:
+        remedies = [Recipe.of(attribute=name)]
+        lead = replace(lead, strength=max(lead.strength, share), columns=[name], remedies=remedies)
     return Reliance(name, audited.metric.alone({name: values}), without, [name], lead)
+
+
+def _if_it_sways(
+    lead: Lead, audited: Audited, cue: Cue, name: str, comparisons: int
+) -> Lead | None:
+    """A model may have learnt a shortcut elsewhere that these labels do not hold."""
+    rows, classes = audited.rows, audited.rows.schema.classes
+    answers = audited.answers if classes else 1 * (audited.answers[:, 0] > rows.y[:, 0])
+    given, names = np.unique(answers), classes or ("too low", "too high")
+    swayed = cue.with_classes(answers, [f"the answers “{names[at]}”" for at in given])
+    if not swayed.goes_with_label(unit_of_rows(rows), comparisons):
+        return None
+    return replace(
+        lead,
+        evidence="It was not shown to go with the label, but it sways the model. "
+        + swayed.sentence(name),
+        strength=float(swayed.separation.mean()),
+        inseparable=False,
+        unproven=False,
+        plot=swayed.plot(name),
+        against=given[swayed.shares.argmax(axis=0)[cue.codes]] != rows.y if classes else None,
+        to_settle="",
+    )
 
 
 def attribute_groups(audited: Audited, names: Collection[str]) -> list[Figures]:

@@ -1,6 +1,6 @@
 """The model under audit, with its answers on rows that it did not train on.
 
-The plain model is the one that `fit` makes when it is told nothing. It is fitted once for each fold.
+The plain model is the one that `fit` makes when it is told nothing. It is fitted for each fold.
 """
 
 from abc import ABC, abstractmethod

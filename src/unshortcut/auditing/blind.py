@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from unshortcut.auditing.audited import Audited, PlainModel
 from unshortcut.auditing.cells import gaps, input_columns
 from unshortcut.auditing.cues import TELLING, Cue
 from unshortcut.auditing.evidence import Evidence
-from unshortcut.auditing.findings import BlindView
+from unshortcut.auditing.findings import BlindView, Lead
 from unshortcut.auditing.metric import Metric
 from unshortcut.auditing.terms import sides_of
 from unshortcut.core.dataset import Dataset
@@ -54,7 +55,10 @@ _MARKS = {
     "other marks": r"[^\w\s.,!?\"'“”‘’]",
     "extra spaces": r"\s\s|\n",
 }
-_NAMED = 3  # parts of a view
+_NAMED, _MUCH = (
+    3,
+    0.7,
+)  # so many parts of a view are named, if each tells this share of what it does
 
 
 @dataclass(frozen=True)
@@ -173,48 +177,48 @@ def one_text_alone(audited: Audited, encoder: Encoder) -> list[BlindView]:
 
 
 def _blind(audited: Audited, view: View, answers: np.ndarray, comparisons: int) -> BlindView:
-    rows, metric, units = audited.rows, audited.metric, unit_of_rows(audited.rows)
+    rows, metric = audited.rows, audited.metric
     score = metric.mean(metric.row_scores(answers))
-    score = replace(score, value=max(score.value, 0))
     if metric.is_accuracy:
         guesses = object_array(f"class {name}" for name in rows.schema.classes)[answers]
     else:
-        guesses = np.where(answers[:, 0] > np.median(rows.y[:, 0]), "high", "low").astype(object)
-    whole = Cue.of(guesses, rows)
-    if not (
-        score.is_clearly_above(metric.chance, comparisons)
-        and whole.goes_with_label(units, comparisons)
-    ):
-        return BlindView(view.name, score.value)
-    # A part is named if it does much of what the whole view does.
+        guesses = object_array(["low", "high"])[1 * (answers[:, 0] > np.median(rows.y[:, 0]))]
+    whole, lead = Cue.of(guesses, rows), None
+    is_clear = score.is_clearly_above(metric.chance, comparisons)
+    if is_clear and whole.goes_with_label(unit_of_rows(rows), comparisons):
+        lead = _lead(audited, view, whole, score.value)
+    return BlindView(lead.what if lead else view.name, max(score.value, 0), lead)
+
+
+def _lead(audited: Audited, view: View, whole: Cue, score: float) -> Lead:
+    """`whole` is the view's guess."""
+    rows, show, separation = audited.rows, audited.metric.show, whole.separation.max()
     cues = {n: Cue.of(p.values, rows, n if p.is_private else None) for n, p in view.parts.items()}
-    ranked = sorted(cues, key=lambda name: -cues[name].separation.max())
-    named = [n for n in ranked[:_NAMED] if cues[n].separation.max() >= 0.7 * whole.separation.max()]
-    what = view.name + f" ({listing(named)})" * bool(named)
-    is_telling = whole.separation.max() >= TELLING
-    parts = [view.parts[name] for name in named]
+    best = sorted(cues, key=lambda name: -cues[name].separation.max())[:_NAMED]
+    named = [name for name in best if cues[name].separation.max() >= _MUCH * separation]
+    part = view.parts[named[0]] if named else Part(whole.codes, "Its guess", view.remedies)
     evidence = Evidence(audited, cues[named[0]] if named else whole)
-    subject, unit = (parts[0].subject, parts[0].unit) if named else ("Its guess", "")
-    lead = evidence.lead(
-        *(
-            "shortcut" if is_telling and (view.is_artefact or named == ["border"]) else "suspect",
-            view.kind,
-            what,
-            subject,
-        ),
-        unit=unit,
-        remedies=[*(parts[0].remedies if parts else view.remedies)],
-        looks_real=not is_telling,
+    is_plain = separation >= TELLING and (view.is_artefact or named == ["border"])
+    what = f"{view.name} ({listing(named)})" if named else view.name
+    lead = evidence.lead(view.kind, what, part.subject, is_plain=is_plain, unit=part.unit)
+    lead = replace(
+        lead,
+        evidence=f"From {view.name}, a model scores {show(score)}, where guessing scores "
+        f"{show(audited.metric.chance)}. {lead.evidence if named else evidence.sentence()}",
+        remedies=part.remedies,
+        looks_real=separation < TELLING,
         columns=named if view.kind in ("missing", "ids") else (),
     )
-    scores = f"From {view.name}, a model scores {metric.show(score.value)}; guessing, {metric.show(metric.chance)}."
-    lead = replace(lead, evidence=f"{scores} {lead.evidence if named else evidence.sentence()}")
     if view.kind == "ids":  # the model never sees them, so they only hint at a cause
-        lead = replace(lead, strength=0.0, caveat="Were the classes collected apart?", to_settle="")
+        return replace(lead, strength=0.0, caveat="Were the classes collected apart?", to_settle="")
     if named and not rows.inputs.is_tabular:
-        marked = evidence.cue.labels[evidence.cue.marked]
-        lead = replace(
-            lead,
-            to_settle=f"Add {rows.inputs.noun} of {marked} with another {named[0]}, and some of the other classes with this one.",
-        )
-    return BlindView(what, score.value, lead)
+        wanted = f"{rows.inputs.noun} of {evidence.cue.labels[evidence.cue.marked]}"
+        settle = f"Add {wanted} with another {named[0]}, and some of the rest with this one."
+        return replace(lead, to_settle=settle)
+    return lead
+
+
+def dicom_tags(metric: Metric, views: Sequence[View]) -> list[dict[str, Any]]:
+    """Those that vary, each with its score alone."""
+    tags = next((view.parts for view in views if view.kind == "dicom"), {})
+    return [{"property": tag, "alone": metric.alone({tag: tags[tag].values})} for tag in tags]

@@ -61,13 +61,16 @@ def _lead(evidence: Evidence, row: Reliance, strength: float, without: np.ndarra
         remedies = [Recipe.of(method="fsr")] * bool(schema.classes)
     what = "the column " * bool(schema.table_columns) + first
     what += f" (and with it {listing(proxies)})" * bool(proxies)
-    lead = evidence.lead("suspect", "column", what, first, remedies=remedies, columns=row.columns)
+    lead = evidence.lead("column", what, first)
     pattern = lead.evidence
     if evidence.cue.separation.max() < NOTICEABLE:
         pattern = "It tells only together with other columns."
     return replace(
         lead,
-        evidence=f"Alone it scores {show(row.alone)}, and the model without it {show(row.without)}. {pattern}",
+        evidence=f"Alone it scores {show(row.alone)}, and the model without it "
+        f"{show(row.without)}. {pattern}",
+        columns=row.columns,
+        remedies=remedies,
         strength=strength,
         caveat="Is it known when you predict, and will it mean the same there?",
         unproven=False,

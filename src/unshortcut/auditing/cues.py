@@ -58,10 +58,10 @@ class Cue:
             )
         return cls(y, labels, weights, codes, names, texts)
 
-    def with_classes(self, y: np.ndarray) -> Self:
+    def with_classes(self, y: np.ndarray, labels: list[str]) -> Self:
         """The same values against something else, such as a model's answers."""
-        present, y = np.unique(y, return_inverse=True)
-        return replace(self, y=y, labels=[*map(str, present)], weights=1 / np.bincount(y)[y])
+        y = np.unique(y, return_inverse=True)[1]
+        return replace(self, y=y, labels=labels, weights=1 / np.bincount(y)[y])
 
     @cached_property
     def counts(self) -> np.ndarray:

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from unshortcut.auditing.audited import Audited
 from unshortcut.auditing.cues import FEWEST_AGAINST, Cue
-from unshortcut.auditing.findings import Lead, Level
+from unshortcut.auditing.findings import Lead
 from unshortcut.core.duplicates import unit_of_rows
 from unshortcut.core.estimate import Estimate
 from unshortcut.core.groups import equalise
@@ -20,7 +19,7 @@ class Evidence:
     audited: Audited
     cue: Cue
 
-    @property
+    @cached_property
     def is_inseparable(self) -> bool:
         return len(np.unique(unit_of_rows(self.audited.rows)[self.cue.against])) < FEWEST_AGAINST
 
@@ -58,28 +57,24 @@ class Evidence:
         )
 
     def lead(
-        self, level: Level, kind: str, what: str, subject: str, *, unit: str = "", **fields: Any
+        self, kind: str, what: str, subject: str, *, is_plain: bool = False, unit: str = ""
     ) -> Lead:
-        """`subject` names the cue at the start of a sentence, and `unit` follows its numbers."""
+        """`is_plain` if it plainly must not matter. `subject` starts a sentence about the cue."""
         cue, rows = self.cue, self.audited.rows
-        leans = not self.is_inseparable and self.gap(self.audited.row_scores).is_clearly_above(
-            NEGLIGIBLE
+        leans = self.gap(self.audited.row_scores).is_clearly_above(NEGLIGIBLE)
+        noun = "rows" if rows.inputs.is_tabular else rows.inputs.noun
+        return Lead(
+            "shortcut" if is_plain else "suspect",
+            kind,
+            what,
+            f"{cue.sentence(subject, unit)} {self.sentence()}",
+            float(cue.separation.max() if is_plain else cue.separation.mean()),
+            "" if is_plain else "Should that decide the answer?",
+            inseparable=self.is_inseparable,
+            unproven=self.is_inseparable or not leans,
+            plot=cue.plot(subject),
+            examples=() if rows.inputs.is_tabular else cue.examples(rows),
+            against=cue.against,
+            to_settle=f"Add {noun} that break the pattern: some of {cue.labels[cue.marked]} that "
+            "are like the rest in this, and the other way round.",
         )
-        noun = rows.inputs.noun if not rows.inputs.is_tabular else "rows"
-        usual: dict[str, Any] = {
-            "evidence": f"{cue.sentence(subject, unit)} {self.sentence()}",
-            "strength": float(
-                cue.separation.max() if level == "shortcut" else cue.separation.mean()
-            ),
-            "caveat": "Should that decide the answer?" * (level == "suspect"),
-            "plot": cue.plot(subject),
-            "examples": () if rows.inputs.is_tabular else cue.examples(rows),
-            "to_settle": f"Add {noun} that break the pattern: some of {cue.labels[cue.marked]} "
-            f"that are like the rest in this, and the other way round.",
-        }
-        flags: dict[str, Any] = {
-            "inseparable": self.is_inseparable,
-            "unproven": not leans,
-            "against": cue.against,
-        }
-        return Lead(level, kind, what, **usual | flags | fields)

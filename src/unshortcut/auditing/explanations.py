@@ -1,4 +1,4 @@
-"""Single answers explained: by covering parts, by deleting words, and by the rows behind a mistake."""
+"""Single answers explained: by covering parts, deleting words, and the rows behind a mistake."""
 
 import re
 import string

@@ -129,10 +129,6 @@ class Untested:
     why: str
 
 
-def precedence(lead: Lead) -> tuple[bool, bool, float]:
-    return lead.level != "shortcut", lead.kind != "leak", -lead.strength
-
-
 @dataclass(frozen=True)
 class Rate:
     """A share of `n` rows, with its 95% interval."""

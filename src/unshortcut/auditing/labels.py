@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from unshortcut.auditing.findings import Untested, as_json, precedence
+from unshortcut.auditing.findings import Untested, as_json
+from unshortcut.auditing.ranking import precedence
 from unshortcut.auditing.report import Report
 from unshortcut.auditing.splits import RANDOM_ROWS
 from unshortcut.core.dataset import TRAIN, Dataset

@@ -16,6 +16,7 @@ from unshortcut.auditing.cues import FEWEST_AGAINST, TELLING, Cue, classes_of
 from unshortcut.auditing.findings import Lead, Reliance, Split
 from unshortcut.auditing.metric import Metric
 from unshortcut.core.dataset import Dataset
+from unshortcut.core.duplicates import unit_of_rows
 from unshortcut.core.inputs import Inputs
 from unshortcut.core.recipe import Recipe
 from unshortcut.data.checks import find_leaks
@@ -80,11 +81,10 @@ def leaking_columns(rows: Dataset) -> Leak | None:
     if not rows.schema.table_columns:
         return None
     columns = input_columns(rows)
-    judged = {n: values for n, values in columns.items() if n not in rows.schema.roles.keep}
     names = [name for name in find_leaks(rows) if name not in rows.schema.roles.keep]
     columns |= {name: np.asarray(rows.column(name)) for name in names}
     if rows.schema.classes:
-        names = _with_leaks_of_classes(rows, columns, judged, names)
+        names = _with_leaks_of_classes(rows, columns, names)
     if not names:
         return None
     cue = Cue.of(columns[names[0]], rows, names[0])
@@ -102,48 +102,42 @@ def leaking_columns(rows: Dataset) -> Leak | None:
 
 
 def _with_leaks_of_classes(
-    rows: Dataset,
-    columns: Mapping[str, np.ndarray],
-    judged: Mapping[str, np.ndarray],
-    known: list[str],
+    rows: Dataset, columns: Mapping[str, np.ndarray], known: list[str]
 ) -> list[str]:
     """The plainest leak comes first, and what was recorded with it last."""
-    y, metric = classes_of(rows)[0], Metric(rows)
+    y, metric, units = classes_of(rows)[0], Metric(rows), unit_of_rows(rows)
+    judged = {name: columns[name] for name in columns if name not in rows.schema.roles.keep}
+    cues = {name: Cue.of(values, rows) for name, values in columns.items()}
     is_usual = np.bincount(y, metric.weights) > 2 / 3 * metric.weights.sum()
     least = np.where(is_usual, _OF_THE_USUAL, _OF_AN_OUTCOME)
     # Of several classes, a real signal often sets one apart, but seldom most of them.
-    found = [
-        n for n, values in judged.items() if 2 * (_sure(values, y) >= least).sum() >= len(least)
-    ]
-    found += [
-        n for n, gap in gaps(judged).items() if Cue.of(gap, rows).separation.min() >= _OF_THE_USUAL
-    ]
-    cues = {name: Cue.of(values, rows) for name, values in columns.items()}
-    weak = {
-        n: v for n, v in columns.items() if n not in found and cues[n].separation.max() < TELLING
-    }
+    found = [name for name in judged if np.mean(_sure(judged[name], y, units) >= least) >= 0.5]
+    for name, gap in gaps(judged).items():
+        found += [name] * bool(Cue.of(gap, rows).separation.min() >= _OF_THE_USUAL)
+    weak = [name for name in cues if name not in found and cues[name].separation.max() < TELLING]
     if found and weak and not known:
-        score = metric.mean(metric.row_scores(metric.probe(weak, is_forest=True))).value
-        found = found if metric.skill(score - metric.chance) < _EASY else []
+        answers = metric.probe({name: columns[name] for name in weak}, is_forest=True)
+        if metric.skill(metric.mean(metric.row_scores(answers)).value - metric.chance) >= _EASY:
+            return []
     plain = sorted(dict.fromkeys([*known, *found]), key=lambda name: -cues[name].separation.mean())
     if not plain:
         return []
     # What else was recorded with a leak follows that, even where the label does not.
-    told = np.unique(
-        cues[plain[0]].shares.argmax(axis=0)[cues[plain[0]].codes], return_inverse=True
-    )[1]
+    told = pd.factorize(cues[plain[0]].shares.argmax(axis=0)[cues[plain[0]].codes])[0]
     stems = tuple(f"{words_of(name)} " for name in plain)  # "status" and "status date"
-    return plain + [
-        name
-        for name, values in judged.items()
-        if name not in plain
-        if words_of(name).startswith(stems)
-        or max(_sure(values, each).max() for each in (y, told)) >= _ONCE_ANOTHER_LEAKS
-    ]
+
+    def follows(name: str) -> bool:
+        share = max(_sure(judged[name], outcome, units).max() for outcome in (y, told))
+        return share >= _ONCE_ANOTHER_LEAKS or words_of(name).startswith(stems)
+
+    return plain + [name for name in judged if name not in plain and follows(name)]
 
 
-def _sure(values: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _sure(values: np.ndarray, y: np.ndarray, units: np.ndarray) -> np.ndarray:
     """For each class, the share of its rows whose value, or gap, no other class has."""
+    # A subject's age is one piece of evidence, however many rows repeat it.
+    once = ~pd.DataFrame({"unit": units, "value": values, "y": y}).duplicated().to_numpy()
+    values, y = values[once], y[once]
     is_empty = pd.isna(values)
     shares = [_sure_categories(is_empty, y)]
     if values.dtype == object or len(pd.unique(values)) <= _FEWEST_ROWS // 2:
@@ -164,7 +158,7 @@ def _sure_categories(values: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def _sure_run(values: np.ndarray, y: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """Any strong measurement is sure in its tail. Only a leak stops being so within a small step."""
+    """Any strong measurement is sure in its tail. Only a leak stops being so abruptly."""
     sizes, shares, ordered = np.bincount(y), np.zeros(y.max() + 1), values[order]
     label = np.bincount(y[order[:_FOLLOWING]]).argmax()
     is_own, weights = y[order] == label, 1 / sizes[y[order]]

@@ -31,13 +31,13 @@ _MIDDLE: Box = (0.2, 0.2, 0.8, 0.8)
 _COVERED = 48  # images, for each cover
 _LARGEST = 1 / 6  # of the picture
 _ALIKE = 0.3  # the least correlation with the pattern. A date's digits differ, so it is low
-_TWO_WAYS = 0.2
+_TWO_WAYS = 0.2  # its edges across their main direction, as a share of those along it
 _EXCLUSIVE = 8  # times as common in its class as in the others
 
 
 @dataclass(frozen=True)
 class Mark:
-    """A place where many images of one class have the same fine pattern, as of a logo or a stamp."""
+    """A place where many images of one class have the same fine pattern, as a logo has."""
 
     box: Box
     holders: np.ndarray  # a mask of the images
@@ -113,20 +113,17 @@ def region_reliance(audited: Audited, pixels: np.ndarray) -> list[Reliance]:
 
 def _mark_reliance(audited: Audited, mark: Mark, without: float) -> Reliance:
     """At the edge it is an artefact. In the middle it may be part of the subject."""
-    evidence = Evidence(audited, Cue.of(mark.holders, audited.rows))
+    cue = Cue.of(mark.holders, audited.rows)
     what = f"a fixed mark, such as a stamp or a logo, at the {mark.place or 'centre'}"
-    remedies = [Recipe.of(ignore=["text"]), *[Recipe.of(method="fsr")] * audited.metric.is_accuracy]
-    lead = evidence.lead(
-        "shortcut" if mark.place and evidence.cue.separation.max() >= TELLING else "suspect",
-        "mark",
-        what,
-        "The mark",
-        remedies=remedies,
-    )
-    outlined = [_outlined(each, mark.box) for each in lead.examples]
+    is_plain = bool(mark.place) and cue.separation.max() >= TELLING
+    lead = Evidence(audited, cue).lead("mark", what, "The mark", is_plain=is_plain)
     lead = replace(
         lead,
-        examples=outlined,
+        examples=[_outlined(each, mark.box) for each in lead.examples],
+        remedies=[
+            Recipe.of(ignore=["text"]),
+            *[Recipe.of(method="fsr")] * audited.metric.is_accuracy,
+        ],
         to_settle="Crop or paint that place out of every image, and audit again.",
     )
     return Reliance(what, audited.metric.alone({"": mark.holders}), without, lead=lead)

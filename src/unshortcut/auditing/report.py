@@ -3,7 +3,7 @@
 import datetime
 import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,8 +13,9 @@ from markupsafe import Markup
 from rich.cells import cell_len, set_cell_size
 
 from unshortcut import __version__
+from unshortcut.auditing.advice import Advice
 from unshortcut.auditing.audited import Audited, PlainModel
-from unshortcut.auditing.cues import TELLING
+from unshortcut.auditing.cues import NOTICEABLE, TELLING
 from unshortcut.auditing.edits import EditTest
 from unshortcut.auditing.explanations import HeatMap, Mistake, WeightedText
 from unshortcut.auditing.findings import (
@@ -158,7 +159,9 @@ class Report:
         expected, reported = show(self.expected), show(self.splits[0].score)
         about = f"{unit}about {expected}"
         if self.deciding.interval[0] <= self.scoring.chance:
-            about = f"no better than guessing ({unit}{expected})"
+            about += " (which may be chance)"
+            if self.scoring.skill(self.expected - self.scoring.chance) < NOTICEABLE:
+                about = f"no better than guessing ({unit}{expected})"
         is_lower = self.deciding is not self.splits[0] and expected != reported
         # The score still has whatever no rung took out.
         is_kept = any(lead.kind not in (*LEAKS, *RELATIVES) for lead in self.shortcuts)
@@ -207,6 +210,9 @@ class Report:
     def tested(self) -> list[str]:
         rows: list[Split | BlindView | Reliance] = [*self.splits, *self.blind, *self.rests_on]
         return [row.what for row in rows]
+
+    def with_advice(self, advice: Advice) -> Self:
+        return replace(self, **vars(advice))
 
     def json(self) -> dict[str, Any]:
         found = {

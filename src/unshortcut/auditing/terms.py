@@ -106,33 +106,29 @@ def term_reliance(
         if not terms.is_artefact
     ]
     cues = _telling(rows, named) | dict(islice(_telling(rows, sets).items(), _LISTED))
-    doubtful = [
-        terms for terms, cue in cues.items()
-        if terms in named or not meanings[terms.side].describes(terms, cue.y == cue.marked)
-    ]  # fmt: skip
+
+    def describes_its_class(terms: TermSet) -> bool:
+        return meanings[terms.side].describes(terms, cues[terms].y == cues[terms].marked)
+
+    doubtful = [terms for terms in cues if terms in named or not describes_its_class(terms)]
+    telling = [each for each in doubtful if each in named or cues[each].separation.max() >= TELLING]
     # One draft serves them all: one source's name often stands where another's does not.
-    telling = [
-        terms for terms in doubtful if terms in named or cues[terms].separation.max() >= TELLING
-    ]
-    doubtful = telling or doubtful
-    drafted = [terms.terms for terms in doubtful]
-    remedies = [_swap(request, [leak.terms, *drafted] if leak else drafted)] if drafted else []
+    drafted = telling or doubtful
+    lines = [*([leak.terms] if leak else []), *(each.terms for each in drafted)]
+    remedies = [_swap(request, lines)] if drafted else []
     found = []
     for terms, cue in cues.items():
-        lead = Evidence(audited, cue).lead(
-            *(
-                "shortcut" if terms in named else "suspect",
-                "term",
-                terms.what,
-                "One of them" if terms.terms[1:] else "It",
-            ),
-            remedies=remedies * (terms in doubtful),
+        subject = "One of them" if terms.terms[1:] else "It"
+        lead = Evidence(audited, cue).lead("term", terms.what, subject, is_plain=terms in named)
+        lead = replace(
+            lead,
+            remedies=remedies if terms in drafted else [],
             looks_real=terms not in telling,
             plot=cue.plot("Texts that hold it"),
         )
-        alone = audited.metric.alone({"": cue.codes})
+        without = _score_without(audited, terms, cue.codes > 0)
         found.append(
-            Reliance(terms.what, alone, _score_without(audited, terms, cue.codes > 0), lead=lead)
+            Reliance(terms.what, audited.metric.alone({"": cue.codes}), without, lead=lead)
         )
     return found
 
@@ -161,7 +157,7 @@ def _named(request: Request) -> list[TermSet]:
 
 
 def _swap(request: Request, to_delete: Sets) -> Recipe:
-    """A fit takes one --swap file, so the draft keeps the user's lines, and adds one for each set."""
+    """A fit takes one --swap file, so the draft keeps the user's lines beside the new sets."""
     own, deleted = _own_sets(request), {term for terms in to_delete for term in terms}
     listed = {term for terms in own for term in terms}
     lines = [(*t, NOTHING) if deleted & {*t} and NOTHING not in t else t for t in own]

@@ -94,7 +94,7 @@ class Provenance:
         dataset: Dataset,
         was_seen: bool,
     ) -> list[Split]:
-        """It cannot be fitted again. So where these rows are no fair test, the plain model's count."""
+        """It cannot be fitted again. Where these rows are no fair test, a plain model's count."""
         metric = audited.metric
         first = "the rows that it trained on" if was_seen else "these rows"
         rungs = [rung(first, audited.score, metric, sets_expected=True, cases=of_plain[0].cases)]

@@ -1,7 +1,8 @@
 """What goes with each class in the images, in words: places, objects and artefacts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from unshortcut.auditing.audited import Audited
 from unshortcut.auditing.cues import NOTICEABLE, TELLING, Cue, classes_of, largest_classes
 from unshortcut.auditing.evidence import Evidence
 from unshortcut.auditing.findings import Reliance
+from unshortcut.auditing.metric import Metric
 from unshortcut.auditing.request import Request
 from unshortcut.core.dataset import Dataset
 from unshortcut.core.duplicates import unit_of_rows
@@ -49,7 +51,7 @@ class _Fits:
     def usual(
         self, members: np.ndarray, weights: np.ndarray, comparisons: int
     ) -> tuple[float, str] | None:
-        """The phrase that best sets these images apart without just describing them, if any does."""
+        """The phrase that best sets these images apart without just describing them, if any."""
         contrast = np.where(
             members, weights / weights[members].sum(), -weights / weights[~members].sum()
         )
@@ -61,21 +63,27 @@ class _Fits:
 
 
 def word_reliance(audited: Audited, request: Request) -> list[Reliance]:
-    """A row for the classes' places, and one each for an object, an artefact and the user's words."""
+    """A row for the classes' places, and for the likeliest thing of each kind."""
     if request.no_words:
         raise UnshortcutError("--no-words turned this off.")
-    model, known, rows = (
-        words_model(request.hardware),
-        vocabulary(),
-        replace(audited.rows, split=None),
-    )
-    described = sample_order(rows)[:N_DESCRIBED]
+    rows = replace(audited.rows, split=None)
+    rules = _rules(words_model(request.hardware), rows, request.words)
+    resources = replace(resources_of(request.recipe), n_described=N_DESCRIBED)
+    values = {rule: rule_values(f"shows:{rule}", rows, resources) for rule in filter(None, rules)}
+    return [row for rule in values if (row := _reliance(audited, rule, values[rule]))]
+
+
+def _rules(model: WordsModel, rows: Dataset, own_words: Sequence[str]) -> Iterator[str]:
+    """What follows `shows:`; or nothing, where no phrase of a kind sets a class apart."""
+    known, described = vocabulary(), sample_order(rows)[:N_DESCRIBED]
     images, y = model.embed_images(rows.inputs.take(described)), classes_of(rows)[0][described]
+    weights, nameless = Metric(rows).weights[described], _without_names(model, images, rows)
     classes = [y == label for label in largest_classes(y) if 0 < (y == label).sum() < len(y)]
-    weights = audited.metric.weights[described]
-    nameless = _without_names(model, images, rows)
-    objects = [] if nameless is images else [known.objects]  # or one may be the class itself
     comparisons = len(classes) * (len(known.places) + len(known.things))
+
+    def usual(phrases: Sequence[str], directions: np.ndarray, seen: np.ndarray) -> list[Any]:
+        fits = _Fits(phrases, images @ directions.T, nameless @ directions.T, seen)
+        return [*filter(None, (fits.usual(members, weights, comparisons) for members in classes))]
 
     places = scene_directions(model, known.places)
     fits = images @ places.T
@@ -84,30 +92,21 @@ def word_reliance(audited: Audited, request: Request) -> list[Reliance]:
     is_scene &= is_scene.mean() > 0.5
     seen = (np.argsort(np.argsort(-fits)) < _LIKELIEST_PLACES) & is_scene[:, None]
     places -= places.mean(axis=0)  # some images fit any place
-    of_places = _Fits(known.places, images @ places.T, nameless @ places.T, seen)
-    usual = (of_places.usual(members, weights, comparisons) for members in classes)
-    rules = ["|".join(dict.fromkeys(found[1] for found in usual if found))]
+    yield "|".join(dict.fromkeys(phrase for _, phrase in usual(known.places, places, seen)))
 
-    asked = [[word.replace("|", " or ")] for word in request.words]
-    for things in (*asked, *objects, known.marks, known.writing):
+    kinds: list[tuple[list[str], Any]] = [
+        ([w.replace("|", " or ")], _FAINTLY_SEEN) for w in own_words
+    ]
+    if nameless is not images:  # or an object may be the class itself
+        kinds.append((known.objects, _SEEN))
+    kinds += [
+        (known.marks, _SEEN),
+        (known.writing, np.where(is_scene, _FAINTLY_SEEN, _SEEN)[:, None]),
+    ]
+    for things, bar in kinds:
         directions = presence_directions(model, things)
-        bar = np.where(
-            (is_scene & (things is known.writing)) | (things in asked), _FAINTLY_SEEN, _SEEN
-        )[:, None]
-        fits = images @ directions.T
-        of_things = _Fits(
-            things, fits, nameless @ directions.T, fits * images.shape[1] ** 0.5 > bar
-        )
-        best = filter(None, (of_things.usual(members, weights, comparisons) for members in classes))
-        rules.append(max(best, default=(0, ""))[1])
-
-    resources = replace(resources_of(request.recipe), n_described=N_DESCRIBED)
-    found = (
-        _reliance(audited, rule, rule_values(f"shows:{rule}", rows, resources))
-        for rule in dict.fromkeys(rules)
-        if rule
-    )
-    return [row for row in found if row]
+        seen = images @ directions.T > bar / images.shape[1] ** 0.5
+        yield max(usual(things, directions, seen), default=(0, ""))[1]
 
 
 def _without_names(model: WordsModel, images: np.ndarray, rows: Dataset) -> np.ndarray:
@@ -128,19 +127,12 @@ def _reliance(audited: Audited, rule: str, values: np.ndarray) -> Reliance | Non
     if cue.separation.mean() < NOTICEABLE or not cue.goes_with_label(unit_of_rows(audited.rows)):
         return None
     what = f"the place ({rule.replace('|', ' or ')})" if is_place else rule
-    remedies = [Recipe.of(attribute=f"shows:{rule}")]
-    remedies += [Recipe.of(ignore=["text"])] * is_writing + [
-        Recipe.of(ignore=["background"])
-    ] * is_place
+    subject = "The place" if is_place else rule.capitalize()
     evidence, is_plain = Evidence(audited, cue), is_writing and cue.separation.max() >= TELLING
-    lead = evidence.lead(
-        *(
-            "shortcut" if is_plain else "suspect",
-            "words",
-            what,
-            "The place" if is_place else rule.capitalize(),
-        ),
-        remedies=remedies,
+    edits = ["background"] if is_place else ["text"] * is_writing
+    lead = replace(
+        evidence.lead("words", what, subject, is_plain=is_plain),
+        remedies=[Recipe.of(attribute=f"shows:{rule}"), *(Recipe.of(ignore=[e]) for e in edits)],
         caveat="" if is_plain else _GUESSED,
         looks_real=rule in vocabulary().objects,
     )
