@@ -136,3 +136,10 @@ def test_new_inputs_that_repeat_the_old_are_alike():
     X, y = np.random.default_rng(0).normal(size=(100, 50)), np.arange(100) % 2
     drift = unshortcut.audit({"X": X, "y": y}, new=X)["new"]
     assert drift["separability"] == pytest.approx(0.5, abs=0.02)
+
+
+def test_with_two_units_the_command_sets_none_aside(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    measurements()[0].assign(ward=np.arange(600) % 2).to_csv("rows.csv", index=False)
+    run(*shlex.split(unshortcut.audit("rows.csv", unit="ward")["command"])[1:])
+    assert unshortcut.load("robust.model").card["rows"]["trained_on"] == 600

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import cross_val_score
 
 import unshortcut
@@ -241,3 +241,37 @@ def test_what_a_few_subjects_happen_to_share_is_no_leak():
         patient_id=person + 100, town=np.array([*"aabbccddeeff"])[person], label=person // 6
     )
     assert "leak" not in shortcuts(unshortcut.audit(table))
+
+
+@pytest.mark.parametrize("parts", [{"log_total"}, {"casual", "members"}])
+def test_a_target_that_can_be_worked_out_leaks(parts):
+    table, _, rng = measurements()
+    casual, members = (np.exp(table[name] / 3 + rng.normal(size=600) / 3) for name in "ab")
+    made = {"casual": casual, "members": members, "log_total": np.log(casual + members)}
+    table["label"] = casual + members
+    found = unshortcut.audit(
+        table.assign(**{name: made[name] for name in parts}), task="regression"
+    )
+    clean = unshortcut.audit(table, task="regression")
+    assert dropped(found["command"]) == parts and not clean["shortcut_found"]
+    assert found["expected"] == pytest.approx(clean["expected"], abs=0.03)
+
+
+def test_without_a_strong_column_the_settings_are_chosen_again():
+    table, _, rng = measurements(3000)
+    target = table["a"] + 1.5 * rng.normal(size=3000)
+    table = table.assign(label=np.exp(target / 4), near=target + 0.1 * rng.normal(size=3000))
+    found = unshortcut.audit(table, task="regression")
+    rival = cross_val_score(LinearRegression(), table[list("abcde")], table["label"]).mean()
+    assert found["head"] == "trees" and found["rests_on"][0]["without"] == pytest.approx(
+        rival, abs=0.06
+    )
+
+
+def test_a_follow_up_time_is_no_calendar_and_no_gap_is_no_shortcut():
+    table, y, rng = measurements(1500)
+    table["time"] = np.where(y, rng.exponential(600, 1500), rng.normal(2200, 400, 1500)).round()
+    for told in ({}, {"time": "time"}):
+        found = unshortcut.audit(table, **told)
+        assert scores(found["blind"]) == {"which cells are empty": 0.5}
+        assert any("later rows" in what for what in scores(found["splits"])) == bool(told)

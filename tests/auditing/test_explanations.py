@@ -107,4 +107,5 @@ def test_a_mistake_is_traced_to_the_mislabelled_rows_beside_it():
     found = unshortcut.audit({"X": X, "y": y})
     names, mistake = found.scores["row"], found["mistakes"][0]
     assert mistake["name"] == names[1]
-    assert {driver["name"] for driver in mistake["drivers"]} == set(names[[0, 2, 4, 6]])
+    assert len(mistake["drivers"]) == 3
+    assert {driver["name"] for driver in mistake["drivers"]} < set(names[[0, 2, 4, 6]])

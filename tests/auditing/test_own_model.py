@@ -128,3 +128,10 @@ def test_a_term_is_deleted_for_the_users_model_too(leans):
         encoder=lambda batch: [[len(text)] for text in batch],
     )
     assert scores(found.model["rests_on"], "without")["“sponsored”"] == (0.5 if leans else 1)
+
+
+def test_a_model_that_knows_these_rows_by_heart_is_not_believed():
+    table, y, _ = measurements()
+    found = unshortcut.audit(table, model=RandomForestClassifier(20).fit(table[WEAK], y))
+    assert found["model"]["splits"][0]["score"] > 0.98
+    assert found["model"]["expected"] == found["expected"]

@@ -145,3 +145,20 @@ def test_noise_that_a_model_can_learn_by_heart_scores_about_chance():
 def test_the_casebook(shared, file, told, table, cause, low, high):
     found = unshortcut.audit(shared / file, **told)
     assert any(cause in row["what"] for row in found[table][:3]) and low < found["expected"] < high
+
+
+def test_a_stray_class_does_not_sink_the_figure():
+    table = measurements()[0]
+    found = unshortcut.audit(table.assign(label=np.where(table.index < 2, 7, table["label"])))
+    assert found["expected"] == pytest.approx(unshortcut.audit(table)["expected"], abs=0.02)
+    assert found["not_tested"][0]["what"] == "class 7"
+
+
+def test_few_rows_get_their_interval():
+    low, high = (found := unshortcut.audit(measurements(60)[0]))["splits"][0]["interval"]
+    assert f"({low:.0%} to {high:.0%})" in found["verdict"]
+
+
+def test_a_constant_target_is_refused():
+    with pytest.raises(unshortcut.UnshortcutError, match="same value"):
+        unshortcut.audit(measurements()[0].assign(label=3.5), task="regression")

@@ -52,7 +52,7 @@ def advise(
         if outcome is None and trials and is_its_turn:
             outcome, n_tried = _first_that_helps(trials, lead, so_far, last), n_tried + 1
         outcome = outcome or _Outcome(
-            lead.remedies[0], "Other findings come first, so this was not tried."
+            lead.remedies[0], "Other findings come first, so its remedy was not tried."
         )
         if outcome.remedy is not None:
             command, flags = fit.line(so_far | outcome.remedy), typed_flags(outcome.remedy)
@@ -79,7 +79,7 @@ def _without_trial(lead: Lead) -> _Outcome | None:
     if remedy is None:
         return _Outcome(None, lead.to_settle)
     if lead.kind == "leak":
-        return _Outcome(remedy, "The higher score that it gave was not real.", helps=True)
+        return _Outcome(remedy, "This drops the leak. The score with it was not real.", helps=True)
     if lead.level == "suspect" and lead.unproven and not lead.inseparable:
         return _Outcome(remedy, "The model does about as well where the pattern breaks.")
     return None

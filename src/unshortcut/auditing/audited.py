@@ -32,6 +32,7 @@ from unshortcut.utils.threads import one_blas_thread
 _SELECTION_ROWS, _FEWEST_ROWS = 5000, 1500
 # Rows × rounds × outputs × √columns. The last rounds add little, and a dozen fits are needed.
 _TREE_WORK, _FEWEST_ROUNDS = 1.45e7, 35
+_ANOTHER_PROBLEM = 0.25  # of the skill. With this much gone, other settings may suit what is left
 _AMPLE = 1000  # independent rows on which a refit is scored
 
 
@@ -76,9 +77,14 @@ class Audited(ABC):
     def row_scores(self) -> np.ndarray:
         return self.metric.row_scores(self.answers)
 
+    @property
+    def tested_scores(self) -> np.ndarray:
+        """The row scores that count towards its score."""
+        return self.row_scores
+
     @cached_property
     def score(self) -> Estimate:
-        return self.metric.mean(self.row_scores)
+        return self.metric.mean(self.tested_scores)
 
     @property
     def beats_guessing(self) -> bool:
@@ -98,7 +104,7 @@ class Audited(ABC):
 
     def loss(self, row_scores: np.ndarray) -> Estimate:
         """How much lower these are than its own, on the same rows."""
-        return self.metric.mean(self.row_scores - row_scores)
+        return self.metric.mean(self.tested_scores - row_scores)
 
 
 @dataclass(frozen=True)
@@ -175,7 +181,6 @@ class PlainModel(Audited):
 
     @property
     def tested_scores(self) -> np.ndarray:
-        """The row scores that count for a split."""
         return np.where(
             self.forward_only & (self.folds == self.folds.min()), np.nan, self.row_scores
         )
@@ -183,7 +188,18 @@ class PlainModel(Audited):
     def row_scores_without(self, inputs: Inputs) -> np.ndarray:
         """It is fitted again, so other inputs may make up for what is gone."""
         problem = replace(self.problem, X=self.encoder.encode(inputs))
-        return replace(self, problem=problem).quick_scores()
+        changed = replace(self, rows=replace(self.rows, inputs=inputs), problem=problem)
+        row_scores = changed.quick_scores()
+        if self.metric.skill(self.loss(row_scores).value) < _ANOTHER_PROBLEM:
+            return row_scores
+        return min(
+            row_scores, changed.chosen_again().quick_scores(), key=lambda s: self.loss(s).value
+        )
+
+    def chosen_again(self) -> "PlainModel":
+        """With the head and the penalty that suit its own inputs, from a small sample."""
+        head, alpha = _choose(self.problem, self.scale, _FEWEST_ROWS)
+        return replace(self, head=head, alpha=alpha)
 
     def quick_scores(self) -> np.ndarray:
         """The row scores, of the last fold alone if that has ample rows."""
@@ -234,15 +250,15 @@ class PlainModel(Audited):
         return -np.log(np.where(rates > 0, rates, 1e300))
 
 
-def _choose(problem: Problem, scale: str) -> tuple[str, Any]:
+def _choose(problem: Problem, scale: str, n_rows: int = _SELECTION_ROWS) -> tuple[str, Any]:
     """The head and its penalty, as `fit` chooses them, but on a sample and within a budget."""
     outputs = max(problem.n_classes - 1, 1)
     n_columns = problem.X.shape[1] - sum(span.stop - span.start - 1 for span in problem.categories)
     most_rounds = max(_TREE_WORK / (len(problem) * outputs * n_columns**0.5), _FEWEST_ROUNDS)
-    sample = sample_rows(problem, max(_SELECTION_ROWS // outputs, _FEWEST_ROWS))[1]
+    sample = sample_rows(problem, max(n_rows // outputs, _FEWEST_ROWS))[1]
     with one_blas_thread():
         choice = choose_head(sample, scale, most_rounds)
     if choice.alpha is not None:
         return choice.head, choice.alpha
-    sample = sample_rows(problem, _SELECTION_ROWS)[1]
+    sample = sample_rows(problem, n_rows)[1]
     return choice.head, fit_method("plain", sample, scale=scale, head=choice.head).settings["alpha"]

@@ -187,7 +187,7 @@ def _blind(audited: Audited, view: View, answers: np.ndarray, comparisons: int) 
     is_clear = score.is_clearly_above(metric.chance, comparisons)
     if is_clear and whole.goes_with_label(unit_of_rows(rows), comparisons):
         lead = _lead(audited, view, whole, score.value)
-    return BlindView(lead.what if lead else view.name, max(score.value, 0), lead)
+    return BlindView(lead.what if lead else view.name, max(score.value, metric.chance), lead)
 
 
 def _lead(audited: Audited, view: View, whole: Cue, score: float) -> Lead:
@@ -196,7 +196,7 @@ def _lead(audited: Audited, view: View, whole: Cue, score: float) -> Lead:
     cues = {n: Cue.of(p.values, rows, n if p.is_private else None) for n, p in view.parts.items()}
     best = sorted(cues, key=lambda name: -cues[name].separation.max())[:_NAMED]
     named = [name for name in best if cues[name].separation.max() >= _MUCH * separation]
-    part = view.parts[named[0]] if named else Part(whole.codes, "Its guess", view.remedies)
+    part = view.parts[named[0]] if named else Part(whole.codes, "The blind guess", view.remedies)
     evidence = Evidence(audited, cues[named[0]] if named else whole)
     is_plain = separation >= TELLING and (view.is_artefact or named == ["border"])
     what = f"{view.name} ({listing(named)})" if named else view.name

@@ -20,7 +20,7 @@ from unshortcut.data.images import ImageInputs, open_image, thumbnail
 from unshortcut.datamodels.estimator import Datamodels
 from unshortcut.heads.scoring import margins
 
-_EXPLAINED, _MISTAKES, _DRIVERS = 4, 4, 4
+_EXPLAINED, _MISTAKES, _DRIVERS = 4, 4, 3
 _CELLS = 6  # each way; a cover hides 2 × 2 of them
 _CORNERS = np.array(list(product(range(_CELLS - 1), repeat=2)))
 _TILES = _CORNERS[(_CORNERS % 2 == 0).all(axis=1)]

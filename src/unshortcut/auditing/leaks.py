@@ -4,7 +4,7 @@ A real signal errs both ways, and fades out gradually. A leak has values with no
 stops having them abruptly.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,7 +21,7 @@ from unshortcut.core.inputs import Inputs
 from unshortcut.core.recipe import Recipe
 from unshortcut.data.checks import find_leaks
 from unshortcut.data.ids import words_of
-from unshortcut.leakage.split_tester import NEGLIGIBLE
+from unshortcut.leakage.split_tester import FEWEST_ROWS, NEGLIGIBLE
 from unshortcut.utils.errors import listing
 
 _EXCEPTIONS = 0.002  # the share of them that still counts as none, for typing errors
@@ -35,6 +35,7 @@ _EXCEPTIONS_IN_RUN, _EXCEPTION_COST = 0.01, 20  # a run takes one in only to gai
 _OF_AN_OUTCOME = 0.3
 _OF_THE_USUAL = 0.8  # "nothing happens to these rows" is often a real rule
 _ONCE_ANOTHER_LEAKS = 0.1
+_EXACT, _MOST_PARTS = 1e-4, 3
 _EASY = 0.9  # the weak columns' skill at which the label is no secret anyway
 
 
@@ -85,16 +86,24 @@ def leaking_columns(rows: Dataset) -> Leak | None:
     columns |= {name: np.asarray(rows.column(name)) for name in names}
     if rows.schema.classes:
         names = _with_leaks_of_classes(rows, columns, names)
+    else:
+        names = list(dict.fromkeys([*names, *_parts_of_targets(rows, columns)]))
     if not names:
         return None
     cue = Cue.of(columns[names[0]], rows, names[0])
+    sentence = f"The target can be worked out exactly from {listing(names)}."
+    if rows.schema.classes:
+        they = "These columns have" if names[1:] else "It has"
+        sentence = (
+            f"{cue.sentence(names[0])} {they} values with next to no exceptions, as when they are "
+            "recorded once the outcome is known."
+        )
     return Leak(
         ", ".join(names),
         f"the column{'s' * (len(names) > 1)} {listing(names, len(names))}",
         names,
         cue,
-        f"{cue.sentence(names[0])} {'Each of them' if names[1:] else 'It'} gives the label away "
-        "with next to no exceptions, so it was probably recorded once the outcome was known.",
+        sentence,
         Metric(rows).alone({name: columns[name] for name in names}),
         Recipe.of(drop=names) if len(names) < len(rows.schema.table_columns) else Recipe(),
         lambda inputs: shuffled_cells(inputs, {n: inputs.columns[n].to_numpy() for n in names}),
@@ -133,6 +142,27 @@ def _with_leaks_of_classes(
     return plain + [name for name in judged if name not in plain and follows(name)]
 
 
+def _parts_of_targets(rows: Dataset, columns: Mapping[str, np.ndarray]) -> Iterator[str]:
+    """Columns that rise exactly as a target does, as its logarithm would; or that add up to it."""
+    numbers = pd.DataFrame({n: v for n, v in columns.items() if v.dtype.kind == "f"})
+    numbers = numbers.drop(columns=[*rows.schema.roles.keep], errors="ignore").dropna(axis=1)
+    numbers = numbers.loc[:, numbers.nunique() > 1]
+    for target in rows.y.T if len(rows) >= FEWEST_ROWS and numbers.size else ():
+        alike = numbers.rank().corrwith(pd.Series(target).rank()).abs()
+        yield from (same := list(alike.index[alike > 1 - _EXACT]))
+        rest = numbers.drop(columns=same)
+        rest, left, parts = rest - rest.mean(), target - target.mean(), list[str]()
+        # Each next part is the one that explains most of what the others leave.
+        while (
+            len(parts) < min(_MOST_PARTS, rest.shape[1]) and left.var() > _EXACT**2 * target.var()
+        ):
+            parts.append((np.square(left @ rest) / (np.square(rest).sum() + 1e-12)).idxmax())
+            along = rest[parts[-1]].to_numpy() / (np.linalg.norm(rest[parts[-1]]) or 1)
+            left, rest = left - along * (along @ left), rest - np.outer(along, along @ rest)
+        if left.var() <= _EXACT**2 * target.var() and len(parts) < len(columns):
+            yield from parts
+
+
 def _sure(values: np.ndarray, y: np.ndarray, units: np.ndarray) -> np.ndarray:
     """For each class, the share of its rows whose value, or gap, no other class has."""
     # A subject's age is one piece of evidence, however many rows repeat it.
@@ -144,7 +174,8 @@ def _sure(values: np.ndarray, y: np.ndarray, units: np.ndarray) -> np.ndarray:
         shares.append(_sure_categories(values, y))
     else:
         rows = np.flatnonzero(~is_empty)[np.argsort(values[~is_empty])]
-        shares += [_sure_run(values, y, order) for order in (rows, rows[::-1])]
+        runs = np.array([_sure_run(values, y, order) for order in (rows, rows[::-1])])
+        shares += [*(runs * (runs >= _OF_AN_OUTCOME))]  # a short tail is often real, as of a gain
     return np.max(shares, axis=0)
 
 

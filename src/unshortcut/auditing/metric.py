@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from unshortcut.core.dataset import Dataset
-from unshortcut.core.duplicates import folds_of
+from unshortcut.core.duplicates import folds_of, unit_of_rows
 from unshortcut.core.estimate import Estimate
-from unshortcut.core.folds import N_FOLDS, in_turns
+from unshortcut.core.folds import N_FOLDS, Folds, in_turns
 from unshortcut.core.groups import equalise
 from unshortcut.utils.hashing import mix
 
@@ -86,15 +86,14 @@ class Metric:
 
     def probe(self, columns: Mapping[str, np.ndarray], *, is_forest: bool = False) -> np.ndarray:
         """The held-out answers of a tree, or a small forest, that sees only these columns."""
-        from sklearn.ensemble import RandomForestRegressor
+        from sklearn.ensemble import ExtraTreesRegressor
         from sklearn.tree import DecisionTreeRegressor
 
         y, order = self.rows.y, self.shuffled
         targets = np.eye(y.max() + 1)[y] if self.is_accuracy else y
-        folds, scores = (
-            folds_of(self.rows).assign(self.n_folds, self.strata),
-            np.zeros(targets.shape),
-        )
+        # At random, since a block of time may hold one class, and any constant would then score.
+        folds = Folds(unit_of_rows(self.rows)).assign(self.n_folds, self.strata)
+        scores = np.zeros(targets.shape)
         for fold in np.unique(folds) if np.ptp(folds) else ():
             held = folds == fold
             learnt = order[~held[order]][: _FOREST_ROWS if is_forest else None]
@@ -102,17 +101,17 @@ class Metric:
             leaf = int(np.sqrt(len(learnt)) / (8 if is_forest else 2)) + 1
             settings = {"min_samples_leaf": leaf, "random_state": 0}
             model = (
-                RandomForestRegressor(_TREES, max_features="sqrt", **settings)
+                ExtraTreesRegressor(_TREES, max_features="sqrt", **settings)
                 if is_forest
                 else DecisionTreeRegressor(max_leaf_nodes=max(16, 2 * targets.shape[1]), **settings)
             )
             shares = equalise(self.strata[learnt], None, self.weights[learnt])
             model.fit(X[learnt], targets[learnt].squeeze(), shares)
             scores[held] = model.predict(X[held]).reshape(held.sum(), -1)
-        return scores.argmax(axis=1) if self.is_accuracy else scores
+        return scores.round(9).argmax(axis=1) if self.is_accuracy else scores
 
     def alone(self, columns: Mapping[str, np.ndarray]) -> float:
-        return max(self.mean(self.row_scores(self.probe(columns))).value, 0)
+        return max(self.mean(self.row_scores(self.probe(columns))).value, self.chance)
 
 
 def _as_numbers(values: np.ndarray, targets: np.ndarray, learnt: np.ndarray) -> np.ndarray:

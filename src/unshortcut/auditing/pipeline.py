@@ -13,6 +13,7 @@ from unshortcut.auditing.blind import blind_scores, dicom_tags, one_text_alone, 
 from unshortcut.auditing.cells import input_columns, possible_attributes
 from unshortcut.auditing.columns import column_reliance
 from unshortcut.auditing.command import AdvisedFit
+from unshortcut.auditing.cues import classes_of
 from unshortcut.auditing.edits import edit_test
 from unshortcut.auditing.explanations import heat_maps, mistakes, word_weights
 from unshortcut.auditing.findings import BlindView, Reliance, Split, Untested
@@ -23,7 +24,7 @@ from unshortcut.auditing.ranking import of_their_model, ranked
 from unshortcut.auditing.regions import region_reliance, small_pixels
 from unshortcut.auditing.report import Report
 from unshortcut.auditing.request import Request
-from unshortcut.auditing.sample import audited_rows, drawn, sampling_weights
+from unshortcut.auditing.sample import audited_rows, drawn, in_tiny_classes, sampling_weights
 from unshortcut.auditing.slices import weakest_slices
 from unshortcut.auditing.splits import ladder
 from unshortcut.auditing.terms import fixed_text, term_reliance
@@ -32,13 +33,14 @@ from unshortcut.auditing.user_model import Provenance
 from unshortcut.auditing.words import WORDS, word_reliance
 from unshortcut.core.dataset import TRAIN, Dataset
 from unshortcut.core.duplicates import folds_of
+from unshortcut.core.folds import N_FOLDS
 from unshortcut.data.images import ImageInputs
 from unshortcut.encoders.base import Encoder
 from unshortcut.fitting.repair import Original
 from unshortcut.fitting.rows import encode_rows, without_subject
 from unshortcut.leakage.choice import choose_folds
-from unshortcut.models.external.doubts import seen_rows_note
-from unshortcut.utils.errors import UnshortcutError, UnshortcutWarning
+from unshortcut.models.external.doubts import SEEN_ROWS, seen_rows_note
+from unshortcut.utils.errors import UnshortcutError, UnshortcutWarning, listing
 from unshortcut.utils.messages import say
 
 
@@ -47,7 +49,8 @@ class _Sample:
     """Some rows, and what is known of them before any network has run."""
 
     rows: Dataset
-    weights: np.ndarray  # of all the rows that it stands for
+    everyone: Dataset  # the rows that it stands for
+    weights: np.ndarray  # of those
     leak: Leak | None
     pixels: np.ndarray | None  # of images
 
@@ -56,9 +59,9 @@ class _Sample:
         weights = sampling_weights(everyone, request.min_rows, request.seed)
         rows = request.with_attributes(drawn(everyone, weights))
         if isinstance(rows.inputs, ImageInputs):
-            return cls(rows, weights, None, small_pixels(rows.inputs))
+            return cls(rows, everyone, weights, None, small_pixels(rows.inputs))
         leak = leaking_columns(rows) if rows.inputs.is_tabular else fixed_text(rows, request)
-        return cls(rows, weights, leak, None)
+        return cls(rows, everyone, weights, leak, None)
 
     def without_leak(self, rows: Dataset) -> Dataset:
         return self.leak.left_out_of(rows) if self.leak else rows
@@ -128,11 +131,13 @@ def _audit_theirs(
     sample = _Sample.of(replace(judged, schema=schema), request)
     rows = sample.rows
     theirs = TheirModel(rows, model.predictor.encoder, model.predictor)
+    if model.saved is None and theirs.metric.is_accuracy:
+        is_comparable = not sample.leak and np.array_equal(rows.names, plain.rows.names)
+        held_out = plain.row_scores > 0 if is_comparable else None
+        caveat = seen_rows_note(theirs.row_scores > 0, held_out)
+        note, was_seen = f"{note} {caveat}", is_comparable and caveat != SEEN_ROWS
     splits = model.ladder(theirs, sample.leak, of_plain, request.dataset, was_seen)
     report = _measure(request, sample, theirs, plain, splits)
-    if model.saved is None and theirs.metric.is_accuracy:
-        held_out = plain.row_scores > 0 if np.array_equal(rows.names, plain.rows.names) else None
-        note += f" {seen_rows_note(theirs.row_scores > 0, held_out)}"
     report = replace(report, note=note, notes=model.notes, doubt=model.doubt)
 
     repair, tried = fit.for_model(model), replace(rows, split=np.full(len(rows), TRAIN))
@@ -189,13 +194,16 @@ def _measure(
         edit_tests=tests,
         dicom_tags=dicom_tags(audited.metric, views),
         not_tested=not_tested,
-        rows_available=len(sample.weights),
+        rows_available=len(sample.everyone),
     )
 
 
 def _beyond_reach(sample: _Sample) -> list[Untested]:
     found = []
-    if n_left := len(sample.weights) - len(sample.rows):
+    tiny = in_tiny_classes(sample.everyone)
+    if names := classes_of(sample.everyone.take(tiny))[1] if tiny.any() else []:
+        found.append(Untested(listing(names), f"A class needs {N_FOLDS} rows to be scored."))
+    if n_left := len(sample.everyone) - len(sample.rows) - tiny.sum():
         why = "They may hold a rare cue, and raise the score. --min-rows looks at more."
         found.append(Untested(f"the {n_left:,} rows outside the sample", why))
     if not possible_attributes(sample.rows):

@@ -37,11 +37,13 @@ from unshortcut.auditing.slices import Slice
 from unshortcut.core.duplicates import find_duplicates, folds_of
 from unshortcut.core.tasks.scoring import Figures
 from unshortcut.data.summary import describe
+from unshortcut.leakage.split_tester import NEGLIGIBLE
 from unshortcut.reports.html import as_page, render
 from unshortcut.reports.result import PageResult
 from unshortcut.utils.errors import listing, printable
 
 _BAR, _WIDEST = 20, 46  # characters
+_WIDE = 0.1  # an interval that the first lines give
 _LINES = 4  # of a table in the summary
 
 
@@ -50,6 +52,7 @@ class Report:
     """A field's name is its JSON key."""
 
     splits: list[Split]
+    score: float  # of the model whose reliance is measured, under the split that `fit` would use
     blind: list[BlindView]
     rests_on: list[Reliance]
     leads: list[Lead]  # shortcuts, then suspects; within each, the strongest first
@@ -104,11 +107,12 @@ class Report:
         duplicates = find_duplicates(request.dataset)
         counts = {
             "Inputs that are in more than one split": len(duplicates.across_splits),
-            "Inputs that have two labels": len(duplicates.two_labels),
+            "Inputs that have two labels": len(duplicates.two_labels) * metric.is_accuracy,
         }
         read = describe(request.dataset, no_excerpts=request.no_excerpts)
         return cls(
             **measured,
+            score=audited.score.value,
             trouble=[f"{text}: {count:,}." for text, count in counts.items() if count],
             plain_accuracy=accuracy,
             majority_rate=majority,
@@ -155,56 +159,62 @@ class Report:
 
     @property
     def expectation(self) -> str:
-        show, unit = self.scoring.show, "" if self.scoring.is_accuracy else "an R² of "
-        expected, reported = show(self.expected), show(self.splits[0].score)
-        about = f"{unit}about {expected}"
-        if self.deciding.interval[0] <= self.scoring.chance:
-            about += " (which may be chance)"
-            if self.scoring.skill(self.expected - self.scoring.chance) < NOTICEABLE:
-                about = f"no better than guessing ({unit}{expected})"
-        is_lower = self.deciding is not self.splits[0] and expected != reported
-        # The score still has whatever no rung took out.
-        is_kept = any(lead.kind not in (*LEAKS, *RELATIVES) for lead in self.shortcuts)
-        only = ", and only while that pattern holds" * is_kept
-        return f"Expect {about} on {self.deciding.cases}{f', not {reported}' * is_lower}{only}."
+        show, chance, (low, high) = self.scoring.show, self.scoring.chance, self.deciding.interval
+        unit = "" if self.scoring.is_accuracy else "an R² of "
+        about = f"{unit}about {show(self.expected)}"
+        if low <= chance and self.scoring.skill(self.expected - chance) < NOTICEABLE:
+            about = f"no better than guessing ({unit}{show(self.expected)})"
+        elif high - low > _WIDE:
+            about += f" ({show(low)} to {show(high)})"
+        if self.splits[0].score - self.expected >= 0.01:
+            return f"Expect {about} on {self.deciding.cases}, not {show(self.splits[0].score)}"
+        return f"Expect {about} on {self.deciding.cases}"
 
     @property
     def headline(self) -> str:
         if self.doubt:
             return "Your model may have been read wrongly."
-        return f"Shortcut found: {self.cause}" if self.shortcuts else self.expectation
+        return f"Shortcut found: {self.cause}" if self.shortcuts else f"{self.expectation}."
 
     @property
     def detail(self) -> str:
         """Nothing is ever called clean: it goes on to say what the model rests on."""
         if self.doubt:
             return self.doubt
-        sentences = [self.expectation] * bool(self.shortcuts)
-        if not self.beats_guessing:
-            return " ".join(sentences) or "It has learnt nothing that holds there."
-        asked = [
-            lead
-            for lead in self.leads
-            if lead.level == "suspect" and lead.kind not in (*RELATIVES, "site")
-        ]
-        used = [
-            row
-            for row in self.rests_on
-            if not (row.lead and (row.lead.unproven or row.lead.kind in LEAKS))
-        ]
-        named = (
-            used[0].lead.what if used and used[0].lead else "".join(row.what for row in used[:1])
-        )
-        question = next((lead for lead in asked if lead.what == named), None)
-        if used and (question or not self.shortcuts):
-            opening = "Beyond that, it" if self.shortcuts else "It"
-            sentences += [f"{opening} rests most on {named}.", question.caveat if question else ""]
-        if asked and asked[0] is not question and asked[0].strength >= TELLING:
-            sentences += [
-                f"The label also goes with {asked[0].what}.",
-                asked[0].caveat * (not question),
-            ]
-        return " ".join(filter(None, sentences))
+        # The score still has whatever no rung took out.
+        is_kept = any(lead.kind not in (*LEAKS, *RELATIVES) for lead in self.shortcuts)
+        sentences = [f"{self.expectation}{', and only while that pattern holds' * is_kept}."]
+        sentences *= bool(self.shortcuts)
+        if self.deciding.interval[0] <= self.scoring.chance:
+            return " ".join(sentences) or "It was not shown to have learnt anything that holds."
+        row = next((row for row in self.rests_on if self._is_used(row)), None)
+        sentences += self._rests_on(row) if row else []
+        for lead in self.leads:
+            is_new = lead.level == "suspect" and lead.kind not in (*RELATIVES, "site", "column")
+            if (
+                is_new
+                and lead.strength >= TELLING
+                and not (row and row.lead and row.lead.what == lead.what)
+            ):
+                return " ".join([*sentences, f"The label also goes with {lead.what}."])
+        return " ".join(sentences)
+
+    def _is_used(self, row: Reliance) -> bool:
+        is_told = row.lead is not None and (row.lead.kind in LEAKS or row.lead.level == "shortcut")
+        return not (is_told or (row.lead and row.lead.unproven))
+
+    def _rests_on(self, row: Reliance) -> list[str]:
+        what, question = (row.lead.what, row.lead.caveat) if row.lead else (row.what, "")
+        if row.without is None or self.score - row.without < NEGLIGIBLE:
+            return (
+                []
+                if self.shortcuts
+                else [f"It rests most on {what}, but does about as well without."]
+            )
+        without = f"{what}, and scores {self.scoring.show(row.without)} without it."
+        if self.shortcuts:
+            return [f"Beyond that, it rests most on {without}", question] if question else []
+        return [f"It rests most on {without} {question}".strip()]
 
     @property
     def tested(self) -> list[str]:
@@ -233,10 +243,7 @@ class Report:
         """Of the user's model, if there is one."""
         main = self.theirs or self
         facts = [main.note, *main.trouble]
-        facts += [
-            f"Weakest slice: {each.what} ({main.scoring.show(each.score)})."
-            for each in main.slices[:1]
-        ]
+        facts += map(main.in_words, main.slices[:1])
         facts += [f"Not tested: {listing((each.what for each in main.not_tested), 3)}."] * bool(
             main.not_tested
         )
@@ -249,6 +256,12 @@ class Report:
         ]
         return "\n\n".join(filter(None, ("\n".join(filter(None, lines)) for lines in paragraphs)))
 
+    def in_words(self, weak: Slice) -> str:
+        if self.scoring.is_accuracy:
+            return f"It scores only {self.scoring.show(weak.score)} where {weak.what}."
+        ratio = np.sqrt((1 - weak.score) / max(1 - self.score, 1e-12))
+        return f"Its error is {ratio:.1f} times the usual where {weak.what}."
+
     def next_step(self) -> list[str]:
         """A command is the next step unless only more data can help."""
         if self.to_settle:
@@ -256,49 +269,29 @@ class Report:
         return [f"Next: {self.command}", self.command_note]
 
     def tables(self) -> list[list[str]]:
-        show = self.scoring.show
-        flags = {
-            lead.what: shlex.join(lead.flags) for lead in self.leads if lead.level == "suspect"
-        }
-        asked = next((what for what in flags if flags[what]), None)
+        show, chance = self.scoring.show, self.scoring.chance
 
-        def line(what: str, *cells: str) -> str:
-            what = " ".join(printable(what).split())
-            what = what if cell_len(what) <= _WIDEST else set_cell_size(what, _WIDEST - 1) + "…"
-            return (set_cell_size(what, _WIDEST) + "".join(cells)).rstrip()
+        def bar(what: str, score: float, remark: str = "") -> str:
+            blocks = "█" * round(_BAR * float(np.clip(score, 0, 1)))
+            return _line(f"  {what}", f"{show(score):>7}  {blocks:<{_BAR}}  {remark}")
 
-        def bar(what: str, score: float) -> str:
-            return line(
-                f"  {what}", f"{show(score):>7}  ", "█" * round(_BAR * float(np.clip(score, 0, 1)))
-            )
-
-        def remark(lead: Lead | None) -> str:
-            if lead and lead.what == asked and len(flags[asked]) <= _WIDEST:
-                return f"  must not matter? {flags[asked]}"
-            return "  a shortcut" * any(
-                lead is not None and lead.what == each.what for each in self.shortcuts
-            )
-
-        ladder = [f"Would it hold on new cases? ({self.scoring.name})"]
-        ladder += [bar(each.what, each.score) for each in self.splits]
-        blind = [
-            "Could it be done blind?",
-            *(bar(each.what, each.score) for each in self.blind[:_LINES]),
+        lines = [f"Would it hold on new cases? ({self.scoring.name})"]
+        for each in self.splits:
+            is_chance = not each.sets_expected and each.score < self.expected - NEGLIGIBLE
+            lines.append(bar(each.what, each.score, "not clearly lower" * is_chance))
+        lines += ["Could it be done blind?", *(bar(v.what, v.score) for v in self.blind[:_LINES])]
+        remarks = {lead.what: "a shortcut" for lead in self.shortcuts}
+        for lead in [lead for lead in self.leads if lead.flags and lead.level == "suspect"][:1]:
+            condition = "if not known in use" if lead.kind == "column" else "if it must not matter"
+            remarks[lead.what] = f"{condition}: {shlex.join(lead.flags)}" * (len(lead.flags) <= 4)
+        rests_on = [
+            _line(f"What does it rest on? (with all: {show(self.score)})", "  alone  without")
         ]
-        rests_on = [line("What does it rest on?", "  alone", "  without")]
-        rests_on += [
-            line(
-                f"  {row.what}",
-                f"{show(row.alone):>7}",
-                f"{show(row.without):>9}",
-                remark(row.lead),
-            )
-            for row in self.rests_on[:_LINES]
-        ]
-        return [
-            [*ladder, *blind, bar("guessing", self.scoring.chance)],
-            rests_on * bool(self.rests_on),
-        ]
+        for row in self.rests_on[:_LINES]:
+            remark = remarks.get(row.lead.what, "") if row.lead else ""
+            cells = f"{show(row.alone):>7}{show(row.without):>9}  {remark}"
+            rests_on.append(_line(f"  {row.what}", cells))
+        return [[*lines, bar("guessing", chance)], rests_on * bool(self.rests_on)]
 
     def body(self, prefix: str = "") -> Markup:
         main = self.theirs or self
@@ -310,6 +303,14 @@ class Report:
             kind=self.kind,
             no_excerpts=self.no_excerpts,
         )
+
+
+def _line(what: str, cells: str) -> str:
+    indent, what = " " * 2 * what.startswith(" "), " ".join(printable(what).split())
+    what = indent + (
+        what if cell_len(what) < _WIDEST - 2 else set_cell_size(what, _WIDEST - 3) + "…"
+    )
+    return (set_cell_size(what, _WIDEST) + cells).rstrip()
 
 
 class Audit(PageResult):

@@ -54,7 +54,9 @@ def ladder(model: PlainModel, leaky: tuple[Leak, EncodedRows] | None) -> tuple[l
     rungs = [rung(RANDOM_ROWS, random.score, metric, sets_expected=True, cases=cases)]
     if leaky:
         with_leak = PlainModel.of(leaky[1], like=random).under(folds_of(random.rows))
-        reported = rung(RANDOM_ROWS, metric.mean(with_leak.quick_scores()), metric, cases=cases)
+        reported = rung(
+            RANDOM_ROWS, metric.mean(with_leak.chosen_again().quick_scores()), metric, cases=cases
+        )
         rungs = [reported, replace(rungs[0], what=f"without {leaky[0].what}")]
     harder = list(_harder_splits(model, random))
     for each in harder:
@@ -121,7 +123,7 @@ def _in_order(model: PlainModel, time: str | None) -> _Harder:
         return _Harder("order", model, what, cases, "neighbours in the file are alike")
     what = f"later rows by {time}" if model.forward_only else f"other periods of {time}"
     flags = Recipe() if model.forward_only else Recipe.of(time=time)
-    return _Harder("order", model, what, what, f"rows of one {time} are alike", flags=flags)
+    return _Harder("order", model, what, what, f"rows close in {time} are alike", flags=flags)
 
 
 def _mildest_order(model: PlainModel) -> list[_Harder]:

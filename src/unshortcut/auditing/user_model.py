@@ -96,7 +96,7 @@ class Provenance:
     ) -> list[Split]:
         """It cannot be fitted again. Where these rows are no fair test, a plain model's count."""
         metric = audited.metric
-        first = "the rows that it trained on" if was_seen else "these rows"
+        first = "rows that it may have trained on" if was_seen else "these rows"
         rungs = [rung(first, audited.score, metric, sets_expected=True, cases=of_plain[0].cases)]
         if leak:
             without = metric.mean(audited.row_scores_without(leak.hide(audited.rows.inputs)))

@@ -8,6 +8,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 import pandas as pd
 
 from unshortcut.auditing.command import AdvisedFit
@@ -21,7 +22,9 @@ from unshortcut.auditing.user_model import Provenance
 from unshortcut.commands.declaring import Data, NoExcerpts, command, output_flag
 from unshortcut.commands.labels import each_label
 from unshortcut.core.dataset import TEST, TRAIN, VAL, Dataset
+from unshortcut.core.duplicates import unit_of_rows
 from unshortcut.core.flags import Flag, flag_fields, with_flags
+from unshortcut.core.folds import N_FOLDS
 from unshortcut.core.recipe import MethodSpec, Recipe, Roles, SplitSpec
 from unshortcut.data.reading import read_dataset
 from unshortcut.data.summary import describe
@@ -194,7 +197,10 @@ def _advised_recipe(recipe: Recipe, dataset: Dataset, saved: Model | None) -> Re
         separator=given.separator,
     )
     # Without test rows, the advised model could not be evaluated on this data.
-    needs_holdout = len(dataset) >= _FEWEST_FOR_HOLDOUT and not dataset.within(VAL, TEST).any()
+    has_enough = (
+        len(dataset) >= _FEWEST_FOR_HOLDOUT and len(np.unique(unit_of_rows(dataset))) >= N_FOLDS
+    )
+    needs_holdout = has_enough and not dataset.within(VAL, TEST).any()
     return with_flags(
         replace(recipe, roles=roles),
         ignore=[*filter(callable, recipe.pairing.edits)] or None,
@@ -203,6 +209,12 @@ def _advised_recipe(recipe: Recipe, dataset: Dataset, saved: Model | None) -> Re
 
 
 def _check_task(dataset: Dataset, model: Any, new: Any) -> None:
+    trains = dataset.y[dataset.labelled & dataset.within(TRAIN)]
+    if dataset.schema.roles.task == "regression" and not np.ptp(trains, axis=0).all():
+        raise UnshortcutError(
+            "A target has the same value in every training row, so there is nothing to predict. "
+            "Check --label."
+        )
     if dataset.schema.label_names:
         if model is not None:
             raise UnshortcutError(

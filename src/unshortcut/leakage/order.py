@@ -24,6 +24,7 @@ _NAMES_BIRTH = re.compile(r"birth|(^| )(dob|born)( |$)")  # an age, and no time 
 _PERIOD = r"^(\d{4})[-/ ]?[MQW]?(\d\d?)$"  # 2021-08, 2021-W32 or 2021Q3
 _WEEKS = 53  # numbers up to this may start again, as a day of the month does
 _MOST_DATES = 3
+_FOLLOW_UP = 0.25  # between two classes' mean ranks: a bare "time" then lasts until the outcome
 _MOST_SITES = 30
 _RUNS = 1.25  # for each value of a site column, within a class
 _STRETCHES = 2 * N_FOLDS  # so many that a trend is mostly interpolated, which costs little
@@ -82,20 +83,24 @@ def date_columns(dataset: Dataset, columns: Mapping[str, np.ndarray]) -> list[st
 def likely_times(dataset: Dataset, columns: Mapping[str, np.ndarray]) -> list[str | None]:
     """The dates that could order the rows, the fullest first; and None for the file's own order.
 
-    If "status" was dropped, "status date" is likely the time of an outcome, and not of the row. A
-    file that is arranged by such a date has no order of its own.
+    A file that is arranged by any other date has no order of its own.
     """
     gaps = {name: pd.isna(columns[name]).mean() for name in date_columns(dataset, columns)}
     full = sorted((name for name in gaps if gaps[name] <= MOST_STRAY_CELLS), key=gaps.__getitem__)
-    outcomes = tuple(f"{words_of(name)} " for name in dataset.schema.roles.drop)
-    dates = [
-        n
-        for n in full
-        if not (_NAMES_BIRTH.search(words_of(n)) or words_of(n).startswith(outcomes))
-    ]
+    dates = [name for name in full if _is_time_of_row(dataset, name)]
     ranks = (pd.Series(times_of(dataset, name)).rank() for name in full if name not in dates)
     is_arranged = any(each.std() > 0 and each.autocorr() > 0.5 for each in ranks)
     return [*dates[:_MOST_DATES], *[None] * (not is_arranged)]
+
+
+def _is_time_of_row(dataset: Dataset, name: str) -> bool:
+    """And not of a birth or an outcome: "status date" once "status" is dropped, or a follow-up."""
+    words, form = words_of(name), dataset.schema.formats.get(name)
+    outcomes = tuple(f"{words_of(dropped)} " for dropped in dataset.schema.roles.drop)
+    if words == "time" and dataset.schema.classes and not (form and form.dates):
+        ranks = pd.Series(times_of(dataset, name)).rank(pct=True)
+        return bool(np.ptp(ranks.groupby(dataset.y).mean()) < _FOLLOW_UP)
+    return not (_NAMES_BIRTH.search(words) or words.startswith(outcomes))
 
 
 def find_order(tester: SplitTester) -> tuple[Order, Estimate] | None:
