@@ -5,6 +5,7 @@ from benchmarks.measure import parser, print_table
 
 ATTRIBUTES = [
     "place",
+    "shows:a garden|the ocean",
     "shows:a forest|the ocean",
     "shows:a lake or the ocean|a forest",
     "shows:ocean|trees",

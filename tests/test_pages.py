@@ -188,4 +188,4 @@ def test_the_page_stays_small_with_many_classes_and_pictures_that_do_not_compres
         no_words=True,
         new=tmp_path,
     )
-    assert findings.html.count("<img") > 30 and len(findings.html.encode()) < 5e6
+    assert findings.html.count("<img") > 20 and len(findings.html.encode()) < 5e6

@@ -169,5 +169,5 @@ def test_a_callable_gets_edits_at_the_size_of_the_originals(cornered):
 def test_a_callable_that_leans_on_what_is_edited_flips(cornered):
     told = QUICK | {"n_pairs": 40, "ignore": ImageOps.mirror}
     found = unshortcut.audit(cornered, model=green_corner, **told).model
-    assert found["edit_tests"][0]["moves"] == 0.5
+    assert found["edit_tests"][0]["moves"] == pytest.approx(0.5)
     assert scores(found["rests_on"], "without")["what mirror changes"] == pytest.approx(0.5)

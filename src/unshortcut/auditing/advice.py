@@ -17,6 +17,7 @@ from unshortcut.leakage.split_tester import NEGLIGIBLE
 from unshortcut.utils.errors import UnshortcutError
 from unshortcut.utils.messages import silently
 
+_GAP_LEFT = 0.05  # between the rows that follow a pattern and those that break it
 _MOST_TRIED = 3  # leads, and remedies for each
 
 
@@ -127,9 +128,10 @@ def _judge(trials: Trials, lead: Lead, before: Trial, after: Trial) -> tuple[boo
         return f"from {start} to {end}"
 
     ordinary = before.row_scores, after.row_scores
-    where, gains_clearly = "", mean(gains).is_clearly_above()
+    where, gap_left, gains_clearly = "", 0.0, mean(gains).is_clearly_above()
     if (against := lead.against) is not None and not lead.inseparable:
         where = f"{change(*ordinary, against)} on rows that break the pattern, and "
+        gap_left = (mean(after.row_scores, ~against) - mean(after.row_scores, against)).value
         net = mean(gains, against) + mean(gains, ~against)
         gains_clearly = (
             mean(after.soft_scores - before.soft_scores, against).is_clearly_above()
@@ -143,7 +145,9 @@ def _judge(trials: Trials, lead: Lead, before: Trial, after: Trial) -> tuple[boo
     is_due = lead.kind == "fixed text" or (lead.kind == "missing" and lead.inseparable)
     is_sound = mean(after.row_scores).is_clearly_above(metric.chance)
     helps = (gains_clearly or is_due) and is_sound and not _harms_named_groups(trials, *ordinary)
-    return helps, f"Tried on held-out rows, the score goes {where}{change(*ordinary)} over all."
+    sentence = f"Tried on held-out rows, the score goes {where}{change(*ordinary)} over all."
+    is_partial = helps and lead.level == "shortcut" and gap_left > _GAP_LEFT
+    return helps, f"{sentence} That mends only a part. {lead.to_settle}" if is_partial else sentence
 
 
 def _harms_named_groups(trials: Trials, before: np.ndarray, after: np.ndarray) -> bool:

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from unshortcut.auditing.cells import gaps, input_columns, shuffled_cells
-from unshortcut.auditing.cues import FEWEST_AGAINST, TELLING, Cue, classes_of
+from unshortcut.auditing.cues import FEWEST_AGAINST, NOTICEABLE, TELLING, Cue, classes_of
 from unshortcut.auditing.findings import Lead, Reliance, Split
 from unshortcut.auditing.metric import Metric
 from unshortcut.core.dataset import Dataset
@@ -34,7 +34,7 @@ _EXCEPTIONS_IN_RUN, _EXCEPTION_COST = 0.01, 20  # a run takes one in only to gai
 # The share of a class that such values must hold.
 _OF_AN_OUTCOME = 0.3
 _OF_THE_USUAL = 0.8  # "nothing happens to these rows" is often a real rule
-_ONCE_ANOTHER_LEAKS = 0.1
+_ONCE_ANOTHER_LEAKS = NOTICEABLE
 _EXACT, _MOST_PARTS = 1e-4, 3
 _EASY = 0.9  # the weak columns' skill at which the label is no secret anyway
 

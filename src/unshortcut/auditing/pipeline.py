@@ -20,7 +20,7 @@ from unshortcut.auditing.findings import BlindView, Reliance, Split, Untested
 from unshortcut.auditing.leaks import Leak, leaking_columns
 from unshortcut.auditing.metric import Metric
 from unshortcut.auditing.new_inputs import compare_new_inputs
-from unshortcut.auditing.ranking import of_their_model, ranked
+from unshortcut.auditing.ranking import of_their_model, precedence, ranked
 from unshortcut.auditing.regions import region_reliance, small_pixels
 from unshortcut.auditing.report import Report
 from unshortcut.auditing.request import Request
@@ -154,7 +154,9 @@ def _measure(
 ) -> Report:
     rows, views = audited.rows, views_of(audited.rows, sample.pixels)
     blind = blind_scores(audited, views) + one_text_alone(audited, plain.encoder)
-    blind.sort(key=lambda view: (view.lead is None, -view.score))
+    blind.sort(
+        key=lambda view: precedence(view.lead) if view.lead else (True, True, 1 - view.score)
+    )
 
     rests_on, tests, not_tested = attribute_reliance(audited), [], _beyond_reach(sample)
     columns = possible_attributes(rows)
