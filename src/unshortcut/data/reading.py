@@ -180,7 +180,8 @@ def _with_subjects(
     if roles.random_split:
         return schema, None
     taken = {*roles.label, *roles.keep, *schema.input_columns, roles.split, roles.time}
-    name = subject_column(table, [n for n in table.columns if n not in {*taken, roles.pair_id}])
+    taken.add(roles.pair_id)
+    name = subject_column(table, [n for n in table.columns if n not in taken])
     if name is not None:
         return replace(schema, roles=replace(roles, unit=name)), read_ids(table, name)
     ids = [] if inputs is None else inputs.hashed_tag(PATIENT_TAG)
