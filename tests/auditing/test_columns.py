@@ -275,3 +275,24 @@ def test_a_follow_up_time_is_no_calendar_and_no_gap_is_no_shortcut():
         found = unshortcut.audit(table, **told)
         assert scores(found["blind"]) == {"which cells are empty": 0.5}
         assert any("later rows" in what for what in scores(found["splits"])) == bool(told)
+
+
+def test_a_slice_of_a_sample_has_the_score_of_all_its_rows():
+    table, y, rng = measurements(40_000)
+    site, night = y ^ (rng.random(40_000) < 0.05), rng.random(40_000) < 0.2
+    table = table.assign(
+        site=site,
+        shift=np.where(night, "night", "day"),
+        a=np.where(night, rng.integers(2, size=40_000), site),
+    )
+    found = unshortcut.audit(table, model=lambda rows: rows["a"] - 0.5)["model"]
+    assert found["rows_examined"] < 30_000
+    assert scores(found["slices"])["shift is night"] == pytest.approx(0.5, abs=0.03)
+
+
+def test_the_command_drops_every_labels_leak():
+    table, y, rng = measurements()
+    other = 1 * (table["a"] + rng.normal(size=600) > 0)
+    table = table.assign(other=other, billed=9 * y, closed=3 * other)
+    found = unshortcut.audit(table, task="multilabel", label=["label", "other"])
+    assert dropped(found["command"]) == {"billed", "closed"}

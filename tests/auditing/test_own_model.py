@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, r2_score
 
@@ -130,8 +130,15 @@ def test_a_term_is_deleted_for_the_users_model_too(leans):
     assert scores(found.model["rests_on"], "without")["“sponsored”"] == (0.5 if leans else 1)
 
 
-def test_a_model_that_knows_these_rows_by_heart_is_not_believed():
-    table, y, _ = measurements()
-    found = unshortcut.audit(table, model=RandomForestClassifier(20).fit(table[WEAK], y))
+@pytest.mark.parametrize("case", ["classes", "regression", "a leak that it does not read"])
+def test_a_model_that_knows_these_rows_by_heart_is_not_believed(case):
+    table, y, rng = measurements()
+    forest, task = ExtraTreesClassifier(20), "classification"
+    if case == "regression":
+        table["label"] = table["a"] + rng.normal(size=600)
+        forest, task = ExtraTreesRegressor(20), case
+    forest.fit(table[WEAK], table["label"])
+    table = table.assign(billed=9 * y) if "leak" in case else table
+    found = unshortcut.audit(table, model=lambda rows: forest.predict(rows[WEAK]), task=task)
     assert found["model"]["splits"][0]["score"] > 0.98
-    assert found["model"]["expected"] == found["expected"]
+    assert found["model"]["expected"] == found["expected"] and "suspiciously" in str(found)

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import r2_score
 
 import unshortcut
 from tests.problems import run
@@ -116,3 +117,32 @@ def test_the_size_is_said_and_min_rows_is_checked(tmp_path, monkeypatch, caplog)
         audit(notes(50), min_rows=-1)
     notes(50).to_csv("notes.csv")
     assert "--min-rows" in run("audit", "notes.csv", "--min-rows", "-5", code=2).output
+
+
+def test_a_sample_that_favours_odd_rows_gives_the_r2_of_all_rows():
+    table = notes(agreement=0.97)
+    is_odd = (table.site == "south") != (table.label == 1)
+    table["label"] = (2 * table.label - 1) * np.where(is_odd, 6.0, 1.0) + np.arange(N) / N / 10
+
+    def by_signal(texts):
+        return (numbers(texts)[:, 0] / 1000 - 10.75) / 2
+
+    found = audit(table, task="regression", model=by_signal)["model"]
+    assert found["rows_examined"] < N / 2
+    assert found["expected"] == pytest.approx(
+        r2_score(table.label, by_signal(table.text)), abs=0.03
+    )
+
+
+def test_a_sample_that_favours_odd_rows_gives_the_flips_of_all_rows():
+    table = notes(agreement=0.95)
+    is_odd = (table.site == "south") != (table.label == 1)
+    table["text"] = np.where(is_odd, "he odd ", "he ") + table.text
+    truth = dict(zip(table.text.str.split().str[-1], table.label, strict=True))
+
+    def model(texts):
+        return [truth.get(text.rpartition(" ")[2], 0) ^ text.startswith("he odd") for text in texts]
+
+    found = audit(table, model=model, swap=[["he", "she"]], n_pairs=2000)["model"]
+    assert found["edit_tests"][0]["moves"] == pytest.approx(is_odd.mean(), abs=0.02)
+    assert found["score"] == pytest.approx(1 - is_odd.mean(), abs=0.01)

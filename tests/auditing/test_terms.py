@@ -167,3 +167,9 @@ def test_one_text_of_a_pair_is_a_blind_view():
     found = unshortcut.audit(table, encoder=encoder, input=["question", "answer"], label="label")
     blind = {row["what"]: row["score"] for row in found["blind"]}
     assert blind["answer alone"] > 0.85 > 0.57 > blind["question alone"]
+
+
+def test_new_texts_with_the_same_dateline_have_not_moved():
+    old, new = (reviews(lambda text, rng: f"(Reuters) {text}", (0, 1), seed) for seed in (0, 1))
+    found = unshortcut.audit(old, encoder=encoder, new=new[["text"]])
+    assert found["shortcut_found"] and found["new"]["moved"] == "not detectably"

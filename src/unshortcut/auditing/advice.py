@@ -24,6 +24,7 @@ _MOST_TRIED = 3  # leads, and remedies for each
 @dataclass(frozen=True)
 class Advice:
     leads: list[Lead]  # with their commands
+    advised: AdvisedFit  # with the remedies that help
     command: str
     command_note: str
     helps: bool  # or else the command is the plain fit, with what the user named
@@ -70,7 +71,14 @@ def advise(
     fit = fit if taken or is_told else plain_fit
     to_settle = "" if taken else next(filter(None, unsettled), "").strip()
     note = " ".join(filter(None, [to_settle, _purpose(taken, is_told), fit.note]))
-    return Advice(advised, fit.line(so_far), note, bool(taken), to_settle)
+    return Advice(
+        advised,
+        replace(fit, recipe=fit.recipe | so_far),
+        fit.line(so_far),
+        note,
+        bool(taken),
+        to_settle,
+    )
 
 
 def _without_trial(lead: Lead) -> _Outcome | None:
@@ -144,7 +152,7 @@ def _judge(trials: Trials, lead: Lead, before: Trial, after: Trial) -> tuple[boo
     # Like a leak, fixed text goes whatever that costs. So does a gap that no row breaks.
     is_due = lead.kind == "fixed text" or (lead.kind == "missing" and lead.inseparable)
     is_sound = mean(after.row_scores).is_clearly_above(metric.chance)
-    helps = (gains_clearly or is_due) and is_sound and not _harms_named_groups(trials, *ordinary)
+    helps = is_due or (gains_clearly and is_sound and not _harms_named_groups(trials, *ordinary))
     sentence = f"Tried on held-out rows, the score goes {where}{change(*ordinary)} over all."
     is_partial = helps and lead.level == "shortcut" and gap_left > _GAP_LEFT
     return helps, f"{sentence} That mends only a part. {lead.to_settle}" if is_partial else sentence

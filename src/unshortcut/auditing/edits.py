@@ -65,10 +65,9 @@ def edit_test(
         origins = np.where(first != UNKNOWN, first, second).clip(0)
     sides = source.encode(batch, audited.encoder)
     before, after = (audited.decide(audited.scores_of(X, origins)) for X in sides)
-    change = (
-        _flips(audited, batch, before, after)
-        if rows.schema.classes
-        else _shift(audited, before, after)
+    weights = np.ones(len(batch)) if batch.rows is None else audited.metric.weights[origins]
+    change = (_flips if rows.schema.classes else _shift)(
+        audited, batch, weights / weights.sum(), before, after
     )
     row_scores = np.full(len(rows), np.nan)
     row_scores[origins] = audited.metric.row_scores(after, origins)
@@ -117,9 +116,11 @@ def _make(audited: Audited, source: PairSource, request: Request, plain: PlainMo
     )
 
 
-def _flips(audited: Audited, batch: PairBatch, before: np.ndarray, after: np.ndarray) -> _Change:
+def _flips(
+    audited: Audited, batch: PairBatch, shares: np.ndarray, before: np.ndarray, after: np.ndarray
+) -> _Change:
     flipped = 1.0 * (before != after)
-    share = Estimate.of_mean(flipped, batch.first.hashes, np.full(len(batch), 1 / len(batch)))
+    share = Estimate.of_mean(flipped, batch.first.hashes, shares)
     common = np.sort(pd.Series(before).value_counts().index[:3])
     labels = [f"answered {audited.rows.schema.classes[at]}" for at in common]
     return _Change(
@@ -128,13 +129,20 @@ def _flips(audited: Audited, batch: PairBatch, before: np.ndarray, after: np.nda
         share.is_clearly_above(_LEAST_FLIPS + (1 - audited.score.value) / 3),
         flipped,
         f"Changing it flips {share.value:.0%} of the answers.",
-        Plot("Answers that flip", labels, {"": [flipped[before == at].mean() for at in common]}),
+        Plot(
+            "Answers that flip",
+            labels,
+            {"": [np.average(flipped, weights=shares * (before == at)) for at in common]},
+        ),
     )
 
 
-def _shift(audited: Audited, before: np.ndarray, after: np.ndarray) -> _Change:
+def _shift(
+    audited: Audited, batch: PairBatch, shares: np.ndarray, before: np.ndarray, after: np.ndarray
+) -> _Change:
     moves, errors = np.square(after - before), np.square(audited.answers - audited.rows.y)
-    ratio = float(np.sqrt(moves.mean(axis=0) / errors.mean(axis=0).clip(1e-300)).max())
+    usual = np.average(errors, axis=0, weights=audited.metric.weights).clip(1e-300)
+    ratio = float(np.sqrt(shares @ moves / usual).max())
     sizes = {"the move": [ratio / (1 + ratio)], "its usual error": [1 / (1 + ratio)]}
     sentence = f"Changing it moves the answer by {ratio:.1f} times its usual error."
     return _Change(

@@ -1,6 +1,7 @@
 """The audits of several labels, joined into one report."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from unshortcut.auditing.report import Report
 from unshortcut.auditing.splits import RANDOM_ROWS
 from unshortcut.core.dataset import TRAIN, Dataset
 from unshortcut.core.folds import N_FOLDS
+from unshortcut.core.recipe import Recipe
 from unshortcut.reports.html import MOST_SECTIONS, render
 from unshortcut.utils.errors import listing
 from unshortcut.utils.formatting import table
@@ -41,6 +43,11 @@ class LabelsReport:
         self.main = reports[
             next((label for label in self.order if reports[label].helps), self.order[0])
         ]
+        # A column that leaks one label is not known in use, whichever label has the first lead.
+        leaks = [lead for _, lead in self.leads if lead.kind == "leak" and lead.command]
+        if self.main.advised and leaks:
+            dropped = Recipe.of(drop=[name for lead in leaks for name in lead.columns])
+            self.main = replace(self.main, command=self.main.advised.line(dropped))
         self.not_tested = [(label, Untested(f"the label {label}", TOO_RARE)) for label in skipped]
         self.not_tested += [
             (label, each) for label in reports for each in reports[label].not_tested

@@ -57,7 +57,18 @@ class Metric:
         y = self.rows.y
         if self.is_accuracy:
             return 1.0 * (answers == y[rows])
-        return 1 - (np.square(answers - y[rows]) / y.var(axis=0).clip(1e-300)).mean(axis=1)
+        return 1 - (np.square(answers - y[rows]) / self._variances).mean(axis=1)
+
+    @cached_property
+    def _variances(self) -> np.ndarray:
+        departures = self.rows.y - np.average(self.rows.y, axis=0, weights=self.weights)
+        return np.average(np.square(departures), axis=0, weights=self.weights).clip(1e-300)
+
+    def class_means(self, values: np.ndarray) -> np.ndarray:
+        """For each row, the mean of its class's values that are not NaN, or else 0."""
+        weights = self.weights * ~np.isnan(values)
+        totals = np.bincount(self.strata, weights * np.nan_to_num(values))
+        return (totals / np.bincount(self.strata, weights).clip(1e-300))[self.strata]
 
     def mean(self, values: np.ndarray, clusters: np.ndarray | None = None) -> Estimate:
         """Of row scores, or of their differences. A row that was not tested has NaN."""

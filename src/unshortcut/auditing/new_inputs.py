@@ -9,6 +9,7 @@ from scipy.stats import rankdata
 
 from unshortcut.auditing.audited import PlainModel
 from unshortcut.auditing.findings import Example, example
+from unshortcut.auditing.leaks import Leak
 from unshortcut.auditing.request import Request
 from unshortcut.auditing.sample import sample_size
 from unshortcut.core import metrics
@@ -78,12 +79,15 @@ def _in_words(area: float | None, interval: tuple[float, float] | None) -> str:
     return _UNMOVED if interval[0] <= 0.52 else "a little" if area < 0.75 else "far"
 
 
-def compare_new_inputs(plain: PlainModel, request: Request, columns: Sequence[str]) -> Drift:
+def compare_new_inputs(
+    plain: PlainModel, request: Request, leak: Leak | None, columns: Sequence[str]
+) -> Drift:
     new, classes = request.new, plain.rows.schema.classes
     assert new is not None
     n_new, size = len(new), sample_size(new, request.min_rows)
     new = new.take(np.sort(np.argsort(mix(new.inputs.hashes))[:size]))
-    X = plain.encoder.encode(new.inputs)
+    # The plain model learnt from texts without their fixed text.
+    X = plain.encoder.encode(leak.hide(new.inputs) if leak and leak.terms else new.inputs)
     scores = plain.served(plain.scores_of(X, np.arange(len(X)) % len(plain.rows)))
     area, interval, novelty = _tell_apart(plain, new, X)
     answers, moved = scores.argmax(axis=1), _in_words(area, interval)

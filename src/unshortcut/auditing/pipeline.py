@@ -29,7 +29,7 @@ from unshortcut.auditing.slices import weakest_slices
 from unshortcut.auditing.splits import ladder
 from unshortcut.auditing.terms import fixed_text, term_reliance
 from unshortcut.auditing.trials import Trials
-from unshortcut.auditing.user_model import Provenance
+from unshortcut.auditing.user_model import Provenance, knows_by_heart
 from unshortcut.auditing.words import WORDS, word_reliance
 from unshortcut.core.dataset import TRAIN, Dataset
 from unshortcut.core.duplicates import folds_of
@@ -39,7 +39,7 @@ from unshortcut.encoders.base import Encoder
 from unshortcut.fitting.repair import Original
 from unshortcut.fitting.rows import encode_rows, without_subject
 from unshortcut.leakage.choice import choose_folds
-from unshortcut.models.external.doubts import SEEN_ROWS, seen_rows_note
+from unshortcut.models.external.doubts import SEEN_ROWS
 from unshortcut.utils.errors import UnshortcutError, UnshortcutWarning, listing
 from unshortcut.utils.messages import say
 
@@ -94,7 +94,9 @@ def run_audit(request: Request, fit: AdvisedFit) -> Report:
             return report
         inputs = input_columns(plain.rows)
         shown = [name for row in report.rests_on for name in row.columns if name in inputs]
-        new = None if request.new is None else compare_new_inputs(plain, request, shown)
+        new = (
+            None if request.new is None else compare_new_inputs(plain, request, sample.leak, shown)
+        )
         return replace(report, mistakes=mistakes(plain, shown), new=new)
 
 
@@ -131,11 +133,9 @@ def _audit_theirs(
     sample = _Sample.of(replace(judged, schema=schema), request)
     rows = sample.rows
     theirs = TheirModel(rows, model.predictor.encoder, model.predictor)
-    if model.saved is None and theirs.metric.is_accuracy:
-        is_comparable = not sample.leak and np.array_equal(rows.names, plain.rows.names)
-        held_out = plain.row_scores > 0 if is_comparable else None
-        caveat = seen_rows_note(theirs.row_scores > 0, held_out)
-        note, was_seen = f"{note} {caveat}", is_comparable and caveat != SEEN_ROWS
+    if model.saved is None:
+        was_seen = was_seen and knows_by_heart(theirs, sample.leak, of_plain)
+        note += f" {SEEN_ROWS}" + " Its score is suspiciously good." * was_seen
     splits = model.ladder(theirs, sample.leak, of_plain, request.dataset, was_seen)
     report = _measure(request, sample, theirs, plain, splits)
     report = replace(report, note=note, notes=model.notes, doubt=model.doubt)

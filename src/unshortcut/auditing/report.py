@@ -15,6 +15,7 @@ from rich.cells import cell_len, set_cell_size
 from unshortcut import __version__
 from unshortcut.auditing.advice import Advice
 from unshortcut.auditing.audited import Audited, PlainModel
+from unshortcut.auditing.command import AdvisedFit
 from unshortcut.auditing.cues import NOTICEABLE, TELLING
 from unshortcut.auditing.edits import EditTest
 from unshortcut.auditing.explanations import HeatMap, Mistake, WeightedText
@@ -90,6 +91,7 @@ class Report:
 
     scoring: Metric = field(metadata=NOT_IN_JSON)
     no_excerpts: bool = field(metadata=NOT_IN_JSON)
+    advised: AdvisedFit | None = field(default=None, metadata=NOT_IN_JSON)
     helps: bool = field(default=False, metadata=NOT_IN_JSON)  # whether the command has a remedy
     to_settle: str = field(default="", metadata=NOT_IN_JSON)
     theirs: "Report | None" = field(default=None, metadata=NOT_IN_JSON)

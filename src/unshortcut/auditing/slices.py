@@ -34,7 +34,7 @@ def weakest_slices(audited: Audited, columns: Mapping[str, np.ndarray]) -> list[
         audited.metric,
         {name: _coded(name, values, audited.rows.schema) for name, values in columns.items()},
     )
-    means = pd.Series(audited.row_scores).groupby(metric.strata).transform("mean").to_numpy()
+    means = metric.class_means(audited.row_scores)
     shortfall, shares = means - audited.row_scores, equalise(metric.strata, None, metric.weights)
 
     def worst(names: tuple[str, ...]) -> tuple[float, tuple[str, ...], np.ndarray]:

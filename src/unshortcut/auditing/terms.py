@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import islice, product
 
 import numpy as np
-import pandas as pd
 
 from unshortcut.auditing.audited import Audited
 from unshortcut.auditing.cues import TELLING, Cue, classes_of, largest_classes
@@ -140,7 +139,7 @@ def _score_without(audited: Audited, terms: TermSet, holds: np.ndarray) -> float
     lost = audited.row_scores - audited.row_scores_on(
         terms.deleted(audited.rows.inputs.take(some)), some
     )
-    lost = pd.Series(lost).groupby(metric.strata).transform("mean").fillna(0).to_numpy() * holds
+    lost = metric.class_means(lost) * holds
     return audited.score.value - metric.mean(lost).value
 
 

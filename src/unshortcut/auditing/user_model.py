@@ -69,7 +69,7 @@ class Provenance:
         return replace(whole, head=whole.head.of_outputs(slice(len(task.classes))), task=task)
 
     def rows_to_judge(self, dataset: Dataset) -> tuple[Dataset, str, bool]:
-        """The rows, a sentence on which they are, and whether it surely trained on them."""
+        """The rows, a sentence on which they are, and whether it may have trained on them."""
         unseen = dataset.labelled & ~self._trained_on(dataset)
         for mask, name, fewest in (
             (unseen & dataset.within(VAL), "validation rows", _ENOUGH_VALIDATION_ROWS),
@@ -84,7 +84,7 @@ class Provenance:
             if self.saved
             else "Measured on all rows."
         )
-        return dataset.take(dataset.labelled), note, self.saved is not None
+        return dataset.take(dataset.labelled), note, True
 
     def ladder(
         self,
@@ -132,3 +132,12 @@ class Provenance:
             return ~choose_rows(dataset, [self.saved.record], "all", card=self.saved.card).clean
         except UnshortcutError:  # no row is left
             return dataset.labelled
+
+
+def knows_by_heart(audited: Audited, leak: Leak | None, of_plain: Sequence[Split]) -> bool:
+    """Whether, leaks aside, it clearly makes under a quarter of a plain model's errors."""
+    metric, plain = audited.metric, next(each for each in of_plain if each.sets_expected)
+    hidden = audited.row_scores_without(leak.hide(audited.rows.inputs)) if leak else None
+    score = audited.score if hidden is None else metric.mean(hidden)
+    is_far_ahead = 1 - score.value < (1 - plain.score) / 4
+    return bool(is_far_ahead and score.is_clearly_above(plain.interval[1]))

@@ -129,17 +129,9 @@ def _wins(right: np.ndarray, other: np.ndarray) -> bool:
     return bool(differ and binomtest(gained, differ, alternative="greater").pvalue < _CHANCE)
 
 
-def seen_rows_note(right: np.ndarray, held_out_right: np.ndarray | None = None) -> str:
-    """The caveat on training rows. It is a warning too if the model is suspiciously good here.
-
-    `held_out_right` is another model's on the same rows, which it is known not to have seen.
-    """
-    mistakes = 1 - right.mean()
-    is_suspicious = len(right) >= _FEWEST_ROWS and mistakes <= _FEW_MISTAKES
-    if held_out_right is not None:
-        is_far_ahead = mistakes < (1 - held_out_right.mean()) / 4
-        is_suspicious = is_far_ahead and _wins(right, held_out_right)
-    if not is_suspicious:
+def seen_rows_note(right: np.ndarray) -> str:
+    """The caveat on training rows. It is a warning too if the model is suspiciously good here."""
+    if len(right) < _FEWEST_ROWS or 1 - right.mean() > _FEW_MISTAKES:
         return SEEN_ROWS
     note = (
         f"Your model gets {right.mean():.1%} of these {len(right):,} rows right, which is "
