@@ -77,6 +77,18 @@ def images(folder, **roles):
     return folds
 
 
+def birds_without(left_out):
+    """Waterbirds' images, less the training and validation rows that the query names."""
+
+    def folds(data, seed):
+        rows = pd.read_csv(data / "waterbirds" / "metadata.csv")
+        rows = rows.query(f"split == 2 or not ({left_out})")
+        rows = rows.assign(img_filename=f"{data.resolve()}/waterbirds/" + rows.img_filename)
+        yield rows, {"split": "split", "label": "y", "attribute": "place", **BLIND}, rows
+
+    return folds
+
+
 def features(load, *, pairs=False):
     def folds(data, seed):
         rows = load(data, seed)
@@ -151,6 +163,9 @@ RUNS = {
     "birds-attribute": Run(BIRDS, baselines=ON_VALIDATION),
     "birds-background": Run(BIRDS, told={"ignore": "background", **BLIND}),
     "birds-fsr": Run(BIRDS, told=FSR),
+    "birds-fsr-no-validation": Run(birds_without("split == 1"), told=FSR),
+    "birds-no-minority": Run(birds_without("y != place"), told={"ignore": "background"}),
+    "bar-fsr": Run(images("bar", label="action"), over_groups, {"method": "fsr"}),
     "dinov2-pairs": Run(stored("dinov2", pairs=True)),
     "resnet18-attribute": Run(stored("resnet18"), baselines=ON_VALIDATION),
     "resnet18-pairs": Run(stored("resnet18", pairs=True)),
@@ -169,8 +184,10 @@ RUNS = {
     "reviews": Run(reviews),
     **{
         f"{name}-fsr": by_attribute(NATURAL[name], baselines=(), **FSR)
-        for name in ("heart", "compas", "adult", "gas", "hate", "faces", "xray")
+        for name in ("heart", "compas", "adult", "gas", "hate")
     },
+    "faces-fsr": by_attribute(lambda data: natural.images(data, "faces", "age", "glasses"), baselines=(), **FSR),
+    "xray-fsr": by_attribute(lambda data: natural.images(data, "xray", "covid", "source"), baselines=(), unit="unit", **FSR),
 }
 
 

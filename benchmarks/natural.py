@@ -56,6 +56,12 @@ def xray(data):
     return _embedded(path, label="covid", attribute="source", unit="patient")
 
 
+def images(data, folder, label, attribute):
+    table = _named(pd.read_csv(data / folder / "metadata.csv"), label, attribute)
+    table = table.assign(path=f"{data.resolve()}/{folder}/" + table.path)
+    return table.rename(columns={"patient": "unit"}).filter(["path", "y", "attribute", "unit"])
+
+
 def pacs(data):
     rows = np.load(data / "pacs" / "dinov2.npz")
     return {key: rows[key] for key in ("X", "y", "attribute")}

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from unshortcut.auditing.cues import classes_of
 from unshortcut.core.dataset import Dataset
 from unshortcut.core.folds import repeated
+from unshortcut.core.groups import classes_of
 from unshortcut.core.inputs import ArrayInputs, Inputs
 from unshortcut.data.ids import words_of
 from unshortcut.reports.reliance import few_valued_columns

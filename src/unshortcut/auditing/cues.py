@@ -11,6 +11,7 @@ from scipy.special import chdtrc, xlogy
 
 from unshortcut.auditing.findings import EXAMPLES, Example, Plot, example
 from unshortcut.core.dataset import Dataset, Schema
+from unshortcut.core.groups import classes_of, largest_classes
 from unshortcut.data.column_formats import DAY_ZERO
 from unshortcut.utils.hashing import mix
 from unshortcut.utils.messages import quoted
@@ -19,7 +20,7 @@ from unshortcut.utils.messages import quoted
 NOTICEABLE = 0.15  # below this, a cue is not worth the reader's time
 TELLING = 0.5  # from here on, it alone gets three labels in four
 FEWEST_AGAINST = 10  # rows that disagree with the label, to say how a model does on such rows
-MOST_CLASSES = 12  # that are looked at one by one
+
 _MOST_BINS, _ROWS_A_BIN, _MOST_CATEGORIES = 10, 30, 100
 _LIKENESS = 0.6  # of the rows in which either of two proxies misleads, the share in which both do
 _PLOTTED_CLASSES = 3
@@ -167,21 +168,6 @@ class Cue:
         shape = self.y.max() + 1, len(self.names)
         cells = np.bincount(self.y * shape[1] + self.codes, weights, shape[0] * shape[1])
         return cells.reshape(shape)
-
-
-def classes_of(rows: Dataset) -> tuple[np.ndarray, list[str]]:
-    """Class indices without gaps, and their names. A first target is cut at its median."""
-    if rows.schema.classes:
-        present, y = np.unique(rows.y, return_inverse=True)
-        return y, [f"class {rows.schema.classes[at]}" for at in present]
-    target, name = rows.y[:, 0], [*rows.schema.task.labels, "target"][0]
-    middle = np.median(target)
-    high = target > middle if (target > middle).any() else target >= middle
-    return np.unique(high, return_inverse=True)[1], [f"low {name}", f"high {name}"]
-
-
-def largest_classes(y: np.ndarray) -> list[int]:
-    return sorted(np.argsort(-np.bincount(y), kind="stable")[:MOST_CLASSES].tolist())
 
 
 def with_proxies(cues: Mapping[str, Cue]) -> list[list[str]]:

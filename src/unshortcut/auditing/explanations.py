@@ -13,10 +13,9 @@ from scipy.special import softmax
 
 from unshortcut.auditing.audited import Audited, PlainModel
 from unshortcut.auditing.findings import Example, example
-from unshortcut.auditing.regions import covered
 from unshortcut.core.folds import in_turns
 from unshortcut.core.inputs import PAIR_SEPARATOR, Inputs, TextInputs
-from unshortcut.data.images import ImageInputs, open_image, thumbnail
+from unshortcut.data.images import ImageInputs, covered, open_image, thumbnail
 from unshortcut.datamodels.estimator import Datamodels
 from unshortcut.heads.scoring import margins
 

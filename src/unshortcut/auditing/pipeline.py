@@ -13,7 +13,6 @@ from unshortcut.auditing.blind import blind_scores, dicom_tags, one_text_alone, 
 from unshortcut.auditing.cells import input_columns, possible_attributes
 from unshortcut.auditing.columns import column_reliance
 from unshortcut.auditing.command import AdvisedFit
-from unshortcut.auditing.cues import classes_of
 from unshortcut.auditing.edits import edit_test
 from unshortcut.auditing.explanations import heat_maps, mistakes, word_weights
 from unshortcut.auditing.findings import BlindView, Reliance, Split, Untested
@@ -21,7 +20,7 @@ from unshortcut.auditing.leaks import Leak, leaking_columns
 from unshortcut.auditing.metric import Metric
 from unshortcut.auditing.new_inputs import compare_new_inputs
 from unshortcut.auditing.ranking import of_their_model, precedence, ranked
-from unshortcut.auditing.regions import region_reliance, small_pixels
+from unshortcut.auditing.regions import region_reliance
 from unshortcut.auditing.report import Report
 from unshortcut.auditing.request import Request
 from unshortcut.auditing.sample import audited_rows, drawn, in_tiny_classes, sampling_weights
@@ -34,10 +33,12 @@ from unshortcut.auditing.words import WORDS, word_reliance
 from unshortcut.core.dataset import TRAIN, Dataset
 from unshortcut.core.duplicates import folds_of
 from unshortcut.core.folds import N_FOLDS
+from unshortcut.core.groups import classes_of
 from unshortcut.data.images import ImageInputs
 from unshortcut.encoders.base import Encoder
 from unshortcut.fitting.repair import Original
 from unshortcut.fitting.rows import encode_rows, without_subject
+from unshortcut.hints.marks import small_pixels
 from unshortcut.leakage.choice import choose_folds
 from unshortcut.models.external.doubts import SEEN_ROWS
 from unshortcut.utils.errors import UnshortcutError, UnshortcutWarning, listing

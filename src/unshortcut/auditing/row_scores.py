@@ -16,6 +16,7 @@ from unshortcut.encoders.rows import EncodedRows, label_rows
 from unshortcut.fitting.rows import encode_rows, without_subject
 from unshortcut.leakage.choice import choose_folds
 from unshortcut.methods.contradiction import contradiction_weights, strongest_feature_margins
+from unshortcut.methods.fsr import FSR
 from unshortcut.utils.messages import silently
 
 
@@ -52,7 +53,7 @@ def _residuals(encoded: EncodedRows) -> pd.DataFrame:
 
 def _margins(encoded: EncodedRows, recipe: Recipe) -> pd.DataFrame:
     rows, X, trains = encoded.rows, encoded.problem.X, encoded.problem.trains
-    with_view = encoded.with_weak_view(recipe.hardware).problem
+    with_view = encoded.with_weak_views(recipe.hardware, FSR.compared_with).problem
     y, margins = rows.y[trains], strongest_feature_margins(with_view, encoded.scale)[trains]
     classes = np.array(rows.schema.classes)
     return pd.DataFrame(

@@ -8,7 +8,7 @@ from itertools import islice, product
 import numpy as np
 
 from unshortcut.auditing.audited import Audited
-from unshortcut.auditing.cues import TELLING, Cue, classes_of, largest_classes
+from unshortcut.auditing.cues import TELLING, Cue
 from unshortcut.auditing.evidence import Evidence
 from unshortcut.auditing.findings import Reliance
 from unshortcut.auditing.leaks import Leak
@@ -17,6 +17,7 @@ from unshortcut.auditing.request import Request
 from unshortcut.auditing.vocabulary import Meanings, Side, TermSet, Vocabulary
 from unshortcut.core.dataset import Dataset
 from unshortcut.core.duplicates import unit_of_rows
+from unshortcut.core.groups import classes_of, largest_classes
 from unshortcut.core.recipe import Recipe
 from unshortcut.encoders.base import Encoder
 from unshortcut.encoders.text import TextPairEncoder, split_pair

@@ -23,7 +23,6 @@ from unshortcut.heads.cross_fit import sample_rows
 from unshortcut.heads.scoring import margins
 from unshortcut.hints.attributes.registry import rule_values
 from unshortcut.hints.plan import PairPlan, plan_pairs
-from unshortcut.utils.errors import UnshortcutError
 
 _SOFTNESS = 0.25  # of the typical margin
 _FOLDS = 3
@@ -89,10 +88,7 @@ class Trials:
     def _attempt(self, remedy: Recipe) -> Trial:
         recipe, rows = self.recipe | remedy, self._rows_under(remedy)
         start = self.start if rows.inputs is self.rows.inputs else None
-        prepared = prepare(recipe, rows, start, plan=self._plan(recipe))
-        if prepared.warnings:  # its pairs would remove what the label depends on
-            raise UnshortcutError(prepared.warnings[0])
-        return self._cross_fit(prepared)
+        return self._cross_fit(prepare(recipe, rows, start, plan=self._plan(recipe)))
 
     def on_edited_rows(self, trial: Trial, remedy: Trial) -> np.ndarray:
         """The trial's row scores on the edited sides of the remedy's held-out pairs."""

@@ -136,9 +136,9 @@ def compare(
         )
     names = _runnable(names, dataset, bool(plans[0]), has_attribute)
 
-    told = {
+    told: dict[str, Any] = {
         "oracle": selection == "oracle",
-        "weak_view": any("weak view" in METHODS[name].compared_with for name in names),
+        "knowledge": {each for name in names for each in METHODS[name].compared_with},
     }
     encoded = [
         encode_split(division, plan, recipe, encoder, **told)

@@ -229,7 +229,6 @@ def _with_notes(fit: Fit, original: Original) -> FitResult:
         result,
         balanced=result.balanced and not original.keeps_rates,
         notes=(*result.notes, *notes),
-        warnings=(*result.warnings, *fit.prepared.warnings),
     )
 
 

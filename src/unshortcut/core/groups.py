@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from unshortcut.core.dataset import Dataset
 from unshortcut.core.folds import UNKNOWN
 from unshortcut.core.problem import Problem
 from unshortcut.utils.errors import listing
 
 RAKING_ROUNDS = 10
+MOST_CLASSES = 12  # that are looked at one by one
 _FEW_ROWS = 5
 # Each value is credited with this many rows of the overall class mix, so that a small group is
 # corrected only in part. Small data get fewer, or nothing would be corrected.
@@ -157,3 +159,18 @@ def overlap_shares(y: np.ndarray, values: np.ndarray, weight: np.ndarray) -> np.
         weight[known] *= inverse[label, value] * (cells > 0).sum(axis=0)[value]
         weight[known] /= inverse.sum(axis=0)[value]
     return equalise(y, None, weight)
+
+
+def classes_of(rows: Dataset) -> tuple[np.ndarray, list[str]]:
+    """Class indices without gaps, and their names. A first target is cut at its median."""
+    if rows.schema.classes:
+        present, y = np.unique(rows.y, return_inverse=True)
+        return y, [f"class {rows.schema.classes[at]}" for at in present]
+    target, name = rows.y[:, 0], [*rows.schema.task.labels, "target"][0]
+    middle = np.median(target)
+    high = target > middle if (target > middle).any() else target >= middle
+    return np.unique(high, return_inverse=True)[1], [f"low {name}", f"high {name}"]
+
+
+def largest_classes(y: np.ndarray) -> list[int]:
+    return sorted(np.argsort(-np.bincount(y), kind="stable")[:MOST_CLASSES].tolist())

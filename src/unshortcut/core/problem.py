@@ -60,6 +60,7 @@ class Problem:
     pairs: PairSet | None = None
     order: np.ndarray | None = None  # if set, folds are stretches of it
     view: np.ndarray | None = None  # weak features of the same rows, for FSR
+    surroundings: np.ndarray | None = None  # the same, of images with their middle painted out
     seed: int = 0
     # A number of folds or a list of (train, held) indices, in place of five folds by content.
     # "validation" is one fold: train on the training rows, and hold out the validation rows.
@@ -112,7 +113,7 @@ class Problem:
         return replace(self, attributes=self.attributes[:, :0])
 
     def without_hint(self) -> "Problem":
-        return replace(self.without_attributes(), pairs=None, view=None)
+        return replace(self.without_attributes(), pairs=None, view=None, surroundings=None)
 
     def take(self, rows: np.ndarray) -> "Problem":
         """The rows with these indices. Every pair is kept."""
@@ -132,6 +133,7 @@ class Problem:
             order=None if self.order is None else self.order[rows],
             pairs=pairs,
             view=None if self.view is None else self.view[rows],
+            surroundings=None if self.surroundings is None else self.surroundings[rows],
         )
 
 

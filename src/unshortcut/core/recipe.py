@@ -145,8 +145,9 @@ class PairSpec:
     ignore: str | Callable | Sequence[str | Callable] | None = flag(
         None,
         "KIND,...",
-        "Make pairs by editing images: background, color, lighting, style, fourier, "
-        "tangent-fourier, strong, blur, noise, jpeg, text, border, resolution, aspect, grey.",
+        "Make pairs by editing images. As another class has it: source, stamp, look, background, "
+        "style, fourier, "
+        "tangent-fourier. At random: color, lighting, strong, blur, noise, jpeg, text, border, resolution, aspect, grey.",
         typed=list[str],
     )
     swap: Any = flag(

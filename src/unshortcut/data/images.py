@@ -33,6 +33,7 @@ _DARK_COLOURS = (
     "hold 16-bit colour, of which only the top eight bits are read, and those are nearly black. "
     "Save them with eight bits a colour"
 )
+MIDDLE = (0.2, 0.2, 0.8, 0.8)  # where the subject usually is, in shares of the sides
 THUMBNAIL = 256  # the longer side; a click enlarges it
 
 
@@ -211,3 +212,11 @@ def thumbnail(item: Any) -> Image.Image:
     scale = THUMBNAIL / max(image.size)
     width, height = (max(1, round(side * scale)) for side in image.size)
     return image.resize((width, height), reducing_gap=2)
+
+
+def covered(
+    image: Image.Image, box: Sequence[float], colour: tuple[int, ...], *, outside: bool = False
+) -> Image.Image:
+    mask = Image.new("L", image.size, 255 * outside)
+    mask.paste(255 * (not outside), tuple(round(edge) for edge in np.multiply(box, 2 * image.size)))
+    return Image.composite(Image.new("RGB", image.size, colour), image, mask)

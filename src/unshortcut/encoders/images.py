@@ -15,7 +15,7 @@ from PIL import Image
 from unshortcut.core.dataset import Schema
 from unshortcut.core.inputs import Inputs
 from unshortcut.core.recipe import Hardware
-from unshortcut.data.images import open_image
+from unshortcut.data.images import MIDDLE, covered, open_image
 from unshortcut.encoders.base import Encoder, EncoderState, GraphFeatures
 from unshortcut.encoders.batches import Job, Runner, check_repeatable, run_cached
 from unshortcut.encoders.checkpoint import Checkpoint, find_checkpoint, read_config
@@ -31,6 +31,7 @@ from unshortcut.encoders.network import NetworkEncoder
 from unshortcut.encoders.openvino_runner import openvino_runner
 from unshortcut.utils.cache import Store
 from unshortcut.utils.errors import UnshortcutError, require, warn
+from unshortcut.utils.hashing import hash_bytes, mix
 from unshortcut.utils.onnx import Graph
 
 if TYPE_CHECKING:
@@ -331,6 +332,17 @@ def weak_view(hardware: Hardware) -> ImageEncoder:
     Whatever predicts the label best in this "weak view" of the data is usually the shortcut.
     """
     return image_encoder("timm/resnet18.a1_in1k", 64, hardware)
+
+
+def encode_surroundings(images: Inputs, hardware: Hardware) -> np.ndarray:
+    """The weak view with its middle painted out, so that it cannot hold the subject."""
+    encoder = weak_view(hardware)
+
+    def painted(row: int) -> Image.Image:
+        return covered(open_image(images.values[row], encoder.size), MIDDLE, (127, 127, 127))
+
+    keys = mix(images.hashes, hash_bytes(repr(MIDDLE).encode()))
+    return encoder.encode_images("Encoding the surroundings", keys, painted)
 
 
 def attention_maps(inputs: Inputs, encoder: Encoder | None, hardware: Hardware) -> np.ndarray:

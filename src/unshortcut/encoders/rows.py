@@ -1,5 +1,6 @@
 """A data set's rows as the arrays that methods work on."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,7 +13,7 @@ from unshortcut.core.recipe import Hardware
 from unshortcut.core.tasks.multilabel import ONE_LABEL
 from unshortcut.data.images import ImageInputs
 from unshortcut.encoders.base import Encoder
-from unshortcut.encoders.images import weak_view
+from unshortcut.encoders.images import encode_surroundings, weak_view
 from unshortcut.encoders.table import TableEncoder
 
 
@@ -34,12 +35,16 @@ class EncodedRows:
         )
         return cls(rows, encoder, problem, scale)
 
-    def with_weak_view(self, hardware: Hardware) -> Self:
+    def with_weak_views(self, hardware: Hardware, wanted: Collection[str]) -> Self:
         """For images, add the poorer features in which FSR looks for the strongest feature."""
-        if not isinstance(self.rows.inputs, ImageInputs) or self.encoder.is_function:
+        images, problem = self.rows.inputs, self.problem
+        if not isinstance(images, ImageInputs) or self.encoder.is_function:
             return self
-        view = weak_view(hardware).encode(self.rows.inputs)
-        return replace(self, problem=replace(self.problem, view=view))
+        if "weak view" in wanted:
+            problem = replace(problem, view=weak_view(hardware).encode(images))
+        if "surroundings" in wanted:
+            problem = replace(problem, surroundings=encode_surroundings(images, hardware))
+        return replace(self, problem=problem)
 
 
 def as_problem(rows: Dataset, *, seed: int = 0) -> Problem:

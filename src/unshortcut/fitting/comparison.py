@@ -1,6 +1,6 @@
 """The train/test splits on which methods are compared, their features, and the ranking."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -104,7 +104,7 @@ def encode_split(
     encoder: Encoder | None,
     *,
     oracle: bool,
-    weak_view: bool,
+    knowledge: Collection[str],
 ) -> tuple[EncodedSplit, str]:
     """The division's features, and a description of them."""
     dataset, test_among_validation = as_told(division.dataset, recipe), None
@@ -115,7 +115,7 @@ def encode_split(
         test_among_validation = is_test[dataset.labelled]
         dataset = replace(dataset, split=np.where(is_test, VAL, dataset.split))
     encoded = encode_rows(dataset, recipe, encoder)
-    encoded = encoded.with_weak_view(recipe.hardware) if weak_view else encoded
+    encoded = encoded.with_weak_views(recipe.hardware, knowledge)
     problem, encoder = add_pairs(encoded, plan, recipe.hardware)[0].problem, encoded.encoder
     test_features = encoder.encode(division.test_rows().inputs)
     split = EncodedSplit(problem, test_features, test_among_validation, spectrum_features(encoder))

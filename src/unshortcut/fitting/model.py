@@ -35,7 +35,6 @@ def make_model(fit: Fit, given: Dataset) -> Model:
     """`given` is the data of the fit, with the split and the attributes that the user gave."""
     prepared, problem, rows = fit.prepared, fit.problem, fit.prepared.encoded.rows
     result, encoder = fit.result, fit.robust.encoder
-    result = replace(result, warnings=(*result.warnings, *prepared.warnings))
     if isinstance(encoder, SpectrumEncoder):
         result = replace(result, settings=result.settings | encoder.flags())
     result = _with_deeper_reliance(rows, result, fit.plain_result)

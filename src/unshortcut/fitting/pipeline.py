@@ -4,7 +4,7 @@
 `set_up` checks what needs no features, `prepare` encodes rows and pairs, and `train` fits.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -26,7 +26,6 @@ from unshortcut.fitting.rows import as_told, check_two_classes, encode_rows, hea
 from unshortcut.fitting.sampling import evenly_drawn, is_drawn, without_passed_over
 from unshortcut.fitting.spectra import choose_steps
 from unshortcut.hints.contact_sheet import contact_sheet
-from unshortcut.hints.cut_outs import cut_out_warnings
 from unshortcut.hints.pairs import MadePairs
 from unshortcut.hints.plan import PairPlan, add_pairs, plan_pairs
 from unshortcut.methods.base import FitResult
@@ -52,7 +51,6 @@ class Prepared:
     plan: PairPlan
     method: ConfiguredMethod
     original: Original | None = None
-    warnings: Sequence[str] = ()  # about the pairs
 
     def with_problem(self, problem: Problem, rows: Dataset | None = None) -> "Prepared":
         rows = self.encoded.rows if rows is None else rows
@@ -134,19 +132,19 @@ def prepare(
     encoded = encode_rows(rows, choose_steps(rows, plan, recipe), encoder)
     if encoder is None:
         say(f"Features: {encoded.encoder.describe()}")
-    if method.method.uses("weak view") and (finetuning or not plan):
-        encoded = encoded.with_weak_view(recipe.hardware)
-    warnings: list[str] = []
+    if finetuning or not plan:
+        encoded = encoded.with_weak_views(recipe.hardware, method.method.compared_with)
     if not finetuning:
         is_true = not original or original.has_true_labels
         encoded, made = add_pairs(encoded, plan, recipe.hardware, has_true_labels=is_true)
-        warnings = _show_pairs(made, encoded, sheet) if made else []
+        if made:
+            _show_pairs(made, sheet)
     elif finetuning.pairs == "penalty" and encoded.encoder.is_pretrained:
         encoded = add_pairs(encoded, plan, recipe.hardware)[0]
     if "spectrum" in method.settings.names():
         spectrum = spectrum_features(encoded.encoder)
         method = replace(method, settings=replace(method.settings, spectrum=spectrum))
-    return Prepared(recipe, dataset, learnt, rows, encoded, plan, method, original, warnings)
+    return Prepared(recipe, dataset, learnt, rows, encoded, plan, method, original)
 
 
 def train(prepared: Prepared, *, with_plain: bool = True) -> Fit:
@@ -232,13 +230,12 @@ def _with_learnt_classes(dataset: Dataset) -> tuple[Dataset, np.ndarray]:
     return replace(dataset, y=y, schema=schema), learnt
 
 
-def _show_pairs(made: MadePairs, encoded: EncodedRows, sheet: PathLike | None) -> list[str]:
-    """Say which pairs were made, and draw some on `sheet`. Returns any warnings about them."""
+def _show_pairs(made: MadePairs, sheet: PathLike | None) -> None:
+    """Say which pairs were made, and draw some on `sheet`."""
     say(*made.notes)
     if sheet is not None:
         contact_sheet(made, sheet)
         say(f"Wrote examples of the pairs to {sheet}.")
-    return cut_out_warnings(encoded, made)
 
 
 def _predictor(prepared: Prepared, encoder: Encoder, fit: FitResult) -> Predictor:

@@ -88,6 +88,8 @@ def permitted_problem(
         problem = replace(problem, pairs=None)
     if "weak view" not in allowed:
         problem = replace(problem, view=None)
+    if "surroundings" not in allowed:
+        problem = replace(problem, surroundings=None)
 
     everywhere = "attribute" in allowed or ("validation attribute" in allowed and not on_validation)
     shown = np.full(len(problem), everywhere or (on_validation and oracle))
@@ -99,7 +101,7 @@ def permitted_problem(
         "pairs": problem.pairs is not None,
         "attribute": known and everywhere,
         "validation attribute": known and not everywhere and true_validation,
-        "weak view": problem.view is not None,
+        "weak view": problem.view is not None or problem.surroundings is not None,
         "TEST ROWS": oracle,
     }
     words = ", ".join(name for name, given in told.items() if given) or "nothing"

@@ -4,20 +4,19 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import scipy  # which loads each of its parts on first use
 
 from unshortcut.core.folds import UNKNOWN, find_keys
 from unshortcut.core.groups import equalise
 from unshortcut.core.problem import Problem
 from unshortcut.encoders.rows import EncodedRows
-from unshortcut.hints.edits.background import CUTTER, Background, attention_of, encode_objects
+from unshortcut.hints.edits.background import encode_objects, shows_one_object
 from unshortcut.hints.edits.base import shuffled
-from unshortcut.hints.pairs import MadePairs, Materials
+from unshortcut.hints.pairs import Materials
 from unshortcut.methods.balancing import fit_balanced
 from unshortcut.methods.settings import LearnerSettings
+from unshortcut.utils.errors import UnshortcutError
 
 _FEWEST_JUDGED, _MOST_JUDGED = 48, 200  # images, whatever the number of pairs
-_SIDE, _RIM = 64, 4  # of the masks as they are judged, in pixels
 _FEWEST_ROWS = 20
 _USEFUL_LEAD = 0.15  # the least accuracy above chance that whole images must reach
 _LEAD_KEPT = 0.6  # the share of that margin which the cut-outs must keep
@@ -30,12 +29,11 @@ def cut_out_objection(materials: Materials, encoded: EncodedRows | None = None) 
     Most cut-outs must look like one object. With `encoded`, they must also keep the label.
     """
     order = shuffled(materials.inputs, materials.seed)
-    maps = attention_of(materials.inputs.take(order[:_FEWEST_JUDGED]), materials)
-    n_objects = sum(is_one_object(CUTTER.find(attention, (_SIDE, _SIDE))) for attention in maps)
-    if 2 * n_objects < len(maps):
+    is_whole = shows_one_object(materials.inputs.take(order[:_FEWEST_JUDGED]), materials)
+    if is_whole.mean() < 0.5:
         return (
-            f"These images do not show one prominent object: in {len(maps) - n_objects} of "
-            f"{len(maps)}, the cut-out is scattered or runs along the image's edge."
+            f"These images do not show one prominent object: in {(~is_whole).sum()} of "
+            f"{len(is_whole)}, the cut-out is scattered or runs along the image's edge."
         )
     if encoded is None or not encoded.rows.schema.classes:
         return None
@@ -44,32 +42,12 @@ def cut_out_objection(materials: Materials, encoded: EncodedRows | None = None) 
     return _lost_label(encoded, rows[rows != UNKNOWN], materials)
 
 
-def cut_out_warnings(encoded: EncodedRows, made: MadePairs) -> list[str]:
-    return [
-        as_warning(objection)
-        for batch in made.batches
-        if isinstance(batch.source, Background)
-        and (objection := cut_out_objection(batch.materials, encoded))
-    ]
-
-
-def as_warning(objection: str) -> str:
-    return (
-        f"{objection} So --ignore background may remove what the label depends on. Look at the "
-        "pairs with --contact-sheet, or mark what may matter with --mask."
-    )
-
-
-def is_one_object(mask: np.ndarray) -> bool:
-    """An object is mostly one piece, and its background surrounds it.
-
-    A mask strewn at random covers the image's rim as much as the rest, and one round a whole
-    object covers none of it. The line is drawn halfway.
-    """
-    rim = np.ones_like(mask)
-    rim[_RIM:-_RIM, _RIM:-_RIM] = False
-    largest_piece = np.bincount(scipy.ndimage.label(mask)[0].ravel())[1:].max(initial=0)
-    return bool(mask[rim].mean() < mask.mean() / 2 and largest_piece > mask.sum() / 2)
+def refuse_bad_cut_outs(materials: Materials, encoded: EncodedRows | None = None) -> None:
+    if objection := cut_out_objection(materials, encoded):
+        raise UnshortcutError(
+            f"{objection} So --ignore background would remove what the label depends on. Leave "
+            "it out, or mark what may matter with --mask."
+        )
 
 
 def _lost_label(encoded: EncodedRows, rows: np.ndarray, materials: Materials) -> str | None:

@@ -1,12 +1,13 @@
 """What every kind of pair offers: how it is made, encoded, drawn and described."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from unshortcut.core.folds import UNKNOWN
 from unshortcut.core.inputs import Inputs
 from unshortcut.core.recipe import Hardware, PairSpec, Recipe
 from unshortcut.encoders.base import Encoder
@@ -19,6 +20,7 @@ class Materials:
     inputs: Inputs  # those that may be edited
     like: Inputs | None = None  # the images to borrow from, if not from `inputs`
     n_pairs: int = PairSpec.n_pairs
+    labels: Mapping[int, int] = field(default_factory=dict)  # class indices, by an input's hash
     seed: int = 0
     hardware: Hardware = Hardware()
     encoder: Encoder | None = None
@@ -27,6 +29,9 @@ class Materials:
     @property
     def donor_pool(self) -> Inputs:
         return self.inputs if self.like is None else self.like
+
+    def classes_of(self, inputs: Inputs) -> np.ndarray:
+        return np.array([self.labels.get(key, UNKNOWN) for key in inputs.hashes.tolist()], int)
 
 
 @dataclass(frozen=True)

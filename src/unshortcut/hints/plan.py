@@ -7,19 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from unshortcut.core.dataset import TRAIN, Dataset
+from unshortcut.core.groups import classes_of
 from unshortcut.core.inputs import Inputs
 from unshortcut.core.recipe import Hardware, PairSpec, Roles
 from unshortcut.data.pair_files import read_swaps
 from unshortcut.data.reading import read_dataset
 from unshortcut.encoders.base import Encoder
 from unshortcut.encoders.rows import EncodedRows
-from unshortcut.hints.cut_outs import as_warning, cut_out_objection
+from unshortcut.hints.cut_outs import refuse_bad_cut_outs
 from unshortcut.hints.edits.background import Background
 from unshortcut.hints.edits.registry import edit_sources
 from unshortcut.hints.given import given_sources, refuse_changed_labels
 from unshortcut.hints.masks import read_masks
 from unshortcut.hints.pairs import MadePairs, Materials, PairBatch, PairSource
-from unshortcut.utils.errors import UnshortcutError, warn
+from unshortcut.utils.errors import UnshortcutError
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,19 @@ class PairPlan:
     def notes(self) -> list[str]:
         return [note for source in self.sources for note in source.notes]
 
-    def make(self, encoder: Encoder, seed: int, hardware: Hardware) -> list[PairBatch]:
-        """Each source's pairs, with images edited at the size that this encoder takes."""
+    def make(
+        self, encoder: Encoder, seed: int, hardware: Hardware, encoded: EncodedRows | None = None
+    ) -> list[PairBatch]:
+        """Each source's pairs, with images edited at the size that this encoder takes.
+
+        With `encoded`, cut-outs must keep the label too.
+        """
         size = encoder.image_size
         materials = replace(
             self.materials, seed=seed, hardware=hardware, encoder=encoder, image_size=size
         )
+        if any(isinstance(source, Background) for source in self.sources):
+            refuse_bad_cut_outs(materials, encoded)
         return [source.make(materials) for source in self.sources]
 
 
@@ -59,7 +67,15 @@ def plan_pairs(dataset: Dataset, spec: PairSpec, roles: Roles = Roles()) -> Pair
     editable = dataset.take(dataset.within(TRAIN)).inputs
     masks = None if spec.mask is None else read_masks(dataset, spec.mask)
     edits = edit_sources(editable, spec.edits, swaps or (), like, masks)
-    return PairPlan((*given, *edits), Materials(editable, like, spec.n_pairs))
+    return PairPlan((*given, *edits), Materials(editable, like, spec.n_pairs, _labels(dataset)))
+
+
+def _labels(dataset: Dataset) -> dict[int, int]:
+    rows = dataset.take(dataset.labelled & dataset.within(TRAIN))
+    if not len(rows):
+        return {}
+    y = rows.schema.task.strata(rows.y) if rows.schema.label_names else classes_of(rows)[0]
+    return dict(sorted(zip(rows.inputs.hashes.tolist(), y.tolist(), strict=True)))
 
 
 def _read_like(dataset: Dataset, spec: PairSpec, reading: Roles) -> Inputs | None:
@@ -89,8 +105,6 @@ def pair_inputs(
     batches = plan.make(encoder, seed, hardware)
     for batch in batches:
         refuse_changed_labels(rows, *batch.origins)
-        if isinstance(batch.source, Background) and (why := cut_out_objection(batch.materials)):
-            warn(as_warning(why))
     pairs = [pair for batch in batches for pair in batch.source.pictures(batch)]
     n_edited = sum(len(batch) for batch in batches if batch.rows is not None)
     notes = [f"Made {n_edited:,} pairs by editing training {rows.inputs.noun}."] * bool(n_edited)
@@ -106,7 +120,7 @@ def add_pairs(
     if not plan:
         return encoded, None
     problem, hashes = encoded.problem, encoded.rows.inputs.hashes
-    batches = plan.make(encoded.encoder, problem.seed, hardware)
+    batches = plan.make(encoded.encoder, problem.seed, hardware, encoded)
     a_keys, b_keys = map(np.concatenate, zip(*(batch.origins for batch in batches), strict=True))
     if has_true_labels:
         refuse_changed_labels(encoded.rows, a_keys, b_keys)

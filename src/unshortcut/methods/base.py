@@ -15,7 +15,10 @@ from unshortcut.methods.settings import LINEAR_ONLY, AlphaSettings, Settings
 from unshortcut.utils.errors import UnshortcutError
 
 # A weak view is a second, poorer set of features of the same rows, such as a tiny image's pixels.
-Knowledge = Literal["nothing", "attribute", "validation attribute", "pairs", "weak view"]
+# The surroundings are a weak view of images that cannot see their subject.
+Knowledge = Literal[
+    "nothing", "attribute", "validation attribute", "pairs", "weak view", "surroundings"
+]
 # In a regression's diagnostics: for each target, the root mean square gap within held-out pairs.
 PAIR_GAP = "held_out_pair_gap"
 

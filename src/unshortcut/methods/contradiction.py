@@ -19,33 +19,41 @@ from unshortcut.utils.arrays import row_blocks
 from unshortcut.utils.threads import one_blas_thread
 
 
-@one_blas_thread()
 def strongest_feature_margins(
     problem: Problem, scale: str = "auto", restriction: Restriction | None = None
 ) -> np.ndarray:
-    """Each row's margin under a strongly regularised model that never saw it.
+    """A row with a negative margin contradicts the strongest feature."""
+    return margins(strongest_feature_scores(problem, scale, restriction), problem.y)
 
-    A negative margin contradicts the strongest feature: of the weak view, if there is one.
+
+@one_blas_thread()
+def strongest_feature_scores(
+    problem: Problem, scale: str = "auto", restriction: Restriction | None = None
+) -> np.ndarray:
+    """Each row's scores from a strongly regularised model that never saw it, on any weak view.
+
     `restriction` is in the coordinates of a `GridSearch` of this problem.
     """
     problem = replace(
         problem.without_attributes(), cv=None if problem.cv == "validation" else problem.cv
     )
-    X, y = problem.X if problem.view is None else problem.view, problem.y
+    X = next(each for each in (problem.surroundings, problem.view, problem.X) if each is not None)
     scaler = Scaler.fit(X, problem.weight * problem.trains, scale)
     scaler = in_span(scaler, X, problem.pair_sides if restriction else ())
     Z = scaler.transform(X, float if len(X) * scaler.width < 1e5 else np.float32)
     folds = make_folds(problem)
     weights = np.array([balanced_weights(problem, fold.train) for fold in folds])
     restrictions = [restriction] * len(folds)
-    (coefs,) = logistic_path(Z, y, problem.n_classes, weights, restrictions, [Fsr.STRONG_ALPHA])
+    (coefs,) = logistic_path(
+        Z, problem.y, problem.n_classes, weights, restrictions, [Fsr.STRONG_ALPHA]
+    )
 
-    def held_margins(coef: np.ndarray, fold: Fold) -> np.ndarray:
+    def held_scores(coef: np.ndarray, fold: Fold) -> np.ndarray:
         held = np.flatnonzero(fold.held)
         parts = (held[part] for part in row_blocks(len(held), Z.shape[1]))
-        return np.concatenate([margins(logits(Z[rows], coef), y[rows]) for rows in parts])
+        return np.concatenate([logits(Z[rows], coef) for rows in parts])
 
-    return CrossFit(folds, list(coefs)).held_out(held_margins, fill=np.nan)
+    return CrossFit(folds, list(coefs)).held_out(held_scores, fill=np.nan)
 
 
 def contradicting_rows(problem: Problem, margin: np.ndarray) -> np.ndarray:

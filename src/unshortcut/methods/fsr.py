@@ -8,17 +8,20 @@ import numpy as np
 from unshortcut.core.folds import UNKNOWN
 from unshortcut.core.groups import balanced_weights
 from unshortcut.core.problem import Problem
-from unshortcut.heads.scoring import Scorer, near_chance
+from unshortcut.heads.scoring import Scorer, margins, near_chance
 from unshortcut.heads.search import GridSearch
-from unshortcut.methods.balancing import balanced_model, choose_alpha, finish_balanced
+from unshortcut.methods.auto import AutoSettings
+from unshortcut.methods.balancing import balanced_model, choose_alpha, finish_balanced, fit_balanced
 from unshortcut.methods.base import FINETUNED_FSR, FitResult, Method
 from unshortcut.methods.contradiction import (
     contradicting_rows,
     contradiction_weights,
     strongest_feature_margins,
+    strongest_feature_scores,
 )
 from unshortcut.methods.defaults import Fsr
 from unshortcut.methods.grit.diagnostics import choice_note
+from unshortcut.methods.grit.matched import fit_attribute
 from unshortcut.methods.grit.method import GritSearch, finish_grit
 from unshortcut.methods.grit.subspace import GritSettings
 from unshortcut.methods.settings import LearnerSettings, equal_groups, number
@@ -29,18 +32,21 @@ ASSUMPTION = (
     "FSR assumes that the strongest feature is a shortcut. If it is the real signal, weakening it "
     "only costs accuracy."
 )
+_UNUSED_ATTRIBUTE = "FSR does not train on the attribute; without --method, fit would use it."
 _FALLBACK = "FSR's weights are not used, and this is the balanced model"
 _ADVICE = "If you know of a shortcut, name it with --attribute, --ignore or --pairs."
 
 
 def fit_fsr(given: Problem, settings: GritSettings) -> FitResult:
     """Attributes are never trained on; on validation rows, they choose settings."""
+    if given.surroundings is not None and given.pairs is None:
+        return _balance_surroundings(given, settings)
     problem, notes, chosen = given.without_attributes(), [], {}
     grit = GritSearch(problem, settings) if problem.pairs is not None else None
     restriction, candidates = None, None
     if grit:
         # What is strongest once the pairs' directions are gone; a weak view would still hold them.
-        problem, restriction = replace(problem, view=None), grit.restriction
+        problem, restriction = replace(problem, view=None, surroundings=None), grit.restriction
         candidates, chosen = [grit.pairs.restrictions(grit.removal)], grit.removal.as_json()
         notes.append(choice_note(grit.removal, grit.pairs.n_pairs, grit.rule, True))
     search = grit.search if grit else GridSearch(problem, settings.scale, settings.head)
@@ -56,14 +62,12 @@ def fit_fsr(given: Problem, settings: GritSettings) -> FitResult:
     if has_groups and not grit:
         rival = search.choose(balanced_weights, alphas, scorer)
         ours, theirs = scorer.score(choice.row_scores), scorer.score(rival.row_scores)
-        figures = f"({ours:.1%} against {theirs:.1%} for balanced classes alone)"
+        notes.append(_validation_note(ours, theirs))
         if ours < theirs:
-            note = f"FSR's weights are not used: they lost on the validation groups {figures}."
-            return finish_balanced(search, rival, equal_groups(problem), note)
-        notes.append(f"The validation rows' groups favour FSR's weights {figures}.")
+            return finish_balanced(search, rival, equal_groups(problem), notes[-1])
 
     if given.attributes.size and not has_groups:
-        notes.append("FSR does not train on the attribute; without --method, fit would use it.")
+        notes.append(_UNUSED_ATTRIBUTE)
 
     weight = contradiction_weights(
         problem.y, margins, problem.n_classes, problem.weight * problem.trains
@@ -87,6 +91,55 @@ def fit_fsr(given: Problem, settings: GritSettings) -> FitResult:
     return _unless_harmful(
         problem, fit, finish_grit(grit) if grit else balanced_model(search, settings)
     )
+
+
+def _balance_surroundings(given: Problem, settings: GritSettings) -> FitResult:
+    """What the surroundings take each image for is an attribute, and is balanced like any other.
+
+    They cannot hold the subject, so this needs no guard against weakening the real signal.
+    """
+    scores = strongest_feature_scores(given, settings.scale)
+    problem = replace(
+        given,
+        attributes=scores.argmax(axis=1)[:, None],
+        attribute_names=["the class that the surroundings suggest"],
+        value_names=[[given.class_name(label) for label in range(given.n_classes)]],
+    )
+    fit, margin = fit_attribute(problem, AutoSettings(**vars(settings))), margins(scores, given.y)
+    counts, note, warnings = describe_contradictions(given, margin)
+    weights = weight_histogram(np.asarray(fit.row_weights)[given.trains])
+    notes = [note, *[_UNUSED_ATTRIBUTE] * given.has_attribute]
+    if (judges := _grouped_validation_rows(given, ~np.isnan(np.asarray(fit.held_out)[:, 0]))).any():
+        rival = fit_balanced(given.without_hint(), settings)
+        scorer = Scorer(given, "groups", judges & ~np.isnan(np.asarray(rival.held_out)[:, 0]))
+        ours, theirs = (
+            scorer.score(np.asarray(f.held_out).argmax(axis=1) == given.y) for f in (fit, rival)
+        )
+        notes[1:] = [_validation_note(ours, theirs)]
+        if ours < theirs:
+            return replace(rival, notes=(*rival.notes, notes[1]))
+    return replace(
+        fit,
+        method="fsr",
+        settings={**fit.settings, "weak_view": True},
+        diagnostics={"contradicting": counts, "weights": weights},
+        notes=(*notes, "FSR assumes that what surrounds the middle of an image must not matter."),
+        warnings=warnings,
+        margins=margin,
+    )
+
+
+def _grouped_validation_rows(problem: Problem, scored: np.ndarray) -> np.ndarray:
+    """A mask of the scored ones that have an attribute, if every class has some."""
+    rows = scored & ~problem.trains & (problem.attributes != UNKNOWN).any(axis=1)
+    return rows & np.isin(problem.y, problem.y[rows]).all()
+
+
+def _validation_note(ours: np.ndarray, theirs: np.ndarray) -> str:
+    figures = f"({ours:.1%} against {theirs:.1%} for balanced classes alone)"
+    if ours < theirs:
+        return f"FSR's weights are not used: they lost on the validation groups {figures}."
+    return f"The validation rows' groups favour FSR's weights {figures}."
 
 
 def _unless_harmful(problem: Problem, fit: FitResult, rival: FitResult) -> FitResult:
@@ -132,11 +185,10 @@ def _scorer(
     search: GridSearch, given: Problem, margins: np.ndarray, settings: GritSettings
 ) -> tuple[Scorer, bool]:
     """By the validation rows' real groups if they have any, and else by the inferred ones."""
-    sample, attributes = search.sample, given.attributes[search.rows]
-    rule = settings.rule("groups")
-    labelled = search.held & ~sample.trains & (attributes != UNKNOWN).any(axis=1)
-    if len(np.unique(sample.y[labelled])) == len(np.unique(sample.y)):
-        return Scorer(replace(sample, attributes=attributes), rule, labelled), True
+    sample, rule = search.sample, settings.rule("groups")
+    grouped = replace(sample, attributes=given.attributes[search.rows])
+    if (judges := _grouped_validation_rows(grouped, search.held)).any():
+        return Scorer(grouped, rule, judges), True
     if rule != "groups":
         return Scorer(sample.without_attributes(), rule, search.held), False
     contradicts = contradicting_rows(sample, margins)
@@ -154,7 +206,7 @@ def describe_contradictions(
         problem.class_name(label): round(count)
         for label, count in enumerate(np.bincount(problem.y, against, problem.n_classes))
     }
-    where = "" if problem.view is None else " of the weak view"
+    where = " of the weak view" * (problem.view is not None or problem.surroundings is not None)
     note = (
         f"FSR weights up the rows that contradict the strongest feature{where}; by class, "
         f"{listing(f'{name}: {count:,}' for name, count in counts.items())}."
@@ -179,8 +231,8 @@ FSR = Method(
     "fsr",
     {"classification": fit_fsr},
     settings=GritSettings,
-    may_use=("pairs", "weak view"),
-    compared_with=("weak view",),
+    may_use=("pairs", "weak view", "surroundings"),
+    compared_with=("surroundings",),
     finetuning=FINETUNED_FSR,
 )
 

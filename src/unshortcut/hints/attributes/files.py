@@ -17,13 +17,13 @@ from unshortcut.core.inputs import Inputs, object_array
 from unshortcut.data.dicom import read_tags, tag_keyword
 from unshortcut.data.images import Header, open_image, read_header
 from unshortcut.hints.attributes.rule import Measurement
+from unshortcut.hints.marks import bar_widths, is_grey
 from unshortcut.utils.cache import Store
 from unshortcut.utils.errors import require, suggestion
 from unshortcut.utils.messages import progress
 
 _VERSION = 1  # raise it when the same file would give other values
 _SIDE = 224  # pixels are judged at the size at which most networks see them
-_FLAT = 5  # levels by which a line of a border may vary on average, as JPEG smears it
 _STANDARD_TABLE_SUM = 3688  # of the JPEG standard's luminance table, which is quality 50
 _IMAGES_PER_WRITE = 256
 # Text can hold a name or an id, so of the tags that hold it, only these are ever read.
@@ -55,19 +55,12 @@ def _sharpness(header: Header, pixels: np.ndarray) -> float:
 
 def _border(header: Header, pixels: np.ndarray) -> float:
     """The percentage of the image that is bands of one colour along its edges."""
-
-    def band(lines: np.ndarray) -> int:
-        departure = np.abs(lines - np.median(lines[0], axis=0)).mean(axis=(1, 2))
-        return int(np.cumprod(departure <= _FLAT).sum())
-
-    inside = 1.0
-    for lines in (pixels[:, ::4], pixels.swapaxes(0, 1)[:, ::4]):
-        inside *= max(0, 1 - (band(lines) + band(lines[::-1])) / _SIDE)
-    return 100 * (1 - inside)
+    left, top, right, bottom = bar_widths(pixels)
+    return 100 * (1 - max(0, 1 - left - right) * max(0, 1 - top - bottom))
 
 
 def _grey(header: Header, pixels: np.ndarray) -> str:
-    return "grey" if np.abs(np.diff(pixels[::4, ::4], axis=2)).mean() < 1 else "colour"
+    return "grey" if is_grey(pixels) else "colour"
 
 
 @dataclass(frozen=True)

@@ -14,30 +14,38 @@ from unshortcut.data.images import open_image
 from unshortcut.encoders.base import Encoder
 from unshortcut.encoders.images import MASK_SIZE, attention_maps
 from unshortcut.hints.edits.base import ImageEdit
-from unshortcut.hints.edits.pixels import GREY
+from unshortcut.hints.edits.pixels import GREY, as_floats
 from unshortcut.hints.masks import Masks
 from unshortcut.hints.pairs import Materials, PairBatch
 from unshortcut.utils.errors import UnshortcutError
 from unshortcut.utils.hashing import hash_bytes, mix
 
 _MARGIN = 0.02  # of the image's side, round a user's mask
+_SIDE = 64  # of the masks as they are found by colour, and judged
+_RIM = np.pad(np.zeros((_SIDE - 8, _SIDE - 8), bool), 4, constant_values=True)
+_GROUND_SHARE = 0.7  # of the rim, at least: the object and its shadow may touch the rest
+_ALIKE, _UNLIKE = 3.5, 4.5  # standard deviations from the ground's colour
+_NOISE = 2  # levels, so that a perfectly even ground has a deviation too
 
 
 @dataclass(frozen=True)
 class Cutter:
-    """How attention becomes a mask. Lengths are in patches."""
+    """How an image and its attention become a mask. Lengths are in patches."""
 
     mass: float = 0.65  # the share of attention that the object holds
     hidden_mass: float = 0.85  # more, where no part of the object may stay behind
     smoothing: float = 0.8
     softening: float = 0.25
 
-    def find(self, attention: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-        """Which pixels of an image of this size belong to the object."""
-        return self._mask(attention, size, self.mass)
+    def find(self, image: Image.Image, attention: np.ndarray) -> np.ndarray:
+        """Which pixels belong to the object."""
+        return self._mask(image, attention, self.mass)
+
+    def finds_one_object(self, item: Any, attention: np.ndarray) -> bool:
+        return _is_one_object(self.find(open_image(item, _SIDE), attention))
 
     def paste(self, image: Image.Image, attention: np.ndarray, ground: Image.Image) -> Image.Image:
-        mask = Image.fromarray(self.find(attention, image.size).astype(np.uint8) * 255)
+        mask = Image.fromarray(self.find(image, attention).astype(np.uint8) * 255)
         radius = self.softening * min(image.size) / len(attention)
         soft = mask.filter(ImageFilter.GaussianBlur(radius))
         return Image.composite(image, ground.resize(image.size), soft)
@@ -48,13 +56,18 @@ class Cutter:
     def paint_out(self, image: Image.Image, attention: np.ndarray) -> Image.Image:
         image = _within_limit(image)
         margin = 0.5 * min(image.size) / len(attention)
-        return _painted_out(image, self._mask(attention, image.size, self.hidden_mass), margin)
+        return _painted_out(image, self._mask(image, attention, self.hidden_mass), margin)
 
-    def _mask(self, attention: np.ndarray, size: tuple[int, int], mass: float) -> np.ndarray:
+    def _mask(self, image: Image.Image, attention: np.ndarray, mass: float) -> np.ndarray:
+        """Attention shreds a large, even object. On a plain ground, colour outlines it better."""
+        fine = _resized(attention, (_SIDE, _SIDE))
+        by_colour = _unlike_the_rim(image, fine)
+        if fine[by_colour].sum() >= self.mass * fine.sum() and _is_one_object(by_colour):
+            return _resized(by_colour, image.size) > 0.25
         smooth = scipy.ndimage.gaussian_filter(attention, self.smoothing)
         ranked = np.sort(smooth, axis=None)[::-1]
         level = ranked[np.searchsorted(np.cumsum(ranked), mass * ranked.sum())]
-        return np.asarray(Image.fromarray(smooth).resize(size, Image.Resampling.BICUBIC)) >= level
+        return _resized(smooth, image.size) >= level
 
 
 CUTTER = Cutter()
@@ -68,6 +81,11 @@ class Background(ImageEdit):
 
     def cache_identity(self) -> tuple[str, Any]:
         return self.name, CUTTER
+
+    def variants(
+        self, originals: Inputs, donors: Inputs, turns: np.ndarray, materials: Materials
+    ) -> np.ndarray:
+        return donors.hashes * shows_one_object(originals, materials)
 
     def editor(
         self, originals: Inputs, donors: Inputs, keys: np.ndarray, materials: Materials
@@ -101,8 +119,10 @@ class MaskedBackground(ImageEdit):
         donors = masked[batch.donors] if materials.like is None else batch.donors
         return replace(batch, materials=materials, rows=masked[batch.rows], donors=donors)
 
-    def with_own_keys(self, keys: np.ndarray, originals: Inputs, donors: Inputs) -> np.ndarray:
-        return mix(mix(keys + self.masks.keys(originals)) + self.masks.keys(donors))
+    def variants(
+        self, originals: Inputs, donors: Inputs, turns: np.ndarray, materials: Materials
+    ) -> np.ndarray:
+        return mix(mix(donors.hashes + self.masks.keys(originals)) + self.masks.keys(donors))
 
     def editor(
         self, originals: Inputs, donors: Inputs, keys: np.ndarray, materials: Materials
@@ -127,15 +147,50 @@ def attention_of(inputs: Inputs, materials: Materials) -> np.ndarray:
     return attention_maps(inputs, materials.encoder, materials.hardware)
 
 
+def shows_one_object(inputs: Inputs, materials: Materials) -> np.ndarray:
+    maps = attention_of(inputs, materials)
+    return np.array([*map(CUTTER.finds_one_object, inputs.values, maps)], bool)
+
+
 def encode_objects(inputs: Inputs, encoder: Encoder, materials: Materials) -> np.ndarray:
     """The features of each image's object alone, on plain grey."""
     maps = attention_of(inputs, materials)
-    keys = mix(inputs.hashes, hash_bytes(repr(CUTTER).encode()))
+    keys = mix(inputs.hashes, hash_bytes(repr(("object", CUTTER)).encode()))
 
     def cut_out(row: int) -> Image.Image:
         return CUTTER.cut_out(open_image(inputs.values[row], encoder.image_size), maps[row])
 
     return encoder.encode_images("Encoding the cut-out objects", keys, cut_out)
+
+
+def _is_one_object(mask: np.ndarray) -> bool:
+    """An object is mostly one piece, and its background surrounds it.
+
+    A mask strewn at random covers the image's rim as much as the rest, and one round a whole
+    object covers none of it. The line is drawn halfway.
+    """
+    largest_piece = np.bincount(scipy.ndimage.label(mask)[0].ravel())[1:].max(initial=0)
+    return bool(mask[_RIM].mean() < mask.mean() / 2 and largest_piece > mask.sum() / 2)
+
+
+def _unlike_the_rim(image: Image.Image, attention: np.ndarray) -> np.ndarray:
+    """Of the pieces whose colour is not that of the image's rim, the one with most attention."""
+    pixels = as_floats(image.resize((_SIDE, _SIDE), Image.Resampling.BOX))
+    rim = pixels[_RIM]
+    distances = np.linalg.norm(rim - np.median(rim, axis=0), axis=1)
+    is_ground = distances <= np.quantile(distances, _GROUND_SHARE)
+    for _ in range(2):
+        offsets = pixels - rim[is_ground].mean(axis=0)
+        precision = np.linalg.inv(np.cov(rim[is_ground].T) + _NOISE**2 * np.eye(3))
+        distances = np.sqrt(np.sum(offsets @ precision * offsets, axis=2))
+        is_ground = distances[_RIM] < _ALIKE
+    pieces = scipy.ndimage.label(scipy.ndimage.binary_opening(distances > _UNLIKE))[0]
+    attended = np.bincount(pieces.ravel(), attention.ravel(), minlength=2)[1:].argmax() + 1
+    return np.asarray(scipy.ndimage.binary_fill_holes(pieces == attended))
+
+
+def _resized(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    return np.asarray(Image.fromarray(values.astype("f4")).resize(size, Image.Resampling.BICUBIC))
 
 
 def _within_limit(image: Image.Image) -> Image.Image:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 
 from unshortcut.core.inputs import Inputs, TextInputs
@@ -17,7 +18,9 @@ from unshortcut.utils.hashing import hash_bytes, mix
 from unshortcut.utils.messages import progress
 
 _MOST_EDITS_OF_ONE_INPUT = 10
-_VERSION = 1  # part of each cache key: raise it when an edit changes
+_CANDIDATES_A_PAIR = 4  # images: a matched edit may leave whole classes as they are
+_AT_ONCE = 100  # candidates, since judging one may cost a pass through a network
+_VERSION = 2  # part of each cache key: raise it when an edit changes
 
 
 class Edit(PairSource):
@@ -63,39 +66,58 @@ class ImageEdit(Edit):
         """A name and settings that decide the edited pixels. They go into the cache keys."""
         return self.name, False
 
-    def with_own_keys(self, keys: np.ndarray, originals: Inputs, donors: Inputs) -> np.ndarray:
-        """The cache keys, with whatever else decides the pixels, such as a mask."""
-        return keys
+    def variants(
+        self, originals: Inputs, donors: Inputs, turns: np.ndarray, materials: Materials
+    ) -> np.ndarray:
+        """For each candidate, a hash of what else decides its pixels; 0 if it is not to be made."""
+        return mix(mix(turns + 1) + donors.hashes * np.uint64(self.borrows))
 
     def make(self, materials: Materials) -> PairBatch:
         inputs, pool = materials.inputs, materials.donor_pool
-        rows, turns, donors = self._choose(materials)
-        name, settings = self.cache_identity()
-        identity = repr((_VERSION, name, materials.seed, settings))
-        keys = mix(inputs.hashes[rows] + mix(turns), hash_bytes(identity.encode()))
-        if self.borrows:
-            keys = mix(keys + pool.hashes[donors])
-        originals, lenders = inputs.take(rows), pool.take(donors)
-        keys = self.with_own_keys(keys, originals, lenders)
-        edited = self.editor(originals, lenders, keys, materials)
+        identity = hash_bytes(repr((_VERSION, *self.cache_identity(), materials.seed)).encode())
+        found: dict[int, tuple[int, int]] = {}
+        for rows, donors, turn in self._candidates(materials):
+            turns = np.full(len(rows), turn)
+            variants = self.variants(inputs.take(rows), pool.take(donors), turns, materials)
+            keys = mix(inputs.hashes[rows] + variants, identity)
+            for at in np.flatnonzero(variants):
+                found.setdefault(int(keys[at]), (rows[at], donors[at]))
+            if len(found) >= materials.n_pairs:
+                break
+        keys = np.array([*found][: materials.n_pairs], np.uint64)
+        rows, donors = np.array([*found.values()][: len(keys)], int).reshape(-1, 2).T
+        originals = inputs.take(rows)
+        edited = self.editor(originals, pool.take(donors), keys, materials)
         return PairBatch(
             self, materials, originals, edited, keys, rows, donors if self.borrows else None
         )
 
-    def _choose(self, materials: Materials) -> tuple[np.ndarray, ...]:
-        """For each pair: its input, how often that was edited before, and its donor."""
-        rows = shuffled(materials.inputs, materials.seed)[: materials.n_pairs]
-        donors = shuffled(materials.donor_pool, materials.seed)[: max(materials.n_pairs, 2)]
-        n_turns = _MOST_EDITS_OF_ONE_INPUT
-        if self.borrows:
-            n_turns = min(n_turns, len(donors) - (materials.like is None))
-        if n_turns < 1:
+    def _candidates(self, materials: Materials) -> Iterator[tuple[np.ndarray, np.ndarray, int]]:
+        """Rows and their donors, with how often those rows came before.
+
+        A donor is of another class, so that what it lends breaks any tie to the label.
+        """
+        n_pairs, seed = materials.n_pairs, materials.seed
+        rows = class_by_class(materials.inputs, materials)[: _CANDIDATES_A_PAIR * n_pairs]
+        donors, classes = rows[: max(n_pairs, 2)], materials.classes_of(materials.inputs)
+        if materials.like is not None:
+            donors = shuffled(materials.like, seed)[:n_pairs]
+        elif self.borrows and len(rows) < 2:
             raise UnshortcutError(
                 f"--ignore {self.name} borrows from another image, and there is none. "
                 "Give more images, or a folder of them with --like."
             )
-        turn, place = np.divmod(np.arange(min(materials.n_pairs, n_turns * len(rows))), len(rows))
-        return rows[place], turn, donors[(place + turn + 1) % len(donors)]
+        for turn in range(_MOST_EDITS_OF_ONE_INPUT):
+            lenders = np.empty_like(rows)
+            for label in np.unique(classes[rows]):
+                members, others = classes[rows] == label, donors
+                if materials.like is None and (differs := classes[donors] != label).any():
+                    others = donors[differs]
+                lenders[members] = others[(np.arange(members.sum()) + turn + 1) % len(others)]
+            usable = (lenders != rows) | (materials.like is not None) | (not self.borrows)
+            for start in range(0, usable.sum(), _AT_ONCE):
+                part = np.flatnonzero(usable)[start : start + _AT_ONCE]
+                yield rows[part], lenders[part], turn
 
 
 class PixelEdit(ImageEdit):
@@ -121,8 +143,9 @@ class PixelEdit(ImageEdit):
         sides = (originals, donors) if self.borrows else (originals,)
 
         def edited(index: int) -> Image.Image:
-            images = [open_image(side.values[index], materials.image_size) for side in sides]
-            return self.function(*images, np.random.default_rng(keys[index]))
+            images = [before_resizing(side.values[index], materials.image_size) for side in sides]
+            edited = self.function(*images, np.random.default_rng(keys[index]))
+            return open_image(edited, materials.image_size)
 
         return edited
 
@@ -130,6 +153,21 @@ class PixelEdit(ImageEdit):
 def shuffled(inputs: Inputs, seed: int) -> np.ndarray:
     """One row for each distinct content, in an order that the content and the seed decide."""
     return np.unique(mix(inputs.hashes, seed), return_index=True)[1]
+
+
+def class_by_class(inputs: Inputs, materials: Materials) -> np.ndarray:
+    """As `shuffled`, with the classes taking turns, so that a rare one gets its share."""
+    rows = shuffled(inputs, materials.seed)
+    classes = pd.Series(materials.classes_of(inputs)[rows])
+    return rows[np.argsort(classes.groupby(classes).cumcount().to_numpy(), kind="stable")]
+
+
+def before_resizing(item: Any, image_size: int | None) -> Image.Image:
+    """In its own shape and size, where a real cue arises. A huge one is shrunk, for speed."""
+    image = open_image(item)
+    if image_size and (factor := min(image.size) // (2 * image_size)) > 1:
+        return image.reduce(factor)
+    return image
 
 
 def distinct_results(

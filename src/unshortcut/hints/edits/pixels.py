@@ -13,9 +13,11 @@ from PIL import ImageEnhance, ImageFilter, ImageOps
 from PIL.Image import Image, Resampling, Transform, fromarray, merge, new
 from PIL.Image import open as open_file
 
+from unshortcut.hints.marks import Box, bar_widths
+
 Rng = np.random.Generator
 GREY = (127, 127, 127)
-_PLAIN = 32  # the levels by which a border may vary, as it does in a JPEG
+_LARGEST_GAIN = 4  # more would bring up noise, and no lost detail
 _FILTERS = (Resampling.BICUBIC, Resampling.BILINEAR, Resampling.LANCZOS, Resampling.NEAREST)
 
 
@@ -55,7 +57,7 @@ def jpeg(image: Image, rng: Rng) -> Image:
 
 def border(image: Image, rng: Rng) -> Image:
     """A plain frame, or bars on two sides. It takes the place of any that the image has."""
-    image = image.resize(image.size, box=_inside_border(image))
+    image = image.resize(image.size, box=inside(bars_of(as_floats(image)), image.size))
     sides = ((1, 1), (1, 0), (0, 1))[rng.choice(3, p=[0.6, 0.2, 0.2])]
     widths = np.ceil(rng.uniform(0.02, 0.2) * np.multiply(image.size, sides))
     x, y = np.minimum(widths, np.floor_divide(image.size, 3)).astype(int).tolist()
@@ -106,6 +108,21 @@ def style(image: Image, donor: Image, rng: Rng) -> Image:
     return as_image(standard * other.std((0, 1)) + other.mean((0, 1)))
 
 
+def look(image: Image, donor: Image, rng: Rng) -> Image:
+    """Take the donor's mean colour, and its contrast at every scale, which includes sharpness."""
+    own, other = (
+        scipy.fft.dctn(as_floats(side), axes=(0, 1)) for side in (image, donor.resize(image.size))
+    )
+    scale = np.log2(np.hypot(*np.indices(own.shape[:2])).clip(4))
+    bands = np.rint(2 * scale).astype(int).ravel()[1:]  # half an octave each, without the mean
+    powers = [np.bincount(bands, np.square(side).sum(axis=2).ravel()[1:]) for side in (own, other)]
+    gains = np.sqrt(powers[1] / powers[0].clip(1e-9)).clip(max=_LARGEST_GAIN)
+    if len(gains):
+        own *= np.interp(2 * scale, np.arange(len(gains)), gains)[..., None]
+    own[0, 0] = other[0, 0]
+    return as_image(scipy.fft.idctn(own, axes=(0, 1)))
+
+
 def strong(image: Image, rng: Rng) -> Image:
     """RandAugment (two operations of random strength), then Cutout."""
     for choice in rng.integers(len(_OPERATIONS), size=2):
@@ -125,15 +142,15 @@ def as_image(levels: np.ndarray) -> Image:
     return fromarray(np.rint(levels).clip(0, 255).astype(np.uint8))
 
 
-def _inside_border(image: Image) -> tuple[int, int, int, int]:
-    """The box within the plain rows and columns at the edges, which may take a quarter each."""
-    pixels = as_floats(image)
-    differs = np.abs(pixels - pixels[0, 0]).max(axis=2) > _PLAIN
-    (left, right), (top, bottom) = (
-        [min(int(lines[::step].argmax()), len(lines) // 4) for step in (1, -1)]
-        for lines in (differs.any(axis=0), differs.any(axis=1))
-    )
-    return left, top, image.width - right, image.height - bottom
+def bars_of(pixels: np.ndarray) -> Box:
+    """Their widths. A plain picture is not all bar, so each takes at most a quarter."""
+    left, top, right, bottom = np.minimum(bar_widths(pixels), 0.25).tolist()
+    return left, top, right, bottom
+
+
+def inside(bars: Box, size: tuple[int, int]) -> tuple[int, int, int, int]:
+    left, top, right, bottom = np.multiply(bars, 2 * size).round().astype(int).tolist()
+    return left, top, max(size[0] - right, left + 1), max(size[1] - bottom, top + 1)
 
 
 def _affine(image: Image, shear: tuple[float, float], shift: tuple[float, float]) -> Image:

@@ -1,4 +1,4 @@
-"""Swapping whole words and phrases for interchangeable ones, or deleting them."""
+"""Swapping whole words and phrases for interchangeable ones, deleting them, or inserting them."""
 
 import re
 from collections.abc import Sequence
@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from unshortcut.hints.attributes.cells import term_pattern
-from unshortcut.hints.edits.base import Edit, distinct_results, shuffled
+from unshortcut.hints.edits.base import Edit, class_by_class, distinct_results
 from unshortcut.hints.pairs import Materials, PairBatch
 from unshortcut.utils.errors import UnshortcutError, listing
 from unshortcut.utils.hashing import mix
 
 NOTHING = "(nothing)"  # in a set of terms, it lets the others be deleted
+_SEARCHED = 1000  # texts, for datelines and signatures
 
 
 class TermSwap(Edit):
@@ -24,9 +25,8 @@ class TermSwap(Edit):
 
     def make(self, materials: Materials) -> PairBatch:
         swapper, texts = self.swapper, materials.inputs.values
-        order = shuffled(materials.inputs, materials.seed)
-        rows = np.array([row for row in order if swapper.finds(texts[row])], int)
-        if not len(rows):
+        order = class_by_class(materials.inputs, materials)
+        if not any(map(swapper.finds, texts)):
             terms = listing(repr(term) for term in swapper.terms)
             raise UnshortcutError(
                 f"No text holds any of the --swap terms ({terms}), so there are no pairs. "
@@ -34,10 +34,38 @@ class TermSwap(Edit):
             )
         first_turn = mix(materials.inputs.hashes, materials.seed + 1) >> np.uint64(32)
 
-        def apply(row: int, turn: int) -> str:
-            return swapper.swap(texts[row], int(first_turn[row]) + turn)
+        removable = (terms for terms in swapper.sets if NOTHING in map(str.lower, terms))
+        fixed_texts = [FixedText(terms, texts[order[:_SEARCHED]]) for terms in removable]
 
-        return distinct_results(self, materials, rows, apply)
+        def apply(row: int, turn: int) -> str | None:
+            turn += int(first_turn[row])
+            edited = swapper.swap(texts[row], turn)
+            for fixed in fixed_texts:
+                if not fixed.pattern.search(texts[row]):
+                    edited = fixed.added_to(edited, turn)
+            return None if edited == texts[row] else edited
+
+        return distinct_results(self, materials, order, apply)
+
+
+class FixedText:
+    """The datelines and signatures that some terms make, if most of their texts have one."""
+
+    def __init__(self, terms: Sequence[str], texts: np.ndarray) -> None:
+        self.pattern = term_pattern(term for term in terms if term.lower() != NOTHING)
+        holders = [text for text in texts if self.pattern.search(text)]
+        # A dateline may start with a place in capitals, and takes the marks that follow it.
+        term = f"(?i:{self.pattern.pattern})"
+        opening = re.compile(rf"[A-Z\W]{{0,30}}?{term}[^\w\s]*(?:\s[-–—:|]+)?\s*")
+        closing = re.compile(rf"\s*[^\w\s.!?]*\s*{term}\W*$")
+        self.found = [(start[0], "") for start in map(opening.match, holders) if start]
+        self.found += [("", end[0]) for end in map(closing.search, holders) if end]
+        if 2 * len(self.found) <= len(holders):
+            self.found = [("", "")]
+
+    def added_to(self, text: str, turn: int) -> str:
+        before, after = self.found[turn % len(self.found)]
+        return before + text + after
 
 
 class Swapper:

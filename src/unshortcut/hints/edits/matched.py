@@ -1,0 +1,159 @@
+"""Matched edits: an image is given the very thing that marks another class."""
+
+import io
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFilter, ImageOps
+
+from unshortcut.core.folds import UNKNOWN
+from unshortcut.core.inputs import Inputs
+from unshortcut.data.images import open_image, read_header
+from unshortcut.hints.edits.base import ImageEdit, before_resizing, class_by_class
+from unshortcut.hints.edits.pixels import as_floats, bars_of, inside
+from unshortcut.hints.marks import Box, Mark, find_mark, is_grey, small_pixels
+from unshortcut.hints.pairs import Materials, PairBatch
+from unshortcut.utils.errors import UnshortcutError
+from unshortcut.utils.hashing import hash_bytes
+from unshortcut.utils.threads import in_threads
+
+_SIDE = 224  # at which bars are measured
+_SEAM, _STEP = 3, 16  # so many pixels past a real bar, most of the line differs by so many levels
+_INWARDS = np.array([1, 1, -1, -1])
+_SEARCHED = 600  # images, for a stamp
+_MARGIN = 0.03  # of the side, round a stamp
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What the source of an image decided: all that its header and its borders show."""
+
+    size: tuple[int, int]
+    quantization: tuple[int, ...]  # empty unless it is a JPEG
+    is_grey: bool
+    bars: Box
+    bar_colour: tuple[int, ...]
+    bars_may_cover: bool  # or else they are a margin, such as the black round a scan
+
+    @classmethod
+    def of(cls, item: Any) -> Self:
+        header, pixels = read_header(item), as_floats(open_image(item, _SIDE))
+        bars = bars_of(pixels)
+        edge = (pixels[:, 0], pixels[0], pixels[:, -1], pixels[-1])[np.argmax(bars)]
+        colour = tuple(np.median(edge, axis=0).astype(int).tolist()) if any(bars) else ()
+        left, top, right, bottom = np.add(inside(bars, (_SIDE, _SIDE)), _SEAM * _INWARDS)
+        first = (pixels[:, left], pixels[top], pixels[:, right - 1], pixels[bottom - 1])
+        is_straight = any(bars) and np.median(np.abs(first[np.argmax(bars)] - colour)) > _STEP
+        quantization = tuple(header.quantization)
+        return cls(header[:2], quantization, is_grey(pixels), bars, colour, bool(is_straight))
+
+    def matched_to(self, other: Self) -> Self:
+        """The other's, as far as this image can take them: lost detail and colour stay lost."""
+        scale = min(1, *np.divide(self.size, other.size))
+        width, height = (max(1, round(scale * side)) for side in other.size)
+        is_coarser = sum(other.quantization) > sum(self.quantization)
+        kept = (width, height) == self.size and other.bars == self.bars and not is_coarser
+        return replace(
+            other,
+            size=(width, height),
+            quantization=self.quantization if kept else other.quantization,
+            is_grey=self.is_grey or other.is_grey,
+        )
+
+    def given_to(self, image: Image.Image, own: Self, *, covers: bool) -> Image.Image:
+        """Bars either cover the picture's edge or push it inwards, and a file does not say which."""
+        picture, box = image.crop(inside(own.bars, image.size)), inside(self.bars, self.size)
+        if covers and self.bars_may_cover:
+            picture = ImageOps.fit(picture, self.size).crop(box)
+        image = Image.new("RGB", self.size, self.bar_colour or None)
+        image.paste(ImageOps.fit(picture, (box[2] - box[0], box[3] - box[1])), box)
+        image = image.convert("L") if self.is_grey else image
+        if not self.quantization:
+            return image
+        image.save(file := io.BytesIO(), "JPEG", qtables=[list(self.quantization)])
+        return Image.open(file)
+
+
+class Source(ImageEdit):
+    """Gives an image the size, shape, JPEG quality, bars and greyness of its donor."""
+
+    def __init__(self) -> None:
+        super().__init__("source", "the images' source", borrows=True)
+
+    def variants(
+        self, originals: Inputs, donors: Inputs, turns: np.ndarray, materials: Materials
+    ) -> np.ndarray:
+        def variant(own: Traits, lent: Traits, turn: int) -> int:
+            new = own.matched_to(lent)
+            return (new != own) * hash_bytes(repr((new, new.bars_may_cover and turn % 2)).encode())
+
+        own, lent = (
+            in_threads(Traits.of, [*s.values], "Reading sources") for s in (originals, donors)
+        )
+        return np.array([*map(variant, own, lent, turns.tolist())], np.uint64)
+
+    def make(self, materials: Materials) -> PairBatch:
+        if not len(batch := super().make(materials)):
+            raise UnshortcutError(
+                "--ignore source found no difference to copy: the images have the same size, JPEG "
+                "quality, bars and greyness. Leave it out, and run `unshortcut audit`."
+            )
+        return batch
+
+    def editor(
+        self, originals: Inputs, donors: Inputs, keys: np.ndarray, materials: Materials
+    ) -> Callable[[int], Image.Image]:
+        def edited(index: int) -> Image.Image:
+            item = originals.values[index]
+            own, covers = Traits.of(item), np.random.default_rng(keys[index]).random() < 0.5
+            new = own.matched_to(Traits.of(donors.values[index]))
+            return open_image(
+                new.given_to(open_image(item), own, covers=covers), materials.image_size
+            )
+
+        return edited
+
+
+class Stamp(ImageEdit):
+    """Finds a fixed mark, and copies its place between images that have it and those that don't."""
+
+    def __init__(self, mark: Mark | None = None) -> None:
+        super().__init__("stamp", "a stamp or a logo", borrows=True)
+        self.mark = mark
+
+    def cache_identity(self) -> tuple[str, Any]:
+        return self.name, self.mark and self.mark.box
+
+    def make(self, materials: Materials) -> PairBatch:
+        if self.mark:
+            return super().make(materials)
+        images = materials.inputs.take(class_by_class(materials.inputs, materials)[:_SEARCHED])
+        classes = materials.classes_of(images)
+        known = classes != UNKNOWN
+        if not (
+            known.any() and (mark := find_mark(small_pixels(images.take(known)), classes[known]))
+        ):
+            raise UnshortcutError(
+                "--ignore stamp found no mark that many images of one class have in the same "
+                "place. For writing that moves about, use --ignore text."
+            )
+        return Stamp(mark).make(materials)
+
+    def editor(
+        self, originals: Inputs, donors: Inputs, keys: np.ndarray, materials: Materials
+    ) -> Callable[[int], Image.Image]:
+        assert self.mark
+        box, size = np.subtract(self.mark.box, _MARGIN * _INWARDS), materials.image_size
+
+        def edited(index: int) -> Image.Image:
+            image, donor = (
+                before_resizing(side.values[index], size) for side in (originals, donors)
+            )
+            mask = Image.new("L", image.size)
+            ImageDraw.Draw(mask).rectangle((box * (2 * image.size)).tolist(), 255)
+            soft = mask.filter(ImageFilter.GaussianBlur(_MARGIN / 3 * min(image.size)))
+            return open_image(Image.composite(donor.resize(image.size), image, soft), size)
+
+        return edited
