@@ -126,7 +126,9 @@ def _first_that_helps(
 def _judge(trials: Trials, lead: Lead, before: Trial, after: Trial) -> tuple[bool, str]:
     """Ordinary rows reward the shortcut, so the gain must show in rows that break it."""
     metric, gains = trials.metric, after.row_scores - before.row_scores
-    edited = [trials.on_edited_rows(trial, after) for trial in (before, after)]
+    edited, soft_edited = np.stack(
+        [trials.on_edited_rows(each, after) for each in (before, after)], axis=1
+    )
 
     def mean(values: np.ndarray, rows: np.ndarray | bool = True) -> Estimate:
         return metric.mean(np.where(rows, values, np.nan))
@@ -148,7 +150,10 @@ def _judge(trials: Trials, lead: Lead, before: Trial, after: Trial) -> tuple[boo
         )
     elif not np.isnan(edited[0]).all():
         where = f"{change(edited[0], edited[1])} on edited rows, and "
-        gains_clearly = mean(edited[1] - edited[0]).is_clearly_above()
+        gains_clearly = (
+            mean(soft_edited[1] - soft_edited[0]).is_clearly_above()
+            and mean(edited[1] - edited[0]).value > NEGLIGIBLE
+        )
     # Like a leak, fixed text goes whatever that costs. So does a gap that no row breaks.
     is_due = lead.kind == "fixed text" or (lead.kind == "missing" and lead.inseparable)
     is_sound = mean(after.row_scores).is_clearly_above(metric.chance)

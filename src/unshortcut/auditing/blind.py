@@ -27,14 +27,7 @@ from unshortcut.encoders.text import TextPairEncoder
 from unshortcut.hints.attributes.files import FILE_PROPERTIES, file_properties, tag_values
 from unshortcut.utils.errors import listing
 
-_HEADER = {
-    "aspect": "aspect",
-    "size": "resolution",
-    "quality": "jpeg",
-    "format": "jpeg",
-    "grey": "grey",
-}
-_LOOK = {"brightness": "lighting", "sharpness": "resolution"}  # each with the edit that varies it
+_HEADER, _LOOK = ("aspect", "size", "quality", "format", "grey"), ("brightness", "sharpness")
 _NOUNS = {"aspect": "aspect ratio", "grey": "colouring"}
 # None is about the patient, and none is text that staff type for each study.
 _DICOM_TAGS = (
@@ -116,9 +109,9 @@ def _ranks(column: pd.Series) -> np.ndarray:
 def _of_images(images: Inputs, pixels: np.ndarray) -> Iterator[View]:
     values = file_properties(images)
 
-    def parts(edits: Mapping[str, str]) -> dict[str, Part]:
+    def parts(names: Sequence[str], edit: str = "source") -> dict[str, Part]:
         found = {}
-        for name, edit in edits.items():
+        for name in names:
             noun = _NOUNS.get(name, FILE_PROPERTIES[name].noun)
             balance, vary = Recipe.of(attribute=f"file:{name}"), Recipe.of(ignore=[edit])
             remedies = balance, balance | vary, vary
@@ -138,10 +131,8 @@ def _of_images(images: Inputs, pixels: np.ndarray) -> Iterator[View]:
     edge = np.delete(pixels[places].reshape(len(pixels), 9, -1), 4, axis=1).reshape(len(pixels), -1)
     unnamed = {f"pixel {at}": column.astype(float) for at, column in enumerate(edge.T)}
     background = [Recipe.of(ignore=["background"])]
-    yield View(
-        "edge", "the pictures' edges", parts({"border": "border"}), False, unnamed, background
-    )
-    yield View("look", "the overall look", parts(_LOOK))
+    yield View("edge", "the pictures' edges", parts(["border"]), False, unnamed, background)
+    yield View("look", "the overall look", parts(_LOOK, "look"))
 
 
 def _punctuation(rows: Dataset) -> View:

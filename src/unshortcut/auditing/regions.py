@@ -51,7 +51,7 @@ def _mark_reliance(audited: Audited, mark: Mark, without: float) -> Reliance:
         lead,
         examples=[_outlined(each, mark.box) for each in lead.examples],
         remedies=[
-            Recipe.of(ignore=["text"]),
+            Recipe.of(ignore=["stamp"]),
             *[Recipe.of(method="fsr")] * audited.metric.is_accuracy,
         ],
         to_settle="Crop or paint that place out of every image, and audit again.",

@@ -23,6 +23,7 @@ from unshortcut.heads.cross_fit import sample_rows
 from unshortcut.heads.scoring import margins
 from unshortcut.hints.attributes.registry import rule_values
 from unshortcut.hints.plan import PairPlan, plan_pairs
+from unshortcut.models.predictor import Predictor
 
 _SOFTNESS = 0.25  # of the typical margin
 _FOLDS = 3
@@ -91,18 +92,15 @@ class Trials:
         return self._cross_fit(prepare(recipe, rows, start, plan=self._plan(recipe)))
 
     def on_edited_rows(self, trial: Trial, remedy: Trial) -> np.ndarray:
-        """The trial's row scores on the edited sides of the remedy's held-out pairs."""
-        totals, counts = np.zeros((2, len(self.rows)))
+        """The trial's row scores and soft ones on the edited sides of the remedy's held-out pairs."""
+        totals, counts = np.zeros((len(self.rows), 2)), np.zeros((len(self.rows), 1))
         for own, (fit, _, pairs) in zip(trial.folds, remedy.folds, strict=True):
             if pairs is not None and own.fit.robust.encoder is fit.robust.encoder:
                 pairs = pairs.take(pairs.source != UNKNOWN)
-                rows, answers = (
-                    self._learnt[pairs.source],
-                    own.fit.robust.answers(pairs.b, None).decided,
-                )
-                np.add.at(totals, rows, self.metric.row_scores(answers, rows))
+                rows = self._learnt[pairs.source]
+                np.add.at(totals, rows, self._scores(own.fit.robust, pairs.b, rows).T)
                 np.add.at(counts, rows, 1)
-        return np.divide(totals, counts, out=np.full(len(totals), np.nan), where=counts > 0)
+        return np.divide(totals, counts, out=np.full(totals.shape, np.nan), where=counts > 0).T
 
     def _rows_under(self, remedy: Recipe) -> Dataset:
         """The rows as they would have been read with the remedy's roles."""
@@ -135,14 +133,17 @@ class Trials:
 
     def _cross_fit(self, prepared: Prepared) -> Trial:
         folds = cross_fit_recipe(prepared, self._folds, *self._n_folds, trains=self._trains)
-        row_scores, soft_scores = np.full((2, len(self.rows)), np.nan)
+        scores = np.full((2, len(self.rows)), np.nan)
         for fit, held, _ in folds:
-            answers, rows = (
-                fit.robust.answers(prepared.encoded.problem.X[held], None),
-                self._learnt[held],
-            )
-            row_scores[rows] = soft_scores[rows] = self.metric.row_scores(answers.decided, rows)
-            if answers.scores is not None:
-                margin = margins(fit.robust.decision.moved(answers.scores), self.rows.y[rows])
-                soft_scores[rows] = expit(margin / (_SOFTNESS * np.median(np.abs(margin)) or 1))
-        return Trial(folds, row_scores, soft_scores)
+            rows = self._learnt[held]
+            scores[:, rows] = self._scores(fit.robust, prepared.encoded.problem.X[held], rows)
+        return Trial(folds, *scores)
+
+    def _scores(self, predictor: Predictor, X: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Row scores, and soft ones."""
+        answers = predictor.answers(X, None)
+        hard = soft = self.metric.row_scores(answers.decided, rows)
+        if answers.scores is not None and len(rows):
+            margin = margins(predictor.decision.moved(answers.scores), self.rows.y[rows])
+            soft = expit(margin / (_SOFTNESS * np.median(np.abs(margin)) or 1))
+        return np.array([hard, soft])

@@ -28,6 +28,7 @@ class PairSet:
     source: np.ndarray
     # Pairs with equal keys share a fold, for those without a source row.
     keys: np.ndarray
+    kinds: np.ndarray  # for each pair, the index of the edit or the file that it came from
 
     def __len__(self) -> int:
         return len(self.a)
@@ -43,7 +44,9 @@ class PairSet:
         return Folds(self.keys).held_pairs(sources, held_rows, fold, n_folds, seed)
 
     def take(self, rows: np.ndarray) -> "PairSet":
-        return PairSet(self.a[rows], self.b[rows], self.source[rows], self.keys[rows])
+        return PairSet(
+            self.a[rows], self.b[rows], self.source[rows], self.keys[rows], self.kinds[rows]
+        )
 
 
 @dataclass(frozen=True)
@@ -101,12 +104,19 @@ class Problem:
         return f"{self.class_name(label)}, {self.attribute_name(attribute)}={value_name}"
 
     def with_pairs(
-        self, a: np.ndarray, b: np.ndarray, a_keys: np.ndarray, b_keys: np.ndarray, keys: np.ndarray
+        self,
+        a: np.ndarray,
+        b: np.ndarray,
+        a_keys: np.ndarray,
+        b_keys: np.ndarray,
+        keys: np.ndarray,
+        kinds: np.ndarray | None = None,
     ) -> "Problem":
         """With these pairs, each tied to any row whose key it has. Rows of a pair share a unit."""
         a_rows, b_rows = find_keys(a_keys, keys), find_keys(b_keys, keys)
         both = (a_rows != UNKNOWN) & (b_rows != UNKNOWN)
-        pairs = PairSet(a, b, np.where(a_rows != UNKNOWN, a_rows, b_rows), a_keys)
+        kinds = np.zeros(len(a), int) if kinds is None else kinds
+        pairs = PairSet(a, b, np.where(a_rows != UNKNOWN, a_rows, b_rows), a_keys, kinds)
         return replace(self, pairs=pairs, units=join_units(self.units, a_rows[both], b_rows[both]))
 
     def without_attributes(self) -> "Problem":

@@ -7,6 +7,7 @@ becomes a `Head`, which takes the features as they come and can be stored and ex
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -21,13 +22,21 @@ _GRAIN = 1e-4  # of a feature's size: far above float32's rounding, and far belo
 
 @dataclass(frozen=True)
 class Restriction:
-    """Forbids orthonormal `directions`, or adds ½ Σ stiffness·(w·direction)² to the loss."""
+    """Forbids orthonormal `directions`, or adds ½ Σ stiffness·(w·direction)² to the loss.
+
+    A direction of infinite stiffness is forbidden.
+    """
 
     directions: np.ndarray  # (rank, features)
     stiffness: np.ndarray | None = None
 
     def project(self, rows: np.ndarray) -> np.ndarray:
         return rows - (rows @ self.directions.T) @ self.directions
+
+    @cached_property
+    def forbidden(self) -> "Restriction":
+        stiffness = self.stiffness
+        return self if stiffness is None else Restriction(self.directions[np.isinf(stiffness)])
 
 
 Candidates = Sequence[Sequence[Restriction | None]]  # a restriction for each candidate and fold

@@ -140,9 +140,8 @@ class _Batch:
 
     def _enforce(self, coefs: np.ndarray, models: np.ndarray | None = None) -> np.ndarray:
         for at, model in enumerate(range(len(coefs)) if models is None else models):
-            rule = self.restrictions.get(model)
-            if rule and rule.stiffness is None:
-                coefs[at, :, :-1] = rule.project(coefs[at, :, :-1])
+            if rule := self.restrictions.get(model):
+                coefs[at, :, :-1] = rule.forbidden.project(coefs[at, :, :-1])
         return coefs
 
     def _loss_and_residuals(self, coefs: np.ndarray, rows: slice) -> tuple[np.ndarray, np.ndarray]:
@@ -178,7 +177,9 @@ class _Batch:
             rule = self.restrictions.get(model)
             if rule and rule.stiffness is not None:
                 along = W[at] @ rule.directions.T
-                gradient[at, :, :-1] += (along * rule.stiffness) @ rule.directions
+                gradient[at, :, :-1] += (
+                    along * np.where(np.isinf(rule.stiffness), 0, rule.stiffness)
+                ) @ rule.directions
         loss = np.einsum("mcd,mcd->m", gradient, coefs) / 2
 
         def sums(rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

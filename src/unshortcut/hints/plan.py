@@ -67,15 +67,19 @@ def plan_pairs(dataset: Dataset, spec: PairSpec, roles: Roles = Roles()) -> Pair
     editable = dataset.take(dataset.within(TRAIN)).inputs
     masks = None if spec.mask is None else read_masks(dataset, spec.mask)
     edits = edit_sources(editable, spec.edits, swaps or (), like, masks)
-    return PairPlan((*given, *edits), Materials(editable, like, spec.n_pairs, _labels(dataset)))
+    labels = _labels(dataset) if edits else {}
+    return PairPlan((*given, *edits), Materials(editable, like, spec.n_pairs, labels))
 
 
 def _labels(dataset: Dataset) -> dict[int, int]:
-    rows = dataset.take(dataset.labelled & dataset.within(TRAIN))
-    if not len(rows):
-        return {}
-    y = rows.schema.task.strata(rows.y) if rows.schema.label_names else classes_of(rows)[0]
-    return dict(sorted(zip(rows.inputs.hashes.tolist(), y.tolist(), strict=True)))
+    """A fit only looks up its training rows. An audit of a user's model edits the others."""
+    labels: dict[int, int] = {}
+    for part in (~dataset.within(TRAIN), dataset.within(TRAIN)):
+        if len(rows := dataset.take(dataset.labelled & part)):
+            is_target = not (rows.schema.classes or rows.schema.label_names)
+            y = classes_of(rows)[0] if is_target else rows.schema.task.strata(rows.y)
+            labels.update(sorted(zip(rows.inputs.hashes.tolist(), y.tolist(), strict=True)))
+    return labels
 
 
 def _read_like(dataset: Dataset, spec: PairSpec, reading: Roles) -> Inputs | None:
@@ -126,5 +130,6 @@ def add_pairs(
         refuse_changed_labels(encoded.rows, a_keys, b_keys)
     a, b = zip(*(batch.source.encode(batch, encoded.encoder) for batch in batches), strict=True)
     made = MadePairs(tuple(batches), np.concatenate(a), np.concatenate(b))
-    problem = problem.with_pairs(made.a, made.b, a_keys, b_keys, hashes)
+    kinds = np.repeat(np.arange(len(batches)), [*map(len, batches)])
+    problem = problem.with_pairs(made.a, made.b, a_keys, b_keys, hashes, kinds)
     return replace(encoded, problem=problem), made if made.edited else None

@@ -4,25 +4,19 @@ FSR can do harm, so it is never picked.
 """
 
 from unshortcut.core.problem import Problem
-from unshortcut.heads.search import GridSearch
 from unshortcut.methods.balancing import fit_balanced_regression, fit_plain, fit_plain_regression
 from unshortcut.methods.base import FINETUNED_AUTO, FitResult, Method
 from unshortcut.methods.grit.matched import fit_attribute
 from unshortcut.methods.grit.method import fit_grit, fit_grit_regression
-from unshortcut.methods.grit.subspace import GritSettings
-from unshortcut.methods.settings import Balance, overlap
-
-
-class AutoSettings(GritSettings):
-    def balancing(self, search: GridSearch) -> Balance:
-        if not self.balance:
-            return super().balancing(search)
-        # Offsets fade under a strong penalty, so they need a free choice of alpha.
-        return overlap(search, with_offsets=self.alpha is None)
+from unshortcut.methods.grit.noisy import NoisyPairSettings, are_noisy, fit_noisy_pairs
+from unshortcut.methods.grit.subspace import AutoSettings
 
 
 def _classify(problem: Problem, settings: AutoSettings) -> FitResult:
     if problem.pairs is not None:
+        is_free = settings.rank is None and settings.pair_penalty is None
+        if is_free and settings.head == "linear" and are_noisy(problem.pairs):
+            return fit_noisy_pairs(problem, NoisyPairSettings(**vars(settings)))
         return fit_grit(problem, settings)
     return (fit_attribute if problem.has_attribute else fit_plain)(problem, settings)
 

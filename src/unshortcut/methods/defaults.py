@@ -21,6 +21,16 @@ class Grit:
     LEAST_LEAD = 0.5
 
 
+class NoisyGrit:
+    # Pairs are noisy if they span this share of the directions that so many could, in so many
+    # features. A few always do, so those are taken as exact.
+    SPAN, FEWEST_PAIRS = 0.9, 30
+    # Validation favours the shortcut where pairs show only a part of it, so none is weak.
+    PENALTIES = (0.3, 1.0, 3.0, 10.0)
+    STRONGEST_ALPHA = 0.04  # a stronger one would swamp those penalties
+    HEAVIEST_EDITED_ROW = 12  # times its original, so that a handful cannot steer the fit
+
+
 class MatchedGrit:
     N_PAIRS = 1000  # far more than the highest rank, and cheap to match in every fold
     # Matched rows differ in more than the attribute, so high ranks would remove signal.

@@ -10,7 +10,6 @@ from unshortcut.core.groups import balanced_weights
 from unshortcut.core.problem import Problem
 from unshortcut.heads.scoring import Scorer, margins, near_chance
 from unshortcut.heads.search import GridSearch
-from unshortcut.methods.auto import AutoSettings
 from unshortcut.methods.balancing import balanced_model, choose_alpha, finish_balanced, fit_balanced
 from unshortcut.methods.base import FINETUNED_FSR, FitResult, Method
 from unshortcut.methods.contradiction import (
@@ -23,7 +22,7 @@ from unshortcut.methods.defaults import Fsr
 from unshortcut.methods.grit.diagnostics import choice_note
 from unshortcut.methods.grit.matched import fit_attribute
 from unshortcut.methods.grit.method import GritSearch, finish_grit
-from unshortcut.methods.grit.subspace import GritSettings
+from unshortcut.methods.grit.subspace import AutoSettings, GritSettings
 from unshortcut.methods.settings import LearnerSettings, equal_groups, number
 from unshortcut.utils.errors import listing
 from unshortcut.utils.hashing import content_salts, hash_rows, mix

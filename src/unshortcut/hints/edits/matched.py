@@ -1,18 +1,19 @@
 """Matched edits: an image is given the very thing that marks another class."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import scipy  # which loads each of its parts on first use
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 from unshortcut.core.folds import UNKNOWN
 from unshortcut.core.inputs import Inputs
 from unshortcut.data.images import open_image, read_header
 from unshortcut.hints.edits.base import ImageEdit, before_resizing, class_by_class
-from unshortcut.hints.edits.pixels import as_floats, bars_of, inside
+from unshortcut.hints.edits.pixels import Rng, as_floats, bars_of, inside, style
 from unshortcut.hints.marks import Box, Mark, find_mark, is_grey, small_pixels
 from unshortcut.hints.pairs import Materials, PairBatch
 from unshortcut.utils.errors import UnshortcutError
@@ -22,6 +23,8 @@ from unshortcut.utils.threads import in_threads
 _SIDE = 224  # at which bars are measured
 _SEAM, _STEP = 3, 16  # so many pixels past a real bar, most of the line differs by so many levels
 _INWARDS = np.array([1, 1, -1, -1])
+_BLUR_RADII = np.geomspace(0.002, 0.02, 9)  # as shares of the side
+_ENLARGING = (Image.Resampling.BICUBIC, Image.Resampling.BILINEAR, Image.Resampling.LANCZOS)
 _SEARCHED = 600  # images, for a stamp
 _MARGIN = 0.03  # of the side, round a stamp
 
@@ -69,11 +72,14 @@ class Traits:
             picture = ImageOps.fit(picture, self.size).crop(box)
         image = Image.new("RGB", self.size, self.bar_colour or None)
         image.paste(ImageOps.fit(picture, (box[2] - box[0], box[3] - box[1])), box)
-        image = image.convert("L") if self.is_grey else image
-        if not self.quantization:
-            return image
-        image.save(file := io.BytesIO(), "JPEG", qtables=[list(self.quantization)])
-        return Image.open(file)
+        return _compressed(image.convert("L") if self.is_grey else image, self.quantization)
+
+
+def _compressed(image: Image.Image, quantization: Sequence[int]) -> Image.Image:
+    if not quantization:
+        return image
+    image.save(file := io.BytesIO(), "JPEG", qtables=[list(quantization)])
+    return Image.open(file)
 
 
 class Source(ImageEdit):
@@ -157,3 +163,49 @@ class Stamp(ImageEdit):
             return open_image(Image.composite(donor.resize(image.size), image, soft), size)
 
         return edited
+
+
+class Look(ImageEdit):
+    """Gives an image its donor's brightness, contrast and tint, and no more detail than that has."""
+
+    def __init__(self) -> None:
+        super().__init__("look", "the overall look", borrows=True)
+
+    def editor(
+        self, originals: Inputs, donors: Inputs, keys: np.ndarray, materials: Materials
+    ) -> Callable[[int], Image.Image]:
+        size = materials.image_size
+
+        def edited(index: int) -> Image.Image:
+            image, donor = (
+                before_resizing(side.values[index], size) for side in (originals, donors)
+            )
+            rng, tables = (
+                np.random.default_rng(keys[index]),
+                read_header(donors.values[index]).quantization,
+            )
+            wanted = _detail(donor.resize(image.size))
+            for softer in _ever_softer(image, rng):
+                if _detail(matched := _compressed(style(softer, donor, rng), tables)) <= wanted:
+                    break
+            return open_image(matched, size)
+
+        return edited
+
+
+def _ever_softer(image: Image.Image, rng: Rng) -> Iterator[Image.Image]:
+    """As from a lens, or from having been enlarged."""
+    is_lens, enlarging = rng.random() < 0.5, _ENLARGING[rng.integers(len(_ENLARGING))]
+    yield image
+    for radius in (min(image.size) * _BLUR_RADII).tolist():
+        if is_lens:
+            yield image.filter(ImageFilter.GaussianBlur(radius))
+        else:
+            small = np.ceil(np.divide(image.size, 1 + 2 * radius)).astype(int).tolist()
+            yield image.resize(small).resize(image.size, enlarging)
+
+
+def _detail(image: Image.Image) -> float:
+    """The size of the smallest bends in brightness, against that of the contrast."""
+    levels = as_floats(image.convert("L"))
+    return float(scipy.ndimage.laplace(levels).std() / (levels.std() + 1e-3))

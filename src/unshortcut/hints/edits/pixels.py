@@ -17,7 +17,6 @@ from unshortcut.hints.marks import Box, bar_widths
 
 Rng = np.random.Generator
 GREY = (127, 127, 127)
-_LARGEST_GAIN = 4  # more would bring up noise, and no lost detail
 _FILTERS = (Resampling.BICUBIC, Resampling.BILINEAR, Resampling.LANCZOS, Resampling.NEAREST)
 
 
@@ -106,21 +105,6 @@ def style(image: Image, donor: Image, rng: Rng) -> Image:
     own, other = as_floats(image), as_floats(donor)
     standard = (own - own.mean((0, 1))) / (own.std((0, 1)) + 1e-3)
     return as_image(standard * other.std((0, 1)) + other.mean((0, 1)))
-
-
-def look(image: Image, donor: Image, rng: Rng) -> Image:
-    """Take the donor's mean colour, and its contrast at every scale, which includes sharpness."""
-    own, other = (
-        scipy.fft.dctn(as_floats(side), axes=(0, 1)) for side in (image, donor.resize(image.size))
-    )
-    scale = np.log2(np.hypot(*np.indices(own.shape[:2])).clip(4))
-    bands = np.rint(2 * scale).astype(int).ravel()[1:]  # half an octave each, without the mean
-    powers = [np.bincount(bands, np.square(side).sum(axis=2).ravel()[1:]) for side in (own, other)]
-    gains = np.sqrt(powers[1] / powers[0].clip(1e-9)).clip(max=_LARGEST_GAIN)
-    if len(gains):
-        own *= np.interp(2 * scale, np.arange(len(gains)), gains)[..., None]
-    own[0, 0] = other[0, 0]
-    return as_image(scipy.fft.idctn(own, axes=(0, 1)))
 
 
 def strong(image: Image, rng: Rng) -> Image:

@@ -7,7 +7,7 @@ from unshortcut.data.images import ImageInputs
 from unshortcut.hints.edits import captions, pixels
 from unshortcut.hints.edits.background import Background, MaskedBackground
 from unshortcut.hints.edits.base import Edit, FunctionEdit, ImageEdit, PixelEdit
-from unshortcut.hints.edits.matched import Source, Stamp
+from unshortcut.hints.edits.matched import Look, Source, Stamp
 from unshortcut.hints.edits.style import Style, TangentFourier
 from unshortcut.hints.edits.terms import TermSwap
 from unshortcut.hints.masks import Masks
@@ -16,7 +16,7 @@ from unshortcut.utils.errors import UnshortcutError, listing, suggestion
 IMAGE_EDITS: list[ImageEdit] = [
     Source(),
     Stamp(),
-    PixelEdit("look", pixels.look, "the overall look", borrows=True),
+    Look(),
     Background(),
     PixelEdit("color", pixels.color, noun="colour"),
     PixelEdit("lighting", pixels.lighting),

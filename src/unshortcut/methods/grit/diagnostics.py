@@ -33,7 +33,9 @@ def diagnose(
     figures = {**pair_figures(pairs, removal), "held_out_pairs_flipped": flips}
     notes = [f"{flips:.1%} of held-out pairs still get different answers."] * (pairs.n_pairs > 1)
     if removal.rank:
-        figures["class_difference_removed"] = _class_difference_removed(search, restriction)
+        figures["class_difference_removed"] = _class_difference_removed(
+            search, restriction.forbidden
+        )
         notes.insert(
             0,
             f"That removes {figures['pair_energy_removed']:.0%} of the pairs' energy, and "
@@ -113,7 +115,8 @@ def choice_note(removal: Removal, n_pairs: int, rule: str, was_chosen: bool) -> 
     pairs = f"{n_pairs:,} pairs" if n_pairs > 1 else "one pair"
     if removal.is_nothing():
         return f"GRIT removes nothing (rank 0{reason}): the model is tuned as without the {pairs}."
-    if removal.rank is None:
+    if not removal.rank:
         penalty = f"penalty {removal.pair_penalty:.3g}{reason}"
         return f"GRIT penalises the differences of {pairs} ({penalty})."
-    return f"GRIT projects out what differs within {pairs} (rank {removal.rank}{reason})."
+    rest = ", and penalises the rest" * bool(removal.pair_penalty)
+    return f"GRIT projects out what differs within {pairs} (rank {removal.rank}{reason}){rest}."

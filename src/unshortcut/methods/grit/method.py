@@ -38,7 +38,9 @@ class GritSearch:
     def __init__(self, problem: Problem, settings: PairSettings) -> None:
         self.settings, self.rule = settings, settings.selection or "shift"
         self.search = search = GridSearch(problem, settings.scale, settings.head)
-        self.pairs = pairs = PairFolds(search.sample, search.folds, search.scaler)
+        self.pairs = pairs = PairFolds(
+            search.sample, search.folds, search.scaler, with_sums=settings.WITH_SUMS
+        )
         self.removals, self.warnings = settings.removals(pairs.whole, pairs.n_pairs)
         self.alphas = settings.alphas(search.learner.alphas)
         self.balance = settings.balancing(search)
@@ -53,12 +55,14 @@ class GritSearch:
         self.removal = self.removals[self.choice.candidate]
         self.restriction = self.removal.restrict(pairs.whole)
 
-    def rebalanced(self) -> Rebalanced | None:
+    def rebalanced(self, n_edited: int) -> Rebalanced | None:
         """Weights against what the projection leaves; None with a fixed rank or an attribute."""
         problem, settings = self.search.problem, self.settings
         is_default = settings.balance and self.rule == "shift" and len(self.removals) > 1
         if is_default and self.removal.rank and (problem.attributes[problem.trains] < 0).all():
-            return rebalance(self.search, self.choice, self.pairs, self.removal, self.alphas)
+            return rebalance(
+                self.search, self.choice, self.pairs, self.removal, self.alphas, n_edited
+            )
         return None
 
 
@@ -66,14 +70,15 @@ def fit_grit(problem: Problem, settings: PairSettings) -> FitResult:
     return finish_grit(GritSearch(problem, settings))
 
 
-def finish_grit(grit: GritSearch) -> FitResult:
+def finish_grit(grit: GritSearch, n_edited: int = 0) -> FitResult:
+    """The last `n_edited` rows are edited copies of others."""
     problem, settings = grit.search.problem, grit.settings
     search, choice, removal, balance = grit.search, grit.choice, grit.removal, grit.balance
     if removal.is_nothing():
         rule = "groups" if settings.balance else "in-domain"
         choice = choose_alpha(search, balance.weighting, settings, rule, balance.offsets)
     weight = balance.weight
-    if residue := grit.rebalanced():
+    if residue := grit.rebalanced(n_edited):
         choice, weight = residue.choice, residue.weight
     head, held_out = search.refit(choice, weight, grit.restriction)
 

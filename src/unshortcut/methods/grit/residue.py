@@ -33,13 +33,16 @@ def rebalance(
     pairs: PairFolds,
     removal: Removal,
     alphas: list[float],
+    n_edited: int,
 ) -> Rebalanced | None:
     """Weights for the rows that disagree with the shortcut, or None if they are of no use.
 
     Out of fold, those rows must do clearly worse under `first`, and clearly better once weighted.
     """
-    disagrees = _disagreeing_rows(search, removal.restrict(pairs.whole).directions)
-    if disagrees is None:
+    is_own = np.arange(len(search.problem)) < len(search.problem) - n_edited
+    disagrees = _disagreeing_rows(search, pairs.whole.directions[: removal.rank], is_own)
+    # Beside many edited rows, a few more add nothing, and most of those are just misread.
+    if disagrees is None or disagrees.sum() < n_edited / 2:
         return None
     problem, sample, sampled = search.problem, search.sample, disagrees[search.rows]
     before = (sample.task.decide(first.held_out) == sample.y) * 1.0
@@ -73,7 +76,9 @@ def rebalance(
     return Rebalanced(second, weight, note)
 
 
-def _disagreeing_rows(search: GridSearch, directions: np.ndarray) -> np.ndarray | None:
+def _disagreeing_rows(
+    search: GridSearch, directions: np.ndarray, is_own: np.ndarray
+) -> np.ndarray | None:
     """A mask of the rows whose label the removed directions get wrong, if those predict it at all.
 
     It uses the fewest directions that predict well, since later ones hold real signal too.
@@ -81,7 +86,8 @@ def _disagreeing_rows(search: GridSearch, directions: np.ndarray) -> np.ndarray 
     problem, directions = search.problem, directions[: Grit.SHORTCUT_RANKS[-1]]
     weights = (search.scaler.expand(directions) / search.scaler.scale).T
     coordinates = LinearHead(weights, np.zeros(len(directions))).scores(problem.X)
-    shares, chance = equalise(problem.y, None, problem.weight), 1 / problem.n_classes
+    problem = replace(problem, trains=problem.trains & is_own, surroundings=None)
+    shares, chance = equalise(problem.y, None, problem.weight * is_own), 1 / problem.n_classes
     wrong = [
         strongest_feature_margins(replace(problem, view=coordinates[:, :rank]), "global") < 0
         for rank in sorted({min(rank, len(directions)) for rank in Grit.SHORTCUT_RANKS})
@@ -89,4 +95,4 @@ def _disagreeing_rows(search: GridSearch, directions: np.ndarray) -> np.ndarray 
     leads = np.array([(shares @ ~rows - chance) / (1 - chance) for rows in wrong])
     if leads.max() < Grit.LEAST_LEAD:
         return None
-    return wrong[int(np.argmax(leads >= Grit.SHARE_OF_BEST_LEAD * leads.max()))]
+    return wrong[int(np.argmax(leads >= Grit.SHARE_OF_BEST_LEAD * leads.max()))] & is_own

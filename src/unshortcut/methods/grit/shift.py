@@ -4,7 +4,10 @@ Ordinary validation rewards a model for using the shortcut, so it cannot say how
 """
 
 import numpy as np
+import pandas as pd
 
+from unshortcut.core.folds import UNKNOWN
+from unshortcut.core.groups import class_indices
 from unshortcut.core.problem import Problem
 from unshortcut.heads.cross_fit import Fold, held_pairs
 from unshortcut.heads.learner import Restriction, ScaledModel
@@ -49,18 +52,34 @@ def split_pairs(problem: Problem, folds: list[Fold]) -> list[Fold]:
 class PairFolds:
     """Scaled pair differences, split so that each fold is judged by pairs that it did not see."""
 
-    def __init__(self, problem: Problem, folds: list[Fold], scaler: Scaler) -> None:
+    def __init__(
+        self, problem: Problem, folds: list[Fold], scaler: Scaler, *, with_sums: bool = False
+    ) -> None:
+        """With sums, the differences of each kind and class add up to one more.
+
+        What they differ in by chance cancels there, and a shift that goes with the label grows.
+        """
         pairs, scale = problem.pairs, scaler.scale
         assert pairs is not None
         differences = scaler.reduce(pairs.differences() / scale)
         floor = rounding_noise(pairs.a / scale)
-        self.whole = Subspace.of(differences, floor)
+        # Each kind counts as if it had an equal number of pairs.
+        self._kinds, counts = np.unique(pairs.kinds, return_inverse=True, return_counts=True)[1:]
+        weighted = differences * np.sqrt(counts.mean() / counts)[self._kinds, None]
+        classes = np.where(pairs.source == UNKNOWN, UNKNOWN, class_indices(problem)[pairs.source])
+
+        def subspace(some: np.ndarray) -> Subspace:
+            if not with_sums:
+                return Subspace.of(weighted[some], floor)
+            sums = pd.DataFrame(weighted[some]).groupby([self._kinds[some], classes[some]]).sum()
+            return Subspace.of(np.vstack([weighted[some], sums]), floor * np.sqrt(len(some)))
+
         order = np.argsort(mix(pairs.keys, problem.seed), kind="stable")
-        self.n_pairs = len(pairs)
+        self.whole, self.n_pairs = subspace(np.arange(len(pairs))), len(pairs)
         split = split_pairs(problem, folds)
         self.held = [order[fold.held[order]] for fold in split]  # indices of pairs
         self.kept = [order[fold.train[order]] for fold in split]
-        self.subspaces = [Subspace.of(differences[kept], floor) for kept in self.kept]
+        self.subspaces = [subspace(kept) for kept in self.kept]
         self.differences = [differences[held] for held in self.held]
         self._first_sides = [scaler.transform(pairs.a[held]) for held in self.held]
         self._y = problem.y
@@ -72,8 +91,14 @@ class PairFolds:
     def accuracy_under_shift(
         self, model: ScaledModel, fold: Fold, scores: np.ndarray
     ) -> np.ndarray:
-        """The row scores of a fold's held-out rows, under its held-out pairs."""
-        return accuracy_under_shift(scores, self._y[fold.held], self.shifts(model, fold))
+        """The row scores of a fold's held-out rows, each under its hardest kind of pair."""
+        y, shifts, kinds = (
+            self._y[fold.held],
+            self.shifts(model, fold),
+            self._kinds[self.held[fold.index]],
+        )
+        by_kind = [accuracy_under_shift(scores, y, shifts[kinds == k]) for k in np.unique(kinds)]
+        return np.min(by_kind, axis=0)
 
     def coverage(self) -> float:
         """The share of held-out pairs' energy that lies in the span of the other pairs."""

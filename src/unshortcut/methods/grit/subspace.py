@@ -12,8 +12,9 @@ import numpy as np
 
 from unshortcut.heads.learner import Restriction
 from unshortcut.heads.scaling import Scaler
+from unshortcut.heads.search import GridSearch
 from unshortcut.methods.defaults import Grit
-from unshortcut.methods.settings import BalanceSettings, Settings, as_list, number
+from unshortcut.methods.settings import Balance, BalanceSettings, Settings, as_list, number, overlap
 from unshortcut.utils.arrays import svd
 
 _ROUNDING = float(np.finfo(np.float32).eps)
@@ -44,11 +45,13 @@ class Subspace:
         """The projection that removes the strongest `rank` directions."""
         return Restriction(self.directions[:rank])
 
-    def soft(self, pair_penalty: float) -> Restriction:
-        """The penalty `pair_penalty` × Σ (w·δ)² over the pairs."""
+    def soft(self, pair_penalty: float, rank: int = 0) -> Restriction:
+        """That projection, and on the rest the penalty `pair_penalty` × Σ (w·δ)² over the pairs."""
         if not pair_penalty:
-            return self.hard(0)
-        return Restriction(self.directions, 2 * pair_penalty * self.energies)
+            return self.hard(rank)
+        stiffness = 2 * pair_penalty * self.energies
+        stiffness[:rank] = np.inf
+        return Restriction(self.directions, stiffness)
 
     def likely_ranks(self) -> list[int]:
         """A spread of ranks, with the numerical rank and the one at the spectrum's widest gap."""
@@ -73,14 +76,15 @@ def rounding_noise(rows: np.ndarray) -> float:
 
 def unscaled_directions(restriction: Restriction, scaler: Scaler) -> np.ndarray | None:
     """Orthonormal rows that span the removed directions, in the user's own units."""
-    if restriction.stiffness is not None:
+    directions = restriction.forbidden.directions
+    if restriction.stiffness is not None and not len(directions):
         return None
-    return np.linalg.qr((scaler.expand(restriction.directions) * scaler.scale).T)[0].T
+    return np.linalg.qr((scaler.expand(directions) * scaler.scale).T)[0].T
 
 
 @dataclass(frozen=True)
 class Removal:
-    """How much of what differs within pairs is removed: a rank, or else a soft penalty."""
+    """How much of what differs within pairs is removed: a rank, a soft penalty, or both."""
 
     rank: int | None = None
     pair_penalty: float = 0.0
@@ -90,20 +94,25 @@ class Removal:
         return "grit-soft" if self.rank is None else "grit"
 
     def restrict(self, subspace: Subspace, share_of_pairs: float = 1.0) -> Restriction:
-        if self.rank is not None:
-            return subspace.hard(self.rank)
-        return subspace.soft(self.pair_penalty / share_of_pairs)
+        return subspace.soft(self.pair_penalty / share_of_pairs, self.rank or 0)
 
     def is_nothing(self) -> bool:
         return not (self.rank or self.pair_penalty)
 
     def as_json(self) -> dict[str, Any]:
-        return {"pair_penalty": self.pair_penalty} if self.rank is None else {"rank": self.rank}
+        penalty = {"pair_penalty": self.pair_penalty}
+        return (
+            penalty
+            if self.rank is None
+            else {"rank": self.rank} | (penalty if self.pair_penalty else {})
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class PairSettings(BalanceSettings, ABC):
     pair_penalty: float | Sequence[float] | None = number(zero=True)
+
+    WITH_SUMS: ClassVar[bool] = False  # as in `PairFolds`
 
     def removals(self, whole: Subspace, n_pairs: int) -> tuple[list[Removal], list[str]]:
         """The candidates, mildest first, and warnings about what the pairs cannot give."""
@@ -149,3 +158,11 @@ class GritSettings(PairSettings):
             )
         ranks = sorted({min(rank, whole.rank) for rank in asked})
         return [Removal(rank) for rank in ranks], warnings
+
+
+class AutoSettings(GritSettings):
+    def balancing(self, search: GridSearch) -> Balance:
+        if not self.balance:
+            return super().balancing(search)
+        # Offsets fade under a strong penalty, so they need a free choice of alpha.
+        return overlap(search, with_offsets=self.alpha is None)
