@@ -165,7 +165,7 @@ RUNS = {
     "birds-fsr": Run(BIRDS, told=FSR),
     "birds-fsr-no-validation": Run(birds_without("split == 1"), told=FSR),
     "birds-no-minority": Run(birds_without("y != place"), told={"ignore": "background"}),
-    "bar-fsr": Run(images("bar", label="action"), over_groups, {"method": "fsr"}),
+    "bar-fsr": Run(images("bar", label="action"), told={"method": "fsr"}),
     "dinov2-pairs": Run(stored("dinov2", pairs=True)),
     "resnet18-attribute": Run(stored("resnet18"), baselines=ON_VALIDATION),
     "resnet18-pairs": Run(stored("resnet18", pairs=True)),

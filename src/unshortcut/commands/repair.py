@@ -54,6 +54,10 @@ from unshortcut.utils.formatting import to_json
 from unshortcut.utils.messages import hiding_excerpts, say, silently
 
 _SAME_RATES = "Its mean probabilities are those of your model, so your own threshold still applies."
+_KNOWN_ROWS = (
+    "Your model seems to know the training rows by heart, so the method is DFR, and none of your "
+    "layer is kept. Rows that it has not seen, or --ignore, repair it better."
+)
 _NO_HINT = (
     "With no pairs, nothing to ignore and no attribute, nothing was removed. To see what your "
     "model leans on, run `unshortcut audit DATA --model MODEL`."
@@ -131,7 +135,7 @@ def repair(
     prepared = prepare(recipe, given, original, sheet=contact_sheet, plan=plan)
     fit = train(prepared, with_plain=_has_hint(prepared) and bool(test_rows))
     trained = _encoded_rows(fit) & trained_rows(fit)
-    card = make_card(recipe, given, _with_notes(fit, original), trained, has_plain=False)
+    card = make_card(recipe, given, _with_notes(fit, recipe, original), trained, has_plain=False)
     with hiding_excerpts(no_excerpts):
         figures, compared = _evaluate(fit, given, test_rows, card)
     holdout = None if recipe.testing.holdout is None else given.within(TEST)
@@ -219,9 +223,10 @@ def _encoded_rows(fit: Fit) -> np.ndarray:
     return dataset.labelled & fit.prepared.learnt[dataset.y] & ~dataset.within(TEST)
 
 
-def _with_notes(fit: Fit, original: Original) -> FitResult:
-    recipe, result = fit.prepared.recipe, fit.result
+def _with_notes(fit: Fit, recipe: Recipe, original: Original) -> FitResult:
+    result = fit.result
     notes = [_NO_HINT] * (recipe.learning.method == "auto" and result.method == "plain")
+    notes += [_KNOWN_ROWS] * (fit.prepared.recipe.learning != recipe.learning)
     notes += [_SAME_RATES] * (original.keeps_rates and recipe.threshold is None)
     if n_others := (~fit.prepared.learnt).sum():
         notes.append(f"The {n_others:,} classes without training rows keep their own weights.")

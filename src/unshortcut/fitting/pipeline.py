@@ -120,6 +120,7 @@ def prepare(
     """
     original = start if isinstance(start, Original) else None
     encoder = start.predictor.encoder if isinstance(start, Original) else start
+    recipe = original.suited(recipe, dataset) if original else recipe
     dataset, plan, method = set_up(recipe, dataset, original, plan)
     say(*plan.notes)
     rows, learnt = _with_learnt_classes(dataset.take(is_drawn(dataset)))

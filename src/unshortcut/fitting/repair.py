@@ -4,14 +4,16 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import log_softmax, softmax
 
-from unshortcut.core.dataset import Dataset, Pairs
+from unshortcut.core.dataset import TRAIN, Dataset, Pairs
 from unshortcut.core.inputs import TableInputs
 from unshortcut.core.problem import Problem
 from unshortcut.core.rates import shift_to_rates
-from unshortcut.core.recipe import Recipe
+from unshortcut.core.recipe import MethodSpec, Recipe
 from unshortcut.core.tasks.scoring import Threshold
+from unshortcut.fitting.sampling import is_drawn
 from unshortcut.heads.base import Head, LinearHead
 from unshortcut.heads.scoring import calibrating_factor
 from unshortcut.hints.given import GivenPairs
@@ -20,6 +22,7 @@ from unshortcut.methods.base import FitResult
 from unshortcut.methods.notes import ordinary_rows
 from unshortcut.models.external.base import Layer
 from unshortcut.models.external.binding import Binding
+from unshortcut.models.external.doubts import seems_known
 from unshortcut.models.predictor import Predictor
 from unshortcut.utils.errors import UnshortcutError
 from unshortcut.utils.hashing import mix
@@ -48,6 +51,28 @@ class Original:
         whole = self.predictor.head
         assert isinstance(whole, LinearHead)
         return whole.of_outputs(classes)
+
+    def suited(self, recipe: Recipe, dataset: Dataset) -> Recipe:
+        """The recipe or, if it would only balance rows that their model knows by heart, DFR.
+
+        Every layer then gets those rows right when they are held out, and their own does best, so
+        validation can choose nothing. DFR depends on it least, and prefers any validation rows.
+        """
+        named, pairing = (*dataset.attributes, *recipe.roles.drop), recipe.pairing
+        has_pairs = pairing.makes_pairs or pairing.pairs is not None or pairing.pair_id is not None
+        only_balances = (
+            recipe.learning == MethodSpec()
+            and dataset.attributes
+            and not (recipe.no_attribute or has_pairs or {*named} & {*dataset.schema.table_columns})
+        )
+        if not only_balances:
+            return recipe
+        rows = dataset.take(dataset.labelled & dataset.within(TRAIN) & is_drawn(dataset))
+        right = self.predictor.scores(rows.inputs).argmax(axis=1) == rows.y
+        # A model that only follows a very common shortcut is wrong in the rare groups.
+        by_group = pd.Series(right).groupby([rows.y, *rows.attributes.values()]).mean()
+        is_known = seems_known(right) and by_group.min() > 0.5
+        return recipe | Recipe.of(method="dfr") if is_known else recipe
 
     def adapt(
         self, problem: Problem, fit: FitResult, learnt: np.ndarray, shrinks: bool

@@ -129,9 +129,14 @@ def _wins(right: np.ndarray, other: np.ndarray) -> bool:
     return bool(differ and binomtest(gained, differ, alternative="greater").pvalue < _CHANCE)
 
 
+def seems_known(right: np.ndarray) -> bool:
+    """Whether a model is right as often as on rows that it trained on."""
+    return len(right) >= _FEWEST_ROWS and bool(1 - right.mean() <= _FEW_MISTAKES)
+
+
 def seen_rows_note(right: np.ndarray) -> str:
     """The caveat on training rows. It is a warning too if the model is suspiciously good here."""
-    if len(right) < _FEWEST_ROWS or 1 - right.mean() > _FEW_MISTAKES:
+    if not seems_known(right):
         return SEEN_ROWS
     note = (
         f"Your model gets {right.mean():.1%} of these {len(right):,} rows right, which is "
