@@ -13,6 +13,7 @@ from unshortcut.auditing.trials import Trial, Trials
 from unshortcut.core.estimate import Estimate
 from unshortcut.core.metrics import SMALLEST_JUDGED_GROUP
 from unshortcut.core.recipe import MethodSpec, Recipe
+from unshortcut.hints.edits.registry import is_matched
 from unshortcut.leakage.split_tester import NEGLIGIBLE
 from unshortcut.utils.errors import UnshortcutError
 from unshortcut.utils.messages import silently
@@ -89,7 +90,8 @@ def _without_trial(lead: Lead) -> _Outcome | None:
         return _Outcome(None, lead.to_settle)
     if lead.kind == "leak":
         return _Outcome(remedy, "This drops the leak. The score with it was not real.", helps=True)
-    if lead.level == "suspect" and lead.unproven and not lead.inseparable:
+    is_unused = lead.unproven and not lead.inseparable and not any(map(is_matched, lead.remedies))
+    if lead.level == "suspect" and is_unused:
         return _Outcome(remedy, "The model does about as well where the pattern breaks.")
     return None
 
@@ -113,7 +115,9 @@ def _first_that_helps(
         try:
             with silently():
                 trial = trials().attempt(so_far | remedy)
-                helps, sentence = _judge(trials(), lead, last or trials().baseline(trial), trial)
+                helps, sentence = _judge(
+                    trials(), lead, remedy, last or trials().baseline(trial), trial
+                )
         except UnshortcutError as error:
             why_not = f"{typed} could not be tried. {error}"
             continue
@@ -123,7 +127,9 @@ def _first_that_helps(
     return _Outcome(None, f"{why_not} {lead.to_settle}")
 
 
-def _judge(trials: Trials, lead: Lead, before: Trial, after: Trial) -> tuple[bool, str]:
+def _judge(
+    trials: Trials, lead: Lead, remedy: Recipe, before: Trial, after: Trial
+) -> tuple[bool, str]:
     """Ordinary rows reward the shortcut, so the gain must show in rows that break it."""
     metric, gains = trials.metric, after.row_scores - before.row_scores
     edited, soft_edited = np.stack(
@@ -139,7 +145,9 @@ def _judge(trials: Trials, lead: Lead, before: Trial, after: Trial) -> tuple[boo
 
     ordinary = before.row_scores, after.row_scores
     where, gap_left, gains_clearly = "", 0.0, mean(gains).is_clearly_above()
-    if (against := lead.against) is not None and not lead.inseparable:
+    # Rows that seem to break the pattern, but that the model gets right, may just be mismeasured.
+    by_edits = lead.inseparable or (lead.unproven and is_matched(remedy))
+    if (against := lead.against) is not None and not by_edits:
         where = f"{change(*ordinary, against)} on rows that break the pattern, and "
         gap_left = (mean(after.row_scores, ~against) - mean(after.row_scores, against)).value
         net = mean(gains, against) + mean(gains, ~against)

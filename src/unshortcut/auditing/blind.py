@@ -114,7 +114,7 @@ def _of_images(images: Inputs, pixels: np.ndarray) -> Iterator[View]:
         for name in names:
             noun = _NOUNS.get(name, FILE_PROPERTIES[name].noun)
             balance, vary = Recipe.of(attribute=f"file:{name}"), Recipe.of(ignore=[edit])
-            remedies = balance, balance | vary, vary
+            remedies = balance, vary, balance | vary
             found[noun] = Part(values[name], f"The {noun}", remedies, FILE_PROPERTIES[name].unit)
         return found
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from unshortcut.auditing.findings import LEAKS, Lead
+from unshortcut.hints.edits.registry import is_matched
 from unshortcut.utils.errors import listing
 
 _SAME_ROWS = 1 / 3  # the correlation between two leads' disagreeing rows that makes them one
@@ -35,7 +36,13 @@ def of_their_model(leads: Sequence[Lead]) -> list[Lead]:
     def judged(lead: Lead) -> Lead:
         is_testable = lead.kind in LEAKS or not lead.inseparable
         if lead.level == "shortcut" and lead.unproven and is_testable:
-            return replace(lead, level="suspect", caveat=caveat, remedies=(), to_settle="")
+            return replace(
+                lead,
+                level="suspect",
+                caveat=caveat,
+                remedies=[*filter(is_matched, lead.remedies)][:1],
+                to_settle="",
+            )
         return lead
 
     return sorted(map(judged, leads), key=precedence)

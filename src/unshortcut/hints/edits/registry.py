@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from unshortcut.core.inputs import Inputs, TextInputs
+from unshortcut.core.recipe import Recipe
 from unshortcut.data.images import ImageInputs
 from unshortcut.hints.edits import captions, pixels
 from unshortcut.hints.edits.background import Background, MaskedBackground
@@ -13,10 +14,9 @@ from unshortcut.hints.edits.terms import TermSwap
 from unshortcut.hints.masks import Masks
 from unshortcut.utils.errors import UnshortcutError, listing, suggestion
 
+MATCHED_EDITS = (Source(), Stamp(), Look())
 IMAGE_EDITS: list[ImageEdit] = [
-    Source(),
-    Stamp(),
-    Look(),
+    *MATCHED_EDITS,
     Background(),
     PixelEdit("color", pixels.color, noun="colour"),
     PixelEdit("lighting", pixels.lighting),
@@ -33,6 +33,11 @@ IMAGE_EDITS: list[ImageEdit] = [
     PixelEdit("aspect", pixels.aspect, "the aspect ratio"),
     PixelEdit("grey", pixels.grey, "whether the image is grey"),
 ]
+
+
+def is_matched(remedy: Recipe) -> bool:
+    """Whether its pairs copy the very cue, so that a model which fails on them does lean on it."""
+    return any(edit.name in remedy.pairing.edits for edit in MATCHED_EDITS)
 
 
 def edit_sources(
