@@ -1,4 +1,4 @@
-import warnings
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -6,9 +6,11 @@ import pytest
 from PIL import Image
 
 import unshortcut
+from tests.pairs.seen import edits
 from tests.problems import mean_pixels, shortcut_arrays
 from unshortcut import UnshortcutError
 
+pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 RED, GREEN, BLUE = range(3)
 
 
@@ -26,21 +28,18 @@ def tinted_birds(shared, tmp_path_factory):
 
 
 @pytest.mark.parametrize("seen", [RED, GREEN], ids=["in the corner", "all over"])
-def test_ignoring_the_background_warns_only_if_the_mask_misses_the_signal(tinted_birds, seen):
+def test_ignoring_the_background_is_refused_only_if_the_mask_misses_the_signal(tinted_birds, seen):
     pytest.importorskip("transformers")
 
     def tint(images):
         channels = mean_pixels(images).reshape(len(images), -1, 3)
         return channels[..., seen] - channels[..., BLUE]
 
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    refusal = pytest.raises(UnshortcutError, match=r"cut-out.*%.*--mask")
+    with refusal if seen == RED else nullcontext():
         unshortcut.fit(tinted_birds, encoder=tint, ignore="background", n_pairs=24)
-    objections = [str(each.message) for each in caught if "cut-out" in str(each.message)]
-    assert ["%" in each for each in objections] == [True] * (seen == RED)  # it gives the figures
 
 
-@pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 def test_pairs_that_join_two_labels_are_refused_unless_rows_are_equal_by_chance():
     X, y, _ = shortcut_arrays(200)
     first, second = np.flatnonzero(y == 0)[:5], np.flatnonzero(y == 1)[:5]
@@ -56,7 +55,19 @@ def test_cut_outs_suit_birds_and_not_chest_films_even_with_one_pair(shared, name
     pytest.importorskip("transformers")
     paths = sorted((shared / name / "images").iterdir())[:6]
     table = pd.DataFrame({"path": map(str, paths), "label": [0, 1] * 3})
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with nullcontext() if suits else pytest.raises(UnshortcutError, match="one prominent object"):
         unshortcut.fit(table, encoder=mean_pixels, ignore="background", n_pairs=1)
-    assert any("one prominent object" in str(each.message) for each in caught) != suits
+
+
+def test_a_leaf_on_plain_paper_is_cut_out_whole(shared):
+    """Green is leaf and nothing else is, so each pair must keep all of one original's green."""
+    pytest.importorskip("transformers")
+    paths = sorted((shared / "cases" / "leaves").glob("*/*"))[::30]
+    leaves = [Image.open(path).convert("RGB") for path in paths]
+    copies = edits(leaves, ignore="background", like=[Image.new("RGB", (9, 9), "blue")])
+    assert len(copies) == len(leaves)
+    for leaf in map(np.asarray, leaves):
+        is_leaf = leaf[..., GREEN] > leaf[..., [RED, BLUE]].max(axis=2).astype(int) + 10
+        changes = [np.abs(np.subtract(x, leaf, dtype=int)).max(axis=2) for x in copies]
+        change = min(changes, key=lambda each: each[is_leaf].mean())
+        assert (change[is_leaf] < 40).mean() > 0.97 and (change[:8, :8] > 40).mean() > 0.5

@@ -102,7 +102,7 @@ def test_pairs_keep_the_inside_take_the_outside_and_skip_rows_without_a_mask(tmp
 def test_another_mask_is_not_served_from_the_cache(tmp_path):
     boxes = ["8 4 36 16", "8 4 36 16", "9 4 36 16"]
     encoded = [len(pairs_of(tmp_path, [box] * 4, cache_key=str(tmp_path))) for box in boxes]
-    assert encoded == [12, 0, 12]
+    assert encoded == [8, 0, 8]
 
 
 @pytest.mark.parametrize(

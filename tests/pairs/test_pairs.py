@@ -1,3 +1,6 @@
+import io
+from itertools import product
+
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
@@ -13,7 +16,7 @@ from unshortcut import UnshortcutError
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 IMAGES = tiny.pictures(12)
 TEXTS = ["He acts well.", "No one here.", "She and he sing.", "He acts well."]
-QUICK = [name for name in EDITS if name != "background"]
+QUICK = [name for name in EDITS if name not in ("background", "source", "stamp")]
 FIXED = {"pair_penalty": 1.0, "alpha": 0.1}
 
 
@@ -34,14 +37,25 @@ def test_an_edit_fits_the_model_that_its_pairs_would(kind):
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
-def test_edits_are_made_at_the_encoder_s_size():
+def test_edits_reach_the_encoder_at_its_size():
     seen = edits(IMAGES, ignore=[*QUICK, ImageOps.flip], n_pairs=2, image_size=16)
     assert {image.size for image in seen} == {(16, 16)}
 
 
+def test_an_edit_is_made_before_the_image_is_resized():
+    tiles = [x.resize((8, 8)) for x in IMAGES[:2]]  # one JPEG block each
+    truths = set()
+    for tile, quality in product(tiles, range(5, 41)):
+        tile.save(file := io.BytesIO(), "JPEG", quality=quality)
+        truths.add(content(Image.open(file).resize((32, 32))))
+    originals = {content(tile.resize((32, 32))) for tile in tiles}
+    seen = set(map(content, edits(tiles, ignore="jpeg", image_size=32))) - originals
+    assert seen and seen <= truths
+
+
 def test_the_help_lists_every_edit():
     text = run("fit", "--help").output
-    assert not [kind for kind in ("background", *QUICK) if kind not in text]
+    assert not [kind for kind in EDITS if kind not in text]
 
 
 def test_pairs_follow_content_and_seed_and_not_position_or_repeats():
@@ -52,8 +66,8 @@ def test_pairs_follow_content_and_seed_and_not_position_or_repeats():
     assert made(IMAGES) == made([*IMAGES[::-1], IMAGES[3], IMAGES[2]]) != made(IMAGES, seed=1)
 
 
-@pytest.mark.parametrize(("kind", "count"), [("Colour", 30), ("style", 6), (ImageOps.flip, 3)])
-def test_a_small_set_is_edited_several_times_and_never_borrows_from_itself(kind, count):
+@pytest.mark.parametrize(("kind", "count"), [("Colour", 30), ("style", 4), (ImageOps.flip, 3)])
+def test_a_small_set_is_edited_several_times_and_borrows_from_the_other_class(kind, count):
     assert len(edits(IMAGES[:3], ignore=kind)) == count
     assert fit(IMAGES[:3], ignore=kind).card["diagnostics"]["n_pairs"] == count
 

@@ -10,7 +10,7 @@ from tests.problems import EDITS
 
 IMAGE, DONOR = tiny.pictures(2, size=(41, 28))
 OTHER = IMAGE.resize((7, 5))
-KINDS = [name for name in EDITS if name not in ("background", "tangent-fourier")]
+KINDS = [name for name in EDITS if name not in ("background", "tangent-fourier", "source", "stamp")]
 
 
 def edited(image, kind, seeds=(0,), **flags):
@@ -25,7 +25,7 @@ def test_an_edit_follows_its_seed_and_leaves_the_original_alone(kind):
     first, again = (edits(images, ignore=kind) for _ in range(2))
     assert first == again and images[0] == IMAGE
     assert {(each.mode, each.size) for each in first} <= {("RGB", IMAGE.size), ("RGB", (1, 1))}
-    assert len(first) > 4 * len(images)
+    assert len(first) > 3 * len(images)
 
 
 def test_color_changes_the_hue_and_keeps_the_brightest_channel():

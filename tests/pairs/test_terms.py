@@ -1,6 +1,6 @@
 import pytest
 
-from tests.pairs.seen import swapped
+from tests.pairs.seen import edits, swapped
 from unshortcut import UnshortcutError
 
 SETS = [["he", "she"], ["new york", "cape town"], ["new", "old"], ["C++", "Rust"], ["USA", "Peru"]]
@@ -33,8 +33,24 @@ def test_a_set_needs_two_terms(entry):
 
 
 def test_nothing_deletes_a_term_and_is_itself_no_term():
-    assert swapped("[AD]Buy (nothing)", [["[ad]", "(Nothing)"]]) == {"Buy (nothing)"}
-    assert swapped("a!", [["a", "b", "(nothing)"]]) == {"!", "b!"}
+    assert swapped("Go[AD]Buy (nothing)", [["[ad]", "(Nothing)"]]) == {"GoBuy (nothing)"}
+    assert swapped("it a! so", [["a", "b", "(nothing)"]]) == {"it ! so", "it b! so"}
+
+
+@pytest.mark.parametrize(
+    ("text", "term", "expected"),
+    [
+        ("NEW YORK (Wire) - It rose.", "(Wire)", {"NEW YORK  - It rose.", "NEW YORK (Wire) - zzz"}),
+        ("Good. -- Sent from home.", "sent from home", {"Good. -- .", "zzz -- Sent from home."}),
+    ],
+)
+def test_a_dateline_or_a_signature_is_both_deleted_and_inserted(text, term, expected):
+    assert swapped(text, [[term, "(nothing)"]]) == expected
+
+
+def test_a_term_that_only_sometimes_opens_a_text_is_not_inserted():
+    texts = ["He left.", "So he did.", "Did he go?", "No one."]
+    assert not [x for x in edits(texts, swap=[["he", "(nothing)"]]) if "No one" in x]
 
 
 def test_a_quoted_term_may_hold_any_mark(tmp_path):

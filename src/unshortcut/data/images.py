@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import Image, JpegImagePlugin
 
 from unshortcut.core.inputs import Inputs, object_array
 from unshortcut.data.bit_depth import (
@@ -115,13 +115,15 @@ class Header(NamedTuple):
     width: int  # once upright
     height: int
     format: str | None
-    quantization: Sequence[int]  # a JPEG's table for brightness; empty for other formats
+    quantization: tuple[tuple[int, ...], ...]  # a JPEG's tables, that of brightness first
+    subsampling: int  # of a JPEG's colour, as Pillow numbers it
 
 
 def read_header(item: PathLike | bytes | Image.Image | RangedImage) -> Header:
     image = _identified(source_of(item))
     width, height = image.size[::-1] if orientation(image) in (5, 6, 7, 8) else image.size
-    return Header(width, height, image.format, getattr(image, "quantization", {}).get(0, ()))
+    tables = tuple(tuple(table) for _, table in sorted(getattr(image, "quantization", {}).items()))
+    return Header(width, height, image.format, tables, JpegImagePlugin.get_sampling(image))
 
 
 def scan_images(items: Iterable[Any]) -> Scan:

@@ -42,7 +42,7 @@ def _quality(header: Header, pixels: np.ndarray) -> float | None:
     """The setting from 1 to 100 at which libjpeg's table is as coarse as this file's."""
     if not header.quantization:
         return None
-    percent = 100 * sum(header.quantization) / _STANDARD_TABLE_SUM
+    percent = 100 * sum(header.quantization[0]) / _STANDARD_TABLE_SUM
     return round(100 - percent / 2 if percent <= 100 else 5000 / percent)
 
 

@@ -25,6 +25,7 @@ _SIDE = 64  # of the masks as they are found by colour, and judged
 _RIM = np.pad(np.zeros((_SIDE - 8, _SIDE - 8), bool), 4, constant_values=True)
 _GROUND_SHARE = 0.7  # of the rim, at least: the object and its shadow may touch the rest
 _ALIKE, _UNLIKE = 3.5, 4.5  # standard deviations from the ground's colour
+_EVEN = 8  # levels: the deviation of a ground that holds nothing else
 _NOISE = 2  # levels, so that a perfectly even ground has a deviation too
 
 
@@ -60,14 +61,24 @@ class Cutter:
 
     def _mask(self, image: Image.Image, attention: np.ndarray, mass: float) -> np.ndarray:
         """Attention shreds a large, even object. On a plain ground, colour outlines it better."""
-        fine = _resized(attention, (_SIDE, _SIDE))
-        by_colour = _unlike_the_rim(image, fine)
-        if fine[by_colour].sum() >= self.mass * fine.sum() and _is_one_object(by_colour):
-            return _resized(by_colour, image.size) > 0.25
+        if (by_colour := self._by_colour(image, attention)) is not None:
+            return _resized(by_colour, image.size) > 0.5
         smooth = scipy.ndimage.gaussian_filter(attention, self.smoothing)
         ranked = np.sort(smooth, axis=None)[::-1]
         level = ranked[np.searchsorted(np.cumsum(ranked), mass * ranked.sum())]
         return _resized(smooth, image.size) >= level
+
+    def _by_colour(self, image: Image.Image, attention: np.ndarray) -> np.ndarray | None:
+        """The piece that stands out from the rim, if it holds the attention or the rest is even."""
+        pixels = as_floats(image.resize((_SIDE, _SIDE), Image.Resampling.BOX))
+        pieces = scipy.ndimage.label(_unlike_the_rim(pixels))[0]
+        shares = _resized(attention / attention.mean() / _SIDE**2, (_SIDE, _SIDE))
+        attended = np.bincount(pieces.ravel(), shares.ravel(), minlength=2)[1:].argmax() + 1
+        mask = np.asarray(scipy.ndimage.binary_fill_holes(pieces == attended))
+        if not _is_one_object(mask):
+            return None
+        is_even = pixels[~scipy.ndimage.binary_dilation(mask)].std(axis=0).max() <= _EVEN
+        return mask if is_even or shares[mask].sum() >= self.mass else None
 
 
 CUTTER = Cutter()
@@ -85,7 +96,7 @@ class Background(ImageEdit):
     def variants(
         self, originals: Inputs, donors: Inputs, turns: np.ndarray, materials: Materials
     ) -> np.ndarray:
-        return donors.hashes * shows_one_object(originals, materials)
+        return mix(donors.hashes) * shows_one_object(originals, materials)
 
     def editor(
         self, originals: Inputs, donors: Inputs, keys: np.ndarray, materials: Materials
@@ -173,9 +184,7 @@ def _is_one_object(mask: np.ndarray) -> bool:
     return bool(mask[_RIM].mean() < mask.mean() / 2 and largest_piece > mask.sum() / 2)
 
 
-def _unlike_the_rim(image: Image.Image, attention: np.ndarray) -> np.ndarray:
-    """Of the pieces whose colour is not that of the image's rim, the one with most attention."""
-    pixels = as_floats(image.resize((_SIDE, _SIDE), Image.Resampling.BOX))
+def _unlike_the_rim(pixels: np.ndarray) -> np.ndarray:
     rim = pixels[_RIM]
     distances = np.linalg.norm(rim - np.median(rim, axis=0), axis=1)
     is_ground = distances <= np.quantile(distances, _GROUND_SHARE)
@@ -184,9 +193,7 @@ def _unlike_the_rim(image: Image.Image, attention: np.ndarray) -> np.ndarray:
         precision = np.linalg.inv(np.cov(rim[is_ground].T) + _NOISE**2 * np.eye(3))
         distances = np.sqrt(np.sum(offsets @ precision * offsets, axis=2))
         is_ground = distances[_RIM] < _ALIKE
-    pieces = scipy.ndimage.label(scipy.ndimage.binary_opening(distances > _UNLIKE))[0]
-    attended = np.bincount(pieces.ravel(), attention.ravel(), minlength=2)[1:].argmax() + 1
-    return np.asarray(scipy.ndimage.binary_fill_holes(pieces == attended))
+    return np.asarray(scipy.ndimage.binary_opening(distances > _UNLIKE))
 
 
 def _resized(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:

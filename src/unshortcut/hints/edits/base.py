@@ -20,7 +20,7 @@ from unshortcut.utils.messages import progress
 _MOST_EDITS_OF_ONE_INPUT = 10
 _CANDIDATES_A_PAIR = 4  # images: a matched edit may leave whole classes as they are
 _AT_ONCE = 100  # candidates, since judging one may cost a pass through a network
-_VERSION = 2  # part of each cache key: raise it when an edit changes
+_VERSION = 3  # part of each cache key: raise it when an edit changes
 
 
 class Edit(PairSource):
@@ -108,13 +108,15 @@ class ImageEdit(Edit):
                 "Give more images, or a folder of them with --like."
             )
         for turn in range(_MOST_EDITS_OF_ONE_INPUT):
-            lenders = np.empty_like(rows)
+            lenders, usable = np.empty_like(rows), np.ones(len(rows), bool)
             for label in np.unique(classes[rows]):
                 members, others = classes[rows] == label, donors
                 if materials.like is None and (differs := classes[donors] != label).any():
                     others = donors[differs]
                 lenders[members] = others[(np.arange(members.sum()) + turn + 1) % len(others)]
-            usable = (lenders != rows) | (materials.like is not None) | (not self.borrows)
+                usable[members] = turn < len(others) or not self.borrows
+            if self.borrows and materials.like is None:
+                usable &= lenders != rows
             for start in range(0, usable.sum(), _AT_ONCE):
                 part = np.flatnonzero(usable)[start : start + _AT_ONCE]
                 yield rows[part], lenders[part], turn

@@ -1,9 +1,9 @@
 """Matched edits: an image is given the very thing that marks another class."""
 
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy  # which loads each of its parts on first use
@@ -21,7 +21,7 @@ from unshortcut.utils.hashing import hash_bytes
 from unshortcut.utils.threads import in_threads
 
 _SIDE = 224  # at which bars are measured
-_SEAM, _STEP = 3, 16  # so many pixels past a real bar, most of the line differs by so many levels
+_SEAM, _STEP = 0.025, 16  # this far past a real bar, most of a line differs by so many levels
 _INWARDS = np.array([1, 1, -1, -1])
 _BLUR_RADII = np.geomspace(0.002, 0.02, 9)  # as shares of the side
 _ENLARGING = (Image.Resampling.BICUBIC, Image.Resampling.BILINEAR, Image.Resampling.LANCZOS)
@@ -29,12 +29,33 @@ _SEARCHED = 600  # images, for a stamp
 _MARGIN = 0.03  # of the side, round a stamp
 
 
+class Compression(NamedTuple):
+    quantization: tuple[tuple[int, ...], ...]  # empty unless the file is a JPEG
+    subsampling: int
+
+    @classmethod
+    def of(cls, item: Any) -> "Compression":
+        header = read_header(item)
+        return cls(header.quantization, header.subsampling)
+
+    @property
+    def coarseness(self) -> int:
+        return sum(self.quantization[0]) if self.quantization else 0
+
+    def applied_to(self, image: Image.Image) -> Image.Image:
+        if not self.quantization:
+            return image
+        tables = [list(table) for table in self.quantization]
+        image.save(file := io.BytesIO(), "JPEG", qtables=tables, subsampling=self.subsampling)
+        return open_image(file.getvalue())
+
+
 @dataclass(frozen=True)
 class Traits:
     """What the source of an image decided: all that its header and its borders show."""
 
     size: tuple[int, int]
-    quantization: tuple[int, ...]  # empty unless it is a JPEG
+    compression: Compression
     is_grey: bool
     bars: Box
     bar_colour: tuple[int, ...]
@@ -42,26 +63,28 @@ class Traits:
 
     @classmethod
     def of(cls, item: Any) -> Self:
-        header, pixels = read_header(item), as_floats(open_image(item, _SIDE))
-        bars = bars_of(pixels)
-        edge = (pixels[:, 0], pixels[0], pixels[:, -1], pixels[-1])[np.argmax(bars)]
-        colour = tuple(np.median(edge, axis=0).astype(int).tolist()) if any(bars) else ()
-        left, top, right, bottom = np.add(inside(bars, (_SIDE, _SIDE)), _SEAM * _INWARDS)
-        first = (pixels[:, left], pixels[top], pixels[:, right - 1], pixels[bottom - 1])
-        is_straight = any(bars) and np.median(np.abs(first[np.argmax(bars)] - colour)) > _STEP
-        quantization = tuple(header.quantization)
-        return cls(header[:2], quantization, is_grey(pixels), bars, colour, bool(is_straight))
+        image = before_resizing(item, _SIDE // 2)
+        pixels = as_floats(image)
+        bars, colour, is_straight = bars_of(pixels), (), False
+        if any(bars):
+            side = int(np.argmax(bars))
+            lines = (pixels.swapaxes(0, 1), pixels)[side % 2][:: 1 if side < 2 else -1]
+            colour = tuple(np.median(lines[0], axis=0).astype(int).tolist())
+            beyond = lines[int((bars[side] + _SEAM) * len(lines))]
+            is_straight = bool(np.median(np.abs(beyond - colour)) > _STEP)
+        size = read_header(item)[:2]
+        return cls(size, Compression.of(item), is_grey(pixels), bars, colour, is_straight)
 
     def matched_to(self, other: Self) -> Self:
         """The other's, as far as this image can take them: lost detail and colour stay lost."""
         scale = min(1, *np.divide(self.size, other.size))
         width, height = (max(1, round(scale * side)) for side in other.size)
-        is_coarser = sum(other.quantization) > sum(self.quantization)
+        is_coarser = other.compression.coarseness > self.compression.coarseness
         kept = (width, height) == self.size and other.bars == self.bars and not is_coarser
         return replace(
             other,
             size=(width, height),
-            quantization=self.quantization if kept else other.quantization,
+            compression=self.compression if kept else other.compression,
             is_grey=self.is_grey or other.is_grey,
         )
 
@@ -72,14 +95,7 @@ class Traits:
             picture = ImageOps.fit(picture, self.size).crop(box)
         image = Image.new("RGB", self.size, self.bar_colour or None)
         image.paste(ImageOps.fit(picture, (box[2] - box[0], box[3] - box[1])), box)
-        return _compressed(image.convert("L") if self.is_grey else image, self.quantization)
-
-
-def _compressed(image: Image.Image, quantization: Sequence[int]) -> Image.Image:
-    if not quantization:
-        return image
-    image.save(file := io.BytesIO(), "JPEG", qtables=[list(quantization)])
-    return Image.open(file)
+        return self.compression.applied_to(image.convert("L") if self.is_grey else image)
 
 
 class Source(ImageEdit):
@@ -180,13 +196,10 @@ class Look(ImageEdit):
             image, donor = (
                 before_resizing(side.values[index], size) for side in (originals, donors)
             )
-            rng, tables = (
-                np.random.default_rng(keys[index]),
-                read_header(donors.values[index]).quantization,
-            )
+            rng, saving = np.random.default_rng(keys[index]), Compression.of(donors.values[index])
             wanted = _detail(donor.resize(image.size))
             for softer in _ever_softer(image, rng):
-                if _detail(matched := _compressed(style(softer, donor, rng), tables)) <= wanted:
+                if _detail(matched := saving.applied_to(style(softer, donor, rng))) <= wanted:
                     break
             return open_image(matched, size)
 
