@@ -18,6 +18,7 @@ from tests.external.planted import (
     table,
     worst_group,
 )
+from tests.problems import shortcut_arrays
 from unshortcut import UnshortcutError
 
 torch, timm = pytest.importorskip("torch"), pytest.importorskip("timm")
@@ -57,6 +58,33 @@ def test_a_module_is_repaired_as_a_copy(tmp_path, bias):
     assert module.training and torch.equal(module[2].weight, weights["2.weight"])
     answers = result.model.eval()(torch.tensor(new[INPUTS].to_numpy("f4")))[:, 0] > 0.5
     assert worst_group(1 * answers.numpy(), new) > 0.9 and output.is_file()
+
+
+def test_rows_that_a_network_knows_by_heart_repair_it_as_well_as_dfr_does():
+    def rows(n, agreement, seed):
+        X, y, site = shortcut_arrays(n, agreement=agreement, seed=seed, signal=1.5)
+        noise = np.random.default_rng(seed).normal(size=(n, 80))
+        return {"X": np.c_[X, noise].astype("f4"), "y": y, "attribute": site}
+
+    own, other, new = rows(600, 0.93, 0), rows(600, 0.93, 1), rows(2000, 0.5, 2)
+    torch.manual_seed(0)
+    module = nn.Sequential(nn.Linear(own["X"].shape[1], 64), nn.ReLU(), nn.Linear(64, 2))
+    optimiser = torch.optim.Adam(module.parameters(), 0.01)
+    for _ in range(100):
+        optimiser.zero_grad()
+        nn.functional.cross_entropy(
+            module(torch.tensor(own["X"])), torch.tensor(own["y"])
+        ).backward()
+        optimiser.step()
+
+    def against(model):
+        right = model(torch.tensor(new["X"])).argmax(1).numpy() == new["y"]
+        return right[new["y"] != new["attribute"]].mean()
+
+    default, dfr = (unshortcut.repair(module, own, method=name) for name in ("auto", "dfr"))
+    assert against(default.model) >= against(dfr.model) > against(module) + 0.1
+    assert "by heart" in " ".join(default.card["notes"])
+    assert unshortcut.repair(module, other).card["method"] != "dfr"
 
 
 def test_a_module_whose_last_layer_does_not_give_its_outputs_is_not_repaired():

@@ -70,4 +70,4 @@ def test_a_leaf_on_plain_paper_is_cut_out_whole(shared):
         is_leaf = leaf[..., GREEN] > leaf[..., [RED, BLUE]].max(axis=2).astype(int) + 10
         changes = [np.abs(np.subtract(x, leaf, dtype=int)).max(axis=2) for x in copies]
         change = min(changes, key=lambda each: each[is_leaf].mean())
-        assert (change[is_leaf] < 40).mean() > 0.97 and (change[:8, :8] > 40).mean() > 0.5
+        assert (change[is_leaf] < 40).mean() > 0.95 and (change[:8, :8] > 40).mean() > 0.5

@@ -1,5 +1,7 @@
 import numpy as np
+import pandas as pd
 import pytest
+from PIL import Image
 from sklearn.linear_model import LogisticRegression
 
 import unshortcut
@@ -95,3 +97,30 @@ def test_where_only_the_strongest_feature_predicts_it_says_so_and_balances(with_
     assert model.method_ == rival.method_ and "not used" in model.summary_
     assert sum(model.diagnostics_["contradicting"].values()) > 200
     np.testing.assert_allclose(model.predict_proba(rows), rival.predict_proba(rows))
+
+
+def scenes(n, agreement, seed):
+    """The middle tells the class a little, and the ground tells the place a lot."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(n) % 2
+    place = y ^ (rng.random(n) > agreement)
+    pixels = rng.normal(100, 10, (n, 32, 32, 3))
+    pixels[np.arange(n), :, :, 2 * place] += 90
+    pixels[:, 10:22, 10:22] = (100 + 40 * y + rng.normal(0, 15, n))[:, None, None, None]
+    images = [Image.fromarray(each.clip(0, 255).astype(np.uint8)) for each in pixels]
+    return pd.DataFrame({"image": images, "label": y}), place
+
+
+@pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
+def test_on_images_the_surroundings_are_balanced_and_the_subject_is_not_weakened():
+    pytest.importorskip("timm")
+    told = {"input": "image", "encoder": "timm/resnet18.a1_in1k", "image_size": 32}
+    new, place = scenes(400, 0.5, 1)
+
+    def against(rows, method):
+        model = unshortcut.fit(rows, method=method, **told)
+        return np.mean((model.predict(list(new.image)) == new.label)[new.label != place])
+
+    skewed, fair = scenes(400, 0.9, 0)[0], scenes(400, 0.5, 0)[0]
+    assert against(skewed, "fsr") > against(skewed, "balanced") + 0.15
+    assert against(fair, "fsr") > against(fair, "balanced") - 0.04
