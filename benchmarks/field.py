@@ -186,8 +186,15 @@ RUNS = {
         f"{name}-fsr": by_attribute(NATURAL[name], baselines=(), **FSR)
         for name in ("heart", "compas", "adult", "gas", "hate")
     },
-    "faces-fsr": by_attribute(lambda data: natural.images(data, "faces", "age", "glasses"), baselines=(), **FSR),
-    "xray-fsr": by_attribute(lambda data: natural.images(data, "xray", "covid", "source"), baselines=(), unit="unit", **FSR),
+    "faces-fsr": by_attribute(
+        lambda data: natural.images(data, "faces", "age", "glasses"), baselines=(), **FSR
+    ),
+    "xray-fsr": by_attribute(
+        lambda data: natural.images(data, "xray", "covid", "source"),
+        baselines=(),
+        unit="unit",
+        **FSR,
+    ),
 }
 
 

@@ -92,7 +92,7 @@ class Trials:
         return self._cross_fit(prepare(recipe, rows, start, plan=self._plan(recipe)))
 
     def on_edited_rows(self, trial: Trial, remedy: Trial) -> np.ndarray:
-        """The trial's row scores and soft ones on the edited sides of the remedy's held-out pairs."""
+        """The trial's row scores and soft ones on the edited sides of the remedy's pairs."""
         totals, counts = np.zeros((len(self.rows), 2)), np.zeros((len(self.rows), 1))
         for own, (fit, _, pairs) in zip(trial.folds, remedy.folds, strict=True):
             if pairs is not None and own.fit.robust.encoder is fit.robust.encoder:

@@ -146,8 +146,8 @@ class PairSpec:
         None,
         "KIND,...",
         "Make pairs by editing images. As another class has it: source, stamp, look, background, "
-        "style, fourier, "
-        "tangent-fourier. At random: color, lighting, strong, blur, noise, jpeg, text, border, resolution, aspect, grey.",
+        "style, fourier, tangent-fourier. At random: color, lighting, strong, blur, noise, jpeg, "
+        "text, border, resolution, aspect, grey.",
         typed=list[str],
     )
     swap: Any = flag(

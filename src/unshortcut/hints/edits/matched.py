@@ -89,7 +89,7 @@ class Traits:
         )
 
     def given_to(self, image: Image.Image, own: Self, *, covers: bool) -> Image.Image:
-        """Bars either cover the picture's edge or push it inwards, and a file does not say which."""
+        """Bars cover the picture's edge or push it inwards, and a file does not say which."""
         picture, box = image.crop(inside(own.bars, image.size)), inside(self.bars, self.size)
         if covers and self.bars_may_cover:
             picture = ImageOps.fit(picture, self.size).crop(box)
@@ -182,7 +182,7 @@ class Stamp(ImageEdit):
 
 
 class Look(ImageEdit):
-    """Gives an image its donor's brightness, contrast and tint, and no more detail than that has."""
+    """Gives an image its donor's brightness, contrast and tint, and no more detail than it has."""
 
     def __init__(self) -> None:
         super().__init__("look", "the overall look", borrows=True)
