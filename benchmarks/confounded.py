@@ -1,10 +1,11 @@
 """Shortcuts that no training row breaks: how much of the loss the audit's advice wins back.
 
 python -m benchmarks.confounded --data FOLDER [--seed N] [--task faces birds] [--only CUE ...]
+python -m benchmarks.confounded --data FOLDER --real
 
 Every training image of one class has the cue, and none of the other. Each test image is scored
 with the cue and without. The fair model trains on the same images with the cue on half of each
-class.
+class. `--real` runs two public sets that came with such a cue.
 """
 
 import re
@@ -12,6 +13,7 @@ import shlex
 import warnings
 import zlib
 from contextlib import chdir
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -122,11 +124,17 @@ def write_case(task, cue, data, seed):
     return folder
 
 
+def follow_the_audit(source, **told):
+    """Run its command as printed, which writes robust.model here. Gives that command's remedy."""
+    command = unshortcut.audit(source, output="audit.html", **told)["command"]
+    ran = CliRunner().invoke(make_app(["fit"]), shlex.split(command)[1:])
+    assert ran.exit_code == 0, ran.output
+    return " ".join(re.findall(r"--(?:attribute|ignore|method|swap) \S+", command))
+
+
 def run_case(task, cue, data, seed, told):
     with chdir(write_case(task, cue, data, seed)):
-        command = unshortcut.audit("train.csv", output="audit.html", **told)["command"]
-        ran = CliRunner().invoke(make_app(["fit"]), shlex.split(command)[1:])
-        assert ran.exit_code == 0, ran.output
+        remedy = follow_the_audit("train.csv", **told)
         plain, fair = (unshortcut.fit(f"{n}.csv", holdout=0.2, **told) for n in ("train", "fair"))
         test = pd.read_csv("test.csv")
         right = {
@@ -136,8 +144,31 @@ def run_case(task, cue, data, seed, told):
     groups = list(test.groupby(["label", "cue"]).indices.values())
     change = compare_worst_groups(right["advised"], right["plain"], groups, test.image.to_numpy())
     by_group = {name: [measure.percent(right[name][rows]) for rows in groups] for name in right}
-    remedy = " ".join(re.findall(r"--(?:attribute|ignore|method) \S+", command))
     return {"remedy": remedy, "verdict": change.verdict, **by_group}
+
+
+def real_cases(cases, seed):
+    def fit(source, **told):
+        return unshortcut.fit(cases / source, holdout=0.2, seed=seed, **told)
+
+    def on_news(model):
+        test = pd.read_csv(cases / "news_flipped.csv")
+        return measure.percent(unshortcut.predict(model, test)["prediction"] == test.label)
+
+    def on_tumours(model):
+        answers = unshortcut.predict(model, cases / "brain_new" / "other_size")["prediction"]
+        return measure.percent(answers != "no_tumor")
+
+    with TemporaryDirectory() as folder, chdir(folder):
+        for source, score in {"news.csv": on_news, "brain": on_tumours}.items():
+            remedy = follow_the_audit(cases / source, seed=seed)
+            yield (
+                source,
+                f"`{remedy}`" if remedy else "none",
+                score(fit(source)),
+                score("robust.model"),
+            )
+    yield "brain", "not advised: `--ignore source`", "", on_tumours(fit("brain", ignore="source"))
 
 
 def won_back(result):
@@ -174,8 +205,12 @@ def main():
     parser.add_argument("--task", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--only", nargs="+", choices=CUES, default=list(CUES), metavar="CUE")
     parser.add_argument("--image-size", type=int, help="smaller is quicker")
+    parser.add_argument("--real", action="store_true")
     args = parser.parse_args()
     warnings.simplefilter("ignore", unshortcut.UnshortcutWarning)
+    if args.real:
+        rows = real_cases(args.data.resolve() / "cases", args.seed)
+        return measure.print_table(["data", "advice", "plain", "advised"], rows)
     settings = args.data.resolve(), args.seed, {"image_size": args.image_size}
     cases = [(task, cue) for task in args.task for cue in args.only]
     report({case: measure.kept(str(case), settings, run_case, *case, *settings) for case in cases})

@@ -8,7 +8,7 @@ from tests.problems import shortcut_arrays, shortcut_pairs
 
 
 def picture(rng, is_round, on_water):
-    ground = rng.integers(60, size=(64, 64, 3)) + ([0, 60, 170] if on_water else [60, 140, 0])
+    ground = rng.integers(16, size=(64, 64, 3)) + ([0, 60, 170] if on_water else [60, 140, 0])
     image, corner = Image.fromarray(ground.astype(np.uint8)), int(rng.integers(8, 24))
     draw = ImageDraw.Draw(image)
     (draw.ellipse if is_round else draw.rectangle)(

@@ -60,7 +60,7 @@ def test_where_no_row_breaks_the_cue_a_remedy_is_judged_on_edited_rows(tmp_path)
         ]
 
     found = unshortcut.audit(saved(tmp_path, images, y), encoder=middle_and_colour)
-    assert "--ignore grey" in found["command"] and "on edited rows" in found["command_note"]
+    assert "--ignore source" in found["command"] and "on edited rows" in found["command_note"]
 
 
 @both_ways
@@ -163,7 +163,8 @@ def test_a_callable_gets_edits_at_the_size_of_the_originals(cornered):
     pytest.importorskip("transformers")
     told = QUICK | {"n_pairs": 2, "ignore": [*EDITS, ImageOps.mirror]}
     found = unshortcut.audit(cornered, model=green_corner, **told).model
-    assert len(found["edit_tests"]) >= len(EDITS)  # the background may not suit these images
+    tested = {test["edit"] for test in found["edit_tests"]}
+    assert tested >= {*EDITS, "mirror"} - {"source", "background"}  # which these images lack
 
 
 def test_a_callable_that_leans_on_what_is_edited_flips(cornered):

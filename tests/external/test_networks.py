@@ -86,6 +86,15 @@ def test_rows_that_a_network_knows_by_heart_repair_it_as_well_as_dfr_does():
     assert "by heart" in " ".join(default.card["notes"])
     assert unshortcut.repair(module, other).card["method"] != "dfr"
 
+    def settings_with_validation(n, attribute):
+        joined = {name: np.r_[own[name], new[name][:n]] for name in own}
+        joined["attribute"] = np.r_[attribute, new["attribute"][:n]]
+        joined["split"] = np.repeat(["train", "val"], [600, n])
+        return unshortcut.repair(module, joined, split="split").card["settings"]
+
+    assert not settings_with_validation(16, own["attribute"])["trains_on_validation"]
+    assert settings_with_validation(200, np.full(600, np.nan))["trains_on_validation"]
+
 
 def test_a_module_whose_last_layer_does_not_give_its_outputs_is_not_repaired():
     module = nn.Sequential(nn.Linear(3, 2), nn.Hardtanh(-0.01, 0.01))

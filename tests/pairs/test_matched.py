@@ -98,6 +98,32 @@ def test_stamp_moves_the_mark_between_the_classes_and_leaves_the_rest():
         assert is_stamped != has_it[content(copy.crop((32, 32, SIDE, SIDE)))]
 
 
+@pytest.mark.parametrize("marked", [{14}, set(range(1, 15))], ids=["the last", "all but one"])
+def test_stamp_is_found_in_any_of_many_classes(marked):
+    images = enumerate(tiny.pictures(15 * 12, size=(SIDE, SIDE)))
+    rows = [{"x": stamped(x) if i % 15 in marked else x, "label": i % 15} for i, x in images]
+    before, after = (
+        {content(x.crop((32, 32, SIDE, SIDE))): x.getpixel((10, 10)) == (255, 255, 0) for x in seen}
+        for seen in ([row["x"] for row in rows], shown(rows, input="x", ignore="stamp").values())
+    )
+    assert {after[key] for key in before if after[key] != before[key]} == {True, False}
+
+
+def test_with_many_classes_nearly_every_pair_has_a_donor_of_its_own():
+    noise = np.random.default_rng(0).integers(9, size=(200, 8, 8, 3), dtype=np.uint8)
+    images = [Image.fromarray(x + level) for level, x in enumerate(noise)]
+    rows = [{"x": x, "label": i % 50} for i, x in enumerate(images)]
+    seen = shown(rows, input="x", ignore="look", n_pairs=100)
+    copies = [x for key, x in seen.items() if key not in set(map(content, images))]
+    assert len({round(np.mean(x)) for x in copies}) > 60
+
+
+def test_source_copies_the_shape_of_a_turned_tiff_as_it_is_shown(tmp_path):
+    OTHER.resize((60, 30)).save(path := tmp_path / "turned.tif", tiffinfo={274: 6})
+    copies = edits([IMAGE, IMAGE.rotate(90)], ignore="source", like=[str(path)])
+    assert {copy.size for copy in copies} == {(30, 60)}
+
+
 def test_look_takes_the_donor_s_brightness_and_softness():
     noise = np.random.default_rng(0).integers(60, 200, (2, 32, 32, 3), np.uint8)
     sharp, other = (Image.fromarray(x).resize((128, 128), Image.Resampling.NEAREST) for x in noise)

@@ -48,6 +48,20 @@ def test_a_dateline_or_a_signature_is_both_deleted_and_inserted(text, term, expe
     assert swapped(text, [[term, "(nothing)"]]) == expected
 
 
+@pytest.mark.parametrize(
+    ("text", "term", "inserted"),
+    [
+        ("AWFUL, DO NOT WATCH. Lynch is lazy", "Lynch", set()),
+        ("Broken. Sent from home 😡", "Sent from home", set()),
+        ("Acme's box was torn", "Acme", set()),
+        ("It rose." + " " * 20_000 + "So. (Wire)", "Wire", {"zzz (Wire)"}),
+    ],
+    ids=["capitals", "emoji", "possessive", "long gap"],
+)
+def test_no_word_of_the_text_goes_along_with_a_dateline(text, term, inserted):
+    assert {x for x in swapped(text, [[term, "(nothing)"]]) if "zzz" in x} == inserted
+
+
 def test_a_term_that_only_sometimes_opens_a_text_is_not_inserted():
     texts = ["He left.", "So he did.", "Did he go?", "No one."]
     assert not [x for x in edits(texts, swap=[["he", "(nothing)"]]) if "No one" in x]

@@ -144,7 +144,7 @@ def _judge(
         return f"from {start} to {end}"
 
     ordinary = before.row_scores, after.row_scores
-    where, gap_left, gains_clearly = "", 0.0, mean(gains).is_clearly_above()
+    where, also, gap_left, gains_clearly = "", "", 0.0, mean(gains).is_clearly_above()
     # Rows that seem to break the pattern, but that the model gets right, may just be mismeasured.
     by_edits = lead.inseparable or (lead.unproven and is_matched(remedy))
     if (against := lead.against) is not None and not by_edits:
@@ -158,15 +158,22 @@ def _judge(
         )
     elif not np.isnan(edited[0]).all():
         where = f"{change(edited[0], edited[1])} on edited rows, and "
-        gains_clearly = (
-            mean(soft_edited[1] - soft_edited[0]).is_clearly_above()
-            and mean(edited[1] - edited[0]).value > NEGLIGIBLE
-        )
+        gain, soft_gain = mean(edited[1] - edited[0]), mean(soft_edited[1] - soft_edited[0])
+        gains_clearly = soft_gain.is_clearly_above() and gain.value > NEGLIGIBLE
+        if is_matched(remedy) and not gains_clearly:
+            # Two fits differ by luck, but what the very cue costs each of them is measured closely.
+            costs = np.array([before.soft_scores, after.soft_scores]) - soft_edited
+            saved = mean(costs[0] - costs[1])
+            gains_clearly = (
+                saved.is_clearly_above()
+                and min(saved.value, mean(costs[0]).value) > NEGLIGIBLE > -soft_gain.value
+            )
+            also = " The answers then depend clearly less on the cue." * gains_clearly
     # Like a leak, fixed text goes whatever that costs. So does a gap that no row breaks.
     is_due = lead.kind == "fixed text" or (lead.kind == "missing" and lead.inseparable)
     is_sound = mean(after.row_scores).is_clearly_above(metric.chance)
     helps = is_due or (gains_clearly and is_sound and not _harms_named_groups(trials, *ordinary))
-    sentence = f"Tried on held-out rows, the score goes {where}{change(*ordinary)} over all."
+    sentence = f"Tried on held-out rows, the score goes {where}{change(*ordinary)} over all.{also}"
     is_partial = helps and lead.level == "shortcut" and gap_left > _GAP_LEFT
     return helps, f"{sentence} That mends only a part. {lead.to_settle}" if is_partial else sentence
 

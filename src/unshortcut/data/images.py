@@ -121,7 +121,8 @@ class Header(NamedTuple):
 
 def read_header(item: PathLike | bytes | Image.Image | RangedImage) -> Header:
     image = _identified(source_of(item))
-    width, height = image.size[::-1] if orientation(image) in (5, 6, 7, 8) else image.size
+    is_turned = image.format != "TIFF" and orientation(image) > 4  # Pillow gives a TIFF's upright
+    width, height = image.size[::-1] if is_turned else image.size
     tables = tuple(tuple(table) for _, table in sorted(getattr(image, "quantization", {}).items()))
     return Header(width, height, image.format, tables, JpegImagePlugin.get_sampling(image))
 

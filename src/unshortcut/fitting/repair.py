@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_softmax, softmax
 
-from unshortcut.core.dataset import TRAIN, Dataset, Pairs
+from unshortcut.core.dataset import TRAIN, VAL, Dataset, Pairs
 from unshortcut.core.inputs import TableInputs
 from unshortcut.core.problem import Problem
 from unshortcut.core.rates import shift_to_rates
@@ -67,11 +67,13 @@ class Original:
         )
         if not only_balances:
             return recipe
-        rows = dataset.take(dataset.labelled & dataset.within(TRAIN) & is_drawn(dataset))
-        right = self.predictor.scores(rows.inputs).argmax(axis=1) == rows.y
+        rows = dataset.take(dataset.labelled & dataset.within(TRAIN, VAL) & is_drawn(dataset))
+        right, own = self.predictor.scores(rows.inputs).argmax(axis=1) == rows.y, rows.within(TRAIN)
+        groups = [values[own] for values in (rows.y, *rows.attributes.values())]
         # A model that only follows a very common shortcut is wrong in the rare groups.
-        by_group = pd.Series(right).groupby([rows.y, *rows.attributes.values()]).mean()
-        is_known = seems_known(right) and by_group.min() > 0.5
+        by_group = pd.Series(right[own]).groupby(groups, dropna=False).mean()
+        is_just_good = not own.all() and right[~own].mean() >= right[own].mean()
+        is_known = seems_known(right[own]) and by_group.min() > 0.5 and not is_just_good
         return recipe | Recipe.of(method="dfr") if is_known else recipe
 
     def adapt(

@@ -57,18 +57,19 @@ def small_pixels(images: Inputs) -> np.ndarray:
         )
 
 
-def find_mark(pixels: np.ndarray, y: np.ndarray) -> Mark | None:
+def find_mark(pixels: np.ndarray, y: np.ndarray, *, is_named: bool = False) -> Mark | None:
+    """A mark that the user has named may be in any class, or in all but one."""
     detail = pixels - scipy.ndimage.gaussian_filter(pixels.astype(np.float32), (0, 1.5, 1.5, 0))
-    classes = (y == label for label in largest_classes(y))
+    classes = [y == label for label in (np.unique(y) if is_named else largest_classes(y))]
     marks = [
-        _mark_of(detail, members)
+        _mark_of(detail, members, classes if is_named else [])
         for members in classes
         if _FEWEST_HOLDERS <= members.sum() < len(y)
     ]
     return max(filter(None, marks), key=lambda mark: mark.holders.sum(), default=None)
 
 
-def _mark_of(detail: np.ndarray, members: np.ndarray) -> Mark | None:
+def _mark_of(detail: np.ndarray, members: np.ndarray, may_lack: list[np.ndarray]) -> Mark | None:
     """Averaging over a class blurs its subjects' edges away, and leaves those of a fixed mark."""
     pattern = detail[members].mean(axis=0) - detail[~members].mean(axis=0)
     energy = scipy.ndimage.gaussian_filter(np.square(pattern).sum(axis=2), 1.5)
@@ -83,7 +84,8 @@ def _mark_of(detail: np.ndarray, members: np.ndarray) -> Mark | None:
     parts = unit_length(np.r_[pattern[None], detail][:, region].reshape(len(detail) + 1, -1))
     alike = parts[1:] @ parts[0]
     holders = alike > max(_ALIKE, np.quantile(alike[members], 0.9) / 2)
-    inside, outside = holders[members].mean(), (holders[~members].sum() + 1) / (~members).sum()
+    inside = holders[members].mean()
+    outside = min((holders[rows].sum() + 1) / rows.sum() for rows in (~members, *may_lack))
     if holders[members].sum() < _FEWEST_HOLDERS or inside < max(_LEAST_SHARE, _EXCLUSIVE * outside):
         return None
     return Mark(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from unshortcut.core.dataset import TRAIN, Dataset
+from unshortcut.core.folds import UNKNOWN
 from unshortcut.core.groups import classes_of
 from unshortcut.core.inputs import Inputs
 from unshortcut.core.recipe import Hardware, PairSpec, Roles
@@ -75,6 +76,7 @@ def _labels(dataset: Dataset) -> dict[int, int]:
     """A fit only looks up its training rows. An audit of a user's model edits the others."""
     labels: dict[int, int] = {}
     for part in (~dataset.within(TRAIN), dataset.within(TRAIN)):
+        labels.update(dict.fromkeys(dataset.inputs.hashes[part].tolist(), UNKNOWN))
         if len(rows := dataset.take(dataset.labelled & part)):
             is_target = not (rows.schema.classes or rows.schema.label_names)
             y = classes_of(rows)[0] if is_target else rows.schema.task.strata(rows.y)

@@ -104,8 +104,11 @@ def _balance_surroundings(given: Problem, settings: GritSettings) -> FitResult:
         attribute_names=["the class that the surroundings suggest"],
         value_names=[[given.class_name(label) for label in range(given.n_classes)]],
     )
-    fit, margin = fit_attribute(problem, AutoSettings(**vars(settings))), margins(scores, given.y)
-    counts, note, warnings = describe_contradictions(given, margin)
+    margin = margins(scores, given.y)
+    counts, note, too_few = describe_contradictions(given, margin)
+    if max(counts.values()) < Fsr.FEWEST_CONTRADICTING:
+        return replace(fit_balanced(given.without_hint(), settings), warnings=too_few)
+    fit = fit_attribute(problem, AutoSettings(**vars(settings)))
     weights = weight_histogram(np.asarray(fit.row_weights)[given.trains])
     notes = [note, *[_UNUSED_ATTRIBUTE] * given.has_attribute]
     if (judges := _grouped_validation_rows(given, ~np.isnan(np.asarray(fit.held_out)[:, 0]))).any():
@@ -123,7 +126,6 @@ def _balance_surroundings(given: Problem, settings: GritSettings) -> FitResult:
         settings={**fit.settings, "weak_view": True},
         diagnostics={"contradicting": counts, "weights": weights},
         notes=(*notes, "FSR assumes that what surrounds the middle of an image must not matter."),
-        warnings=warnings,
         margins=margin,
     )
 

@@ -124,3 +124,6 @@ def test_on_images_the_surroundings_are_balanced_and_the_subject_is_not_weakened
     skewed, fair = scenes(400, 0.9, 0)[0], scenes(400, 0.5, 0)[0]
     assert against(skewed, "fsr") > against(skewed, "balanced") + 0.15
     assert against(fair, "fsr") > against(fair, "balanced") - 0.04
+    with pytest.warns(unshortcut.UnshortcutWarning, match="Under 10 rows.*only pairs"):
+        unbroken = unshortcut.fit(scenes(100, 1, 0)[0], method="fsr", **told)
+    assert unbroken.card["method"] == "balanced"

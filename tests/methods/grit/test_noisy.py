@@ -38,6 +38,15 @@ def test_a_faint_shift_that_all_pairs_share_is_removed_where_the_projection_miss
     assert min(scores["auto"]) > 0.65 > 0.3 > max(scores["grit"])
 
 
+def test_rows_and_pairs_may_differ_in_precision():
+    X, y = rows(400, 0)
+    same, mixed = (
+        RobustClassifier().fit(X.astype(dtype), y, pairs=(X[y == 0], edited(X[y == 0], 1)))
+        for dtype in ("f8", "f4")
+    )
+    np.testing.assert_allclose(same.predict_proba(X), mixed.predict_proba(X), atol=1e-3)
+
+
 def test_edited_rows_leave_the_held_out_score_and_the_row_weights_honest():
     rng = np.random.default_rng(0)
     X, coin = rng.normal(size=(300, 200)), rng.random(300) < 0.3

@@ -109,11 +109,12 @@ class ImageEdit(Edit):
             )
         for turn in range(_MOST_EDITS_OF_ONE_INPUT):
             lenders, usable = np.empty_like(rows), np.ones(len(rows), bool)
-            for label in np.unique(classes[rows]):
+            for at, label in enumerate(labels := np.unique(classes[rows])):
                 members, others = classes[rows] == label, donors
                 if materials.like is None and (differs := classes[donors] != label).any():
                     others = donors[differs]
-                lenders[members] = others[(np.arange(members.sum()) + turn + 1) % len(others)]
+                first = at * len(donors) // len(labels) + turn + 1  # or all would share a few
+                lenders[members] = others[(first + np.arange(members.sum())) % len(others)]
                 usable[members] = turn < len(others) or not self.borrows
             if self.borrows and materials.like is None:
                 usable &= lenders != rows

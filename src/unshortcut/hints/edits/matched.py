@@ -25,7 +25,7 @@ _SEAM, _STEP = 0.025, 16  # this far past a real bar, most of a line differs by 
 _INWARDS = np.array([1, 1, -1, -1])
 _BLUR_RADII = np.geomspace(0.002, 0.02, 9)  # as shares of the side
 _ENLARGING = (Image.Resampling.BICUBIC, Image.Resampling.BILINEAR, Image.Resampling.LANCZOS)
-_SEARCHED = 600  # images, for a stamp
+_SEARCHED, _A_CLASS = 600, 20  # images, for a stamp
 _MARGIN = 0.03  # of the side, round a stamp
 
 
@@ -151,12 +151,12 @@ class Stamp(ImageEdit):
     def make(self, materials: Materials) -> PairBatch:
         if self.mark:
             return super().make(materials)
-        images = materials.inputs.take(class_by_class(materials.inputs, materials)[:_SEARCHED])
+        images = materials.inputs.take(class_by_class(materials.inputs, materials))
+        images = images.take(materials.classes_of(images) != UNKNOWN)
         classes = materials.classes_of(images)
-        known = classes != UNKNOWN
-        if not (
-            known.any() and (mark := find_mark(small_pixels(images.take(known)), classes[known]))
-        ):
+        searched = np.arange(len(images))[: max(_SEARCHED, _A_CLASS * len(set(classes)))]
+        pixels = small_pixels(images.take(searched))
+        if not (len(images) and (mark := find_mark(pixels, classes[searched], is_named=True))):
             raise UnshortcutError(
                 "--ignore stamp found no mark that many images of one class have in the same "
                 "place. For writing that moves about, use --ignore text."

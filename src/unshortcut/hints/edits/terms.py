@@ -54,12 +54,14 @@ class FixedText:
     def __init__(self, terms: Sequence[str], texts: np.ndarray) -> None:
         self.pattern = term_pattern(term for term in terms if term.lower() != NOTHING)
         holders = [text for text in texts if self.pattern.search(text)]
-        # A dateline may start with a place in capitals, and takes the marks that follow it.
-        term = f"(?i:{self.pattern.pattern})"
-        opening = re.compile(rf"[A-Z\W]{{0,30}}?{term}[^\w\s]*(?:\s[-–—:|]+)?\s*")
-        closing = re.compile(rf"\s*[^\w\s.!?]*\s*{term}\W*$")
+        # Neither takes a word of the text along, since that may tell its label.
+        term, dash = f"(?i:{self.pattern.pattern})", "[-–—:|]{1,3}"
+        place = rf"[A-Z][A-Z .,/]{{0,30}}(?:[(\[]|(?=[(\[])|{dash} )"
+        opening = re.compile(rf"(?:{place}|[(\[\"])?{term}[)\]\",.]?(?: ?{dash})?\s+")
+        closing = re.compile(rf"(?:\s{{0,2}}{dash})?\s{{0,2}}[(\[]?{term}[)\].!]?$")
         self.found = [(start[0], "") for start in map(opening.match, holders) if start]
-        self.found += [("", end[0]) for end in map(closing.search, holders) if end]
+        ends = (closing.search(text.rstrip()) for text in holders)
+        self.found += [("", end[0] if end[0][0].isspace() else f" {end[0]}") for end in ends if end]
         if 2 * len(self.found) <= len(holders):
             self.found = [("", "")]
 

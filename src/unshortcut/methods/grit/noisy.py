@@ -66,8 +66,8 @@ def _with_edited_rows(problem: Problem) -> Problem:
     if len(made) < _TRACE * n or isinstance(problem.cv, list):  # such folds list their rows
         return problem
     grown = problem.take(np.r_[np.arange(n), made.source])
-    is_first = (made.a == problem.X[made.source]).all(axis=1, keepdims=True)
-    grown.X[n:] = np.where(is_first, made.b, made.a)
+    gaps = [np.abs(side - grown.X[n:]).max(axis=1, keepdims=True) for side in (made.a, made.b)]
+    grown.X[n:] = np.where(gaps[0] < gaps[1], made.b, made.a)
     groups, is_edited = 2 * group_indices(grown) + grown.trains, np.arange(len(grown)) >= n
     own, edited = (np.bincount(groups, grown.weight * s)[groups] for s in (~is_edited, is_edited))
     factor = own / np.maximum(edited, own / NoisyGrit.HEAVIEST_EDITED_ROW)

@@ -6,8 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from scipy.stats import binomtest
+import scipy  # which loads each of its parts on first use
 
 from unshortcut.core.dataset import Dataset
 from unshortcut.core.recipe import Roles
@@ -84,7 +83,7 @@ def _better_order(answers: np.ndarray, y: np.ndarray, n_classes: int) -> np.ndar
     """For each class, the answer that stands for it, if some are plainly swapped."""
     counts = np.zeros((n_classes, n_classes))
     np.add.at(counts, (y, answers), 1)
-    moves = linear_sum_assignment(counts + np.eye(n_classes) / 2, maximize=True)[1]
+    moves = scipy.optimize.linear_sum_assignment(counts + np.eye(n_classes) / 2, maximize=True)[1]
     moved = moves[y] != y
     before, after = (answers == y)[moved], (answers == moves[y])[moved]
     return moves if moved.any() and after.mean() > 2 / 3 and _wins(after, before) else None
@@ -126,7 +125,9 @@ def _normalised_as(predictor: Predictor, name: str) -> Predictor:
 def _wins(right: np.ndarray, other: np.ndarray) -> bool:
     """By a sign test on the rows where the two differ."""
     gained, differ = int((right & ~other).sum()), int((right != other).sum())
-    return bool(differ and binomtest(gained, differ, alternative="greater").pvalue < _CHANCE)
+    return bool(
+        differ and scipy.stats.binomtest(gained, differ, alternative="greater").pvalue < _CHANCE
+    )
 
 
 def seems_known(right: np.ndarray) -> bool:
