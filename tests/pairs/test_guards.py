@@ -8,6 +8,7 @@ from PIL import Image
 import unshortcut
 from tests.pairs.seen import edits
 from tests.problems import mean_pixels, shortcut_arrays
+from tests.samples import picture
 from unshortcut import UnshortcutError
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
@@ -57,6 +58,16 @@ def test_cut_outs_suit_birds_and_not_chest_films_even_with_one_pair(shared, name
     table = pd.DataFrame({"path": map(str, paths), "label": [0, 1] * 3})
     with nullcontext() if suits else pytest.raises(UnshortcutError, match="one prominent object"):
         unshortcut.fit(table, encoder=mean_pixels, ignore="background", n_pairs=1)
+
+
+def test_a_minority_of_sound_cut_outs_is_enough_and_only_they_make_pairs():
+    pytest.importorskip("transformers")
+    rng = np.random.default_rng(0)
+    objects = [picture(rng, index % 2, on_water=True) for index in range(45)]
+    stripes = np.zeros((70, 64, 64, 3), np.uint8)
+    stripes[:, :, :6, RED] = rng.integers(150, 256, (70, 64, 6))
+    copies = edits([*objects, *map(Image.fromarray, stripes)], ignore="background", n_pairs=30)
+    assert len(copies) == 30 and all(min(copy.getpixel((31, 31))) > 200 for copy in copies)
 
 
 def test_a_leaf_on_plain_paper_is_cut_out_whole(shared):

@@ -17,6 +17,7 @@ from unshortcut.methods.settings import LearnerSettings
 from unshortcut.utils.errors import UnshortcutError
 
 _FEWEST_JUDGED, _MOST_JUDGED = 48, 200  # images, whatever the number of pairs
+_FEWEST_WHOLE = 40  # where most are not: only the whole ones make pairs
 _FEWEST_ROWS = 20
 _USEFUL_LEAD = 0.15  # the least accuracy above chance that whole images must reach
 _LEAD_KEPT = 0.6  # the share of that margin which the cut-outs must keep
@@ -26,15 +27,16 @@ _FIRST_JUDGED, _PLAINLY_KEPT = 64, 0.9  # if so few keep this share, no more are
 def cut_out_objection(materials: Materials, encoded: EncodedRows | None = None) -> str | None:
     """Why `--ignore background` does not suit the images, as a sentence; None if it does.
 
-    Most cut-outs must look like one object. With `encoded`, they must also keep the label.
+    Enough cut-outs must look like one object. With `encoded`, they must also keep the label.
     """
     order = shuffled(materials.inputs, materials.seed)
-    is_whole = shows_one_object(materials.inputs.take(order[:_FEWEST_JUDGED]), materials)
-    if is_whole.mean() < 0.5:
-        return (
-            f"These images do not show one prominent object: in {(~is_whole).sum()} of "
-            f"{len(is_whole)}, the cut-out is scattered or runs along the image's edge."
-        )
+    if shows_one_object(materials.inputs.take(order[:_FEWEST_JUDGED]), materials).mean() < 0.5:
+        is_whole = shows_one_object(materials.inputs.take(order[:_MOST_JUDGED]), materials)
+        if len(order := order[:_MOST_JUDGED][is_whole]) < _FEWEST_WHOLE:
+            return (
+                f"These images do not show one prominent object: in {(~is_whole).sum()} of "
+                f"{len(is_whole)}, the cut-out is scattered or runs along the image's edge."
+            )
     if encoded is None or not encoded.rows.schema.classes:
         return None
     judged = order[: np.clip(materials.n_pairs, _FEWEST_JUDGED, _MOST_JUDGED)]

@@ -27,7 +27,7 @@ class NoisyGrit:
     SPAN, FEWEST_PAIRS = 0.9, 30
     # Validation favours the shortcut where pairs show only a part of it, so none is weak.
     PENALTIES = (0.3, 1.0, 3.0, 10.0)
-    STRONGEST_ALPHA = 0.04  # a stronger one would swamp those penalties
+    STRONGEST_ALPHA = 0.004  # a stronger one would swamp those, and validation could not tell
     HEAVIEST_EDITED_ROW = 12  # times its original, so that a handful cannot steer the fit
 
 

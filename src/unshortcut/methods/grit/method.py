@@ -59,9 +59,11 @@ class GritSearch:
         """Weights against what the projection leaves; None with a fixed rank or an attribute."""
         problem, settings = self.search.problem, self.settings
         is_default = settings.balance and self.rule == "shift" and len(self.removals) > 1
-        if is_default and self.removal.rank and (problem.attributes[problem.trains] < 0).all():
+        # Where only a penalty won, the shortcut lies in what its rivals projected out.
+        rank = (self.removals[0] if self.removal.pair_penalty else self.removal).rank
+        if is_default and rank and (problem.attributes[problem.trains] < 0).all():
             return rebalance(
-                self.search, self.choice, self.pairs, self.removal, self.alphas, n_edited
+                self.search, self.choice, self.pairs, self.removal, rank, self.alphas, n_edited
             )
         return None
 

@@ -32,15 +32,16 @@ def rebalance(
     first: Choice,
     pairs: PairFolds,
     removal: Removal,
+    rank: int,
     alphas: list[float],
     n_edited: int,
 ) -> Rebalanced | None:
     """Weights for the rows that disagree with the shortcut, or None if they are of no use.
 
-    Out of fold, those rows must do clearly worse under `first`, and clearly better once weighted.
+    Out of fold, those rows must do worse under `first`, and clearly better once weighted.
     """
     is_own = np.arange(len(search.problem)) < len(search.problem) - n_edited
-    disagrees = _disagreeing_rows(search, pairs.whole.directions[: removal.rank], is_own)
+    disagrees = _disagreeing_rows(search, pairs.whole.directions[:rank], is_own)
     # Beside many edited rows, a few more add nothing, and most of those are just misread.
     if disagrees is None or disagrees.sum() < n_edited / 2:
         return None
@@ -52,7 +53,7 @@ def rebalance(
         Scorer(sample.without_attributes(), "groups", search.held & kind)
         for kind in (sampled, ~sampled)
     )
-    if not (many.estimate(before) - few.estimate(before)).is_clearly_above():
+    if many.score(before) <= few.score(before):
         return None
 
     def weighting(_: Problem, rows: np.ndarray) -> np.ndarray:
