@@ -38,12 +38,12 @@ def rebalance(
 ) -> Rebalanced | None:
     """Weights for the rows that disagree with the shortcut, or None if they are of no use.
 
-    Out of fold, those rows must do worse under `first`, and clearly better once weighted.
+    Out of fold, those rows must do worse under `first`, and gain a standard error once weighted.
     """
     is_own = np.arange(len(search.problem)) < len(search.problem) - n_edited
     disagrees = _disagreeing_rows(search, pairs.whole.directions[:rank], is_own)
     # Beside many edited rows, a few more add nothing, and most of those are just misread.
-    if disagrees is None or disagrees.sum() < n_edited / 2:
+    if disagrees is None or disagrees.sum() < n_edited / 3:
         return None
     problem, sample, sampled = search.problem, search.sample, disagrees[search.rows]
     before = (sample.task.decide(first.held_out) == sample.y) * 1.0
@@ -63,8 +63,8 @@ def rebalance(
         weighting, alphas, first.scorer, [pairs.restrictions(removal)], pairs.accuracy_under_shift
     )
     gain = (sample.task.decide(second.held_out) == sample.y) - before
-    net = few.estimate(gain) + many.estimate(gain)
-    if not few.estimate(gain).is_clearly_above() or net.value < -net.error:
+    own, net = few.estimate(gain), few.estimate(gain) + many.estimate(gain)
+    if own.value <= own.error or net.value < -net.error:
         return None
     note = (
         "Some of the shortcut outlived the projection, so the "
