@@ -29,6 +29,7 @@ class PairSet:
     # Pairs with equal keys share a fold, for those without a source row.
     keys: np.ndarray
     kinds: np.ndarray  # for each pair, the index of the edit or the file that it came from
+    join_rows: bool = False  # whether most are of two different rows of the problem
 
     def __len__(self) -> int:
         return len(self.a)
@@ -45,7 +46,12 @@ class PairSet:
 
     def take(self, rows: np.ndarray) -> "PairSet":
         return PairSet(
-            self.a[rows], self.b[rows], self.source[rows], self.keys[rows], self.kinds[rows]
+            self.a[rows],
+            self.b[rows],
+            self.source[rows],
+            self.keys[rows],
+            self.kinds[rows],
+            self.join_rows,
         )
 
 
@@ -116,7 +122,8 @@ class Problem:
         a_rows, b_rows = find_keys(a_keys, keys), find_keys(b_keys, keys)
         both = (a_rows != UNKNOWN) & (b_rows != UNKNOWN)
         kinds = np.zeros(len(a), int) if kinds is None else kinds
-        pairs = PairSet(a, b, np.where(a_rows != UNKNOWN, a_rows, b_rows), a_keys, kinds)
+        join_rows = bool(2 * (both & (a_rows != b_rows)).sum() > len(a))
+        pairs = PairSet(a, b, np.where(a_rows != UNKNOWN, a_rows, b_rows), a_keys, kinds, join_rows)
         return replace(self, pairs=pairs, units=join_units(self.units, a_rows[both], b_rows[both]))
 
     def without_attributes(self) -> "Problem":

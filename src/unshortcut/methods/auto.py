@@ -8,14 +8,14 @@ from unshortcut.methods.balancing import fit_balanced_regression, fit_plain, fit
 from unshortcut.methods.base import FINETUNED_AUTO, FitResult, Method
 from unshortcut.methods.grit.matched import fit_attribute
 from unshortcut.methods.grit.method import fit_grit, fit_grit_regression
-from unshortcut.methods.grit.noisy import NoisyPairSettings, are_noisy, fit_noisy_pairs
+from unshortcut.methods.grit.noisy import NoisyPairSettings, are_noisy_copies, fit_noisy_pairs
 from unshortcut.methods.grit.subspace import AutoSettings
 
 
 def _classify(problem: Problem, settings: AutoSettings) -> FitResult:
     if problem.pairs is not None:
         is_free = settings.rank is None and settings.pair_penalty is None
-        if is_free and settings.head == "linear" and are_noisy(problem.pairs):
+        if is_free and settings.head == "linear" and are_noisy_copies(problem.pairs):
             return fit_noisy_pairs(problem, NoisyPairSettings(**vars(settings)))
         return fit_grit(problem, settings)
     return (fit_attribute if problem.has_attribute else fit_plain)(problem, settings)

@@ -47,6 +47,12 @@ def test_rows_and_pairs_may_differ_in_precision():
     np.testing.assert_allclose(same.predict_proba(X), mixed.predict_proba(X), atol=1e-3)
 
 
+def test_pairs_of_two_training_rows_do_not_train_twice():
+    X, y = rows(400, 0)
+    model = RobustClassifier().fit(X, y, pairs=(X[:200], X[200:]))
+    assert "train too" not in model.summary_ and "penalises" not in model.summary_
+
+
 def test_edited_rows_leave_the_held_out_score_and_the_row_weights_honest():
     rng = np.random.default_rng(0)
     X, coin = rng.normal(size=(300, 200)), rng.random(300) < 0.3

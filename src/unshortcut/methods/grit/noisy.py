@@ -21,10 +21,13 @@ from unshortcut.methods.grit.subspace import AutoSettings, Removal, Subspace, ro
 _TRACE = 0.01  # of the rows: fewer edited ones are not worth a copy of all the features
 
 
-def are_noisy(pairs: PairSet) -> bool:
-    """Whether they span about as many directions as they could. Exact pairs span few."""
+def are_noisy_copies(pairs: PairSet) -> bool:
+    """Whether they span about as many directions as they could. Exact pairs span few.
+
+    Two rows of the data are no copies: both train already, and may differ in all but their label.
+    """
     differences = np.unique(pairs.differences(), axis=0)
-    if len(differences) < NoisyGrit.FEWEST_PAIRS:
+    if pairs.join_rows or len(differences) < NoisyGrit.FEWEST_PAIRS:
         return False
     rank = Subspace.of(differences, rounding_noise(pairs.a)).rank
     return rank >= NoisyGrit.SPAN * min(differences.shape)
