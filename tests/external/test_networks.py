@@ -92,7 +92,7 @@ def test_rows_that_a_network_knows_by_heart_repair_it_as_well_as_dfr_does():
         joined["split"] = np.repeat(["train", "val"], [600, n])
         return unshortcut.repair(module, joined, split="split").card["settings"]
 
-    assert not settings_with_validation(16, own["attribute"])["trains_on_validation"]
+    assert "trains_on_validation" not in settings_with_validation(16, own["attribute"])
     assert settings_with_validation(200, np.full(600, np.nan))["trains_on_validation"]
 
 

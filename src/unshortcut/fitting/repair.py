@@ -9,6 +9,7 @@ from scipy.special import log_softmax, softmax
 
 from unshortcut.core.dataset import TRAIN, VAL, Dataset, Pairs
 from unshortcut.core.inputs import TableInputs
+from unshortcut.core.metrics import SMALLEST_JUDGED_GROUP
 from unshortcut.core.problem import Problem
 from unshortcut.core.rates import shift_to_rates
 from unshortcut.core.recipe import MethodSpec, Recipe
@@ -69,12 +70,14 @@ class Original:
             return recipe
         rows = dataset.take(dataset.labelled & dataset.within(TRAIN, VAL) & is_drawn(dataset))
         right, own = self.predictor.scores(rows.inputs).argmax(axis=1) == rows.y, rows.within(TRAIN)
-        groups = [values[own] for values in (rows.y, *rows.attributes.values())]
+        groups = [rows.y, *rows.attributes.values()]
         # A model that only follows a very common shortcut is wrong in the rare groups.
-        by_group = pd.Series(right[own]).groupby(groups, dropna=False).mean()
+        by_group = pd.Series(right).where(own).groupby(groups, dropna=False).mean()
         is_just_good = not own.all() and right[~own].mean() >= right[own].mean()
         is_known = seems_known(right[own]) and by_group.min() > 0.5 and not is_just_good
-        return recipe | Recipe.of(method="dfr") if is_known else recipe
+        validating = pd.Series(~own).groupby(groups).sum()  # DFR would train on these alone
+        are_too_few = validating.any() and validating.min() < SMALLEST_JUDGED_GROUP
+        return recipe | Recipe.of(method="dfr") if is_known and not are_too_few else recipe
 
     def adapt(
         self, problem: Problem, fit: FitResult, learnt: np.ndarray, shrinks: bool

@@ -6,7 +6,6 @@ import numpy as np
 
 from unshortcut.core.folds import UNKNOWN
 from unshortcut.core.groups import balanced_weights, equalise, group_indices, group_warnings
-from unshortcut.core.metrics import SMALLEST_JUDGED_GROUP
 from unshortcut.core.problem import Problem
 from unshortcut.heads.cross_fit import Fold, cross_fit
 from unshortcut.heads.logistic import logits
@@ -154,17 +153,11 @@ def sparse_head(problem: Problem, Z: np.ndarray, rows: np.ndarray, C: float) -> 
 def fit_dfr(given: Problem, settings: DFRSettings) -> FitResult:
     """Deep feature reweighting (Kirichenko et al., 2023): sparse heads on group-balanced samples.
 
-    It trains on the validation rows with an attribute, unless they have too few of some group.
+    It trains on the validation rows if they have every class with an attribute, else on the others.
     """
-    has_value, groups = (given.attributes != UNKNOWN).any(axis=1), group_indices(given)
-    labelled = ~given.trains & has_value
-    theirs, ours = (np.bincount(groups, rows & has_value) for rows in (given.trains, labelled))
+    labelled = ~given.trains & (given.attributes != UNKNOWN).any(axis=1)
     # Under the oracle rule the validation rows are test rows, which nothing may train on.
-    on_validation = (
-        settings.selection != "oracle"
-        and np.isin(given.y, given.y[labelled]).all()
-        and (ours >= np.minimum(theirs, SMALLEST_JUDGED_GROUP)).all()
-    )
+    on_validation = settings.selection != "oracle" and np.isin(given.y, given.y[labelled]).all()
     rows = np.flatnonzero(labelled) if on_validation else np.arange(len(given))
     problem = given
     if on_validation:

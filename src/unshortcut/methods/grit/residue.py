@@ -38,7 +38,8 @@ def rebalance(
 ) -> Rebalanced | None:
     """Weights for the rows that disagree with the shortcut, or None if they are of no use.
 
-    Out of fold, those rows must do worse under `first`, and gain a standard error once weighted.
+    Out of fold, those rows must do clearly worse under `first`, and clearly better once weighted.
+    Edited rows come from noisy pairs, which always leave some, so less proof then serves.
     """
     is_own = np.arange(len(search.problem)) < len(search.problem) - n_edited
     disagrees = _disagreeing_rows(search, pairs.whole.directions[:rank], is_own)
@@ -53,7 +54,8 @@ def rebalance(
         Scorer(sample.without_attributes(), "groups", search.held & kind)
         for kind in (sampled, ~sampled)
     )
-    if many.score(before) <= few.score(before):
+    lag = many.estimate(before) - few.estimate(before)
+    if not (lag.value > 0 if n_edited else lag.is_clearly_above()):
         return None
 
     def weighting(_: Problem, rows: np.ndarray) -> np.ndarray:
@@ -64,7 +66,8 @@ def rebalance(
     )
     gain = (sample.task.decide(second.held_out) == sample.y) - before
     own, net = few.estimate(gain), few.estimate(gain) + many.estimate(gain)
-    if own.value <= own.error or net.value < -net.error:
+    catches_up = own.value > own.error if n_edited else own.is_clearly_above()
+    if not catches_up or net.value < -net.error:
         return None
     note = (
         "Some of the shortcut outlived the projection, so the "
