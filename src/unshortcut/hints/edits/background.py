@@ -94,7 +94,7 @@ class Background(ImageEdit):
         return self.name, CUTTER
 
     def variants(
-        self, originals: Inputs, donors: Inputs, turns: np.ndarray, materials: Materials
+        self, originals: Inputs, donors: Inputs, turn: int, materials: Materials
     ) -> np.ndarray:
         return mix(donors.hashes) * shows_one_object(originals, materials)
 
@@ -131,7 +131,7 @@ class MaskedBackground(ImageEdit):
         return replace(batch, materials=materials, rows=masked[batch.rows], donors=donors)
 
     def variants(
-        self, originals: Inputs, donors: Inputs, turns: np.ndarray, materials: Materials
+        self, originals: Inputs, donors: Inputs, turn: int, materials: Materials
     ) -> np.ndarray:
         return mix(mix(donors.hashes + self.masks.keys(originals)) + self.masks.keys(donors))
 

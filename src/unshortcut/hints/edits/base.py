@@ -67,18 +67,17 @@ class ImageEdit(Edit):
         return self.name, False
 
     def variants(
-        self, originals: Inputs, donors: Inputs, turns: np.ndarray, materials: Materials
+        self, originals: Inputs, donors: Inputs, turn: int, materials: Materials
     ) -> np.ndarray:
         """For each candidate, a hash of what else decides its pixels; 0 if it is not to be made."""
-        return mix(mix(turns + 1) + donors.hashes * np.uint64(self.borrows))
+        return mix(mix(np.full(len(donors), turn + 1)) + donors.hashes * np.uint64(self.borrows))
 
     def make(self, materials: Materials) -> PairBatch:
         inputs, pool = materials.inputs, materials.donor_pool
         identity = hash_bytes(repr((_VERSION, *self.cache_identity(), materials.seed)).encode())
         found: dict[int, tuple[int, int]] = {}
         for rows, donors, turn in self._candidates(materials):
-            turns = np.full(len(rows), turn)
-            variants = self.variants(inputs.take(rows), pool.take(donors), turns, materials)
+            variants = self.variants(inputs.take(rows), pool.take(donors), turn, materials)
             keys = mix(inputs.hashes[rows] + variants, identity)
             for at in np.flatnonzero(variants):
                 found.setdefault(int(keys[at]), (rows[at], donors[at]))

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 from unshortcut.core.folds import UNKNOWN
 from unshortcut.core.inputs import Inputs
-from unshortcut.data.images import open_image, read_header
+from unshortcut.data.images import Header, open_image, read_header
 from unshortcut.hints.edits.base import ImageEdit, before_resizing, class_by_class
 from unshortcut.hints.edits.pixels import Rng, as_floats, bars_of, inside, style
 from unshortcut.hints.marks import Box, Mark, find_mark, is_grey, small_pixels
@@ -34,8 +34,7 @@ class Compression(NamedTuple):
     subsampling: int
 
     @classmethod
-    def of(cls, item: Any) -> "Compression":
-        header = read_header(item)
+    def of(cls, header: Header) -> "Compression":
         return cls(header.quantization, header.subsampling)
 
     @property
@@ -72,8 +71,8 @@ class Traits:
             colour = tuple(np.median(lines[0], axis=0).astype(int).tolist())
             beyond = lines[int((bars[side] + _SEAM) * len(lines))]
             is_straight = bool(np.median(np.abs(beyond - colour)) > _STEP)
-        size = read_header(item)[:2]
-        return cls(size, Compression.of(item), is_grey(pixels), bars, colour, is_straight)
+        header = read_header(item)
+        return cls(header[:2], Compression.of(header), is_grey(pixels), bars, colour, is_straight)
 
     def matched_to(self, other: Self) -> Self:
         """The other's, as far as this image can take them: lost detail and colour stay lost."""
@@ -103,21 +102,27 @@ class Source(ImageEdit):
 
     def __init__(self) -> None:
         super().__init__("source", "the images' source", borrows=True)
+        self._known: dict[int, Traits] = {}  # by hash: an image comes up in every turn
+
+    def _traits(self, images: Inputs) -> list[Traits]:
+        keys = images.hashes.tolist()
+        new = {k: x for k, x in zip(keys, images.values, strict=True) if k not in self._known}
+        found = in_threads(Traits.of, [*new.values()], "Reading sources")
+        self._known.update(zip(new, found, strict=True))
+        return [self._known[key] for key in keys]
 
     def variants(
-        self, originals: Inputs, donors: Inputs, turns: np.ndarray, materials: Materials
+        self, originals: Inputs, donors: Inputs, turn: int, materials: Materials
     ) -> np.ndarray:
-        def variant(own: Traits, lent: Traits, turn: int) -> int:
+        def variant(own: Traits, lent: Traits) -> int:
             new = own.matched_to(lent)
             return (new != own) * hash_bytes(repr((new, new.bars_may_cover and turn % 2)).encode())
 
-        own, lent = (
-            in_threads(Traits.of, [*s.values], "Reading sources") for s in (originals, donors)
-        )
-        return np.array([*map(variant, own, lent, turns.tolist())], np.uint64)
+        return np.array([*map(variant, self._traits(originals), self._traits(donors))], np.uint64)
 
     def make(self, materials: Materials) -> PairBatch:
-        if not len(batch := super().make(materials)):
+        # A new one, so that what it reads goes with its batch and not with the registry.
+        if not len(batch := ImageEdit.make(Source(), materials)):
             raise UnshortcutError(
                 "--ignore source found no difference to copy: the images have the same size, JPEG "
                 "quality, bars and greyness. Leave it out, and run `unshortcut audit`."
@@ -127,13 +132,12 @@ class Source(ImageEdit):
     def editor(
         self, originals: Inputs, donors: Inputs, keys: np.ndarray, materials: Materials
     ) -> Callable[[int], Image.Image]:
+        own, lent = self._traits(originals), self._traits(donors)
+
         def edited(index: int) -> Image.Image:
-            item = originals.values[index]
-            own, covers = Traits.of(item), np.random.default_rng(keys[index]).random() < 0.5
-            new = own.matched_to(Traits.of(donors.values[index]))
-            return open_image(
-                new.given_to(open_image(item), own, covers=covers), materials.image_size
-            )
+            image, new = open_image(originals.values[index]), own[index].matched_to(lent[index])
+            covers = np.random.default_rng(keys[index]).random() < 0.5
+            return open_image(new.given_to(image, own[index], covers=covers), materials.image_size)
 
         return edited
 
@@ -151,12 +155,12 @@ class Stamp(ImageEdit):
     def make(self, materials: Materials) -> PairBatch:
         if self.mark:
             return super().make(materials)
-        images = materials.inputs.take(class_by_class(materials.inputs, materials))
-        images = images.take(materials.classes_of(images) != UNKNOWN)
-        classes = materials.classes_of(images)
-        searched = np.arange(len(images))[: max(_SEARCHED, _A_CLASS * len(set(classes)))]
-        pixels = small_pixels(images.take(searched))
-        if not (len(images) and (mark := find_mark(pixels, classes[searched], is_named=True))):
+        inputs = materials.inputs
+        rows, classes = class_by_class(inputs, materials), materials.classes_of(inputs)
+        rows = rows[classes[rows] != UNKNOWN]
+        rows = rows[: max(_SEARCHED, _A_CLASS * len(set(classes[rows])))]
+        pixels = small_pixels(inputs.take(rows))
+        if not (len(rows) and (mark := find_mark(pixels, classes[rows], is_named=True))):
             raise UnshortcutError(
                 "--ignore stamp found no mark that many images of one class have in the same "
                 "place. For writing that moves about, use --ignore text."
@@ -196,7 +200,8 @@ class Look(ImageEdit):
             image, donor = (
                 before_resizing(side.values[index], size) for side in (originals, donors)
             )
-            rng, saving = np.random.default_rng(keys[index]), Compression.of(donors.values[index])
+            rng = np.random.default_rng(keys[index])
+            saving = Compression.of(read_header(donors.values[index]))
             wanted = _detail(donor.resize(image.size))
             for softer in _ever_softer(image, rng):
                 if _detail(matched := saving.applied_to(style(softer, donor, rng))) <= wanted:

@@ -35,7 +35,9 @@ class TermSwap(Edit):
         first_turn = mix(materials.inputs.hashes, materials.seed + 1) >> np.uint64(32)
 
         removable = (terms for terms in swapper.sets if NOTHING in map(str.lower, terms))
-        fixed_texts = [FixedText(terms, texts[order[:_SEARCHED]]) for terms in removable]
+        searched = (FixedText(terms, texts[order[:_SEARCHED]]) for terms in removable)
+        if not (fixed_texts := [fixed for fixed in searched if fixed.found]):
+            order = order[[swapper.finds(texts[row]) for row in order]]  # no other can change
 
         def apply(row: int, turn: int) -> str | None:
             turn += int(first_turn[row])
@@ -63,7 +65,7 @@ class FixedText:
         ends = (closing.search(text.rstrip()) for text in holders)
         self.found += [("", end[0] if end[0][0].isspace() else f" {end[0]}") for end in ends if end]
         if 2 * len(self.found) <= len(holders):
-            self.found = [("", "")]
+            self.found = []
 
     def added_to(self, text: str, turn: int) -> str:
         before, after = self.found[turn % len(self.found)]

@@ -65,7 +65,8 @@ def rebalance(
         weighting, alphas, first.scorer, [pairs.restrictions(removal)], pairs.accuracy_under_shift
     )
     gain = (sample.task.decide(second.held_out) == sample.y) - before
-    own, net = few.estimate(gain), few.estimate(gain) + many.estimate(gain)
+    own = few.estimate(gain)
+    net = own + many.estimate(gain)
     catches_up = own.value > own.error if n_edited else own.is_clearly_above()
     if not catches_up or net.value < -net.error:
         return None
