@@ -63,6 +63,21 @@ def test_no_repair_is_written_on_columns_in_another_order(tmp_path, order):
         unshortcut.repair(theirs, rows, attribute="site", classes="0,1")
 
 
+def test_no_repair_is_written_where_a_swap_would_turn_it_towards_the_shortcut():
+    """The model weighs both columns alike, and on these rows the shortcut costs nothing."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=600)
+    site = y ^ (rng.random(600) < 0.15)
+    signal, cue = rng.normal([1.3 * y, 2 * site])
+    theirs = LogisticRegression().fit(np.c_[signal, cue], y)
+    theirs.coef_[:] = 1
+    swapped = pd.DataFrame({"cue": cue, "signal": signal, "site": site, "label": y})
+    with pytest.raises(UnshortcutError, match="give that as --columns"):
+        unshortcut.repair(theirs, swapped, attribute="site")
+    repaired = unshortcut.repair(theirs, swapped, attribute="site", columns="signal,cue").model
+    assert repaired.coef_[0, 0] > 3 * abs(repaired.coef_[0, 1])
+
+
 def test_orders_that_the_rows_confirm_need_no_flag(tmp_path):
     theirs = with_weights(tmp_path / "a.onnx", [[3], [0], [1]], outputs=1)
     assert unshortcut.repair(theirs, ROWS, attribute="site", holdout=0.2).accuracy > 0.9

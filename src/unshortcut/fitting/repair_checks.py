@@ -67,7 +67,10 @@ def confirm_column_order(binding: Binding, before: Predictor, after: Predictor) 
             continue
         original, repaired = map(metric.mean, losses)
         is_better = metric.mean(-losses[0]).is_clearly_above(NEGLIGIBLE, len(swaps))
-        if is_better or (not original.is_clearly_above() and repaired.is_clearly_above(NEGLIGIBLE)):
+        # A swap that turns the repair towards the shortcut costs nothing on these rows.
+        moved = metric.mean(abs(losses[1]) - abs(losses[0]))
+        matters = repaired.is_clearly_above(NEGLIGIBLE) or moved.is_clearly_above(_TOLERATED)
+        if is_better or (matters and not original.is_clearly_above()):
             first, second = (names[at] for at in sorted(swap))
             raise _unconfirmed(binding, f"{what}: {first} and {second} may be the other way round")
 
