@@ -6,7 +6,8 @@ of three seeds, which leaves out the chance in the draw of the test rows. No GPU
 Under each table is the command that measured it, as it was named at that commit.
 
 [The two papers](papers.md) says what their tables show. [Running the
-benchmarks](../benchmarks/README.md) has the data, and which sets helped to choose the defaults.
+benchmarks](../benchmarks/README.md) has the data. [Many of the sets helped to choose the
+defaults](methods.md#which-data-chose-the-defaults).
 """
 
 SUITES = ("defaults", "audit", "proof", "own_model", "grit", "fsr", "networks", "speed")

@@ -63,7 +63,7 @@ def check_lowest(scratch):
     pins = {name.replace(">=", "==") for name in project["dependencies"] + extras if ">=" in name}
     lowest = Environment(scratch / "lowest")
     lowest.run("pip", "install", "-q", "--no-compile", f"{ROOT}[all,dev]", *sorted(pins))
-    lowest.run("pytest", "-q", "-n", "auto", "--maxprocesses", "4", cwd=ROOT)
+    lowest.run("pytest", "-q", "-n", "auto", "--maxprocesses", "4", "--dist", "worksteal", cwd=ROOT)
 
 
 if __name__ == "__main__":

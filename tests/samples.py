@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageDraw
 
-from tests.problems import shortcut_arrays, shortcut_pairs
+from unshortcut.commands.demo import made_up_tables
 
 
 def picture(rng, is_round, on_water):
@@ -36,24 +36,17 @@ def write_images(folder, rng):
         folder / "birds.csv", index=False
     )
     for index in range(2):
-        image = picture(rng, index, index)
-        for name in ("a.jpg", f"new-photos/{index}.jpg", f"scanner-a/{index}.jpg"):
-            save(image, name)
-        save(image.convert("L"), f"scanner-b/{index}.jpg")
+        save(picture(rng, index, index), f"new-photos/{index}.jpg")
 
 
 def write_tables(folder, rng):
-    for name, seed in (("patients", 0), ("next-month", 1)):
-        X, y, site = shortcut_arrays(400, agreement=0.9, seed=seed)
-        table = pd.DataFrame({"test_a": X[:, 0], "test_b": X[:, 1], "marker": X[:, 3]}).assign(
-            outcome=np.array(["well", "ill"])[y],
-            site=np.array(["north", "south"])[site],
-            patient=np.arange(400) // 2 + 400 * seed,
-        )
-        table = table.assign(risk=1 / (1 + np.exp(3 - X[:, 3]))) if seed else table
-        table.to_csv(folder / f"{name}.csv", index=False)
-    np.savez(folder / "features.npz", X=X, y=y, attribute=site)
-    np.savez(folder / "pairs.npz", **dict(zip("AB", shortcut_pairs(X), strict=True)))
+    for name, rows in made_up_tables(rng).items():
+        rows.to_csv(folder / name, index=False)
+    edema, mass, portable = rng.integers(2, size=(3, 300))
+    inputs = rng.normal([2 * edema, 2 * mass, portable]).T
+    pd.DataFrame(inputs, columns=["haze", "spot", "tag"]).assign(
+        portable=portable, Edema=edema, Mass=mass
+    ).to_csv(folder / "chest.csv", index=False)
 
     amounts, axis = rng.random((80, 3)), np.linspace(0, 1, 30)
     spectra = amounts @ np.exp(

@@ -33,7 +33,13 @@ def browser():
 @pytest.fixture(scope="module")
 def pages(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pages")
-    unshortcut.demo(output=folder / "images.html")
+    images, y = tinted_digits(400)
+    unshortcut.audit(
+        pd.DataFrame({"image": map(Image.fromarray, images), "label": y}),
+        encoder=coarse_pixels,
+        ignore="color,noise",
+        output=folder / "images.html",
+    )
     table = (
         shortcut_table()
         .replace({"yes": ATTACK, "north": ATTACK + "x" * 300})

@@ -23,7 +23,8 @@ def test_the_head_that_is_asked_for_is_fitted_and_stored(head, hint, tmp_path):
     np.testing.assert_array_equal(stored.predict_proba(rows), model.predict_proba(rows))
 
 
-@pytest.mark.parametrize(("names", "page"), [(LEARNERS, "model-format.md"), (EDITS, "edits.md")])
+@pytest.mark.parametrize(("names", "page"), [(LEARNERS, "formats.md"), (EDITS, "remove.md")])
 def test_the_help_and_the_manual_name_each(names, page):
-    shown, manual = run("fit", "--help").output, (DOCS / page).read_text()
+    shown = "".join(run("fit", "--help").output.split())  # a line may break at a hyphen
+    manual = (DOCS / page).read_text()
     assert [name for name in names if name not in shown or f"`{name}`" not in manual] == []

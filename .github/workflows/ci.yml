@@ -22,6 +22,20 @@ jobs:
           cache: pip
       - run: .ci/run
 
+  lowest:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    env:
+      CHROMIUM: /usr/bin/google-chrome
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+          cache: pip
+      - run: sudo apt-get update -qq && sudo apt-get install -y -qq dcmtk
+      - run: make check-lowest
+
   # The core, without torch. The Windows and macOS jobs have not run yet.
   core:
     strategy:

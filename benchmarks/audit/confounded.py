@@ -132,13 +132,13 @@ def run_case(task, cue, data):
 
 @table("A cue on every image of one class")
 def confounded(data):
-    """Balancing cannot help here, and only [pairs](edits.md) can. One class's 250 training images
-    all have the cue, and the other's have none. The tasks are the age of faces, and birds on
-    backgrounds that say nothing. The audit is told nothing, and its command is run as printed. Each
-    of 400 test images is scored with the cue and without, so a worst group is good to about 3
-    points. *Fair* is a plain fit with the cue on half of each class. *Won back* is the share of the
-    gap from plain to fair, where that is 5 points or more. Each cue is one that a matched edit can
-    copy.
+    """Balancing cannot help here, and only [pairs](remove.md#edit-images) can. One class's 250
+    training images all have the cue, and the other's have none. The tasks are the age of faces, and
+    birds on backgrounds that say nothing. The audit is told nothing, and its command is run as
+    printed. Each of 400 test images is scored with the cue and without, so a worst group is good to
+    about 3 points. *Fair* is a plain fit with the cue on half of each class. *Won back* is the
+    share of the gap from plain to fair, where that is 5 points or more. Each cue is one that a
+    matched edit can copy.
     """
     shares, n_worse = [], 0
     yield "Task", "Cue", "Advice", "Plain", "Advised", "Fair", "Won back"

@@ -37,10 +37,10 @@ def columns(data):
 def baselines(data):
     """The worst group on Waterbirds, and accuracy on ColoredMNIST. These are stored features, so
     `fsr` looks for the shortcut in them, and not in the images' surroundings. [Comparing
-    methods](compare.md) describes the baselines and their tuning. A *recipe* follows its authors'
-    training and their choice of settings, with none of the product's code. `dfr` trains on
-    Waterbirds' validation rows, which the default does not. The grids of `rex` and `afr` were
-    adjusted with test figures in view, which can only flatter those two.
+    methods](methods.md#the-baselines) describes the baselines and their tuning. A *recipe* follows
+    its authors' training and their choice of settings, with none of the product's code. `dfr`
+    trains on Waterbirds' validation rows, which the default does not. The grids of `rex` and `afr`
+    were adjusted with test figures in view, which can only flatter those two.
     """
     sets = columns(data)
 

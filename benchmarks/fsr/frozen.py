@@ -31,8 +31,8 @@ def by_domain(domains, published):
 @table("Waterbirds on frozen features")
 def waterbirds(data):
     """Its table 1, on ResNet-18's features. Each method is tuned by [its own
-    rule](compare.md#the-protocol). `irm`, `ib-irm`, `groupdro` and `coral` are told the background,
-    and the others nothing. The published figures are accuracy / worst group.
+    rule](methods.md#the-protocol-of-compare). `irm`, `ib-irm`, `groupdro` and `coral` are told the
+    background, and the others nothing. The published figures are accuracy / worst group.
     """
     rows = features.waterbirds(data, "resnet18")
     yield "Method", "Accuracy", "Worst group", "Published"

@@ -62,7 +62,8 @@ def trial(source, kind, width, seed):
 def intervals(data):
     """Generated tables of 2 to 60 columns of eight types are fitted with `--holdout 0.3`, and the
     95% interval of accuracy is checked against many new rows. Shuffled [copies among under about
-    150 different rows](splits.md#equal-rows) look like chance, and there the interval falls short.
+    150 different rows](prove.md#how-rows-are-split) look like chance, and there the interval falls
+    short.
     """
     sources = independent, copied, copied_and_shuffled, uneven_units
     trials = pd.DataFrame(trial(*case) for case in product(sources, KINDS, WIDTHS, range(10)))

@@ -54,7 +54,7 @@ def two_shortcuts(data):
     """`make_two_shortcuts`: one shortcut agrees with the label in 95% of training rows and the
     other in 90%, and both are random at test. A *pull* is the accuracy where a shortcut agrees with
     the label, less that where it does not. The last columns count the seeds with a [warning of a
-    deeper shortcut](evaluating.md#a-second-shortcut), which needs a column that records the second
+    deeper shortcut](prove.md#a-second-shortcut), which needs a column that records the second
     one.
     """
     problems = [make_two_shortcuts(seed=seed) for seed in SEEDS]

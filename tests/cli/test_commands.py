@@ -2,12 +2,22 @@
 
 import io
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from tests.problems import MAIN, run, run_python, shortcut_arrays, shortcut_pairs, shortcut_table
+from tests.problems import (
+    MAIN,
+    flags_by_command,
+    run,
+    run_python,
+    shortcut_arrays,
+    shortcut_pairs,
+    shortcut_table,
+)
 
 TABLE = shortcut_table()
 
@@ -90,11 +100,31 @@ def test_no_attribute_hides_it_from_fit_but_not_from_evaluate():
     assert "attribute=1" in run("evaluate", "m", "data.npz").stdout
 
 
-def test_the_demo_shows_each_method_beating_the_plain_model_without_torch():
-    printed, modules = imported_by("demo", "--json")
-    assert "sklearn" in modules and "torch" not in modules
-    results = json.loads(printed)["results"]
-    assert [results[name]["verdict"] for name in ("pairs", "attribute", "fsr")] == ["better"] * 3
+def test_the_demo_finds_both_planted_faults_and_proves_its_fit_without_torch():
+    files = set(Path().iterdir())
+    printed, modules = imported_by("demo", "--json", "--seed", "1")
+    assert "pandas" in modules and "torch" not in modules and set(Path().iterdir()) == files
+    found, proof, untold = map(json.loads(printed).get, ("audit", "evaluation", "told_nothing"))
+    assert "--attribute hospital --drop antibiotic" in found["command"]
+    assert proof["verdict"] == "better" and proof["worst_group_accuracy"] > 0.7
+    assert untold["card"]["holdout"]["accuracy"] > 0.95 > 0.75 > untold["evaluation"]["accuracy"]
+
+
+def test_the_demo_replaces_no_file():
+    Path("mine").mkdir()
+    Path("mine/visits.csv").write_text("my own")
+    assert "not empty" in run("demo", "mine", code=2).stderr
+    assert "Cannot make the folder" in run("demo", "mine/visits.csv", code=2).stderr
+    assert Path("mine/visits.csv").read_text() == "my own"
+
+
+@pytest.mark.parametrize("name", ["audit", "fit", "repair", "evaluate", "compare"])
+def test_help_opens_with_six_flags_and_lists_each_flag_once(name):
+    sections = run(name, "--help").output.partition("Most used:")[2].split("\n\n")
+    listed = [re.findall(r"(?m)^  (?:-\w, )?(--[\w-]+)", section) for section in sections]
+    flags = {flag for flag in flags_by_command()[name] if flag.startswith("--")} | {"--help"}
+    assert len(listed[0]) == 6 and max(map(len, listed)) < 10
+    assert sorted(flag for section in listed for flag in section) == sorted(flags)
 
 
 def test_help_imports_nothing_heavy():

@@ -65,7 +65,7 @@ def test_with_no_hint_it_is_the_plain_model_and_points_to_audit():
 def test_balancing_is_declared_with_the_real_shares():
     model = unshortcut.fit(TABLE, attribute="site")
     assert model.card["balanced_answers"] and not model.card["balanced"]
-    assert "are balanced" in str(model)
+    assert "classes were equally common" in str(model)
     assert model.card["class_shares"]["yes"] == pytest.approx(
         (TABLE["label"][~IS_TEST] == "yes").mean()
     )
@@ -219,3 +219,16 @@ def test_label_flipping_reviews_are_refused_by_id_and_warned_of_without(shared):
     pairs = tuple([part["Text"].iloc[side] for part in by_review[:60]] for side in (0, 1))
     with pytest.warns(UnshortcutWarning, match=r"\d+%.*remove the signal|remove the signal.*\d+%"):
         unshortcut.fit(rows, label="Sentiment", pairs=pairs)
+
+
+def test_a_numpy_seed_is_the_same_seed():
+    rows = shortcut_table(200).drop(columns="split")
+    first, second = (unshortcut.fit(rows, holdout=0.3, seed=seed) for seed in (3, np.int64(3)))
+    assert first.card == second.card
+
+
+def test_a_holdout_beside_a_found_split_names_its_column():
+    rows = shortcut_table(200).rename(columns={"split": "part"})
+    with pytest.raises(UnshortcutError, match="column 'part' should be an input, --keep"):
+        unshortcut.fit(rows, holdout=0.3)
+    assert unshortcut.fit(rows, holdout=0.3, keep="part").card["holdout"]["n"] == 60

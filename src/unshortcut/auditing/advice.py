@@ -168,14 +168,19 @@ def _judge(
                 saved.is_clearly_above()
                 and min(saved.value, mean(costs[0]).value) > NEGLIGIBLE > -soft_gain.value
             )
-            also = " The answers then depend clearly less on the cue." * gains_clearly
+            also = " The answers then depend clearly less on it." * gains_clearly
     # Like a leak, fixed text goes whatever that costs. So does a gap that no row breaks.
     is_due = lead.kind == "fixed text" or (lead.kind == "missing" and lead.inseparable)
     is_sound = mean(after.row_scores).is_clearly_above(metric.chance)
     helps = is_due or (gains_clearly and is_sound and not _harms_named_groups(trials, *ordinary))
     sentence = f"Tried on held-out rows, the score goes {where}{change(*ordinary)} over all.{also}"
     is_partial = helps and lead.level == "shortcut" and gap_left > _GAP_LEFT
-    return helps, f"{sentence} That mends only a part. {lead.to_settle}" if is_partial else sentence
+    return (
+        helps,
+        f"{sentence} That closes only part of the gap. {lead.to_settle}"
+        if is_partial
+        else sentence,
+    )
 
 
 def _harms_named_groups(trials: Trials, before: np.ndarray, after: np.ndarray) -> bool:

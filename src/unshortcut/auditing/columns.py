@@ -64,7 +64,7 @@ def _lead(evidence: Evidence, row: Reliance, strength: float, without: np.ndarra
     lead = evidence.lead("column", what, first)
     pattern = lead.evidence
     if evidence.cue.separation.max() < NOTICEABLE:
-        pattern = "It tells only together with other columns."
+        pattern = "It predicts the label only together with other columns."
     return replace(
         lead,
         evidence=f"Alone it scores {show(row.alone)}, and the model without it "

@@ -150,7 +150,7 @@ def _shift(
         ratio > _SHIFT,
         moves.sum(axis=1),
         sentence,
-        Plot("The move beside the error", ["share of both"], sizes),
+        Plot("How far the answer moves, beside its usual error", ["share of both"], sizes),
     )
 
 

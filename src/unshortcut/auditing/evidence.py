@@ -75,6 +75,6 @@ class Evidence:
             plot=cue.plot(subject),
             examples=() if rows.inputs.is_tabular else cue.examples(rows),
             against=cue.against,
-            to_settle=f"Add {noun} that break the pattern: of {cue.labels[cue.marked]} without it, "
-            "and of the rest with it.",
+            to_settle=f"Add {noun} that break the pattern: some of {cue.labels[cue.marked]} that "
+            "look like the rest in this respect, and the reverse.",
         )

@@ -45,9 +45,11 @@ class LabelsReport:
         ]
         # A column that leaks one label is not known in use, whichever label has the first lead.
         leaks = [lead for _, lead in self.leads if lead.kind == "leak" and lead.command]
-        if self.main.advised and leaks:
+        self.advised = self.main.advised
+        if self.advised and leaks:
             dropped = Recipe.of(drop=[name for lead in leaks for name in lead.columns])
-            self.main = replace(self.main, command=self.main.advised.line(dropped))
+            self.advised = replace(self.advised, recipe=self.advised.recipe | dropped)
+            self.main = replace(self.main, command=self.advised.line())
         self.not_tested = [(label, Untested(f"the label {label}", TOO_RARE)) for label in skipped]
         self.not_tested += [
             (label, each) for label in reports for each in reports[label].not_tested

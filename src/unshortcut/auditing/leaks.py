@@ -94,10 +94,9 @@ def leaking_columns(rows: Dataset) -> Leak | None:
     cue = Cue.of(columns[names[0]], rows, names[0])
     sentence = f"The target can be worked out exactly from {listing(names)}."
     if rows.schema.classes:
-        they = "These columns have" if names[1:] else "It has"
         sentence = (
-            f"{cue.sentence(names[0])} {they} values with next to no exceptions, as when they are "
-            "recorded once the outcome is known."
+            f"{cue.sentence(names[0])} A column that gives the label away like this is usually "
+            "filled in after the outcome is known."
         )
     return Leak(
         ", ".join(names),

@@ -35,6 +35,7 @@ from unshortcut.auditing.new_inputs import Drift
 from unshortcut.auditing.request import Request
 from unshortcut.auditing.slices import Slice
 from unshortcut.core.duplicates import find_duplicates, folds_of
+from unshortcut.core.recipe import Recipe
 from unshortcut.core.skill import Metric
 from unshortcut.core.tasks.scoring import Figures
 from unshortcut.data.summary import describe
@@ -184,9 +185,12 @@ class Report:
         if self.doubt:
             return self.doubt
         # The score still has whatever no rung took out.
-        is_kept = any(lead.kind not in (*LEAKS, *RELATIVES) for lead in self.shortcuts)
-        sentences = [f"{self.expectation}{', and only while that pattern holds' * is_kept}."]
-        sentences *= bool(self.shortcuts)
+        kept = [lead for lead in self.shortcuts if lead.kind not in (*LEAKS, *RELATIVES)]
+        sentences = [f"{self.expectation}."] * bool(self.shortcuts)
+        if kept and kept[0] is self.shortcuts[0]:
+            sentences = [f"{self.expectation}, and only while that pattern holds."]
+        elif kept:
+            sentences.append(f"That may still count on a second shortcut: {kept[0].what}.")
         if self.deciding.interval[0] <= self.scoring.chance:
             return " ".join(sentences) or "It was not shown to have learnt anything that holds."
         row = next((row for row in self.rests_on if self._is_used(row)), None)
@@ -284,7 +288,9 @@ class Report:
         lines += ["Could it be done blind?", *(bar(v.what, v.score) for v in self.blind[:_LINES])]
         remarks = {lead.what: "a shortcut" for lead in self.shortcuts}
         for lead in [lead for lead in self.leads if lead.flags and lead.level == "suspect"][:1]:
-            condition = "if not known in use" if lead.kind == "column" else "if it must not matter"
+            condition = (
+                "if unknown when you predict" if lead.kind == "column" else "if it must not matter"
+            )
             remarks[lead.what] = f"{condition}: {shlex.join(lead.flags)}" * (len(lead.flags) <= 4)
         rests_on = [
             _line(f"What does it rest on? (with all: {show(self.score)})", "  alone  without")
@@ -335,9 +341,11 @@ class Audit(PageResult):
         body: Markup,
         scores: Callable[[], pd.DataFrame],
         inputs: Sequence[object],
+        advised: Recipe,
     ) -> None:
+        """`advised` is the fit of the plain model's `command`."""
         super().__init__(content, summary, as_page("audit", body), inputs)
-        self._scores = scores
+        self._scores, self.advised = scores, advised
 
     @cached_property
     def scores(self) -> pd.DataFrame:

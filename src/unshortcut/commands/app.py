@@ -12,6 +12,7 @@ import typer
 from typer.core import TyperCommand
 
 import unshortcut
+from unshortcut.commands.help import by_topic
 from unshortcut.commands.terminal import reporting
 from unshortcut.core.flags import Flag, flag_name
 from unshortcut.utils.cluster import is_main_process
@@ -19,7 +20,7 @@ from unshortcut.utils.errors import UnshortcutError
 
 COMMANDS = ("demo", "audit", "fit", "repair", "evaluate", "predict", "compare", "embed", "export")
 _JSON = Flag(None, "Print the result as JSON, and all else to stderr.", bool)
-_IDLE_SEED = Flag("N", "Accepted everywhere; nothing here is random.", int)
+_IDLE_SEED = Flag("N", "Has no effect here.", int)
 
 
 def main() -> None:
@@ -39,13 +40,36 @@ def make_app(wanted: Collection[str] = COMMANDS) -> typer.Typer:
     )
     app.callback()(_root)
     for name in COMMANDS:
-        summary = ast.get_docstring(ast.parse((files(__package__) / f"{name}.py").read_bytes()))
+        summary = summary_of(name)
         run = _runner(getattr(unshortcut, name)) if name in wanted else lambda: None
-        app.command(name, cls=_TwoSidedPairs, help=summary)(run)
+        app.command(name, cls=_Command, help=summary, short_help=summary)(run)
     return app
 
 
-class _TwoSidedPairs(TyperCommand):
+def summary_of(name: str) -> str | None:
+    return ast.get_docstring(ast.parse((files(__package__) / f"{name}.py").read_bytes()))
+
+
+def flags_of(function: Any) -> tuple[dict[str, Flag], dict[str, Flag]]:
+    """A command's arguments and its options, as the command line has them."""
+    declared, own = function.command.flags, inspect.signature(function).parameters
+    flags = {**declared, "seed": declared.get("seed", _IDLE_SEED), "json": _JSON}
+    positional = [name for name in own if own[name].kind != own[name].KEYWORD_ONLY]
+    arguments = {name: flags[name] for name in positional if not flags[name].short}
+    options = {name: each for name, each in flags.items() if each.typed and name not in arguments}
+    return arguments, options
+
+
+class _Command(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        function = getattr(unshortcut, str(self.name))
+        arguments, options = flags_of(function)
+        records = {each.name: each.get_help_record(ctx) for each in self.get_params(ctx)}
+        topics = by_topic([*options, "help"], function.command.most_used)
+        for title, names in {"Arguments": [*arguments], **topics}.items():
+            with formatter.section(title):
+                formatter.write_dl([records[name] for name in names])
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Read `DATA --pairs A B` as `DATA --pairs A --pairs B`."""
         if "--pairs" in args and not args[0].startswith("-"):
@@ -72,7 +96,7 @@ def _root(
 def _runner(function: Any) -> Callable[..., None]:
     """A function whose signature Typer reads, and which runs the command with what was typed."""
     command, own = function.command, inspect.signature(function).parameters
-    flags = {**command.flags, "seed": command.flags.get("seed", _IDLE_SEED), "json": _JSON}
+    arguments, options = flags_of(function)
 
     def run(**typed: Any) -> None:
         given = {name: value for name, value in typed.items() if name in own and value is not None}
@@ -84,19 +108,20 @@ def _runner(function: Any) -> Callable[..., None]:
             if is_main_process():
                 command.show(result, output, as_json)
 
-    parameters = [
-        _parameter(name, each, own.get(name)) for name, each in flags.items() if each.typed
-    ]
+    parameters = [_parameter(name, each, own[name]) for name, each in arguments.items()]
+    parameters += [_parameter(name, each) for name, each in options.items()]
     vars(run)["__signature__"] = inspect.Signature(parameters)
     run.__annotations__ = {each.name: each.annotation for each in parameters}
     return run
 
 
-def _parameter(name: str, declared: Flag, own: inspect.Parameter | None) -> inspect.Parameter:
+def _parameter(
+    name: str, declared: Flag, argument: inspect.Parameter | None = None
+) -> inspect.Parameter:
     about: dict[str, Any] = {"metavar": declared.metavar, "help": declared.help}
     default = False if declared.typed is bool else declared.default
-    if own is not None and own.kind != own.KEYWORD_ONLY and not declared.short:
-        parser, default = typer.Argument(**about), own.default
+    if argument is not None:
+        parser, default = typer.Argument(**about), argument.default
     else:
         names = filter(None, [declared.short, flag_name(name)])
         parser = typer.Option(*names, **about, show_default=False)

@@ -67,6 +67,7 @@ _FEWEST_FOR_HOLDOUT = 100  # rows
 
 
 @command(
+    most_used=("label", "attribute", "unit", "drop", "model", "output"),
     without=_OF_A_FIT,
     helps={"ignore": "Image edits to test, such as background or color."},
 )
@@ -76,7 +77,9 @@ def audit(
     *,
     output: Annotated[PathLike | None, _OUTPUT] = None,
     model: Annotated[Any, _MODEL] = None,
-    new: Annotated[Any, Flag("UNLABELLED", "New inputs: how far have they moved?")] = None,
+    new: Annotated[
+        Any, Flag("UNLABELLED", "New inputs: how much do they differ from DATA?")
+    ] = None,
     scores: Annotated[
         PathLike | None, Flag("FILE", "Write each row's scores and weight as a table.")
     ] = None,
@@ -156,7 +159,7 @@ def audit(
         index = data.index[dataset.labelled & dataset.within(TRAIN)]
     # The result outlives the audit, so it holds no loaded network.
     each_row = partial(row_scores, dataset, recipe, encoder and encoder.on(recipe.hardware), index)
-    result = Audit(*parts, each_row, (data, model, new, words))
+    result = Audit(*parts, each_row, (data, model, new, words), (report.advised or advised).recipe)
     if output is not None:
         result.save(output)
     if scores is not None:

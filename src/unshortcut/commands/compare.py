@@ -51,6 +51,7 @@ _SELECTION = Flag(
 
 
 @command(
+    most_used=("label", "attribute", "methods", "seeds", "leave_one_out", "output"),
     without=_OF_ONE_FIT,
     helps={"holdout": "With no test rows, the share to set aside (default 0.2)."},
 )

@@ -5,7 +5,7 @@ signature as keywords of their own.
 """
 
 import inspect
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import Field, dataclass, is_dataclass, replace
 from functools import wraps
 from typing import Annotated, Any, TypeVar, get_args
@@ -34,6 +34,7 @@ class Command:
     """What the command line needs to know of a function."""
 
     flags: Mapping[str, Flag]  # by keyword, in order
+    most_used: Sequence[str]  # the flags that its help lists first
     show: Show
     prints_data: bool  # without an output file, its result goes to stdout and all else to stderr
 
@@ -44,6 +45,7 @@ def output_flag(metavar: str, help: str, default: Any = None, typed: Any = str) 
 
 def command(
     *,
+    most_used: Sequence[str] = ("output",),
     without: Collection[str] = (),
     helps: Mapping[str, str] | None = None,
     show: Show = show_result,
@@ -78,7 +80,8 @@ def command(
                 keywords[name] = with_flags(spec(), **given)
             return function(*arguments, **keywords)
 
-        vars(call).update(__signature__=public, command=Command(flags, show, prints_data))
+        declared = Command(flags, most_used, show, prints_data)
+        vars(call).update(__signature__=public, command=declared)
         return call
 
     return decorate

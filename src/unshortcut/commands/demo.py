@@ -1,131 +1,156 @@
-"""Plant a shortcut in small digits and remove it three ways. No download, no torch."""
+"""Find a shortcut, remove it and prove the change, on made-up data."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
-from PIL import Image
-from sklearn.datasets import load_digits
 
 from unshortcut.commands.audit import audit
 from unshortcut.commands.declaring import command, output_flag
 from unshortcut.commands.evaluate import evaluate
 from unshortcut.commands.fit import fit
-from unshortcut.commands.terminal import show_result
+from unshortcut.core.flags import Flag, changed_flags
 from unshortcut.core.recipe import SEED, check_seed
-from unshortcut.datasets import Planted
-from unshortcut.reports.result import Result
+from unshortcut.data.writing import write_table
+from unshortcut.reports.result import Result, check_page_path
+from unshortcut.reports.text import NO_VERDICT
+from unshortcut.utils.errors import UnshortcutError
 from unshortcut.utils.files import PathLike, check_outputs
 from unshortcut.utils.formatting import percent, table
 from unshortcut.utils.messages import silently
 
-_TINTS = np.array([[1.0, 0.55, 0.4], [0.4, 0.55, 1.0]])
-_TINT_NAMES, _CLASSES = np.array(["red", "blue"]), np.array(["0-4", "5-9"])
-_AGREEMENT = 0.95
-_N_TEST, _N_PAIRS = 600, 200
+_VISITS, _NEW_VISITS, _PAIRS, _LABEL = "visits.csv", "new-visits.csv", "twice.csv", "infected"
+_PATIENTS, _NEW_PATIENTS, _PAIRED_PATIENTS = 1000, 400, 40
+_REFERRED = 0.88  # the share of infected patients at the north hospital, and of others at the south
+_FOLDER = Flag("FOLDER", "Optional: a new folder in which to leave the data.")
 
 
-def tinted_digits(seed: int) -> Planted:
-    """Low digits are mostly on red paper and high ones on blue; at test, on either."""
-    rng, digits = np.random.default_rng(seed), load_digits()
-    order = rng.permutation(len(digits.target))
-    ink, y = digits.images[order, ..., None] / 16, (digits.target[order] >= 5) * 1
-    tint = y ^ (rng.random(len(y)) > _AGREEMENT)
-    tint[-_N_TEST:] = rng.integers(2, size=_N_TEST)
-
-    def paint(rows: slice, tints: np.ndarray) -> np.ndarray:
-        paper = _TINTS[tints[rows], None, None]
-        return np.uint8(255 * paper * (1 - ink[rows]))  # type: ignore[return-value]
-
-    train, test, paired = slice(-_N_TEST), slice(-_N_TEST, None), slice(_N_PAIRS)
-    return Planted(
-        paint(train, tint), _CLASSES[y[train]], _TINT_NAMES[tint[train]],
-        paint(test, tint), _CLASSES[y[test]], _TINT_NAMES[tint[test]],
-        (paint(paired, tint), paint(paired, 1 - tint)),
-    )  # fmt: skip
-
-
-@command(show=lambda result, output, as_json: show_result(result, None, as_json))
+@command()
 def demo(
+    folder: Annotated[PathLike | None, _FOLDER] = None,
     *,
-    output: Annotated[PathLike | None, output_flag("HTML", "Also write the audit page.")] = None,
+    output: Annotated[PathLike | None, output_flag("HTML", "Also write the audit's page.")] = None,
     seed: Annotated[int, SEED] = 0,
 ) -> Result:
-    """Fit and evaluate the plain model beside pairs, an attribute and FSR. Print the result.
+    """Audit made-up hospital visits, run the fit that the audit advises, and test it on new ones.
 
-    `output` also writes the audit of the same images, as an HTML page.
+    Returns
+    -------
+    dict
+        The `audit`, the advised model's `card`, and its `evaluation` on the new visits.
+        `told_nothing` has the last two for a model that took the data as they came.
     """
     check_outputs(output)
+    check_page_path(output)
     check_seed(seed)
-    digits = tinted_digits(seed)
-
-    def flat(images: np.ndarray) -> np.ndarray:
-        return images.reshape(len(images), -1)
-
-    train = {"X": flat(digits.X), "y": digits.y}
-    test = {"X": flat(digits.X_test), "y": digits.y_test, "attribute": digits.attribute_test}
-    told: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
-        "plain": (train, {}),
-        "pairs": (train, {"pairs": tuple(map(flat, digits.pairs))}),
-        "attribute": (train | {"attribute": digits.attribute}, {}),
-        "fsr": (train, {"method": "fsr"}),
-    }
-    results = {}
-    # The table shows what each one costs, so their warnings are left out.
-    with silently():
-        for name, (data, keywords) in told.items():
-            results[name] = evaluate(fit(data, seed=seed, **keywords), test)
-        if output is not None:
-            _write_audit(digits, output, seed)
-    content = {
-        "n_train": len(digits.y),
-        "n_test": _N_TEST,
-        "n_pairs": _N_PAIRS,
-        "agreement": _AGREEMENT,
-    }
-    return Result({**content, "results": results}, render_demo)
+    # The closing table shows what their warnings would say.
+    with _workspace(folder), silently():
+        for name, rows in made_up_tables(np.random.default_rng(seed)).items():
+            write_table(rows, name)
+        found = audit(_VISITS, label=_LABEL, seed=seed)
+        advised = changed_flags(found.advised)
+        told_nothing = {"label": _LABEL, "holdout": advised["holdout"], "seed": seed}
+        content = {"audit": found, **_tested(advised), "told_nothing": _tested(told_nothing)}
+    if output is not None:
+        found.save(output)
+    return Result(content | {"summary": str(found), "folder": folder and str(folder)}, _render)
 
 
-def _write_audit(digits: Planted, output: PathLike, seed: int) -> None:
-    def pixels(images: list[Image.Image]) -> np.ndarray:
-        return np.array([np.asarray(image).ravel() for image in images], float)
+def _tested(flags: dict[str, Any]) -> dict[str, Any]:
+    model = fit(_VISITS, **flags)
+    return {"card": model.card, "evaluation": evaluate(model, _NEW_VISITS, attribute="hospital")}
 
-    with tempfile.TemporaryDirectory() as folder:
-        paths = [f"{folder}/{index}.png" for index in range(len(digits.y))]
-        for path, image in zip(paths, digits.X, strict=True):
-            Image.fromarray(image).save(path)
-        frame = pd.DataFrame({"image": paths, "label": digits.y, "tint": digits.attribute})
-        audit(
-            frame, attribute="tint", encoder=pixels, ignore="color,noise", output=output, seed=seed
+
+@contextmanager
+def _workspace(folder: PathLike | None) -> Iterator[None]:
+    """Work beside the data, so that the printed commands are those that a reader would type."""
+    with tempfile.TemporaryDirectory() as scratch:
+        place = Path(scratch if folder is None else folder)
+        try:
+            place.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UnshortcutError(
+                f"Cannot make the folder {place}: {error.strerror}. Name another."
+            ) from None
+        if any(place.iterdir()):
+            raise UnshortcutError(f"The folder {place} is not empty. Name a new one.")
+        with chdir(place):
+            yield
+
+
+def made_up_tables(rng: np.random.Generator) -> dict[str, pd.DataFrame]:
+    n = _PATIENTS + _NEW_PATIENTS + _PAIRED_PATIENTS
+    infected = rng.random(n) < 0.5
+    age = rng.normal(55 + 5 * infected, 11).round().astype(int)
+    pulse, temperature = rng.normal(1.25 * infected, 0.9, (2, n))
+    glucose, oxygen = rng.normal(0, 0.9, (2, n))
+
+    def visits(who: np.ndarray, at_north: np.ndarray) -> pd.DataFrame:
+        def measured(usual: float, spread: float, own: np.ndarray) -> np.ndarray:
+            return usual + spread * rng.normal(own[who], 0.4)
+
+        return pd.DataFrame(
+            {
+                "patient_id": [f"P{index:04}" for index in who],
+                "hospital": np.where(at_north, "north", "south"),
+                "age": age[who],
+                "pulse": measured(72, 8, pulse).round().astype(int),
+                "temperature": measured(36.8, 0.4, temperature).round(1),
+                "glucose": (measured(5.5, 0.5, glucose) + 2 * at_north).round(2),
+                "oxygen": np.where(at_north, measured(96, 1, oxygen).round(1), np.nan),
+                "antibiotic": "",
+                _LABEL: np.where(infected[who], "yes", "no"),
+            }
         )
 
+    def three_visits_each(patients: np.ndarray, referred: float) -> pd.DataFrame:
+        at_north = infected == (rng.random(n) < referred)
+        who = rng.permutation(patients.repeat(3))
+        return visits(who, at_north[who])
 
-def render_demo(result: dict[str, Any]) -> str:
-    told = {
-        "plain": ("plain", "nothing"),
-        "pairs": ("pairs (GRIT)", f"{result['n_pairs']} digits in both tints"),
-        "attribute": ("attribute", "each row's tint"),
-        "fsr": ("FSR", "only a suspicion"),
+    old, new, paired = np.split(np.arange(n), [_PATIENTS, _PATIENTS + _NEW_PATIENTS])
+    past = three_visits_each(old, _REFERRED)
+    treated = (past[_LABEL] == "yes") & (rng.random(len(past)) < 0.9)
+    past["antibiotic"] = np.where(treated, rng.choice(["oral", "drip"], len(past)), "")
+    return {
+        _VISITS: past,
+        _NEW_VISITS: three_visits_each(new, 0.5),
+        _PAIRS: visits(paired.repeat(2), np.tile([True, False], len(paired))),
     }
-    rows = [
+
+
+def _render(result: dict[str, Any]) -> str:
+    def row(name: str, old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+        figures = old["accuracy"], new["accuracy"], new["worst_group_accuracy"]
+        return [name, *map(percent, figures)]
+
+    untold, old, new = result["told_nothing"], result["card"]["holdout"], result["evaluation"]
+    rows, verdict = (
+        [row("told nothing", untold["card"]["holdout"], untold["evaluation"])],
+        NO_VERDICT,
+    )
+    if new["method"] != "plain":
+        rows.append(row("plain: without the leak", old["plain"], new["plain"]))
+        verdict = f"Verdict on the worst group, against the plain model: {new['verdict']}."
+    rows.append(row("as advised", old, new))
+    where = f"The data are in {result['folder']}: run these commands there."
+    where = where if result["folder"] else "To keep the data and run these: unshortcut demo FOLDER"
+    return "\n\n".join(
         [
-            *told[name],
-            percent(f["accuracy"]),
-            percent(f["worst_group_accuracy"]),
-            "" if name == "plain" else f["verdict"],
-        ]
-        for name, f in result["results"].items()
-    ]
-    return "\n".join(
-        [
-            "Task: is a handwritten digit 0-4 or 5-9?",
-            f"Shortcut: in {result['agreement']:.0%} of {result['n_train']:,} training rows, low "
-            "digits have a red tint and high ones a blue.",
-            f"In the {result['n_test']} test rows the tint is random. Groups are class × tint.",
-            "",
-            table(["model", "was told", "accuracy", "worst group", "verdict"], rows, left=2),
-            "",
-            "Next, on your own data: unshortcut audit DATA",
+            f"Made-up data: {_PATIENTS:,} patients visit two hospitals. Who is infected?",
+            f"1. Find\n$ unshortcut audit {_VISITS} --label {_LABEL}",
+            result["summary"],
+            f"2. Remove\n$ {result['audit']['command']}",
+            f"3. Prove\n$ unshortcut evaluate robust.model {_NEW_VISITS} --attribute hospital",
+            f"{_NEW_PATIENTS} new patients have had no antibiotic yet, and go to either hospital.",
+            table(
+                ["accuracy", "old patients, held out", "new patients", "their worst group"], rows
+            ),
+            verdict,
+            f"{where}\nOn your own data: unshortcut audit DATA --label COL",
         ]
     )

@@ -31,7 +31,7 @@ def _show(arrays: dict[str, np.ndarray], output: Any, as_json: bool) -> None:
     )
 
 
-@command(show=_show)
+@command(most_used=("output", "label", "encoder"), show=_show)
 def embed(
     data: Data,
     *,

@@ -65,7 +65,11 @@ def _show(result: PageResult, output: Any, as_json: bool) -> None:
         raise SystemExit(1)
 
 
-@command(without=("ray",), show=_show)
+@command(
+    most_used=("output", "label", "attribute", "positive", "fail_under", "predictions"),
+    without=("ray",),
+    show=_show,
+)
 @remembering_features()
 def evaluate(
     model: Annotated[
@@ -81,7 +85,7 @@ def evaluate(
     ] = None,
     no_excerpts: NoExcerpts = False,
     rows: Annotated[
-        str | None, Flag("SPLIT", "test (default, if there is one), val, train or all.")
+        str | None, Flag("SPLIT", "The rows to score: test (default, if any), val, train or all.")
     ] = None,
     keep_seen: Annotated[
         bool, Flag(None, "Also score rows that the model trained on.", bool)

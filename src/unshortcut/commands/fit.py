@@ -52,7 +52,7 @@ def _show(model: Model, output: Any, as_json: bool) -> None:
     show_result(model.card if as_json else text, output, as_json)
 
 
-@command(show=_show)
+@command(most_used=("output", "label", "attribute", "ignore", "drop", "holdout"), show=_show)
 @remembering_features()
 def fit(
     data: Data,

@@ -18,7 +18,14 @@ from unshortcut.core.metrics import SMALLEST_JUDGED_GROUP
 from unshortcut.core.problem import Problem
 from unshortcut.core.recipe import Recipe
 from unshortcut.core.tasks.multilabel import Multilabel, label_tables
-from unshortcut.core.tasks.scoring import Answers, Decision, Figures, Threshold, log_odds
+from unshortcut.core.tasks.scoring import (
+    Answers,
+    Decision,
+    Figures,
+    Threshold,
+    log_odds,
+    trade_table,
+)
 from unshortcut.encoders.base import Encoder
 from unshortcut.encoders.rows import label_rows
 from unshortcut.fitting.pipeline import Fit, Prepared, prepare, train
@@ -239,7 +246,7 @@ class _LabelsEvaluator(Evaluator):
         self, ours: Answers, plain: Answers, by_label: Mapping[str, Figures]
     ) -> Figures:
         trade = self.task.paired_differences(ours, plain, self.rows)
-        summary, verdict = f"The trade: {', '.join(map(str, trade))}.", _overall_verdict(by_label)
+        summary, verdict = trade_table(trade), _overall_verdict(by_label)
         plain_labels = {label: one["plain"] for label, one in by_label.items()}
         return {
             "plain": self.score(plain) | _over_labels(plain_labels),
@@ -362,7 +369,7 @@ def _evaluation_text(result: Figures) -> str:
     parts = ["\n".join([first, *as_given_lines(result)]), *parts, "\n".join(_verdict_lines(result))]
     for label, one in result["labels"].items() if has_plain else ():
         leaning = describe_reliance(one["comparison"]["leans_more_on"], PLAIN_MODEL)
-        parts.append(f"{label}. {one['trade']} {leaning}".rstrip())
+        parts.append(f"For {label}:\n{one['trade']}\n{leaning}".rstrip())
     return "\n\n".join([*parts, *result["doubts"], *gate_lines(result)])
 
 

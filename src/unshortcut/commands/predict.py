@@ -43,7 +43,7 @@ def _show(answers: pd.DataFrame, output: Any, as_json: bool) -> None:
         show(f"Wrote {len(answers):,} predictions to {output}.")
 
 
-@command(without=_OF_LABELS, show=_show, prints_data=True)
+@command(most_used=("output", "check"), without=_OF_LABELS, show=_show, prints_data=True)
 def predict(
     model: ModelFile,
     data: Data,

@@ -17,7 +17,7 @@ from unshortcut.core.recipe import NOT_FOR_REPAIR, Recipe
 from unshortcut.core.tasks.scoring import Answers, Figures
 from unshortcut.data.reading import read_dataset
 from unshortcut.data.summary import describe
-from unshortcut.fitting.holdout import hold_out
+from unshortcut.fitting.holdout import hold_out, refuse_test_rows
 from unshortcut.fitting.model import make_card, trained_rows
 from unshortcut.fitting.pipeline import (
     Fit,
@@ -71,7 +71,9 @@ _NO_HINT = (
 )
 
 
-@command(without=NOT_FOR_REPAIR)
+@command(
+    most_used=("output", "label", "attribute", "ignore", "drop", "classes"), without=NOT_FOR_REPAIR
+)
 def repair(
     model: Annotated[
         Any, Flag("MODEL", "An ONNX file, torch weights, or a Hugging Face or timm folder or name.")
@@ -201,8 +203,8 @@ def _check_before_encoding(
     binding: Binding, original: Original, recipe: Recipe, *, wants_page: bool
 ) -> None:
     dataset, n_folds = binding.with_every_class(binding.dataset), recipe.testing.cross_validate
-    if n_folds is not None and dataset.within(TEST).any():
-        raise UnshortcutError("The data already has test rows. Leave out --cross-validate.")
+    if n_folds is not None:
+        refuse_test_rows(dataset, "--cross-validate")
     if n_folds is not None and not 2 <= n_folds <= len(dataset):
         raise UnshortcutError(f"--cross-validate is from 2 to the number of rows, not {n_folds}.")
     if not original.has_true_labels and (wants_page or recipe.testing.holdout):

@@ -33,7 +33,7 @@ class SplitRule:
     inferred: bool = False  # whether --random-split would change it
 
     def __str__(self) -> str:
-        copies = f"{self.near_copies:,} near copies stay with their like"
+        copies = f"{self.near_copies:,} near copies stay together"
         reasons = [*self.reasons, *[copies] * bool(self.near_copies)]
         known = " If you will predict on known subjects, --random-split suits you."
         return f"Split: {'; '.join(reasons)}.{known * self.inferred}"

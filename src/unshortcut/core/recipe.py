@@ -27,7 +27,10 @@ class Roles:
     """What the user said about their data. Anything left out is inferred or remembered."""
 
     label: tuple[str, ...] = flag(
-        (), "COL", "The label; repeat for several labels or regression targets.", typed=list[str]
+        (),
+        "COL",
+        "The column to predict. Repeat it for several labels or targets.",
+        typed=list[str],
     )
     attribute: tuple[str, ...] = flag(
         (),
@@ -36,7 +39,7 @@ class Roles:
         "'shows:a lake|a forest'. Repeatable.",
         typed=list[str],
     )
-    split: str | None = flag(None, "COL", "Holds train/val/test or 0/1/2.")
+    split: str | None = flag(None, "COL", "The column that says train, val or test (or 0, 1, 2).")
     unit: str | None = flag(
         None, "COL", "Rows that share it, such as a patient, stay together (default: found)."
     )
@@ -145,9 +148,9 @@ class PairSpec:
     ignore: str | Callable | Sequence[str | Callable] | None = flag(
         None,
         "KIND,...",
-        "Make pairs by editing images. As another class has it: source, stamp, look, background, "
-        "style, fourier, tangent-fourier. At random: color, lighting, strong, blur, noise, jpeg, "
-        "text, border, resolution, aspect, grey.",
+        "What must not matter in images. Copied from another class: source, stamp, look, "
+        "background, style, fourier, tangent-fourier. Changed at random: color, lighting, strong, "
+        "blur, noise, jpeg, text, border, resolution, aspect, grey.",
         typed=list[str],
     )
     swap: Any = flag(
@@ -194,13 +197,15 @@ class EncoderSpec:
     """How inputs become features."""
 
     encoder: str | Callable | None = flag(
-        None, "NAME", "A timm or Hugging Face model, or a local folder."
+        None, "NAME", "The network that makes features: a timm or Hugging Face name, or a folder."
     )
     image_size: int | None = flag(
         None, "PIXELS", "The side to which whole images are resized.", typed=int
     )
     scale: str = flag(
-        "auto", "HOW", "auto (default), global (spectra, embeddings) or columns (mixed units)."
+        "auto",
+        "HOW",
+        "How numbers are scaled: auto (default), global (all alike) or columns (each).",
     )
     preprocess: str | Sequence[str] | None = flag(
         None,
@@ -236,27 +241,29 @@ class MethodSpec:
     )
     head: str = flag("auto", "KIND", "auto (default: trees if they clearly win), linear or trees.")
     finetune: bool = switch("Train the image or text encoder too, if that gains.")
-    rank: int | None = flag(None, "N", "Directions to project out (default: chosen).", typed=int)
+    rank: int | None = flag(
+        None, "N", "How many directions GRIT removes (default: chosen).", typed=int
+    )
     alpha: float | None = flag(None, "X", "The weight penalty (default: chosen).", typed=float)
     pair_penalty: float | None = flag(
-        None, "X", "A soft penalty on pairs, in place of the projection.", typed=float
+        None, "X", "Penalise what differs within pairs, in place of removing it.", typed=float
     )
     kernel: str = flag("rbf", "NAME", "For kernel-grit: rbf (default), linear or poly.")
     n_models: int | None = flag(
         None, "N", "For fsr-paper: subset models to sample, in place of the closed form.", typed=int
     )
     train_blocks: int | str | None = flag(
-        None, "N", "With --finetune: how many top blocks train, or all (default on a CPU: 2)."
+        None, "N", "How many of the top blocks train, or all (default on a CPU: 2)."
     )
     blend: float | None = flag(
         None,
         "SHARE",
-        "With --finetune: how much of the training to keep, up to 1 (default: chosen).",
+        "How much of the training to keep, up to 1 (default: chosen).",
         typed=float,
     )
-    epochs: int | None = flag(None, "N", "With --finetune.", typed=int)
-    batch_size: int | None = flag(None, "N", "With --finetune.", typed=int)
-    learning_rate: float | None = flag(None, "X", "With --finetune.", typed=float)
+    epochs: int | None = flag(None, "N", "Passes over the training rows.", typed=int)
+    batch_size: int | None = flag(None, "N", "Rows in each step.", typed=int)
+    learning_rate: float | None = flag(None, "X", "The size of each step.", typed=float)
 
     def settings(self) -> dict[str, Any]:
         """The settings that the user gave, by name."""
@@ -303,7 +310,7 @@ class Recipe:
     testing: SplitSpec = SplitSpec()
     positive: Any = flag(None, POSITIVE.metavar, POSITIVE.help)
     threshold: str | float | None = flag(
-        None, "GOAL", "sensitivity=0.9, specificity=0.9 or a probability."
+        None, "GOAL", "When to answer positive: sensitivity=0.9, specificity=0.9 or a probability."
     )
     features: EncoderSpec = EncoderSpec()
     hardware: Hardware = Hardware()
@@ -311,6 +318,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         check_seed(self.seed)
+        object.__setattr__(self, "seed", int(self.seed))  # a NumPy integer would overflow in hashes
 
     @classmethod
     def of(cls, **flags: Any) -> Self:

@@ -50,7 +50,7 @@ class FSRClassifier(HeadClassifier):
         The weights of the final fit, with mean 1, for use in another training loop.
     estimator_ : classifier
         The final fit of `estimator`, if one was given. Its labels are indices into `classes_`.
-    summary_, settings_, diagnostics_, classes_, coef_, intercept_
+    summary_, method_, settings_, diagnostics_, classes_, coef_, intercept_
         As for `RobustClassifier`.
 
     Examples

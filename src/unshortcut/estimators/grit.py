@@ -83,7 +83,7 @@ class GRITClassifier(HeadClassifier):
     alpha_ : float
     components_ : ndarray of shape (rank_, features)
         Orthonormal rows that span the removed directions.
-    summary_, settings_, diagnostics_, classes_, coef_, intercept_
+    summary_, method_, settings_, diagnostics_, classes_, coef_, intercept_
         As for `RobustClassifier`.
 
     Examples
@@ -136,7 +136,12 @@ class GRITRegressor(RegressorMixin, BaseEstimator):
     """Ridge regression, for one target or many, that cannot use what differs within pairs.
 
     Settings minimise the held-out squared error plus the mean (w·δ)² of held-out pairs. Each
-    target gets its own `alpha_`. Parameters and attributes are those of `GRITClassifier`.
+    target gets its own `alpha_`. The parameters are those of `GRITClassifier`.
+
+    Attributes
+    ----------
+    rank_, alpha_, components_, summary_, method_, settings_, diagnostics_, coef_, intercept_
+        As for `GRITClassifier`.
 
     Examples
     --------
@@ -308,7 +313,7 @@ class KernelGRITClassifier(HeadClassifier):
 
     Attributes
     ----------
-    summary_, settings_, diagnostics_, classes_
+    summary_, method_, settings_, diagnostics_, classes_
         As for `RobustClassifier`.
 
     Examples

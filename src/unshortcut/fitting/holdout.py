@@ -101,8 +101,7 @@ def _draw(
 
     Units of uneven size miss the shares by luck, so the nearest of several shuffles is kept.
     """
-    if dataset.within(TEST).any():
-        raise UnshortcutError(f"The data already has test rows. Leave out {flag}.")
+    refuse_test_rows(dataset, flag)
     training = dataset.within(TRAIN)
     rows = dataset.take(training)
     units, labelled = _role_free_units(rows), rows.labelled
@@ -134,3 +133,11 @@ def _role_free_units(rows: Dataset) -> np.ndarray:
     smallest = np.full(unit_of.max() + 1, np.iinfo(np.uint64).max)
     np.minimum.at(smallest, unit_of, keys)
     return smallest[unit_of]
+
+
+def refuse_test_rows(dataset: Dataset, flag: str) -> None:
+    if not dataset.within(TEST).any():
+        return
+    name = dataset.schema.roles.split
+    other = f" Or, if the column {name!r} should be an input, --keep it." if name else ""
+    raise UnshortcutError(f"The data already has test rows. Leave out {flag}.{other}")

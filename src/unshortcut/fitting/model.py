@@ -77,17 +77,17 @@ def make_card(
     if classes:
         counts = np.bincount(dataset.y[trained], minlength=len(classes))
         shares = dict(zip(map(str, classes), counts / counts.sum(), strict=True))
-    labels, balance = dataset.schema.label_names, "classes are balanced"
+    labels, balance = dataset.schema.label_names, "the classes were equally common"
     if labels:
-        y, balance = dataset.y[trained], "half of the rows have each label"
+        y, balance = dataset.y[trained], "half of the rows had each label"
         shares = dict(zip(labels, (y == 1).sum(axis=0) / (y >= 0).sum(axis=0).clip(1), strict=True))
     rates = listing(f"{name}: {share:.1%}" for name, share in shares.items())
     is_at_real_rates = fit.offsets is not None or not fit.balanced
     if not is_at_real_rates:
-        notes.append(f"Probabilities assume that {balance}. In training, they are {rates}.")
+        notes.append(f"Probabilities are given as if {balance}. In training, they are {rates}.")
     elif fit.balanced:
-        answers = f" The answers are as if {balance}." * (goal is None)
-        notes.append(f"Probabilities are at the rates of training ({rates}).{answers}")
+        answers = f" Answers are given as if {balance}." * (goal is None)
+        notes.append(f"Probabilities follow the shares in training ({rates}).{answers}")
     trained_on_validation = (
         bool(validation_rows) and not (dataset.labelled & ~trained & ~dataset.within(TEST)).any()
     )

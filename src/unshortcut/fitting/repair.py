@@ -244,7 +244,7 @@ def _shrink(problem: Problem, fit: FitResult, theirs: LinearHead) -> FitResult:
     head = LinearHead(
         ours * fit.head.weights + kept * theirs.weights, ours * fit.head.bias + kept * theirs.bias
     )
-    less = "" if fit.removed is None else ", less what was projected out"
+    less = "" if fit.removed is None else ", less what the pairs removed"
     note = f"The new layer is {1 - share:.0%} refitted, and {share:.0%} your own{less}."
     return replace(
         fit,

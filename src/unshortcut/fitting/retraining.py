@@ -187,9 +187,7 @@ def _with_pairs(
         removed = fit_method("grit", problem, rank=recipe.learning.rank).removed
         removed = X[:0] if removed is None else removed
         others = X[np.argsort(mix(problem.units, problem.seed), kind="stable")]
-        note = (
-            f"What the pairs show to be spurious (rank {len(removed)}) was shuffled among the rows."
-        )
+        note = f"What differs within the pairs (rank {len(removed)}) was shuffled among the rows."
         return X + ((others - X) @ removed.T @ removed).astype(X.dtype), y, weight, note
     if not len(pairs := pairs.take(pairs.source != UNKNOWN)):
         raise UnshortcutError(

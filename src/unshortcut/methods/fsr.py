@@ -207,7 +207,7 @@ def describe_contradictions(
         problem.class_name(label): round(count)
         for label, count in enumerate(np.bincount(problem.y, against, problem.n_classes))
     }
-    where = " of the weak view" * (problem.view is not None or problem.surroundings is not None)
+    where = " in a coarser view" * (problem.view is not None or problem.surroundings is not None)
     note = (
         f"FSR weights up the rows that contradict the strongest feature{where}; by class, "
         f"{listing(f'{name}: {count:,}' for name, count in counts.items())}."

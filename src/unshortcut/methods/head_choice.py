@@ -41,7 +41,7 @@ def choose_head(problem: Problem, scale: str, most_rounds: float = np.inf) -> He
     n_columns = problem.X.shape[1] - sum(span.stop - span.start - 1 for span in problem.categories)
     most = TreesOrLinear.MOST_COLUMNS
     if not problem.is_table or n_columns > most:
-        reason = f"trees are only tried on tables of up to {most} unlike columns"
+        reason = f"trees are only tried on tables of up to {most} columns with their own scales"
         return HeadChoice("linear", reason, False)
     if problem.trains.sum() < TreesOrLinear.FEWEST_ROWS:
         reason = f"trees are only tried from {TreesOrLinear.FEWEST_ROWS:,} training rows"

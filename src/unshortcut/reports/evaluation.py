@@ -9,7 +9,7 @@ from unshortcut.core import metrics
 from unshortcut.core.dataset import Dataset
 from unshortcut.core.duplicates import folds_of
 from unshortcut.core.rates import answers_as_often
-from unshortcut.core.tasks.scoring import Answers, Figures, Group, ScoredRows
+from unshortcut.core.tasks.scoring import Answers, Figures, Group, ScoredRows, trade_table
 from unshortcut.leakage.test_rows import TestRows
 from unshortcut.models.model import Model
 from unshortcut.models.predictor import answers_of
@@ -80,26 +80,28 @@ class Evaluator:
         )
         trade = self.task.paired_differences(ours, theirs, self.rows)
         beats_chance = self.task.beats_chance(ours, self.rows)
-        summary = f"The trade: {', '.join(map(str, trade))}."
+        summary = [trade_table(trade)]
         verdict = worst.verdict
         if not beats_chance:
-            summary += " The model does not clearly beat chance here, so it cannot count as better."
+            summary.append("The model does not clearly beat chance, so it cannot count as better.")
             verdict = "not shown" if verdict == "better" else verdict
         if verdict != "not shown" and self._small_groups_disagree(
             *(model_scores if verdict == "better" else model_scores[::-1])
         ):
-            summary += " The groups too small to judge point the other way, so there is no verdict."
+            summary.append(
+                "The groups too small to judge point the other way: there is no verdict."
+            )
             verdict = "not shown"
         is_threshold = verdict == "better" and not self._is_better_at_equal_rates(ours, theirs)
         if is_threshold:
-            summary += f" {MOVED_THRESHOLD}"
+            summary.append(MOVED_THRESHOLD)
             verdict = "not shown"
         result = vars(worst) | {
             "verdict": verdict,
             "threshold_explains": is_threshold,
             "beats_chance": beats_chance,
             "figures": {difference.key: difference.as_json() for difference in trade},
-            "trade": summary,
+            "trade": "\n".join(summary),
             "leans_more_on": deeper_reliance(
                 self.dataset, self.rows.units, ours.decided, theirs.decided
             ),

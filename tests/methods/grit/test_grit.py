@@ -162,7 +162,7 @@ def test_rows_are_rebalanced_only_if_some_of_the_shortcut_outlives_the_projectio
     (rows, y), test = draw(0.9, 0), draw(0.5, 1)
     pairs = shortcut_pairs(rows)
     default, alone = (GRITClassifier(rank=rank).fit(rows, y, pairs=pairs) for rank in ("auto", 2))
-    assert ("outlived" in default.summary_) == bool(residue)
+    assert ("did not remove all of the shortcut" in default.summary_) == bool(residue)
     assert (default.score(*test) > alone.score(*test) + 0.03) == bool(residue)
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from scipy.special import logsumexp
 
 from unshortcut.core import metrics
+from unshortcut.utils.formatting import table
 
-Figures = dict[str, Any]  # JSON, with the keys that docs/evaluating.md lists
+Figures = dict[str, Any]  # JSON, with the keys that docs/formats.md lists
 _MOST_GROUPS, _WORST = 30, 10  # in a printed table
 
 
@@ -139,14 +140,18 @@ class Difference:
         both = {"model": self.ours, "other": self.theirs}
         return both | {"difference": self.ours - self.theirs, "interval": self.interval}
 
-    def __str__(self) -> str:
+    def cells(self) -> list[str]:
         def change(value: float) -> str:
             return format(value, f"+{self.form}").removesuffix("%")
 
         text = change(self.ours - self.theirs) + " points" * self.form.endswith("%")
-        if self.interval:
-            text += f"; 95% interval {change(self.interval[0])} to {change(self.interval[1])}"
-        return f"{self.name} {self.ours:{self.form}} against {self.theirs:{self.form}} ({text})"
+        interval = " to ".join(map(change, self.interval or ()))
+        return [self.name, f"{self.theirs:{self.form}}", f"{self.ours:{self.form}}", text, interval]
+
+
+def trade_table(differences: Sequence[Difference]) -> str:
+    header = ["the trade", "before", "after", "change", "95% interval"]
+    return table(header, [difference.cells() for difference in differences])
 
 
 def worst_few(

@@ -38,9 +38,9 @@ def diagnose(
         )
         notes.insert(
             0,
-            f"That removes {figures['pair_energy_removed']:.0%} of the pairs' energy, and "
-            f"{figures['class_difference_removed']:.0%} of the difference between the class means "
-            "(shortcut included).",
+            f"That is {figures['pair_energy_removed']:.0%} of what differs within the pairs, and "
+            f"{figures['class_difference_removed']:.0%} of what differs between the classes, the "
+            "shortcut included.",
         )
     warnings = []
     if pairs.whole.rank and (flips > _MANY_FLIPS or pairs.n_pairs < _PAIRS_TO_CHECK):
@@ -68,11 +68,11 @@ def coverage_warnings(pairs: PairFolds) -> list[str]:
     if pairs.n_pairs > 1 and coverage >= _ENOUGH_COVERAGE:
         return []
     evidence = (
-        f"only {coverage:.0%} of a held-out pair's difference lies in the span of the others"
+        f"the others explain only {coverage:.0%} of what differs in a held-out pair"
         if pairs.n_pairs > 1
         else "with one pair, none can be held out to check"
     )
-    return [f"The pairs may be too few to cover the shift: {evidence}. Add more pairs."]
+    return [f"The pairs may be too few to show all that changes: {evidence}. Add more pairs."]
 
 
 def signal_warnings(problem: Problem, scores: np.ndarray, held: np.ndarray) -> list[str]:
@@ -110,7 +110,7 @@ def _class_difference_removed(search: GridSearch, restriction: Restriction) -> f
 
 
 def choice_note(removal: Removal, n_pairs: int, rule: str, was_chosen: bool) -> str:
-    how = "by validation under shift" if rule == "shift" else f"by the {rule} rule"
+    how = "on held-out rows and pairs" if rule == "shift" else f"by the {rule} rule"
     reason = f", chosen {how}" if was_chosen else ""
     pairs = f"{n_pairs:,} pairs" if n_pairs > 1 else "one pair"
     if removal.is_nothing():
@@ -119,4 +119,4 @@ def choice_note(removal: Removal, n_pairs: int, rule: str, was_chosen: bool) -> 
         penalty = f"penalty {removal.pair_penalty:.3g}{reason}"
         return f"GRIT penalises the differences of {pairs} ({penalty})."
     rest = ", and penalises the rest" * bool(removal.pair_penalty)
-    return f"GRIT projects out what differs within {pairs} (rank {removal.rank}{reason}){rest}."
+    return f"GRIT removes what differs within {pairs} (rank {removal.rank}{reason}){rest}."

@@ -66,12 +66,12 @@ def fit_attribute(problem: Problem, settings: BalanceSettings) -> FitResult:
         search.scorer("groups").score(correctness(each.held_out, search.sample.y))
         for each in (matched, balancing)
     )
-    figures = f"({ours:.1%} against {theirs:.1%} mean group accuracy, held out)"
+    figures = f"(held-out mean over groups: {ours:.1%} against {theirs:.1%})"
     gain = scorer.estimate(matched.row_scores - balancing.row_scores)
     if ours <= theirs or gain.value <= gain.error + 1e-4:  # the one-standard-error rule
-        note = f"Pairs matched across the attribute gained too little over balancing {figures}."
+        note = f"Pairing rows across the attribute was tried too, with no clear gain {figures}."
         return finish_balanced(search, balancing, balance, note)
-    reason = f" They beat balancing alone {figures}."
+    reason = f" That beats balancing alone {figures}."
     matched = replace(matched, alpha_was_chosen=balancing.alpha_was_chosen)
     return _finish(search, balance, matched, matchings[matched.candidate], reason)
 
@@ -114,8 +114,9 @@ def _finish(
     head, held_out = search.refit(choice, balance.weight, restriction)
     rank = len(restriction.directions)
     note = (
-        f"GRIT projects out rank {rank} of what differs between {matching.kind} rows with the "
-        f"same label and another attribute value.{why}"
+        f"GRIT pairs each row with {'the nearest' if matching.kind == 'nearest' else 'a random'} "
+        "one of the same label and another attribute value, and removes what differs within those "
+        f"pairs (rank {rank}).{why}"
     )
     return FitResult(
         head,

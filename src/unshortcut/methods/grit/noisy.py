@@ -49,7 +49,7 @@ def fit_noisy_pairs(problem: Problem, settings: NoisyPairSettings) -> FitResult:
     grown, n = _with_edited_rows(problem), len(problem)
     fit = finish_grit(GritSearch(grown, settings), len(grown) - n)
     assert fit.held_out is not None and fit.row_weights is not None
-    note = f"The other sides of {len(grown) - n:,} pairs train too, with their rows' labels."
+    note = f"{len(grown) - n:,} edited copies of training rows train too, with the same labels."
     return replace(
         fit,
         held_out=fit.held_out[:n],

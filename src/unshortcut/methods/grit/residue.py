@@ -71,9 +71,8 @@ def rebalance(
     if not catches_up or net.value < -net.error:
         return None
     note = (
-        "Some of the shortcut outlived the projection, so the "
-        f"{(disagrees & problem.trains).sum():,} rows "
-        "that disagree with it are weighted up."
+        "The pairs did not remove all of the shortcut, so the "
+        f"{(disagrees & problem.trains).sum():,} rows that break its pattern are weighted up."
     )
     weight = contradiction_weights(
         problem.y, disagrees, problem.n_classes, problem.weight * problem.trains

@@ -153,8 +153,8 @@ class GritSettings(PairSettings):
         asked, warnings = as_list(self.rank), []
         if min(asked) > whole.rank:
             warnings.append(
-                f"Rank {min(asked)} is more than the pairs span, so it is capped at {whole.rank}. "
-                "More pairs would allow a higher rank."
+                f"Rank {min(asked)} is more than the pairs can show, so it is capped at "
+                f"{whole.rank}. More pairs would allow a higher rank."
             )
         ranks = sorted({min(rank, whole.rank) for rank in asked})
         return [Removal(rank) for rank in ranks], warnings
