@@ -48,7 +48,8 @@ def test_many_rows_take_their_values_from_a_sample(tiny_words, tmp_path, monkeyp
     new, (folder, *_) = scenes(tmp_path / "b", 40, 0.5, seed=1), tiny_words
     folder.rename(tmp_path / "gone")
     try:
-        guessed = unshortcut.evaluate(model, new)["groups"]
+        # To a random network, some of these plain scenes are near copies of training ones.
+        guessed = unshortcut.evaluate(model, new, keep_seen=True)["groups"]
     finally:
         (tmp_path / "gone").rename(folder)
     assert sorted(g["n"] for g in guessed) == sorted(new.groupby(["label", "blue"]).size())

@@ -56,7 +56,7 @@ def test_a_semi_supervised_network_learns_from_few_labels(untinted, tiny, method
     assert accuracy(model, untinted[rows.stripes.isna()]) > 0.9
 
 
-def test_validation_rows_choose_the_epoch_and_teach_the_network_nothing(untinted, tiny, tmp_path):
+def test_validation_rows_teach_the_network_nothing(untinted, tiny, tmp_path):
     other = untinted.stripes.map({"across": "down", "down": "across"})
     flipped = untinted.assign(stripes=untinted.stripes.where(untinted.split != "val", other))
     # One step, with no frozen head whose settings they could choose.
@@ -64,9 +64,16 @@ def test_validation_rows_choose_the_epoch_and_teach_the_network_nothing(untinted
     for name, rows in (("right", untinted), ("flipped", flipped)):
         fit(rows[128:], tiny, output=tmp_path / f"{name}.model", **flags)
     np.testing.assert_equal(*map(stored_weights, tmp_path.glob("*.model")))
+
+
+def test_validation_rows_choose_the_epoch(tiny, tmp_path):
+    """Training moves from the tint to the stripes, so rows labelled by tint prefer its start."""
+    rows = striped(tmp_path, (320, 200, 64), lambda i: i % 16 < 2)
+    tint = rows.tint.map({"r": "across", "g": "down"})
+    by_tint = rows.assign(stripes=rows.stripes.where(rows.split != "val", tint))
+    flags = {"epochs": 4, "blend": 1, "batch_size": 32, "learning_rate": 0.005}
     late, early = (
-        fit(rows, tiny, epochs=4, blend=1).card["settings"]["kept_epoch"]
-        for rows in (untinted, flipped)
+        fit(each, tiny, **flags).card["settings"]["kept_epoch"] for each in (rows, by_tint)
     )
     assert early < late
 
