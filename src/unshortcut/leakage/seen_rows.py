@@ -146,6 +146,9 @@ class RowRecord:
         is_free = ~np.isin(ours, hashes[found])
         order = np.argsort(~rows.within(TRAIN), kind="stable")
         found, tags = found[order], (self.details["labels"], _label_tags(rows)[order])
+        is_new = np.zeros(len(rows), bool)
+        if rows.unit is not None and len(self.units):
+            is_new = (pd.notna(rows.unit) & ~np.isin(unit_keys(rows.unit), self.units))[order]
         had = np.r_[ours, self.details.get("set_aside", ours[:0])]
         views = [(ours, hashes), *zip(self.details["parts"], _part_keys(rows.inputs), strict=False)]
         for at, (own, other) in enumerate(views):
@@ -157,8 +160,10 @@ class RowRecord:
             tagged = own + mix(tags[0]), other + mix(tags[1])
             sizes = pd.Series(own).groupby(tagged[0]).transform("size").to_numpy()
             may_be_held = occurrences(tagged[0]) < share * sizes
+            # Like subjects agree in many rows at once. Renamed ones would agree in nearly all.
+            may_be_old = ~is_new | (share >= _NEARLY_ALL)
             for keys in (tagged, (own, other)):
-                sides = np.flatnonzero(is_free & may_be_held), np.flatnonzero(~found)
+                sides = np.flatnonzero(is_free & may_be_held), np.flatnonzero(~found & may_be_old)
                 first, second = (
                     k[side] + mix(occurrences(k[side])) for k, side in zip(keys, sides, strict=True)
                 )
