@@ -12,6 +12,7 @@ from tests.auditing.tables import measurements
 from tests.external.planted import table
 from tests.problems import run, shortcut_arrays, shortcut_table
 from unshortcut import UnshortcutError
+from unshortcut.commands.demo import made_up_tables
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
 TABLE = shortcut_table()
@@ -143,3 +144,9 @@ def test_with_two_units_the_command_sets_none_aside(tmp_path, monkeypatch):
     measurements()[0].assign(ward=np.arange(600) % 2).to_csv("rows.csv", index=False)
     run(*shlex.split(unshortcut.audit("rows.csv", unit="ward")["command"])[1:])
     assert unshortcut.load("robust.model").card["rows"]["trained_on"] == 600
+
+
+def test_a_remedy_that_barely_helps_gives_way_to_one_that_closes_the_gap():
+    """Dropping the column with gaps gains a little here, but another one still shows the site."""
+    visits = made_up_tables(np.random.default_rng(4))["visits.csv"].replace("", None)
+    assert "--attribute hospital" in unshortcut.audit(visits, label="infected", seed=4).command

@@ -38,6 +38,7 @@ class _Outcome:
     sentence: str
     helps: bool = False  # so that it joins the command
     trial: Trial | None = None
+    gap_left: float = 0.0  # of a shortcut, if another remedy might close it
 
 
 def advise(
@@ -53,7 +54,7 @@ def advise(
         is_its_turn = n_tried < _MOST_TRIED and (lead.level == "shortcut" or not taken)
         outcome = _without_trial(lead)
         if outcome is None and trials and is_its_turn:
-            outcome, n_tried = _first_that_helps(trials, lead, so_far, last), n_tried + 1
+            outcome, n_tried = _best_remedy(trials, lead, so_far, last), n_tried + 1
         outcome = outcome or _Outcome(
             lead.remedies[0], "Other findings come first, so its remedy was not tried."
         )
@@ -85,7 +86,9 @@ def advise(
 def _without_trial(lead: Lead) -> _Outcome | None:
     remedy = next(iter(lead.remedies), None)
     if lead.looks_real:
-        return _Outcome(remedy, "It may well be a real signal, so that is left to you.")
+        return _Outcome(
+            remedy, "It may well be a real signal, so its remedy is left to you, untried."
+        )
     if remedy is None:
         return _Outcome(None, lead.to_settle)
     if lead.kind == "leak":
@@ -98,16 +101,21 @@ def _without_trial(lead: Lead) -> _Outcome | None:
 
 def _purpose(taken: Sequence[Lead], is_told: bool) -> str:
     if not taken:
-        return "This fit uses only what you named." if is_told else "This is the plain fit."
+        return (
+            "This fit uses only what you named."
+            if is_told
+            else "This fits the plain model, with no remedy."
+        )
     if taken[0].level == "suspect":
         return f"Run this only if {taken[0].what} should not matter. {taken[0].advice}"
     return taken[-1].advice
 
 
-def _first_that_helps(
+def _best_remedy(
     trials: Callable[[], Trials], lead: Lead, so_far: Recipe, last: Trial | None
 ) -> _Outcome:
-    why_not = "Balancing cannot help without rows that break the pattern."
+    """The first that helps, unless it leaves a gap that a later one narrows."""
+    why_not, best = "Balancing cannot help without rows that break the pattern.", None
     for remedy in lead.remedies[:_MOST_TRIED]:
         if lead.inseparable and (remedy.roles.attribute or remedy.learning != MethodSpec()):
             continue
@@ -115,21 +123,19 @@ def _first_that_helps(
         try:
             with silently():
                 trial = trials().attempt(so_far | remedy)
-                helps, sentence = _judge(
-                    trials(), lead, remedy, last or trials().baseline(trial), trial
-                )
+                outcome = _judge(trials(), lead, remedy, last or trials().baseline(trial), trial)
         except UnshortcutError as error:
             why_not = f"{typed} could not be tried. {error}"
             continue
-        if helps:
-            return _Outcome(remedy, sentence, helps, trial)
-        why_not = f"{typed} did not clearly help. {sentence}"
-    return _Outcome(None, f"{why_not} {lead.to_settle}")
+        if outcome.helps and (best is None or outcome.gap_left < best.gap_left - _GAP_LEFT):
+            best = outcome
+        if best and best.gap_left <= _GAP_LEFT:
+            break
+        why_not = f"{typed} did not clearly help. {outcome.sentence}"
+    return best or _Outcome(None, f"{why_not} {lead.to_settle}")
 
 
-def _judge(
-    trials: Trials, lead: Lead, remedy: Recipe, before: Trial, after: Trial
-) -> tuple[bool, str]:
+def _judge(trials: Trials, lead: Lead, remedy: Recipe, before: Trial, after: Trial) -> _Outcome:
     """Ordinary rows reward the shortcut, so the gain must show in rows that break it."""
     metric, gains = trials.metric, after.row_scores - before.row_scores
     edited, soft_edited = np.stack(
@@ -174,13 +180,10 @@ def _judge(
     is_sound = mean(after.row_scores).is_clearly_above(metric.chance)
     helps = is_due or (gains_clearly and is_sound and not _harms_named_groups(trials, *ordinary))
     sentence = f"Tried on held-out rows, the score goes {where}{change(*ordinary)} over all.{also}"
-    is_partial = helps and lead.level == "shortcut" and gap_left > _GAP_LEFT
-    return (
-        helps,
-        f"{sentence} That closes only part of the gap. {lead.to_settle}"
-        if is_partial
-        else sentence,
-    )
+    gap_left *= lead.level == "shortcut"
+    if helps and gap_left > _GAP_LEFT:
+        sentence += f" That closes only part of the gap. {lead.to_settle}"
+    return _Outcome(remedy, sentence, helps, after, 0.0 if is_due else gap_left)
 
 
 def _harms_named_groups(trials: Trials, before: np.ndarray, after: np.ndarray) -> bool:
