@@ -43,7 +43,9 @@ def test_the_public_names():
 def test_options_are_keyword_only(name):
     parameters = inspect.signature(getattr(unshortcut, name)).parameters.values()
     positional = {p.name for p in parameters if p.kind != p.KEYWORD_ONLY}
-    assert positional <= ({"model", "data", "path", "output"} if name in FUNCTIONS else set())
+    assert positional <= (
+        {"model", "data", "path", "output", "folder"} if name in FUNCTIONS else set()
+    )
 
 
 def test_the_core_loads_without_torch_and_changes_no_global_state():

@@ -135,6 +135,7 @@ def test_near_copies_flatter_and_are_shown_side_by_side(tmp_path):
     )
     assert found["splits"][0]["score"] > 0.9 > 0.7 > found["expected"]
     assert found["leads"][0]["kind"] == "copies" and found.html.count('class="pair image"') == 3
+    assert "200 of 200 images closely resemble another" in found.verdict
 
 
 @pytest.fixture(scope="module")

@@ -167,3 +167,14 @@ def test_few_rows_get_their_interval():
 def test_a_constant_target_is_refused():
     with pytest.raises(unshortcut.UnshortcutError, match="same value"):
         unshortcut.audit(measurements()[0].assign(label=3.5), task="regression")
+
+
+def test_a_category_whose_rows_are_alike_gets_its_score_and_a_question():
+    """A city may be known in use, so the figure to expect stays that of random rows."""
+    table = visits().rename(columns={"patient_id": "city"})
+    found = unshortcut.audit(table.assign(city="town " + table["city"].astype(str)))
+    X, y = table.drop(columns=["label", "city"]), table["label"]
+    unseen = cross_val_score(LogisticRegression(), X, y, groups=table["city"], cv=GroupKFold())
+    assert scores(found.splits)["another city"] < unseen.mean() + 0.05 < 0.75
+    assert found.expected > 0.95 and "add --unit city" in found.verdict
+    assert "--unit" not in found.command

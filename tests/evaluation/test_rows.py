@@ -130,3 +130,31 @@ def test_the_symptoms_table(shared):
     result = unshortcut.evaluate(model, shared.parent / "faults" / "symptoms_new.csv")
     assert result["n"] == 2000
     assert result["worst_group_accuracy"] == pytest.approx(0.843, abs=0.01)
+
+
+def test_new_subjects_who_are_like_old_ones_all_count():
+    """Two people of one age and sex agree in every visit, which looks like a shared file."""
+
+    def people(seed, n, first):
+        rng, who = np.random.default_rng(seed), np.arange(n).repeat(5)
+        own = {"age": rng.integers(15, 65, n), "sex": rng.integers(2, size=n)}
+        own["arm"] = rng.integers(4, size=n)
+        rows = pd.DataFrame({name: values[who] for name, values in own.items()})
+        label = rng.integers(2, size=len(who))
+        return rows.assign(month=np.tile(range(5), n), patient_id=first + who, label=label)
+
+    old = people(0, 60, 0)
+    model = unshortcut.fit(old, **QUICK)
+    assert [unshortcut.evaluate(model, people(seed, 30, 100))["n"] for seed in (4, 8)] == [150] * 2
+    with pytest.raises(UnshortcutError, match="trained on all"):
+        unshortcut.evaluate(model, old.assign(patient_id=old["patient_id"] + 100))
+
+
+def test_many_rows_of_few_subjects_are_said_to_be_worth_few():
+    rows = table("measured", 400, 4).assign(patient_id=np.arange(400) // 40)
+    tested = unshortcut.fit(rows, holdout=0.2, method="balanced", **QUICK).card["holdout"]
+    assert "worth about 2 independent ones" in str(tested)
+    figures = tested["comparison"]["figures"]
+    assert all(
+        abs(end) <= 1 for key in figures.keys() - {"auroc"} for end in figures[key]["interval"]
+    )

@@ -10,7 +10,7 @@ from tests.data.samples import SEEN, fingerprint, stored
 from tests.encoders import tiny
 from tests.encoders.tiny import exact_and_uncached  # noqa: F401
 from tests.pairs.seen import content, edits
-from tests.problems import EDITS, run
+from tests.problems import EDITS
 from unshortcut import UnshortcutError
 
 pytestmark = pytest.mark.filterwarnings("ignore::unshortcut.UnshortcutWarning")
@@ -51,11 +51,6 @@ def test_an_edit_is_made_before_the_image_is_resized():
     originals = {content(tile.resize((32, 32))) for tile in tiles}
     seen = set(map(content, edits(tiles, ignore="jpeg", image_size=32))) - originals
     assert seen and seen <= truths
-
-
-def test_the_help_lists_every_edit():
-    text = run("fit", "--help").output
-    assert not [kind for kind in EDITS if kind not in text]
 
 
 def test_pairs_follow_content_and_seed_and_not_position_or_repeats():

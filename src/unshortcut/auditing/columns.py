@@ -72,7 +72,7 @@ def _lead(evidence: Evidence, row: Reliance, strength: float, without: np.ndarra
         columns=row.columns,
         remedies=remedies,
         strength=strength,
-        caveat="Is it known when you predict, and will it mean the same there?",
+        caveat="Will you know it when you predict, and will it mean the same then?",
         unproven=False,
         looks_real=not _is_marker(evidence, without),
     )

@@ -15,6 +15,7 @@ NOT_IN_JSON = {"json": False}  # a field's metadata
 EXAMPLES = 6
 # Kinds of lead: those that a rung of the ladder takes out, and those of a harder split.
 LEAKS, RELATIVES = ("leak", "fixed text"), ("subject", "copies", "order")
+CATEGORY = "category"  # a harder split that only the user can say is the right one
 
 Level = Literal["shortcut", "suspect"]
 

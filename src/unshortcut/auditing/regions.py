@@ -33,7 +33,7 @@ def region_reliance(audited: Audited, pixels: np.ndarray) -> list[Reliance]:
     middle, around = np.clip([middle, around], 0 if metric.is_accuracy else -np.inf, 1)
     found = [
         Reliance("the middle of the picture", middle, around),
-        Reliance("the background, around the middle", around, middle),
+        Reliance("the background (all but the middle)", around, middle),
     ]
     found.sort(key=lambda row: -(row.alone or 0))
     if mark := find_mark(pixels, classes_of(audited.rows)[0]):

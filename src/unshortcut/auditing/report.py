@@ -20,6 +20,7 @@ from unshortcut.auditing.cues import NOTICEABLE, TELLING
 from unshortcut.auditing.edits import EditTest
 from unshortcut.auditing.explanations import HeatMap, Mistake, WeightedText
 from unshortcut.auditing.findings import (
+    CATEGORY,
     LEAKS,
     NOT_IN_JSON,
     RELATIVES,
@@ -34,6 +35,7 @@ from unshortcut.auditing.findings import (
 from unshortcut.auditing.new_inputs import Drift
 from unshortcut.auditing.request import Request
 from unshortcut.auditing.slices import Slice
+from unshortcut.core.dataset import Dataset
 from unshortcut.core.duplicates import find_duplicates, folds_of
 from unshortcut.core.recipe import Recipe
 from unshortcut.core.skill import Metric
@@ -42,10 +44,12 @@ from unshortcut.data.summary import describe
 from unshortcut.leakage.split_tester import NEGLIGIBLE
 from unshortcut.reports.html import as_page, render
 from unshortcut.reports.result import PageResult
-from unshortcut.utils.errors import listing, printable
+from unshortcut.utils.errors import printable
 
 _BAR, _WIDEST = 20, 46  # characters
 _WIDE = 0.1  # an interval that the first lines give
+_MANY_COPIES = 0.25  # of the rows
+_TOLD_ELSEWHERE = (*RELATIVES, CATEGORY, "site", "column")  # in the first lines
 _LINES = 4  # of a table in the summary
 
 
@@ -92,6 +96,7 @@ class Report:
 
     scoring: Metric = field(metadata=NOT_IN_JSON)
     no_excerpts: bool = field(metadata=NOT_IN_JSON)
+    look_alikes: str = field(metadata=NOT_IN_JSON)  # why the rows may share unnamed subjects
     advised: AdvisedFit | None = field(default=None, metadata=NOT_IN_JSON)
     helps: bool = field(default=False, metadata=NOT_IN_JSON)  # whether the command has a remedy
     to_settle: str = field(default="", metadata=NOT_IN_JSON)
@@ -131,6 +136,7 @@ class Report:
             version=__version__,
             scoring=metric,
             no_excerpts=request.no_excerpts,
+            look_alikes=_look_alikes(rows),
         )
 
     @property
@@ -188,15 +194,20 @@ class Report:
         kept = [lead for lead in self.shortcuts if lead.kind not in (*LEAKS, *RELATIVES)]
         sentences = [f"{self.expectation}."] * bool(self.shortcuts)
         if kept and kept[0] is self.shortcuts[0]:
-            sentences = [f"{self.expectation}, and only while that pattern holds."]
+            sentences.append("Expect less wherever that shortcut does not hold.")
         elif kept:
-            sentences.append(f"That may still count on a second shortcut: {kept[0].what}.")
+            sentences.append(f"It may be less, since there is a second shortcut: {kept[0].what}.")
+        sentences += [self.look_alikes] * bool(self.look_alikes)
+        for each in self.splits:
+            if each.lead and each.lead.kind == CATEGORY:
+                score = self.scoring.show(each.score)
+                sentences.append(f"On {each.cases} it scores {score}. {each.lead.caveat}")
         if self.deciding.interval[0] <= self.scoring.chance:
             return " ".join(sentences) or "It was not shown to have learnt anything that holds."
         row = next((row for row in self.rests_on if self._is_used(row)), None)
         sentences += self._rests_on(row) if row else []
         for lead in self.leads:
-            is_new = lead.level == "suspect" and lead.kind not in (*RELATIVES, "site", "column")
+            is_new = lead.level == "suspect" and lead.kind not in _TOLD_ELSEWHERE
             if (
                 is_new
                 and lead.strength >= TELLING
@@ -250,9 +261,8 @@ class Report:
         main = self.theirs or self
         facts = [main.note, *main.trouble]
         facts += map(main.in_words, main.slices[:1])
-        facts += [f"Not tested: {listing((each.what for each in main.not_tested), 3)}."] * bool(
-            main.not_tested
-        )
+        untested = "; ".join(each.what for each in main.not_tested[:_LINES])
+        facts += [f"Not tested: {untested}. The page says why."] * bool(untested)
         paragraphs = [
             [main.headline, main.detail, *(lead.evidence for lead in main.shortcuts[:1])],
             *main.tables(),
@@ -283,7 +293,9 @@ class Report:
 
         lines = [f"Would it hold on new cases? ({self.scoring.name})"]
         for each in self.splits:
-            is_chance = not each.sets_expected and each.score < self.expected - NEGLIGIBLE
+            is_chance = (
+                not (each.sets_expected or each.lead) and each.score < self.expected - NEGLIGIBLE
+            )
             lines.append(bar(each.what, each.score, "not clearly lower" * is_chance))
         lines += ["Could it be done blind?", *(bar(v.what, v.score) for v in self.blind[:_LINES])]
         remarks = {lead.what: "a shortcut" for lead in self.shortcuts}
@@ -292,8 +304,9 @@ class Report:
                 "if unknown when you predict" if lead.kind == "column" else "if it must not matter"
             )
             remarks[lead.what] = f"{condition}: {shlex.join(lead.flags)}" * (len(lead.flags) <= 4)
+        whole = "without leaks" if any(each.kind in LEAKS for each in self.leads) else "with all"
         rests_on = [
-            _line(f"What does it rest on? (with all: {show(self.score)})", "  alone  without")
+            _line(f"What does it rest on? ({whole}: {show(self.score)})", "  alone  without")
         ]
         for row in self.rests_on[:_LINES]:
             remark = remarks.get(row.lead.what, "") if row.lead else ""
@@ -311,6 +324,17 @@ class Report:
             kind=self.kind,
             no_excerpts=self.no_excerpts,
         )
+
+
+def _look_alikes(rows: Dataset) -> str:
+    """Near copies link only the likest pictures of one person, so the others may still leak."""
+    n = folds_of(rows).rule.near_copies
+    if rows.unit is not None or n < _MANY_COPIES * len(rows):
+        return ""
+    return (
+        f"It may be too high: {n:,} of {len(rows):,} {rows.inputs.noun} closely resemble another. "
+        "If some are of one subject, list them in a table, and give the subject as --unit."
+    )
 
 
 def _line(what: str, cells: str) -> str:

@@ -1,5 +1,6 @@
 """Would the score hold on new cases? The same fit under harder and harder splits."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +10,7 @@ import pandas as pd
 
 from unshortcut.auditing.audited import PlainModel
 from unshortcut.auditing.cells import input_columns, names_site, possible_attributes
-from unshortcut.auditing.findings import EXAMPLES, Example, Lead, Plot, Split, example
+from unshortcut.auditing.findings import CATEGORY, EXAMPLES, Example, Lead, Plot, Split, example
 from unshortcut.auditing.leaks import Leak
 from unshortcut.core.dataset import Dataset
 from unshortcut.core.duplicates import folds_of, separate_keys
@@ -20,7 +21,8 @@ from unshortcut.core.recipe import Recipe
 from unshortcut.core.skill import Metric
 from unshortcut.encoders.rows import EncodedRows
 from unshortcut.leakage.order import Order, likely_times
-from unshortcut.leakage.split_tester import FEWEST_ROWS, NEGLIGIBLE, columns_of
+from unshortcut.leakage.split_tester import FEWEST_ROWS, NEGLIGIBLE, SplitTester, columns_of
+from unshortcut.leakage.subjects import find_subject
 from unshortcut.utils.hashing import mix
 
 RANDOM_ROWS = "random rows"
@@ -28,7 +30,9 @@ _FEW_COPIES = 0.01  # of the rows: they cannot move a score
 _STRETCHES = 15
 # The share of the skill at which a random split leaks. Less, in order, is ordinary drift.
 _GRAVE = {"subject": 0.1, "copies": 0.1, "order": 0.5}
-_MORE_CASES = "Trust the lower figure. New cases may raise it; more rows of these ones will not."
+_MORE_CASES = (
+    "Trust the lower figure. More rows of the same cases will not raise it; new cases may."
+)
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ def ladder(model: PlainModel, leaky: tuple[Leak, EncodedRows] | None) -> tuple[l
         loss = metric.mean(reference - scores, clusters)
         is_clear = each.is_settled or loss.is_clearly_above(0, len(harder))
         lead = _lead(each, reference, loss) if is_clear and loss.value > NEGLIGIBLE else None
-        sets = bool(lead) or each.is_named
+        sets = (bool(lead) and each.kind != CATEGORY) or each.is_named
         score = metric.mean(scores, clusters)
         rungs.append(
             rung(each.what, score, metric, sets_expected=sets, cases=each.cases, lead=lead)
@@ -104,7 +108,7 @@ def _harder_splits(model: PlainModel, random: PlainModel) -> Iterator[_Harder]:
     elif not roles.random_split and len(rows) >= FEWEST_ROWS:
         yield from _mildest_order(model)
     if not roles.random_split:
-        yield from _other_site(model)
+        yield from list(_other_site(model)) or _other_category(model)
 
 
 def _by_unit(model: PlainModel, rule: SplitRule) -> _Harder:
@@ -169,6 +173,21 @@ def _other_site(model: PlainModel) -> Iterator[_Harder]:
             return
 
 
+def _other_category(model: PlainModel) -> Iterator[_Harder]:
+    """For a city, say, whose rows are as alike as a subject's. It may well be known in use."""
+    rows = model.rows
+    if not rows.schema.table_columns or rows.unit is not None or len(rows) < FEWEST_ROWS:
+        return
+    tester = SplitTester(rows, folds_of(rows).units, None)
+    if found := find_subject(tester, is_category=True):
+        name = found[0]
+        what, cause = f"another {name}", f"they share their {name} with the training rows"
+        apart = model.under(Folds(unit_keys(np.asarray(rows.column(name)))))
+        yield _Harder(
+            CATEGORY, apart, what, what, cause, is_settled=True, flags=Recipe.of(unit=name)
+        )
+
+
 def _lead(harder: _Harder, reference: np.ndarray, loss: Estimate) -> Lead:
     rows, metric = harder.model.rows, harder.model.metric
     before, after = metric.mean(reference).value, metric.mean(harder.model.tested_scores).value
@@ -180,6 +199,10 @@ def _lead(harder: _Harder, reference: np.ndarray, loss: Estimate) -> Lead:
         name: [np.fmax(metric.mean(np.where(y == c, scores, np.nan)).value, 0) for c in classes]
         for name, scores in (("before", reference), (harder.what, harder.model.tested_scores))
     }
+    title = "The score in each class" if metric.is_accuracy else "R², as a percentage, by target"
+    question = f"Will the model be used on {harder.cases}?"
+    if harder.kind == CATEGORY:
+        question += f" If so, add --unit {shlex.quote(str(harder.flags.roles.unit))}."
     return Lead(
         "shortcut" if is_leak else "suspect",
         harder.kind,
@@ -187,8 +210,8 @@ def _lead(harder: _Harder, reference: np.ndarray, loss: Estimate) -> Lead:
         f"Random test rows flatter, because {harder.cause}. On {harder.cases}, the score falls "
         f"from {metric.show(before)} to {metric.show(after)}.",
         share,
-        "" if is_leak else f"Will the model be used on {harder.cases}?",
-        plot=Plot("The score in each class", [labels[c] for c in classes], by_class),
+        "" if is_leak else question,
+        plot=Plot(title, [labels[c] for c in classes], by_class),
         columns=harder.columns,
         pairs=_relatives(rows) if harder.kind in ("copies", "subject") else (),
         to_settle=_MORE_CASES * is_leak,

@@ -17,6 +17,7 @@ from unshortcut.core.estimate import critical_value
 from unshortcut.core.groups import classes_of, largest_classes
 from unshortcut.core.recipe import Recipe
 from unshortcut.core.skill import Metric
+from unshortcut.data.ids import words_of
 from unshortcut.encoders.words import WordsModel, words_model
 from unshortcut.fitting.rows import resources_of
 from unshortcut.hints.attributes.registry import rule_values
@@ -27,6 +28,7 @@ from unshortcut.hints.attributes.shows import (
     vocabulary,
 )
 from unshortcut.utils.errors import UnshortcutError
+from unshortcut.utils.messages import say
 
 WORDS = "places, objects and artefacts in the images, in words"
 N_DESCRIBED = 160  # images. The others get their words from the main features
@@ -67,6 +69,7 @@ def word_reliance(audited: Audited, request: Request) -> list[Reliance]:
     """A row for the classes' places, and for the likeliest thing of each kind."""
     if request.no_words:
         raise UnshortcutError("--no-words turned this off.")
+    say("Putting what the images show into words. --no-words skips this.")
     rows = replace(audited.rows, split=None)
     rules = _rules(words_model(request.hardware), rows, request.words)
     resources = replace(resources_of(request.recipe), n_described=N_DESCRIBED)
@@ -99,7 +102,8 @@ def _rules(model: WordsModel, rows: Dataset, own_words: Sequence[str]) -> Iterat
         ([w.replace("|", " or ")], _FAINTLY_SEEN) for w in own_words
     ]
     if nameless is not images:  # or an object may be the class itself
-        kinds.append((known.objects, _SEEN))
+        names = {words_of(str(name)) for name in rows.schema.classes}
+        kinds.append(([each for each in known.objects if _bare(each) not in names], _SEEN))
     kinds += [
         (known.marks, _SEEN),
         (known.writing, np.where(is_scene, _FAINTLY_SEEN, _SEEN)[:, None]),
@@ -108,6 +112,10 @@ def _rules(model: WordsModel, rows: Dataset, own_words: Sequence[str]) -> Iterat
         directions = presence_directions(model, things)
         seen = images @ directions.T > bar / images.shape[1] ** 0.5
         yield max(usual(things, directions, seen), default=(0, ""))[1]
+
+
+def _bare(phrase: str) -> str:
+    return words_of(phrase).removeprefix("a ").removeprefix("an ")
 
 
 def _without_names(model: WordsModel, images: np.ndarray, rows: Dataset) -> np.ndarray:

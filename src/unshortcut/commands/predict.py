@@ -79,9 +79,9 @@ def predict(
     say(*describe(dataset))
     scores, outside = checked_scores(fitted, dataset)
     if not isinstance(task, Regression) and fitted.card["balanced"]:
-        say("The probabilities assume that classes are balanced.")
+        say("The probabilities are given as if the classes were equally common.")
     if fitted.robust.decision.offsets is not None and not fitted.card["threshold"]:
-        say("The answers count classes equally, so a rare class wins at a lower probability.")
+        say("The answers count classes equally, so they may not be the most probable class.")
     columns = task.columns(scores, fitted.robust.decide(scores))
     answers = pd.DataFrame({"row": dataset.names} | columns)
     if check:

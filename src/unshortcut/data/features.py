@@ -118,8 +118,8 @@ def _without_ids(
     hint = "".join(root_hint(table, name) for name in ids)
     if ids:
         warn(
-            f"Left out {listing(map(repr, ids))}: it looks like an id. Pass --drop to confirm "
-            f"that, --keep to use it, or --input if it is the text to classify.{hint}"
+            f"Left out {listing(map(repr, ids))}: it looks like an id. --drop or --unit "
+            f"confirms that, and --keep uses it. Name a text to classify with --input.{hint}"
         )
     kept = [name for name in names if name not in {*empty, *index, *ids}]
     if must_keep_one and not kept:

@@ -127,7 +127,7 @@ def folder_table(root: Path, classes: Collection[object], *, need_labels: bool) 
         for name, values in cells.items()
         if any(values)
     }
-    return Table(str(root), columns, object_array(paths), notes, root)
+    return Table(str(root), columns, object_array(paths), notes, root, is_folder=True)
 
 
 def _places(parents: list[str], classes: set[str]) -> dict[str, _Place]:
@@ -170,9 +170,9 @@ def _read_layout(
     domains = {(place.domain, place.label) for place in labelled if place.domain}
     if strict and len({d for d, _ in domains}) > 1 and len({c for _, c in domains}) == len(domains):
         raise UnshortcutError(
-            f"{root} has two levels of folders, and no name of the second is under two of the "
-            "first, so either may be the class. Move the images up into their class's folder, or "
-            "give a table of paths and labels."
+            f"{root} has two levels of folders, such as cat/tabby, and either may be the class. "
+            "Give a table of paths and labels. If the inner folders are people or other subjects, "
+            "add their names as a column, and give that as --unit."
         )
 
 

@@ -40,6 +40,7 @@ class Table:
     header_is_doubtful: bool = False
     gaps: tuple[str, ...] = ()  # the skipped rows that a reader of the results might expect
     index: dict[str, Column] = field(default_factory=dict)  # a frame's named levels
+    is_folder: bool = False
 
     def __len__(self) -> int:
         return len(self.names)
@@ -60,6 +61,8 @@ class Table:
         if found is None:
             hint = suggestion(name, self.columns)
             is_misspelt = bool(suggestion(name, self.columns, ""))
+            if self.is_folder and not is_misspelt:
+                hint = f"A folder gives only {listing(self.columns)}. List the images in a table."
             parts = [part.strip() for part in str(name).split(",")]
             if all(map(self.find, parts)):
                 hint = f"Give one column to each {flag}, as in {flag} {parts[0]}."

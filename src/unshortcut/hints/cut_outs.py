@@ -34,8 +34,8 @@ def cut_out_objection(materials: Materials, encoded: EncodedRows | None = None) 
         is_whole = shows_one_object(materials.inputs.take(order[:_MOST_JUDGED]), materials)
         if len(order := order[:_MOST_JUDGED][is_whole]) < _FEWEST_WHOLE:
             return (
-                f"These images do not show one prominent object: in {(~is_whole).sum()} of "
-                f"{len(is_whole)}, the cut-out is scattered or runs along the image's edge."
+                f"In {(~is_whole).sum()} of {len(is_whole)} images, no one prominent object can be "
+                "cut out: it is in pieces, or it reaches the image's edge."
             )
     if encoded is None or not encoded.rows.schema.classes:
         return None

@@ -112,7 +112,7 @@ def _found_order(dataset: Dataset, order: Order, optimism: str) -> tuple[Order |
     tested = dataset.within(TEST)
     if np.isin(np.unique(stretches[~tested]), stretches[tested]).mean() > _SCATTERED:
         return None, [
-            f"the split column puts test rows among the training rows, and {optimism} than {what}"
+            f"the split column mixes test rows with training rows, and {optimism} than on {what}"
         ]
     return order, [f"{what} are tested, since {optimism}"]
 

@@ -116,5 +116,5 @@ class SplitTester:
         return Estimate.of_mean(values, clusters, shares)
 
     def in_words(self, optimism: Estimate) -> str:
-        size = f"{100 * optimism.value:.0f} points"
-        return f"random rows would score {size if self.rows.schema.classes else 'clearly'} higher"
+        size = f"{100 * optimism.value:.0f} points" if self.rows.schema.classes else "clearly"
+        return f"a trial model scores {size} higher on random rows"

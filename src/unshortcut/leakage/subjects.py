@@ -24,12 +24,13 @@ _LEAST_AGREEMENT = 1 / 3  # of the rows, beyond chance, share the value with the
 _QUERIES, _TRIED = 400, 3
 
 
-def find_subject(tester: SplitTester) -> tuple[str, Estimate] | None:
+def find_subject(tester: SplitTester, *, is_category: bool = False) -> tuple[str, Estimate] | None:
     """A repeated column whose rows are near neighbours, and a random split's optimism.
 
     A proxy, such as the age, does as much harm as the id, so the finest column is taken.
+    `is_category` looks among those that are no subject by their name, such as a city or a product.
     """
-    codes = _repeated_columns(tester)
+    codes = _repeated_columns(tester, is_category)
     if not codes:
         return None
     queries = np.argsort(mix(tester.units), kind="stable")[:_QUERIES]
@@ -48,7 +49,7 @@ def find_subject(tester: SplitTester) -> tuple[str, Estimate] | None:
     return None
 
 
-def _repeated_columns(tester: SplitTester) -> dict[str, np.ndarray]:
+def _repeated_columns(tester: SplitTester, is_category: bool) -> dict[str, np.ndarray]:
     """The codes of each column of words or whole numbers that has many values, mostly repeated."""
     roles, found, categories = tester.rows.schema.roles, {}, []
     for name, values in tester.columns.items():
@@ -60,8 +61,9 @@ def _repeated_columns(tester: SplitTester) -> dict[str, np.ndarray]:
         texts = distinct.astype(str)
         codes = np.append(texts.argsort().argsort(), -1)[codes]  # whatever the rows' order
         words = words_of(name)
-        if name in roles.keep or names_category(name) or _NAMES_KIND.search(words):
-            categories.append(codes)
+        is_kind = names_category(name) or bool(_NAMES_KIND.search(words))
+        if name in roles.keep or is_kind != is_category:
+            categories += [codes] * (not is_category)
             continue
         are_codes = values.dtype.kind == "O" and all(re.search(r"\d", text) for text in texts)
         fewest = _FEWEST_CODES if are_codes and not _NAMES_BATCH.search(words) else _FEWEST_VALUES

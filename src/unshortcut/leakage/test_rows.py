@@ -159,7 +159,9 @@ def _without_relatives(
             + " --keep-seen scores them anyway."
             * (keep_seen is not None)
         )
-    notes.append(f"{cause}. They are left out.")
+    notes.append(
+        f"{cause}. They are left out{'; --keep-seen keeps them' * (keep_seen is not None)}."
+    )
     return wanted & ~related
 
 

@@ -214,4 +214,4 @@ def _advice(problem: Problem, fit: FitResult) -> str:
         )
     else:
         step = "Try more rows for the smallest groups, merging rare values, or pairs"
-    return f"{step}. Or keep the plain model (--method plain)."
+    return f"{step}. Or fit without the hint."

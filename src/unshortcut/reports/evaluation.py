@@ -150,6 +150,17 @@ class Evaluator:
             **self.rows.rate("other_false_positive_rate", theirs, negatives),
         }
 
+    def _few_units(self) -> list[str]:
+        sizes = np.unique(self.rows.units, return_counts=True)[1]
+        worth = sizes.sum() ** 2 / np.square(sizes).sum()
+        if worth >= min(metrics.SMALLEST_JUDGED_GROUP, sizes.sum() / 2):
+            return []
+        return [
+            f"These {sizes.sum():,} rows have so few subjects, or so many near copies, that they "
+            f"are worth about {worth:.0f} independent ones. That is why the intervals are wide. "
+            + more_rows_hint(self.folds)
+        ]
+
     def report(
         self,
         card: Figures | None,
@@ -179,7 +190,8 @@ class Evaluator:
             )
         if self.folds:
             content["folds"] = self.folds
-        content |= {"caveats": self.dataset.caveats, "notes": [*notes, *self.dataset.caveats]}
+        caveats = [*self.dataset.caveats, *self._few_units()]
+        content |= {"caveats": caveats, "notes": [*notes, *caveats]}
         small = [{"name": name, "n": n} for name, n in self.rows.too_small.items()]
         content |= {"all_groups_small": self.rows.all_small, "small_groups": small}
         return Result(content, render_evaluation)

@@ -20,9 +20,11 @@ def percent(share: float | None, interval: Sequence[float] | None = None) -> str
 def number(value: float | None, interval: Sequence[float] | None = None, form: str = ".3g") -> str:
     if value is None:
         return "-"
-    return f"{value:{form}}" + (
-        f" [{interval[0]:{form}}, {interval[1]:{form}}]" if interval else ""
-    )
+
+    def show(one: float) -> str:
+        return f"{one:,.0f}" if form == ".3g" and 999.5 <= abs(one) < 1e12 else format(one, form)
+
+    return show(value) + (f" [{show(interval[0])}, {show(interval[1])}]" if interval else "")
 
 
 def points(change: float, interval: Sequence[float] | None = None) -> str:

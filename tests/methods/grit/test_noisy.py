@@ -59,7 +59,7 @@ def test_edited_rows_leave_the_held_out_score_and_the_row_weights_honest():
     model = RobustClassifier().fit(
         X, coin, pairs=(X[:200], X[:200] + rng.normal(size=(200, 200)) / 10)
     )
-    assert "200 pairs train too" in model.summary_
+    assert "200 edited copies of training rows train too" in model.summary_
     assert model.diagnostics_["held_out_accuracy"] < 0.62
     np.testing.assert_allclose(model.sample_weight_, 150 / np.bincount(coin)[1 * coin], rtol=1e-6)
 

@@ -169,7 +169,7 @@ class Classification(Task):
         ]
         parts = [f"Accuracy, with 95% intervals{cut}\n" + table(["group", "rows", *models], lines)]
         if "positive" in first:
-            title = f"Finding class {first['positive']} (--positive names the class)"
+            title = f"Detecting class {first['positive']} (--positive names the class)"
             parts.append(title + _detection_table(models))
         return parts + [
             f"Note: {name} predicts one class, {figures['only_answer']}, for every row."

@@ -134,6 +134,8 @@ class Difference:
     def of(
         cls, key: str, name: str, both: Any, interval: metrics.Interval | None, form: str = ".1%"
     ) -> Self:
+        if interval and form.endswith("%"):  # a share cannot change by more than all of it
+            interval = max(interval[0], -1.0), min(interval[1], 1.0)
         return cls(key, name, float(both[0]), float(both[1]), interval, form)
 
     def as_json(self) -> Figures:

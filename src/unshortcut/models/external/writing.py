@@ -80,7 +80,7 @@ def _check(binding: Binding, layer: Layer, path: Path | None) -> str:
         )
     return (
         f"Checked: loaded by its own library and run on {len(inputs):,} of your rows, the repaired "
-        f"model gives the fitted outputs to within {gap:.0e}."
+        f"model gives the fitted outputs {f'to within {gap:.0e}' if gap else 'exactly'}."
     )
 
 
