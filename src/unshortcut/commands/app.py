@@ -64,7 +64,8 @@ class _Command(TyperCommand):
     def format_options(self, ctx: Any, formatter: Any) -> None:
         function = getattr(unshortcut, str(self.name))
         arguments, options = flags_of(function)
-        records = {each.name: each.get_help_record(ctx) for each in self.get_params(ctx)}
+        records = {each.name: each.get_help_record(ctx) for each in self.params}
+        records["help"] = ("-h, --help", "Show this message and exit.")
         topics = by_topic([*options, "help"], function.command.most_used)
         for title, names in {"Arguments": [*arguments], **topics}.items():
             with formatter.section(title):
