@@ -167,9 +167,7 @@ def _other_site(model: PlainModel) -> Iterator[_Harder]:
         sites = pd.Series(unit_keys(values))[model.problem.trains]
         strata = model.metric.strata[model.problem.trains]
         if names_site(name) and sites.groupby(strata).nunique().min() > 1:
-            what, cause = f"another {name}", f"they share their {name} with the training rows"
-            apart = model.under(Folds(unit_keys(values)))
-            yield _Harder("site", apart, what, what, cause, columns=(name,))
+            yield replace(_by_column("site", model, name, values), columns=(name,))
             return
 
 
@@ -181,11 +179,13 @@ def _other_category(model: PlainModel) -> Iterator[_Harder]:
     tester = SplitTester(rows, folds_of(rows).units, None)
     if found := find_subject(tester, is_category=True):
         name = found[0]
-        what, cause = f"another {name}", f"they share their {name} with the training rows"
-        apart = model.under(Folds(unit_keys(np.asarray(rows.column(name)))))
-        yield _Harder(
-            CATEGORY, apart, what, what, cause, is_settled=True, flags=Recipe.of(unit=name)
-        )
+        harder = _by_column(CATEGORY, model, name, np.asarray(rows.column(name)))
+        yield replace(harder, is_settled=True, flags=Recipe.of(unit=name))
+
+
+def _by_column(kind: str, model: PlainModel, name: str, values: np.ndarray) -> _Harder:
+    what, cause = f"another {name}", f"they share their {name} with the training rows"
+    return _Harder(kind, model.under(Folds(unit_keys(values))), what, what, cause)
 
 
 def _lead(harder: _Harder, reference: np.ndarray, loss: Estimate) -> Lead:

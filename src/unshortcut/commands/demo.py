@@ -129,10 +129,8 @@ def _render(result: dict[str, Any]) -> str:
         return [name, *map(percent, figures)]
 
     untold, old, new = result["told_nothing"], result["card"]["holdout"], result["evaluation"]
-    rows, verdict = (
-        [row("told nothing", untold["card"]["holdout"], untold["evaluation"])],
-        NO_VERDICT,
-    )
+    rows = [row("told nothing", untold["card"]["holdout"], untold["evaluation"])]
+    verdict = NO_VERDICT
     if new["method"] != "plain":
         rows.append(row("plain: without the leak", old["plain"], new["plain"]))
         verdict = f"Verdict on the worst group, against the plain model: {new['verdict']}."

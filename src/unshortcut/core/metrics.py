@@ -18,7 +18,7 @@ def _unit_indices(units: np.ndarray | None, n_rows: int) -> np.ndarray:
     return np.arange(n_rows) if units is None else np.unique(units, return_inverse=True)[1]
 
 
-def _effective_units(unit_of: np.ndarray) -> float:
+def effective_units(unit_of: np.ndarray) -> float:
     """How many units of equal size these are worth (Kish's effective number)."""
     return len(unit_of) ** 2 / float(np.square(np.bincount(unit_of)).sum())
 
@@ -46,7 +46,7 @@ def _variance_of_mean(values: np.ndarray, unit_of: np.ndarray) -> float:
     within = np.square(values - means[unit_of]).sum() / (n - len(sizes))
     excess = sizes @ np.square(means - values.mean()) - (len(sizes) - 1) * within
     between = max(excess, 0) / (n - sizes @ sizes / n)
-    return max(direct, float(within / n + between / _effective_units(unit_of)))
+    return max(direct, float(within / n + between / effective_units(unit_of)))
 
 
 def _wilson(share: float, n: float) -> Interval:
@@ -67,7 +67,7 @@ def proportion_interval(
     if weights is not None:
         effective_size = weights.sum() ** 2 / np.square(np.bincount(unit_of, weights)).sum()
         return _wilson(float(np.average(hits, weights=weights)), effective_size)
-    share, n_units, fewest = hits.mean(), unit_of.max() + 1, _effective_units(unit_of)
+    share, n_units, fewest = hits.mean(), unit_of.max() + 1, effective_units(unit_of)
     if n_units == len(hits) or not 0 < share < 1 or n_units < 2:
         return _wilson(share, fewest)
     effective_size = min(
@@ -106,10 +106,10 @@ def group_mean(
         deviations = _deviations(values[rows].astype(float), own) / len(groups)
         terms[rows] += deviations
         variances.append(np.square(np.bincount(own, deviations)).sum())
-        freedoms.append(max(_effective_units(own) - 1, 1))
+        freedoms.append(max(effective_units(own) - 1, 1))
     # Welch and Satterthwaite: the groups that vary most decide how well the variance is known.
     spread = np.sum(np.square(variances) / freedoms)
-    freedom = min(sum(variances) ** 2 / spread if spread else np.inf, _effective_units(unit_of) - 1)
+    freedom = min(sum(variances) ** 2 / spread if spread else np.inf, effective_units(unit_of) - 1)
     mean = np.mean([values[rows].mean() for rows in groups])
     return Estimate.of_terms(float(mean), terms, unit_of, max(freedom, 1))
 
@@ -143,7 +143,7 @@ def _area_error(
     for side in (positive, ~positive):
         own = np.unique(unit_of[side], return_inverse=True)[1]
         counts.append(own.max() + 1)
-        effective_sizes.append(_effective_units(own))
+        effective_sizes.append(effective_units(own))
         deviations[side] = _deviations(placement[side], own) * np.sqrt(1 - 1 / counts[-1])
     if min(counts) < 2:
         return 0.0, min(effective_sizes)
@@ -205,7 +205,7 @@ def compare_worst_groups(
     unit_of, count = _unit_indices(units, len(ours)), len(groups)
     parts = [(values[rows].astype(float), rows) for values in (ours, theirs) for rows in groups]
     means = np.array([values.mean() for values, _ in parts])
-    clusters = np.array([_effective_units(unit_of[rows]) for _, rows in parts])
+    clusters = np.array([effective_units(unit_of[rows]) for _, rows in parts])
     deviations = [_deviations(values, unit_of[rows]) for values, rows in parts]
     columns = np.repeat(np.arange(len(parts)), [len(rows) for _, rows in parts])
     cells = (unit_of[np.concatenate([rows for _, rows in parts])], columns)

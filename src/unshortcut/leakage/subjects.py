@@ -63,7 +63,8 @@ def _repeated_columns(tester: SplitTester, is_category: bool) -> dict[str, np.nd
         words = words_of(name)
         is_kind = names_category(name) or bool(_NAMES_KIND.search(words))
         if name in roles.keep or is_kind != is_category:
-            categories += [codes] * (not is_category)
+            if not is_category:
+                categories.append(codes)
             continue
         are_codes = values.dtype.kind == "O" and all(re.search(r"\d", text) for text in texts)
         fewest = _FEWEST_CODES if are_codes and not _NAMES_BATCH.search(words) else _FEWEST_VALUES

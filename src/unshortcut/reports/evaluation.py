@@ -151,12 +151,12 @@ class Evaluator:
         }
 
     def _few_units(self) -> list[str]:
-        sizes = np.unique(self.rows.units, return_counts=True)[1]
-        worth = sizes.sum() ** 2 / np.square(sizes).sum()
-        if worth >= min(metrics.SMALLEST_JUDGED_GROUP, sizes.sum() / 2):
+        n = len(self.rows.units)
+        worth = metrics.effective_units(np.unique(self.rows.units, return_inverse=True)[1])
+        if worth >= min(metrics.SMALLEST_JUDGED_GROUP, n / 2):
             return []
         return [
-            f"These {sizes.sum():,} rows have so few subjects, or so many near copies, that they "
+            f"These {n:,} rows have so few subjects, or so many near copies, that they "
             f"are worth about {worth:.0f} independent ones. That is why the intervals are wide. "
             + more_rows_hint(self.folds)
         ]
